@@ -5,6 +5,7 @@ add_library(runtime_collector STATIC
   decoder.cpp
   drain.cpp
   ledger.cpp
+  mirrors.cpp
   record.cpp
   router.cpp
   session.cpp

@@ -1,7 +1,6 @@
 #include "runtime/collector/decoder.h"
 
 #include <algorithm>
-#include <bit>
 #include <cstring>
 
 namespace ptxprobe::collector {
@@ -32,7 +31,7 @@ size_t checked_size(const abi::RecordHeader& header, uint32_t word_count) {
     switch (encoding_of(header, i)) {
       case Encoding::Uniform: words += 1; break;
       case Encoding::Strided: words += 2; break;
-      case Encoding::Raw: words += std::popcount(header.lanes); break;
+      case Encoding::Raw: words += count_lanes(header.lanes); break;
       default: return 0;
     }
   }
@@ -69,7 +68,7 @@ const EmitterInfo* Decoder::find_emitter(uint32_t number) {
 }
 
 std::string_view Decoder::find_phase() {
-  const auto lanes = static_cast<uint32_t>(std::popcount(record_.lanes));
+  const auto lanes = count_lanes(record_.lanes);
   for (const uint32_t column : record_.source->phase_columns) {
     for (uint32_t rank = 0; rank < lanes; ++rank) {
       const uint64_t word = record_.columns[column].at(rank);
@@ -98,7 +97,7 @@ void Decoder::deliver(const abi::RecordHeader& header, const EmitterInfo& source
         break;
       case Encoding::Raw:
         record_.columns[i] = {.raw = payload};
-        payload += std::popcount(header.lanes);
+        payload += count_lanes(header.lanes);
         break;
     }
   }

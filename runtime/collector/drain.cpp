@@ -1,13 +1,16 @@
 #include "runtime/collector/drain.h"
 
-#include <algorithm>
-#include <bit>
-#include <chrono>
-#include <cstring>
-#include <stdexcept>
-#include <thread>
+#include <sched.h>
 
-#include "runtime/abi/handles.h"
+#include <algorithm>
+#include <atomic>
+#include <chrono>
+#include <condition_variable>
+#include <exception>
+#include <optional>
+#include <system_error>
+#include <thread>
+#include <utility>
 
 namespace ptxprobe::collector {
 namespace {
@@ -19,99 +22,93 @@ using namespace std::chrono_literals;
 constexpr Clock::duration kBusyFor = 300us;
 constexpr Clock::duration kLongestSleep = 1ms;
 
-constexpr uint32_t kMaxRings = 1U << 20;
+/// More would mostly wait for the file, or for memory.
+constexpr uint32_t kMostThreads = 12;
 
-abi::MirrorLayout checked(abi::MirrorLayout layout) {
-  if (layout.ring_count == 0 || layout.ring_count > kMaxRings ||
-      !std::has_single_bit(layout.mirror_bytes) || layout.mirror_bytes < abi::kRecordAlignment ||
-      layout.mirror_bytes > abi::kMaxRingBytes) {
-    throw std::invalid_argument("the rings have an impossible shape");
-  }
-  return layout;
-}
+// A helper never spins, as the rings hold milliseconds of any flow that calls for one. It naps
+// after a sweep that finds less than this part of a backlog, and so many naps in a row end a loan.
+constexpr uint64_t kLittleOfBacklog = 32;
+constexpr Clock::duration kNap = 100us;
+constexpr int kMostNaps = 16;
 
 }  // namespace
 
-Drain::Drain(std::byte* region, abi::MirrorLayout layout, const TwinTables& tables,
-             RecordSink& sink)
-    : layout_(checked(layout)),
-      published_(reinterpret_cast<uint32_t*>(region + layout.published())),
-      drained_(reinterpret_cast<uint32_t*>(region + layout.drained())),
-      mirrors_(region + layout.mirrors()),
-      sink_(sink),
-      decoder_(tables, sink),
-      positions_(drained_, drained_ + layout.ring_count),
-      partial_(layout.ring_count),
-      scratch_((abi::kMaxRecordBytes + layout.mirror_bytes) / sizeof(uint64_t)) {}
+uint32_t default_drain_threads() {
+  cpu_set_t allowed;
+  const uint32_t cores = sched_getaffinity(0, sizeof allowed, &allowed) == 0
+                             ? CPU_COUNT(&allowed)
+                             : std::thread::hardware_concurrency();
+  return std::clamp(cores - cores / 4, 1U, kMostThreads);
+}
 
-std::unique_lock<std::mutex> Drain::take_turn() {
-  const std::lock_guard waiting(next_in_line_);
-  return std::unique_lock(turn_);
+struct Drain::Helper {
+  Turn turn;  ///< For `sink`, `reader` and, while it is lent, the share.
+  std::unique_ptr<RecordSink> sink;
+  std::optional<MirrorReader> reader;
+
+  /// Set in the drain's turn and under `mutex`; cleared in the helper's turn.
+  std::atomic<bool> is_lent = false;
+  std::mutex mutex;
+  std::condition_variable_any lent;
+
+  std::exception_ptr failure;
+  std::atomic<bool> has_failed = false;
+  bool cannot_start = false;
+  std::jthread thread;
+};
+
+Drain::Drain(std::byte* region, abi::MirrorLayout layout, const TwinTables& tables,
+             RecordSink& sink, DrainThreads threads)
+    : tables_(tables),
+      sink_(sink),
+      threads_(std::move(threads)),
+      mirrors_(region, layout),
+      reader_(mirrors_, tables, sink),
+      helpers_(std::clamp(threads_.most, 1U, mirrors_.most_shares()) - 1) {
+  std::ranges::generate(helpers_, std::make_unique<Helper>);
+}
+
+Drain::~Drain() = default;
+
+RingShare Drain::share(size_t index) const {
+  return {static_cast<uint32_t>(index), static_cast<uint32_t>(helpers_.size() + 1)};
 }
 
 bool Drain::sweep() {
-  const auto turn = take_turn();
-  return empty_mirrors();
-}
-
-void Drain::flush() {
-  const auto turn = take_turn();
-  sink_.flush();
+  const auto turn = turn_.take();
+  return reader_.sweep({}) != 0;
 }
 
 void Drain::settle() {
-  const auto turn = take_turn();
-  empty_mirrors();
-  sink_.flush();
-  sink_.forget();
-  decoder_.forget();
-}
-
-bool Drain::empty_mirrors() {
-  bool found = false;
-  for (uint32_t ring = 0; ring < layout_.ring_count; ++ring) {
-    const uint32_t published = abi::shared(published_[ring]).load(std::memory_order_acquire);
-    if (published == positions_[ring]) continue;
-    empty_mirror(ring, published);
-    found = true;
+  const auto turn = turn_.take();
+  reader_.sweep(share(0));
+  for (size_t i = 0; i < helpers_.size(); ++i) {
+    Helper& helper = *helpers_[i];
+    const auto its_turn = helper.turn.take();
+    (helper.is_lent ? *helper.reader : reader_).sweep(share(i + 1));
+    if (helper.reader) helper.reader->settle();
   }
-  return found;
-}
-
-void Drain::empty_mirror(uint32_t ring, uint32_t published) {
-  std::vector<uint64_t>& partial = partial_[ring];
-  const uint32_t from = std::exchange(positions_[ring], published);
-  const uint32_t bytes = published - from;
-  const auto release = [&] {
-    abi::shared(drained_[ring]).store(published, std::memory_order_release);
-  };
-  if (bytes > layout_.mirror_bytes || (from | bytes) % abi::kRecordAlignment != 0) {
-    skipped_bytes_ += std::min(bytes, layout_.mirror_bytes) + partial.size() * sizeof(uint64_t);
-    partial.clear();
-    release();
-    return;
-  }
-
-  // Copied first: the GPU refills the mirror while this is decoded, and the program can't change a
-  // header between its check and its use.
-  std::ranges::copy(partial, scratch_.begin());
-  auto* out = reinterpret_cast<std::byte*>(scratch_.data() + partial.size());
-  const std::byte* mirror = mirrors_ + uint64_t{ring} * layout_.mirror_bytes;
-  const uint32_t start = from & (layout_.mirror_bytes - 1);
-  const uint32_t before_wrap = std::min(bytes, layout_.mirror_bytes - start);
-  std::memcpy(out, mirror + start, before_wrap);
-  std::memcpy(out + before_wrap, mirror, bytes - before_wrap);
-  release();
-
-  const auto rest = decoder_.decode({scratch_.data(), partial.size() + bytes / sizeof(uint64_t)});
-  partial.assign(rest.begin(), rest.end());
+  reader_.settle();
 }
 
 void Drain::run(const std::stop_token& stop) {
+  try {
+    sweep_until(stop);
+  } catch (...) {
+    stop_helpers();
+    throw;
+  }
+  stop_helpers();
+  rethrow_failure();
+  settle();
+}
+
+void Drain::sweep_until(const std::stop_token& stop) {
   Clock::time_point last_data;
   bool has_unflushed = false;
   while (!stop.stop_requested()) {
-    if (sweep()) {
+    rethrow_failure();
+    if (sweep_or_lend()) {
       last_data = Clock::now();
       has_unflushed = true;
       continue;
@@ -120,17 +117,99 @@ void Drain::run(const std::stop_token& stop) {
     if (idle < kBusyFor) {
       std::this_thread::yield();
     } else if (std::exchange(has_unflushed, false)) {
-      flush();
+      const auto turn = turn_.take();
+      sink_.flush();
     } else {
       std::this_thread::sleep_for(std::min(idle / 4, kLongestSleep));
     }
   }
-  settle();
+}
+
+bool Drain::sweep_or_lend() {
+  const auto turn = turn_.take();
+  uint64_t bytes = 0;
+  // Its own share comes last, so that the helpers don't wait for that.
+  for (size_t i = 0; i < helpers_.size(); ++i) {
+    if (helpers_[i]->is_lent) continue;
+    const uint64_t backlog = mirrors_.backlog(share(i + 1));
+    if (backlog == 0) continue;
+    if (bytes + backlog > threads_.backlog_bytes) lend_shares();
+    if (!helpers_[i]->is_lent) bytes += reader_.sweep(share(i + 1));
+  }
+  bytes += reader_.sweep(share(0));
+  if (bytes > threads_.backlog_bytes) lend_shares();
+  return bytes != 0;
+}
+
+void Drain::lend_shares() {
+  bool has_flushed = false;
+  for (size_t i = 0; i < helpers_.size(); ++i) {
+    Helper& helper = *helpers_[i];
+    if (helper.is_lent || mirrors_.backlog(share(i + 1)) == 0 || !start(helper, share(i + 1))) {
+      continue;
+    }
+    if (!std::exchange(has_flushed, true)) sink_.flush();
+    {
+      const std::lock_guard lock(helper.mutex);
+      helper.is_lent = true;
+    }
+    helper.lent.notify_one();
+  }
+}
+
+bool Drain::start(Helper& helper, RingShare its) {
+  if (helper.thread.joinable() || helper.cannot_start) return !helper.cannot_start;
+  if (!helper.reader) {
+    helper.sink = threads_.open_sink();
+    helper.reader.emplace(mirrors_, tables_, *helper.sink);
+  }
+  try {
+    helper.thread = std::jthread(
+        [this, &helper, its](const std::stop_token& stop) { help(helper, its, stop); });
+  } catch (const std::system_error&) {
+    helper.cannot_start = true;
+  }
+  return !helper.cannot_start;
+}
+
+void Drain::help(Helper& helper, RingShare its, const std::stop_token& stop) const try {
+  const auto await_loan = [&] {
+    std::unique_lock lock(helper.mutex);
+    return helper.lent.wait(lock, stop, [&] { return helper.is_lent.load(); });
+  };
+  for (int naps = 0; await_loan();) {
+    const bool is_last = stop.stop_requested();
+    auto turn = helper.turn.take();
+    if (helper.reader->sweep(its) > threads_.backlog_bytes / kLittleOfBacklog && !is_last) {
+      naps = 0;
+    } else if (is_last || naps++ == kMostNaps) {
+      naps = 0;
+      helper.sink->flush();
+      helper.is_lent = false;
+    } else {
+      turn.unlock();
+      std::this_thread::sleep_for(kNap);
+    }
+  }
+} catch (...) {
+  helper.failure = std::current_exception();
+  helper.has_failed = true;
+}
+
+void Drain::stop_helpers() {
+  for (const auto& helper : helpers_) helper->thread.request_stop();
+  for (const auto& helper : helpers_) helper->thread = {};
+}
+
+void Drain::rethrow_failure() const {
+  for (const auto& helper : helpers_) {
+    if (helper->has_failed) std::rethrow_exception(helper->failure);
+  }
 }
 
 uint64_t Drain::undecoded_bytes() const {
-  uint64_t bytes = skipped_bytes_ + decoder_.damaged_bytes();
-  for (const std::vector<uint64_t>& partial : partial_) bytes += partial.size() * sizeof(uint64_t);
+  uint64_t bytes = mirrors_.unfinished_bytes() + reader_.damaged_bytes();
+  for (const auto& helper : helpers_) bytes += helper->reader ? helper->reader->damaged_bytes() : 0;
   return bytes;
 }
 

@@ -24,6 +24,14 @@ struct Column {
   uint64_t at(uint32_t rank) const { return raw != nullptr ? raw[rank] : first + step * rank; }
 };
 
+/// As std::popcount, which is a call into libgcc unless the build is for newer processors only.
+constexpr uint32_t count_lanes(uint32_t lanes) {
+  if (lanes == UINT32_MAX) return 32;
+  lanes -= lanes >> 1 & 0x55555555;
+  lanes = (lanes & 0x33333333) + (lanes >> 2 & 0x33333333);
+  return ((lanes + (lanes >> 4)) & 0x0F0F0F0F) * 0x01010101 >> 24;
+}
+
 /// Each set bit of `lanes` is one event. Valid only during the call that it is passed to.
 struct Record {
   const EmitterInfo* source = nullptr;
@@ -41,8 +49,8 @@ struct Record {
 /// instead.
 std::vector<CapturedValue> captured_values(const Record& record, uint32_t rank);
 
-/// Receives the records of one context, on one thread at a time. It may block, which makes the GPU
-/// wait or drop.
+/// Receives records of one context, on one thread at a time. It may block, which makes the GPU wait
+/// or drop.
 class RecordSink {
  public:
   virtual ~RecordSink() = default;
@@ -70,7 +78,8 @@ struct Origin {
 class EventSink {
  public:
   virtual ~EventSink() = default;
-  /// Called from any thread. The sinks that it returns are used concurrently.
+  /// Called from any thread. The sinks that it returns are used concurrently, and a busy context
+  /// has several.
   virtual std::unique_ptr<RecordSink> open(Origin origin) = 0;
 };
 

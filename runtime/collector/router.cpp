@@ -1,6 +1,6 @@
 #include "runtime/collector/router.h"
 
-#include <bit>
+#include <algorithm>
 #include <utility>
 
 #include "runtime/abi/flight_recorder.h"
@@ -8,7 +8,7 @@
 namespace ptxprobe::collector {
 namespace {
 
-constexpr uint64_t kMostOwedEvents = 1U << 14;
+constexpr uint32_t kMostOwedEvents = 1U << 16;
 
 uint32_t lowest_lanes(uint32_t lanes, uint32_t count) {
   uint32_t rest = lanes;
@@ -19,15 +19,18 @@ uint32_t lowest_lanes(uint32_t lanes, uint32_t count) {
 }  // namespace
 
 void Router::take(const Record& record) {
-  Ledger& ledger = *record.source->ledger;
-  const uint32_t events = record.lanes == UINT32_MAX ? 32 : std::popcount(record.lanes);
+  if (record.source->ledger != latest_ledger_) {
+    publish();
+    latest_ledger_ = record.source->ledger;
+    latest_sink_ = nullptr;
+  }
+  const uint32_t events = count_lanes(record.lanes);
   const uint32_t admitted =
-      abi::is_end_mark(record.site()) ? events : admit(ledger, record.site().probe, events);
+      abi::is_end_mark(record.site()) ? events : admit(record.site().probe, events);
   if (admitted == 0) return;
-  if (&ledger != latest_ledger_) {
-    std::unique_ptr<RecordSink>& sink = sinks_[&ledger];
-    if (!sink) sink = ledger.sink_.open(origin_);
-    latest_ledger_ = &ledger;
+  if (latest_sink_ == nullptr) {
+    std::unique_ptr<RecordSink>& sink = sinks_[latest_ledger_];
+    if (!sink) sink = latest_ledger_->sink_.open(origin_);
     latest_sink_ = sink.get();
   }
   if (admitted == events) {
@@ -45,24 +48,28 @@ void Router::flush() {
 }
 
 void Router::forget() {
+  publish();
   latest_ledger_ = nullptr;
   sinks_.clear();
 }
 
 void Router::publish() {
-  if (owed_to_ != nullptr) std::exchange(owed_to_, nullptr)->fetch_add(std::exchange(owed_, 0));
+  if (std::exchange(all_owed_, 0) == 0) return;
+  const size_t probes = std::min(latest_ledger_->probes_.size(), owed_.size());
+  for (size_t probe = 0; probe < probes; ++probe) {
+    if (owed_[probe] != 0) latest_ledger_->arrived_[probe] += std::exchange(owed_[probe], 0);
+  }
 }
 
-uint32_t Router::admit(Ledger& ledger, uint32_t probe, uint32_t events) {
-  const uint64_t limit = ledger.probes_.at(probe).limit.value_or(UINT64_MAX);
-  std::atomic<uint64_t>& arrived = ledger.arrived_[probe];
+uint32_t Router::admit(uint32_t probe, uint32_t events) {
+  const uint64_t limit = latest_ledger_->probes_.at(probe).limit.value_or(UINT64_MAX);
   if (limit == UINT64_MAX) {
-    if (&arrived != owed_to_ || owed_ >= kMostOwedEvents) publish();
-    owed_to_ = &arrived;
-    owed_ += events;
+    owed_.at(probe) += events;
+    all_owed_ += events;
+    if (all_owed_ >= kMostOwedEvents) publish();
     return events;
   }
-  const uint64_t before = arrived.fetch_add(events);
+  const uint64_t before = latest_ledger_->arrived_[probe].fetch_add(events);
   if (before >= limit) return 0;
   if (limit - before > events) return events;
   generations_.advance();

@@ -1,7 +1,7 @@
 // From one context's drain to the specs that its records belong to.
 #pragma once
 
-#include <atomic>
+#include <array>
 #include <cstdint>
 #include <map>
 #include <memory>
@@ -19,25 +19,30 @@ class Router : public RecordSink {
       : origin_(std::move(origin)), generations_(generations) {}
   ~Router() override { publish(); }
 
+  /// Another of the same context. Thread-safe.
+  std::unique_ptr<Router> sibling() const {
+    return std::make_unique<Router>(origin_, generations_);
+  }
+
   void take(const Record& record) override;
   void flush() override;
   void forget() override;
 
  private:
-  /// Counts `events` more, and returns how many of them are within the limit.
-  uint32_t admit(Ledger& ledger, uint32_t probe, uint32_t events);
+  /// Counts `events` more for the latest ledger, and returns how many of them are within the limit.
+  uint32_t admit(uint32_t probe, uint32_t events);
   void publish();
 
-  Origin origin_;
+  const Origin origin_;
   SharedWords& generations_;
   std::map<const Ledger*, std::unique_ptr<RecordSink>> sinks_;
-  const Ledger* latest_ledger_ = nullptr;
-  RecordSink* latest_sink_ = nullptr;
-  /// An atomic addition costs as much as the rest of a record's way into a trace. So a run of
-  /// records of a probe with no limit is counted here, and added when it ends, grows long or
-  /// pauses.
-  std::atomic<uint64_t>* owed_to_ = nullptr;
-  uint64_t owed_ = 0;
+  Ledger* latest_ledger_ = nullptr;
+  RecordSink* latest_sink_ = nullptr;  ///< That ledger's, once it has been needed.
+  /// An atomic addition that threads contend for costs more than the rest of a record's way into a
+  /// trace. So the events of probes with no limit are counted here, and added to the latest ledger
+  /// when it changes, they grow many or the flow pauses.
+  std::array<uint32_t, abi::kMaxProbes> owed_ = {};
+  uint32_t all_owed_ = 0;
 };
 
 }  // namespace ptxprobe::collector

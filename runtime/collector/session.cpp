@@ -35,13 +35,14 @@ void free_cells(int memory, uint64_t offset, uint64_t cells) {
 
 }  // namespace
 
-/// One context's mirrors, and the thread that drains them.
+/// One context's mirrors, and the threads that drain them.
 class Session::Rings {
  public:
   Rings(Session& session, const abi::AddRings& rings)
       : region_(session.memory_.get(), rings.offset, rings.layout.size()),
         router_({session.pid_, rings.device}, session.collector_.generations_),
-        drain_(region_.at(), rings.layout, session.tables_, router_),
+        drain_(region_.at(), rings.layout, session.tables_, router_,
+               {default_drain_threads(), [this] { return router_.sibling(); }}),
         heartbeat_(std::in_place, session.collector_.heartbeats_, *region_.at<uint32_t>()),
         thread_([this](const std::stop_token& stop) { run(stop); }) {}
 

@@ -1,28 +1,35 @@
-// ptxprobe-trace-speed regular|scattered ROUNDS FILE: the host's half of --trace, with no GPU.
-// Each round fills the mirrors of an H100's rings with records of one address for each lane, and
-// times one sweep of the drain: copying, checking, counting, packing, the checksum and the write.
-// FILE, or stdout for "-", gets a trace that `ptxprobe report` reads.
+// The host's half of --trace, with no GPU: the drain's threads copy, check, count, pack, checksum
+// and write records of one address for each lane, from mirrors that are kept full.
+//
+//   ptxprobe-trace-speed table [FILE]
+//     Rates by the count of threads, to /dev/null and to FILE, or else to a file in memory.
+//   ptxprobe-trace-speed regular|sparse|scattered ROUNDS FILE
+//     Fills the mirrors ROUNDS times. FILE, or stdout for "-", gets a trace for `ptxprobe report`.
 #include <fmt/core.h>
+#include <sys/mman.h>
 
 #include <algorithm>
-#include <cstring>
+#include <chrono>
 #include <ctime>
 #include <iostream>
+#include <thread>
 
+#include "benchmarks/trace/synthetic_gpu.h"
 #include "cli/report/aggregates.h"
 #include "cli/report/output.h"
 #include "cli/trace/stored_spec.h"
 #include "cli/trace/trace_writer.h"
+#include "runtime/collector/collector.h"
 #include "runtime/collector/drain.h"
 #include "runtime/collector/router.h"
-#include "tests/runtime/collector/fake_gpu.h"
 
 namespace ptxprobe {
 namespace {
 
-constexpr abi::MirrorLayout kLayout = {132 * 64, abi::kMaxMirrorBytes};
-/// A warp's records before another block takes its place.
-constexpr uint32_t kRecordsOfWarp = 16;
+constexpr std::array<std::pair<std::string_view, Addresses>, 3> kAddresses = {
+    {{"regular", Addresses::Regular},
+     {"sparse", Addresses::Sparse},
+     {"scattered", Addresses::Scattered}}};
 
 struct ToTrace : collector::EventSink {
   explicit ToTrace(cli::TraceWriter& its_writer) : writer(its_writer) {}
@@ -32,33 +39,15 @@ struct ToTrace : collector::EventSink {
   cli::TraceWriter& writer;
 };
 
-struct Mirrorful {
-  test::Words words;
-  uint64_t records = 0;
+struct Measured {
+  double seconds = 0;
+  double processor_seconds = 0;
+  double records = 0;
+  double ring_bytes = 0;
+  double trace_bytes = 0;
 };
 
-Mirrorful make_mirrorful(bool is_regular) {
-  for (Mirrorful full;; ++full.records) {
-    test::Words addresses(32);
-    for (size_t lane = 0; lane < addresses.size(); ++lane) {
-      addresses[lane] = (full.records * 32 + lane) * 0x9E3779B97F4A7C15 >> 24;
-    }
-    const test::Words record = test::encode(
-        {.lanes = UINT32_MAX,
-         .block = {full.records / kRecordsOfWarp},
-         .stored = {is_regular ? test::strided(addresses[0], 4) : test::raw(addresses)}});
-    if ((full.words.size() + record.size()) * sizeof(uint64_t) > kLayout.mirror_bytes) return full;
-    full.words.insert(full.words.end(), record.begin(), record.end());
-  }
-}
-
-double thread_seconds() {
-  timespec time{};
-  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
-  return static_cast<double>(time.tv_sec) + static_cast<double>(time.tv_nsec) / 1e9;
-}
-
-void measure(bool is_regular, int rounds, const std::string& path) {
+Measured measure(SyntheticGpu& gpu, uint32_t rounds, uint32_t threads, const std::string& path) {
   cli::Output file(path, "the trace");
   file.begin();
   cli::TraceWriter writer(1, [&](std::string_view bytes) { return file.write(bytes); });
@@ -70,51 +59,101 @@ void measure(bool is_regular, int rounds, const std::string& path) {
   writer.begin({.writer = "ptxprobe-trace-speed"});
 
   ToTrace sink(writer);
+  const auto ledger = std::make_shared<collector::Ledger>(cli::probe_shapes(spec), sink);
   collector::TwinTables tables;
-  tables.add(test::table_of_words(1),
-             std::make_shared<collector::Ledger>(cli::probe_shapes(spec), sink));
+  tables.add(SyntheticGpu::site_table(), ledger);
   collector::SharedWords generations;
   collector::Router router({}, generations);
-  std::vector<std::byte> region(kLayout.size());
-  collector::Drain drain(region.data(), kLayout, tables, router);
-  const test::MirrorWriter gpu(region.data(), kLayout);
+  collector::Drain drain(gpu.region(), SyntheticGpu::kLayout, tables, router,
+                         {threads, [&] { return router.sibling(); }});
 
-  const Mirrorful full = make_mirrorful(is_regular);
-  std::vector<double> seconds(rounds);
-  for (double& taken : seconds) {
-    for (uint32_t ring = 0; ring < kLayout.ring_count; ++ring) gpu.ship(ring, full.words);
-    const double start = thread_seconds();
-    drain.sweep();
-    taken = thread_seconds() - start;
+  const auto start = std::chrono::steady_clock::now();
+  const std::clock_t processor_start = std::clock();
+  {
+    const std::jthread drainer([&](const std::stop_token& stop) { drain.run(stop); });
+    gpu.run(rounds);
   }
-  drain.settle();
-  if (const std::string error = file.close(); !error.empty()) throw std::runtime_error(error);
-  if (drain.undecoded_bytes() != 0) throw std::runtime_error("some records were not decoded");
+  const Measured measured{
+      std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count(),
+      static_cast<double>(std::clock() - processor_start) / CLOCKS_PER_SEC,
+      static_cast<double>(gpu.records() * rounds),
+      static_cast<double>((SyntheticGpu::kLayout.size() - SyntheticGpu::kLayout.mirrors()) *
+                          rounds),
+      static_cast<double>(writer.chunks().bytes_written())};
 
-  std::ranges::sort(seconds);
-  const auto records = static_cast<double>(full.records * kLayout.ring_count);
-  const auto bytes = static_cast<double>(full.words.size() * sizeof(uint64_t) * kLayout.ring_count);
-  const double median = seconds[seconds.size() / 2];
-  fmt::print(stderr,
-             "{:.0f} records. In a second of one thread's CPU time: {:.1f} million records "
-             "({:.1f} to {:.1f}), {:.2f} GB of the rings. {:.1f} bytes a record in the trace\n",
-             records * rounds, records / median / 1e6, records / seconds.back() / 1e6,
-             records / seconds.front() / 1e6, bytes / median / 1e9,
-             static_cast<double>(writer.chunks().bytes_written()) / (records * rounds));
+  if (const std::string error = file.close(); !error.empty()) throw std::runtime_error(error);
+  if (drain.undecoded_bytes() != 0 ||
+      collector::Collector().totals(*ledger).at(0).delivered != gpu.events() * rounds) {
+    throw std::runtime_error("some records did not arrive");
+  }
+  return measured;
+}
+
+void print_heading(std::FILE* out) {
+  fmt::print(out, "{:<10}{:>8}  {:<10}{:>12}{:>11}{:>12}{:>14}{:>7}\n", "addresses", "threads",
+             "to", "M records/s", "ring GB/s", "trace GB/s", "bytes/record", "cores");
+}
+
+void print_row(std::FILE* out, std::string_view addresses, uint32_t threads, std::string_view to,
+               const Measured& measured) {
+  const double seconds = measured.seconds;
+  fmt::print(out, "{:<10}{:>8}  {:<10}{:>12.1f}{:>11.2f}{:>12.2f}{:>14.1f}{:>7.1f}\n", addresses,
+             threads, to, measured.records / seconds / 1e6, measured.ring_bytes / seconds / 1e9,
+             measured.trace_bytes / seconds / 1e9, measured.trace_bytes / measured.records,
+             measured.processor_seconds / seconds);
+  std::fflush(out);
+}
+
+/// Each row is the median of three runs.
+void print_table(const std::string& path) {
+  const uint32_t most = collector::default_drain_threads();
+  print_heading(stdout);
+  for (const auto& [name, addresses] : kAddresses) {
+    SyntheticGpu gpu(addresses);
+    for (uint32_t threads = 1; threads < 2 * most; threads *= 2) {
+      const uint32_t used = std::min(threads, most);
+      for (const bool is_kept : {false, true}) {
+        std::array<Measured, 3> runs;
+        for (Measured& run : runs) {
+          const abi::Descriptor memory(memfd_create("trace", MFD_CLOEXEC));
+          if (!memory) abi::throw_errno("memfd_create");
+          const std::string file =
+              path.empty() ? fmt::format("/proc/self/fd/{}", memory.get()) : path;
+          run = measure(gpu, 1 + used / 2, used, is_kept ? file : "/dev/null");
+        }
+        std::ranges::sort(runs, {}, &Measured::seconds);
+        print_row(stdout, name, used, is_kept ? "file" : "/dev/null", runs[1]);
+      }
+    }
+  }
+}
+
+/// False if `words` are no command.
+bool execute(const std::vector<std::string>& words) {
+  if (!words.empty() && words.size() <= 2 && words[0] == "table") {
+    print_table(words.size() == 2 ? words[1] : "");
+    return true;
+  }
+  for (const auto& [name, addresses] : kAddresses) {
+    if (words.size() != 3 || words[0] != name || std::stoi(words[1]) < 1) continue;
+    SyntheticGpu gpu(addresses);
+    const uint32_t threads = collector::default_drain_threads();
+    const Measured measured = measure(gpu, std::stoi(words[1]), threads, words[2]);
+    print_heading(stderr);
+    print_row(stderr, name, threads, "file", measured);
+    return true;
+  }
+  return false;
 }
 
 }  // namespace
 }  // namespace ptxprobe
 
 int main(int argc, char** argv) try {
-  const std::vector<std::string> words(argv + 1, argv + argc);
-  if (words.size() != 3 || (words[0] != "regular" && words[0] != "scattered") ||
-      std::stoi(words[1]) < 1) {
-    std::cerr << "usage: ptxprobe-trace-speed regular|scattered ROUNDS FILE\n";
-    return 2;
-  }
-  ptxprobe::measure(words[0] == "regular", std::stoi(words[1]), words[2]);
-  return 0;
+  if (ptxprobe::execute({argv + 1, argv + argc})) return 0;
+  std::cerr << "usage: ptxprobe-trace-speed table [FILE]\n"
+               "       ptxprobe-trace-speed regular|sparse|scattered ROUNDS FILE\n";
+  return 2;
 } catch (const std::exception& error) {
   std::cerr << error.what() << '\n';
   return 1;

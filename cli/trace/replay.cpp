@@ -15,12 +15,15 @@
 namespace ptxprobe::cli {
 namespace {
 
+/// A pipe may never end. This is more than any one damaged chunk can take.
+constexpr uint64_t kPatienceWithPipes = 2 * trace::kMaxPayloadBytes;
+
 /// Nothing if it can't be told without using the input up.
 std::optional<std::string> host_of(const TraceInput& input) try {
   if (!input.can_reopen) return {};
   trace::ChunkReader reader(input.open());
   const std::optional<trace::Chunk> first = reader.next();
-  if (!first || first->version != trace::kVersion || first->type != trace::Run::kType) return {};
+  if (!first || !trace::is_readable(first->version) || first->type != trace::Run::kType) return {};
   return trace::decode<trace::Run>(first->payload).host;
 } catch (const trace::FormatError&) {
   return {};
@@ -41,12 +44,12 @@ class Replay {
         merger_(report, may_have_several_hosts(inputs)) {}
 
   void read(const TraceInput& input) {
-    trace::ChunkReader reader(input.open());
+    trace::ChunkReader reader(input.open(), input.can_reopen ? UINT64_MAX : kPatienceWithPipes);
     std::set<uint64_t> found;
     bool may_search = input.can_reopen;
     uint64_t later_chunks = 0;
     while (const std::optional<trace::Chunk> chunk = reader.next()) {
-      if (chunk->version != trace::kVersion) {
+      if (!trace::is_readable(chunk->version)) {
         ++later_chunks;
         continue;
       }
@@ -73,6 +76,12 @@ class Replay {
                                   counted(damage.bytes, "byte that is", "bytes that are"),
                                   counted(damage.places, "place"), damage.first_offset));
     }
+    if (damage.was_given_up) {
+      gaps_.push_back(
+          fmt::format("{} was read no further after {} MiB with nothing intact (a named file is "
+                      "read to its end)",
+                      input.name, kPatienceWithPipes >> 20));
+    }
   }
 
   Results finish() {
@@ -98,7 +107,7 @@ class Replay {
   void search(const TraceInput& input) {
     trace::ChunkReader reader(input.open());
     while (const std::optional<trace::Chunk> chunk = reader.next()) {
-      if (chunk->version == trace::kVersion) run_numbered(chunk->run, input).define(*chunk);
+      if (trace::is_readable(chunk->version)) run_numbered(chunk->run, input).define(*chunk);
     }
   }
 

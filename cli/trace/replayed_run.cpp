@@ -8,7 +8,8 @@
 #include "cli/report/text_values.h"
 #include "cli/trace/stored_results.h"
 #include "runtime/abi/flight_recorder.h"
-#include "runtime/trace/records.h"
+#include "runtime/trace/little_endian.h"
+#include "runtime/trace/record_unpacker.h"
 
 namespace ptxprobe::cli {
 namespace {
@@ -61,7 +62,7 @@ void ReplayedRun::dispatch(const trace::Chunk& chunk, const Search& search) {
     case ChunkType::Run: run_ = decode<trace::Run>(chunk.payload); return;
     case ChunkType::Spec: return add(decode<trace::Spec>(chunk.payload));
     case ChunkType::Sites: return add(decode<trace::Sites>(chunk.payload), search);
-    case ChunkType::Records: return add_records(chunk.payload, search);
+    case ChunkType::Records: return add_records(chunk, search);
     case ChunkType::Host: return add(decode<trace::Host>(chunk.payload));
     case ChunkType::Summary: return add(decode<trace::Summary>(chunk.payload), chunk.sequence);
     case ChunkType::Totals: {
@@ -110,8 +111,8 @@ void ReplayedRun::add(trace::Sites sites, const Search& search) {
   }
 }
 
-void ReplayedRun::add_records(std::string_view payload, const Search& search) {
-  trace::RecordUnpacker records(payload);
+void ReplayedRun::add_records(const trace::Chunk& chunk, const Search& search) {
+  trace::RecordUnpacker records(chunk);
   const Spec& its = spec(records.spec(), search);
   require(!its.merged.ending, "records come after the end of their spec");
   collector::RecordSink& sink = sink_for(records.spec(), records.pid(), records.device());

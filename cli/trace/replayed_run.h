@@ -53,7 +53,7 @@ class ReplayedRun {
   void add(trace::Sites sites, const Search& search);
   void add(const trace::Host& host);
   void add(trace::Summary summary, uint64_t sequence);
-  void add_records(std::string_view payload, const Search& search);
+  void add_records(const trace::Chunk& chunk, const Search& search);
   void retire_if_ended(const Spec& spec);
 
   /// Throws trace::FormatError if there is none.

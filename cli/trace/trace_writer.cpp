@@ -2,10 +2,9 @@
 
 #include <algorithm>
 #include <array>
-#include <bit>
 #include <unordered_map>
 
-#include "runtime/trace/records.h"
+#include "runtime/trace/record_packer.h"
 
 namespace ptxprobe::cli {
 namespace {
@@ -25,7 +24,7 @@ class TraceWriter::Sink : public collector::RecordSink {
     const collector::EmitterInfo& source = *record.source;
     if (source.table != table_) turn_to(source);
     const uint32_t probe = record.site().probe;
-    const uint32_t events = record.lanes == UINT32_MAX ? 32 : std::popcount(record.lanes);
+    const uint32_t events = collector::count_lanes(record.lanes);
     if (!shift_) return writer_.count_unwritten(spec_, probe, events);
     held_[probe] += events;
     packer_.add(source.number + *shift_, record.lanes, {record.launch, record.block, record.warp},

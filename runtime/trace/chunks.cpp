@@ -80,6 +80,8 @@ uint64_t ChunkWriter::bytes_written() const {
 
 std::optional<Chunk> ChunkReader::next() {
   while (!peek(kHeaderBytes).empty()) {
+    damage_.was_given_up = latest_damage_ > patience_;
+    if (damage_.was_given_up) break;
     std::optional<Header> header = load_header(peek(kHeaderBytes));
     if (!header) {
       const std::string_view held(buffer_.data() + begin_, end_ - begin_);
@@ -93,7 +95,7 @@ std::optional<Chunk> ChunkReader::next() {
     }
     begin_ += kHeaderBytes + payload.size();
     offset_ += kHeaderBytes + payload.size();
-    is_in_damage_ = false;
+    latest_damage_ = 0;
     header->chunk.payload = payload;
     return header->chunk;
   }
@@ -117,7 +119,8 @@ std::string_view ChunkReader::peek(size_t bytes) {
 
 void ChunkReader::skip_damage(size_t bytes) {
   if (damage_.places == 0) damage_.first_offset = offset_;
-  if (!std::exchange(is_in_damage_, true)) ++damage_.places;
+  if (latest_damage_ == 0) ++damage_.places;
+  latest_damage_ += bytes;
   damage_.bytes += bytes;
   begin_ += bytes;
   offset_ += bytes;

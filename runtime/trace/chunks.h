@@ -13,9 +13,12 @@
 namespace ptxprobe::trace {
 
 /// Changes only if a reader of the old one would misread a chunk. New types and fields keep it.
-inline constexpr uint16_t kVersion = 1;
+inline constexpr uint16_t kVersion = 2;
 inline constexpr size_t kHeaderBytes = 40;
 inline constexpr size_t kMaxPayloadBytes = size_t{128} << 20;
+
+/// Whether this ptxprobe reads chunks of `version`.
+constexpr bool is_readable(uint16_t version) { return version >= 1 && version <= kVersion; }
 
 enum class ChunkType : uint16_t {
   Run = 1,
@@ -72,13 +75,16 @@ struct Damage {
   uint64_t bytes = 0;
   uint64_t places = 0;
   uint64_t first_offset = 0;
+  bool was_given_up = false;  ///< The source was not read to its end.
 };
 
 /// Gives the intact chunks among any bytes. It holds one chunk at a time, and believes a size only
 /// once the header's own checksum has passed.
 class ChunkReader {
  public:
-  explicit ChunkReader(ByteSource source) : source_(std::move(source)) {}
+  /// More than `patience` bytes of damage in a row count as the end.
+  explicit ChunkReader(ByteSource source, uint64_t patience = UINT64_MAX)
+      : source_(std::move(source)), patience_(patience) {}
 
   /// Nothing at the end. The payload is valid until the next call.
   std::optional<Chunk> next();
@@ -92,11 +98,12 @@ class ChunkReader {
   void skip_damage(size_t bytes);
 
   ByteSource source_;
+  uint64_t patience_;
   std::string buffer_;
   size_t begin_ = 0;  ///< Of what has not been used.
   size_t end_ = 0;
   bool has_ended_ = false;
-  bool is_in_damage_ = false;
+  uint64_t latest_damage_ = 0;  ///< The bytes since the last intact chunk.
   uint64_t offset_ = 0;
   Damage damage_;
 };

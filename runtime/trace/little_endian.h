@@ -3,6 +3,7 @@
 
 #include <bit>
 #include <concepts>
+#include <cstdint>
 #include <cstring>
 #include <stdexcept>
 #include <string_view>
@@ -42,6 +43,32 @@ T take(std::string_view& in) {
   const std::string_view bytes = take_bytes(in, sizeof value);
   std::memcpy(&value, bytes.data(), bytes.size());
   return value;
+}
+
+/// Seven bits in each byte, the lowest first. The top bit says that more follow.
+inline char* store_varint(char* out, uint64_t value) {
+  for (; value >= 0x80; value >>= 7) out = store<uint8_t>(out, value | 0x80);
+  return store<uint8_t>(out, value);
+}
+
+inline uint64_t take_varint(std::string_view& in) {
+  uint64_t value = 0;
+  for (uint32_t shift = 0;; shift += 7) {
+    const uint64_t byte = take<uint8_t>(in);
+    require(shift < 63 || byte <= 1, "a number has more than 64 bits");
+    value |= (byte & 0x7F) << shift;
+    if (byte < 0x80) return value;
+  }
+}
+
+/// A difference modulo 2^64, as a varint in the order 0, -1, 1, -2.
+inline char* store_difference(char* out, uint64_t value) {
+  return store_varint(out, value << 1 ^ (0 - (value >> 63)));
+}
+
+inline uint64_t take_difference(std::string_view& in) {
+  const uint64_t value = take_varint(in);
+  return value >> 1 ^ (0 - (value & 1));
 }
 
 }  // namespace ptxprobe::trace

@@ -1,107 +1,23 @@
-// The payload of a Records chunk. It is shorter than the rings' own form, because writing bytes
-// costs more than choosing them: a regular record of one word has 19, not 48.
+// What the packer and the unpacker of a Records chunk agree on. docs/trace-format.md has the bytes.
+//
+// Threads pack records side by side, but a file takes their chunks one at a time, at about 1 GB/s.
+// So a record states only how it differs from those before it in its chunk: a regular one, of 48
+// bytes in a ring, mostly has one.
 #pragma once
 
 #include <array>
-#include <bit>
+#include <cstddef>
 #include <cstdint>
-#include <span>
-#include <string>
-#include <string_view>
-#include <vector>
-
-#include "runtime/abi/layout.h"
-#include "runtime/trace/chunks.h"
-#include "runtime/trace/little_endian.h"
 
 namespace ptxprobe::trace {
+
+inline constexpr size_t kLanes = 32;
 
 /// The warp that wrote a record.
 struct Place {
   uint64_t launch = 0;
   std::array<uint32_t, 3> block = {};
   uint32_t warp = 0;
-};
-
-// A record starts with 16 bits: these, and the count of its words.
-inline constexpr uint16_t kHasPhase = 0x2000;  ///< Otherwise it is the chunk's latest, or empty.
-inline constexpr uint16_t kHasLanes = 0x4000;  ///< Otherwise all 32 fired.
-inline constexpr uint16_t kHasPlace = 0x8000;  ///< Otherwise it is that of the record before.
-
-enum class WordForm : uint8_t { Raw = 0, Uniform = 1, Strided = 2, ShortStrided = 3 };
-
-/// Gathers one context's records of one spec. A Word has the members of PackedWord.
-class RecordPacker {
- public:
-  static constexpr size_t kFullBytes = size_t{256} << 10;
-
-  RecordPacker(uint32_t spec, uint32_t pid, uint32_t device);
-
-  /// Not while it is full. `phase` has no data() unless a word names it.
-  template <class Word>
-  void add(uint32_t emitter, uint32_t lanes, const Place& place, std::span<const Word> words,
-           std::string_view phase = {}) {
-    const bool has_phase = phase.data() != nullptr && turn_to(phase);
-    const bool has_lanes = lanes != UINT32_MAX;
-    const bool has_place = place.warp != place_.warp || place.launch != place_.launch ||
-                           place.block[0] != place_.block[0] || place.block[1] != place_.block[1] ||
-                           place.block[2] != place_.block[2];
-    char* out =
-        store<uint16_t>(end_, words.size() | (has_lanes ? kHasLanes : 0) |
-                                  (has_place ? kHasPlace : 0) | (has_phase ? kHasPhase : 0));
-    out = store(out, emitter);
-    if (has_lanes) out = store(out, lanes);
-    if (has_place) {
-      place_ = place;
-      out = store(store(out, place.launch), place.block[0]);
-      out = store<uint16_t>(store<uint16_t>(out, place.block[1]), place.block[2]);
-      out = store<uint8_t>(out, place.warp);
-    }
-    if (has_phase) {
-      out = store<uint32_t>(out, phase.size());
-      out += phase.copy(out, phase.size());
-    }
-    for (const Word& word : words) out = store_word(out, word, lanes);
-    end_ = out;
-  }
-
-  bool is_empty() const { return end_ == buffer_.data() + kStartBytes; }
-  bool is_full() const { return end_ >= buffer_.data() + kFullBytes; }
-
-  /// Empties it. What it held is returned for ChunkWriter::write_in_place(), until the next add().
-  std::span<char> take_chunk();
-
- private:
-  /// The chunk's header, the size of the fields, and those.
-  static constexpr size_t kStartBytes = kHeaderBytes + 4 * sizeof(uint32_t);
-
-  /// Makes room for it. Returns whether it has to be stored.
-  bool turn_to(std::string_view phase);
-
-  static char* store_form(char* out, WordForm form) {
-    return store(out, static_cast<uint8_t>(form));
-  }
-
-  template <class Word>
-  static char* store_word(char* out, const Word& word, uint32_t lanes) {
-    if (word.raw != nullptr) {
-      const size_t bytes = std::popcount(lanes) * sizeof(uint64_t);
-      std::memcpy(store_form(out, WordForm::Raw), word.raw, bytes);
-      return out + 1 + bytes;
-    }
-    const uint64_t first = word.first;
-    const auto step = static_cast<int64_t>(word.step);
-    if (step == 0) return store(store_form(out, WordForm::Uniform), first);
-    if (step == static_cast<int32_t>(step)) {
-      return store<int32_t>(store(store_form(out, WordForm::ShortStrided), first), step);
-    }
-    return store(store(store_form(out, WordForm::Strided), first), step);
-  }
-
-  std::vector<char> buffer_;
-  char* end_ = nullptr;
-  Place place_;
-  std::string phase_;
 };
 
 /// One captured word of every firing lane.
@@ -111,35 +27,54 @@ struct PackedWord {
   const uint64_t* raw = nullptr;  ///< If set, a word for each firing lane.
 };
 
-/// Reads such a payload, which must outlive it. The constructor and next() throw FormatError.
-class RecordUnpacker {
- public:
-  explicit RecordUnpacker(std::string_view payload);
+// A record's first byte: these, and the form of its first word.
+inline constexpr uint8_t kHasEmitter = 0x10;
+inline constexpr uint8_t kHasLanes = 0x20;
+inline constexpr uint8_t kHasPlace = 0x40;
+inline constexpr uint8_t kHasPhase = 0x80;
 
-  uint32_t spec() const { return spec_; }
-  uint32_t pid() const { return pid_; }
-  uint32_t device() const { return device_; }
+// A place's first byte: these, and the warp.
+inline constexpr uint8_t kHasBlockX = 0x20;
+inline constexpr uint8_t kHasBlockYZ = 0x40;
+inline constexpr uint8_t kHasLaunch = 0x80;
 
-  /// Moves to the next record, if there is one.
-  bool next();
+/// How far a word has moved since the last time. The low two bits of its form.
+enum class Move : uint8_t { AsBefore = 0, AsLatest = 1, Stated = 2, None = 3 };
+/// How its lanes relate. The next two bits.
+enum class Shape : uint8_t { SameStep = 0, NewStep = 1, Shifted = 2, Bits = 3 };
 
-  uint32_t emitter() const { return emitter_; }
-  uint32_t lanes() const { return lanes_; }
-  const Place& place() const { return place_; }
-  std::string_view phase() const { return phase_; }
-  std::span<const PackedWord> words() const { return words_; }
+constexpr uint8_t form_of(Shape shape, Move move) {
+  return static_cast<uint8_t>(shape) << 2 | static_cast<uint8_t>(move);
+}
 
- private:
-  std::string_view rest_;
-  uint32_t spec_ = 0;
-  uint32_t pid_ = 0;
-  uint32_t device_ = 0;
-  uint32_t emitter_ = 0;
-  uint32_t lanes_ = 0;
-  Place place_;
-  std::string_view phase_;
-  std::vector<PackedWord> words_;
-  std::vector<uint64_t> raw_;  ///< Aligned, as the payload is not.
+/// What a chunk's records so far lead one to expect. Emitters that share an entry of a table only
+/// take more bytes.
+struct RecordHistory {
+  struct Successor {
+    uint32_t emitter = 0;
+    uint32_t word_count = 0;
+  };
+  struct Word {
+    uint64_t first = 0;
+    uint64_t step = 0;
+    uint64_t move = 0;
+  };
+  using Lanes = std::array<uint64_t, kLanes>;
+
+  Successor& successor() { return successors[emitter % successors.size()]; }
+  /// A word's key is its record's emitter times its count of words, plus its index.
+  Word& word(size_t key) { return words[key % words.size()]; }
+  Lanes& lanes_of(size_t key) { return lane_words[key % lane_words.size()]; }
+
+  // Of the latest record, and the latest word.
+  uint32_t emitter = 0;
+  uint32_t lanes = UINT32_MAX;
+  Place place;
+  uint64_t move = 0;
+
+  std::array<Successor, 256> successors = {};
+  std::array<Word, 1024> words = {};
+  std::array<Lanes, 128> lane_words = {};
 };
 
 }  // namespace ptxprobe::trace

@@ -162,6 +162,18 @@ TEST_F(Trace, IsReadFromAPipe) {
   EXPECT_EQ(piped.err, "");
 }
 
+TEST_F(Trace, AnEndlessPipeOfRubbishIsGivenUp) {
+  record("run.trace", {"--spec", kFillSpec}, {DEVICES, "64"});
+  const char* script = R"(cat "$1" /dev/zero | "$0" report - --format json)";
+  const RunResult after_trace = run({"sh", "-c", script, PTXPROBE, path_});
+  EXPECT_EQ(after_trace.status, 0);
+  EXPECT_EQ(parse_results(after_trace.out).events.size(), 40U);
+  EXPECT_THAT(after_trace.err, HasSubstr("stdin was read no further after 256 MiB"));
+  const RunResult alone = run({"sh", "-c", script, PTXPROBE, "/dev/null"});
+  EXPECT_EQ(alone.status, 1);
+  EXPECT_THAT(alone.err, HasSubstr("stdin is not a trace"));
+}
+
 TEST_F(Trace, IsNeverOverwritten) {
   record("run.trace", {"-e", kCountStores}, {DEVICES, "1"});
   const std::string before = read_file(path_);

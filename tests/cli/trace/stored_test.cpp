@@ -1,13 +1,13 @@
-// version1.trace, which every later version must read: whole, damaged, and changed as a later or a
-// different writer might have it. It is never made again. It came from
-//   ptxprobe --spec fill.yaml --trace version1.trace trace-devices 64 32
+// The trace of each version, which every later one must read: whole, damaged, and changed as a
+// later or a different writer might have it. They are never made again. Each came from
+//   ptxprobe --spec fill.yaml --trace versionN.trace trace-devices 64 32
 #include <gmock/gmock.h>
 
 #include <algorithm>
 
 #include "cli/trace/trace_writer.h"
 #include "runtime/abi/wire.h"
-#include "runtime/trace/records.h"
+#include "runtime/trace/record_unpacker.h"
 #include "tests/cli/trace/kept_report.h"
 #include "tests/support/temp_dir.h"
 
@@ -22,7 +22,7 @@ using Values = std::vector<abi::Value>;
 
 constexpr size_t kEvents = 40 + 32;
 
-class Stored : public testing::Test {
+class Stored : public testing::TestWithParam<int> {
  protected:
   /// Where a chunk lies, and the events in it.
   struct Extent {
@@ -38,7 +38,7 @@ class Stored : public testing::Test {
     while (const auto chunk = reader.next()) {
       all.push_back({chunk->type, all.empty() ? 0 : all.back().end, reader.offset()});
       if (chunk->type != ChunkType::Records) continue;
-      for (trace::RecordUnpacker records(chunk->payload); records.next();) {
+      for (trace::RecordUnpacker records(*chunk); records.next();) {
         all.back().events += std::popcount(records.lanes());
       }
     }
@@ -70,9 +70,13 @@ class Stored : public testing::Test {
     });
   }
 
-  const std::string bytes_ = read_file(PTXPROBE_SOURCE_DIR "/tests/cli/trace/version1.trace");
+  const std::string bytes_ = read_file(PTXPROBE_SOURCE_DIR "/tests/cli/trace/version" +
+                                       std::to_string(GetParam()) + ".trace");
   const KeptReport whole_{{bytes_}};
 };
+
+INSTANTIATE_TEST_SUITE_P(Version, Stored, testing::Range(1, trace::kVersion + 1),
+                         testing::PrintToStringParamName());
 
 uint64_t stores_in(const KeptReport& report) {
   uint64_t stores = 0;
@@ -84,7 +88,8 @@ uint64_t stores_in(const KeptReport& report) {
   return stores;
 }
 
-TEST_F(Stored, TheFirstVersionIsReadWhole) {
+TEST_P(Stored, IsReadWhole) {
+  EXPECT_EQ(bytes_.at(4), GetParam());
   EXPECT_THAT(whole_.results.gaps, ElementsAre());
   EXPECT_THAT(whole_.results.warnings, ElementsAre());
   EXPECT_EQ(whole_.results.launches_probed, 2U);
@@ -112,7 +117,7 @@ TEST_F(Stored, TheFirstVersionIsReadWhole) {
   EXPECT_EQ(table.findings.omitted, 1U);
 }
 
-TEST_F(Stored, ACutAtAnyOffsetGivesAllBeforeItAndSaysSo) {
+TEST_P(Stored, ACutAtAnyOffsetGivesAllBeforeItAndSaysSo) {
   const std::vector<Extent> chunks = extents();
   for (size_t size = 0; size < bytes_.size(); ++size) {
     const std::string_view cut = std::string_view(bytes_).substr(0, size);
@@ -133,7 +138,7 @@ TEST_F(Stored, ACutAtAnyOffsetGivesAllBeforeItAndSaysSo) {
   }
 }
 
-TEST_F(Stored, AFlippedBitCostsOnlyItsChunk) {
+TEST_P(Stored, AFlippedBitCostsOnlyItsChunk) {
   for (const Extent& chunk : extents()) {
     for (size_t at = chunk.begin; at < chunk.end;
          at += at < chunk.begin + trace::kHeaderBytes ? 1 : 13) {
@@ -153,7 +158,7 @@ TEST_F(Stored, AFlippedBitCostsOnlyItsChunk) {
   }
 }
 
-TEST_F(Stored, TwoDamagedCopiesMakeUpForEachOther) {
+TEST_P(Stored, TwoDamagedCopiesMakeUpForEachOther) {
   const std::string_view bytes = bytes_;
   const std::vector<Extent> chunks = extents();
   const Extent lost = *std::ranges::find(chunks, ChunkType::Records, &Extent::type);
@@ -165,7 +170,7 @@ TEST_F(Stored, TwoDamagedCopiesMakeUpForEachOther) {
   EXPECT_EQ(stores_in(report), 96U);
 }
 
-TEST_F(Stored, ALaterWritersFieldsAndChunksArePassedOver) {
+TEST_P(Stored, ALaterWritersFieldsAndChunksArePassedOver) {
   uint64_t run = 0;
   std::string bytes = edited([&](trace::Chunk& chunk, std::string& payload) {
     run = chunk.run;
@@ -180,13 +185,14 @@ TEST_F(Stored, ALaterWritersFieldsAndChunksArePassedOver) {
   EXPECT_THAT(report.results.warnings, ElementsAre(HasSubstr("1 part that only a later")));
 }
 
-TEST_F(Stored, ALaterVersionIsRefusedByName) {
-  const std::string bytes = edited([](trace::Chunk& chunk, std::string&) { ++chunk.version; });
+TEST_P(Stored, ALaterVersionIsRefusedByName) {
+  const std::string bytes =
+      edited([](trace::Chunk& chunk, std::string&) { chunk.version = trace::kVersion + 1; });
   EXPECT_THAT([&] { KeptReport({bytes}); },
               testing::ThrowsMessage<std::runtime_error>(HasSubstr("only a later ptxprobe")));
 }
 
-TEST_F(Stored, ASpecThatNoLongerLoadsStillGivesItsResults) {
+TEST_P(Stored, ASpecThatNoLongerLoadsStillGivesItsResults) {
   for (const std::string text : {"probes: {at: nowhere}", "probes: {at: store}"}) {
     const std::string first = as_run(1, "a", text);
     const KeptReport one({first});
@@ -201,7 +207,7 @@ TEST_F(Stored, ASpecThatNoLongerLoadsStillGivesItsResults) {
   }
 }
 
-TEST_F(Stored, EqualPidsOfOtherHostsAndRunsStayApart) {
+TEST_P(Stored, EqualPidsOfOtherHostsAndRunsStayApart) {
   const KeptReport report({as_run(1, "a"), as_run(2, "b"), as_run(3, "a")});
   std::vector<std::string> hosts;
   for (const collector::Share& share : report.specs.at(0).probes.at(1).shares) {
@@ -212,7 +218,7 @@ TEST_F(Stored, EqualPidsOfOtherHostsAndRunsStayApart) {
   EXPECT_EQ(whole_.events.begin()->origin.host, "");
 }
 
-TEST_F(Stored, HostEventsKeepEveryMemberAndComeBeforeLaterRecords) {
+TEST(TraceWriter, HostEventsKeepEveryMemberAndComeBeforeLaterRecords) {
   std::string bytes;
   cli::TraceWriter writer(1, [&](std::string_view more) { return !bytes.append(more).empty(); });
   writer.define({.number = 1, .probes = {{.name = "p", .emits_events = true}}});

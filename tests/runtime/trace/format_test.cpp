@@ -1,10 +1,8 @@
 // The bytes of a trace, as docs/trace-format.md gives them.
 #include <gtest/gtest.h>
 
-#include <random>
-
+#include "runtime/trace/little_endian.h"
 #include "runtime/trace/payloads.h"
-#include "runtime/trace/records.h"
 
 namespace ptxprobe::trace {
 namespace {
@@ -62,6 +60,17 @@ TEST(Chunks, ADamagedSizeTakesNoMemory) {
   }
 }
 
+TEST(Chunks, AreSoughtOnlyThroughSoMuchRubbishInARow) {
+  const std::string piece = std::string(1000, '\x89') + chunk_bytes({});
+  const std::string bytes = piece + piece + '\x89' + piece;
+  ChunkReader reader(source_of(bytes, SIZE_MAX), 1000);
+  EXPECT_TRUE(reader.next());
+  EXPECT_TRUE(reader.next());
+  EXPECT_FALSE(reader.damage().was_given_up);
+  EXPECT_FALSE(reader.next());
+  EXPECT_TRUE(reader.damage().was_given_up);
+}
+
 TEST(Fields, AreLittleEndianAndMayBeMissingOrExtra) {
   const std::string bytes = encode(trace::Run{"w", "", 0x0102, {"ab"}});
   EXPECT_EQ(bytes, "\1\0\0\0w\0\0\0\0\2\1\0\0\0\0\0\0\1\0\0\0\2\0\0\0ab"s);
@@ -69,62 +78,6 @@ TEST(Fields, AreLittleEndianAndMayBeMissingOrExtra) {
   EXPECT_EQ(decode<trace::Run>(bytes.substr(0, 5)).writer, "w");
   EXPECT_THROW(decode<trace::Run>(bytes.substr(0, 6)), FormatError);
   EXPECT_THROW(decode<trace::Run>(bytes.substr(0, 17) + "\xFF\xFF\xFF\xFF"), FormatError);
-}
-
-std::string payload_of(RecordPacker& packer) {
-  const std::span<char> chunk = packer.take_chunk().subspan(kHeaderBytes);
-  return {chunk.begin(), chunk.end()};
-}
-
-TEST(Records, ARegularOneHasNineteenBytes) {
-  RecordPacker packer(1, 2, 3);
-  const std::vector<PackedWord> words = {{0x1000, 4}};
-  for (int i = 0; i < 2; ++i) packer.add(5, UINT32_MAX, {6, {7, 8, 9}, 10}, std::span(words));
-  const std::string word = "\3\0\x10\0\0\0\0\0\0\4\0\0\0"s;
-  EXPECT_EQ(payload_of(packer),
-            "\14\0\0\0\1\0\0\0\2\0\0\0\3\0\0\0"
-            "\1\x80\5\0\0\0\6\0\0\0\0\0\0\0\7\0\0\0\10\0\11\0\12"s +
-                word + "\1\0\5\0\0\0"s + word);
-}
-
-TEST(Records, ComeBackAsTheyWent) {
-  std::mt19937_64 random(1);
-  std::vector<uint64_t> raw(32);
-  for (uint64_t& word : raw) word = random();
-  const std::vector<PackedWord> forms = {{1, 0}, {2, ~0ULL}, {3, 1ULL << 31}, {.raw = raw.data()}};
-  RecordPacker packer(1, 2, 3);
-  for (int chunk = 0; chunk < 3; ++chunk) {
-    std::vector<std::tuple<uint32_t, Place, std::vector<PackedWord>>> sent;
-    while (!packer.is_full()) {
-      std::vector<PackedWord> words(random() % 50 == 0 ? abi::kMaxRecordWords : random() % 4);
-      for (PackedWord& word : words) word = forms[random() % forms.size()];
-      const uint32_t lanes = random() % 2 == 0 ? UINT32_MAX : random() | 1;
-      const auto either = [&](uint32_t number) { return random() % 4 == 0 ? number : 0; };
-      const Place place{either(9), {either(UINT32_MAX), either(65535), either(1)}, either(31)};
-      packer.add<PackedWord>(sent.size(), lanes, place, words);
-      sent.emplace_back(lanes, place, std::move(words));
-    }
-    const std::string payload = payload_of(packer);
-    RecordUnpacker records(payload);
-    uint32_t emitter = 0;
-    for (const auto& [lanes, place, words] : sent) {
-      ASSERT_TRUE(records.next());
-      ASSERT_EQ(records.emitter(), emitter++);
-      ASSERT_EQ(records.lanes(), lanes);
-      const Place& got = records.place();
-      ASSERT_EQ(std::tie(got.launch, got.block, got.warp),
-                std::tie(place.launch, place.block, place.warp));
-      ASSERT_EQ(records.words().size(), words.size());
-      for (size_t i = 0; i < words.size(); ++i) {
-        const PackedWord& word = records.words()[i];
-        ASSERT_EQ(std::tie(word.first, word.step), std::tie(words[i].first, words[i].step));
-        ASSERT_EQ(word.raw == nullptr, words[i].raw == nullptr);
-        ASSERT_TRUE(word.raw == nullptr ||
-                    std::equal(word.raw, word.raw + std::popcount(lanes), raw.begin()));
-      }
-    }
-    EXPECT_FALSE(records.next());
-  }
 }
 
 }  // namespace

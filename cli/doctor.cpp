@@ -12,6 +12,7 @@
 #include "cli/commands.h"
 #include "cli/files.h"
 #include "cli/messages.h"
+#include "cli/report/text_values.h"
 #include "injector/assemble/ptxas.h"
 #include "injector/code/nvrtc.h"
 

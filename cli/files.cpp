@@ -16,6 +16,7 @@
 #include <stdexcept>
 #include <system_error>
 
+#include "cli/write_all.h"
 #include "ptxparse/limits.h"
 #include "runtime/abi/handles.h"
 
@@ -59,12 +60,9 @@ std::string read_all(int fd, const std::string& path) {
   return bytes;
 }
 
-void write_all(int fd, std::string_view bytes) {
-  while (!bytes.empty()) {
-    const ssize_t count = write(fd, bytes.data(), bytes.size());
-    check(count >= 0 || errno == EINTR);
-    if (count > 0) bytes.remove_prefix(count);
-  }
+void write_or_throw(int fd, std::string_view bytes) {
+  if (const int error = write_all(fd, bytes))
+    throw std::system_error(error, std::generic_category());
 }
 
 /// The regular file, existing or not, that `path` leads to. Nothing for any other kind of file, and
@@ -107,7 +105,7 @@ class Replacement {
       check(fchmod(file_.get(), old.st_mode & 0777) == 0);
     }
     std::signal(SIGXFSZ, SIG_IGN);  // A size limit must be an error, or the file would stay behind.
-    write_all(file_.get(), content);
+    write_or_throw(file_.get(), content);
     check(close(file_.release()) == 0);  // Network file systems report a full disk only here.
   }
 
@@ -134,13 +132,13 @@ void writing(const std::string& path, const Step& step) try {
 /// Adds a replacement that is ready to commit, or else writes to what cannot be replaced.
 void stage(const OutputFile& output, std::list<std::pair<std::string, Replacement>>& staged) {
   if (output.path == "-") {
-    write_all(STDOUT_FILENO, output.content);
+    write_or_throw(STDOUT_FILENO, output.content);
   } else if (const std::optional<fs::path> target = replaceable_file(output.path)) {
     staged.emplace_back(output.path, *target).second.fill(output.content);
   } else {
     const abi::Descriptor file(open(output.path.c_str(), O_WRONLY | O_APPEND | O_CLOEXEC));
     check(file.get() >= 0);
-    write_all(file.get(), output.content);
+    write_or_throw(file.get(), output.content);
   }
 }
 

@@ -10,6 +10,7 @@
 #include "cli/kernel_inventory.h"
 #include "cli/manifest.h"
 #include "cli/messages.h"
+#include "cli/report/text_values.h"
 #include "injector/injector.h"
 #include "injector/kernel_names.h"
 #include "probes/schema.h"

@@ -4,6 +4,7 @@
 #include "cli/commands.h"
 #include "cli/files.h"
 #include "cli/messages.h"
+#include "cli/report/text_values.h"
 
 namespace ptxprobe::cli {
 namespace {

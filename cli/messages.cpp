@@ -19,8 +19,4 @@ std::string explain(abi::Outcome outcome, std::string_view detail) {
   return detail.empty() ? std::string(explanation) : fmt::format("{} ({})", explanation, detail);
 }
 
-std::string counted(size_t count, std::string_view noun) {
-  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
-}
-
 }  // namespace ptxprobe::cli

@@ -22,7 +22,4 @@ void warn(std::string_view message);
 /// Why a kernel cannot be probed: "its module has no PTX (DETAIL)".
 std::string explain(abi::Outcome outcome, std::string_view detail);
 
-/// "1 probe", "2 probes".
-std::string counted(size_t count, std::string_view noun);
-
 }  // namespace ptxprobe::cli

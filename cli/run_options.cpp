@@ -121,6 +121,9 @@ Command parse_run(const Words& words) {
   options.command = parser.parse(words, true);
   if (options.command.empty()) throw UsageError("no program to run: ptxprobe SPECS APP [ARGS...]");
   reject_lone_overrides(command.specs);
+  if (options.flight_recorder && options.stop_on_event) {
+    throw UsageError("--flight-recorder and --stop-on-event cannot be used together");
+  }
   return command;
 }
 

@@ -21,6 +21,7 @@
 #include <vector>
 
 #include "cli/cache/digest.h"
+#include "cli/write_all.h"
 #include "runtime/abi/handles.h"
 
 namespace ptxprobe::cli {
@@ -91,16 +92,6 @@ int make_folders(const fs::path& path) {
   return error;
 }
 
-/// Returns errno, or 0.
-int write_all(const abi::Descriptor& file, std::string_view bytes) {
-  while (!bytes.empty()) {
-    const ssize_t written = TEMP_FAILURE_RETRY(write(file.get(), bytes.data(), bytes.size()));
-    if (written < 0) return errno;
-    bytes.remove_prefix(written);
-  }
-  return 0;
-}
-
 void mark_used(const abi::Descriptor& file) {
   timespec now{};  // Finer than the file system's own clock.
   clock_gettime(CLOCK_REALTIME, &now);
@@ -113,7 +104,7 @@ int store(const abi::Descriptor& folder, const std::string& name, std::string_vi
   abi::Descriptor file(
       openat(folder.get(), draft.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
   if (!file) return errno;
-  int error = write_all(file, bytes);
+  int error = write_all(file.get(), bytes);
   mark_used(file);
   if (error == 0 && (close(file.release()) != 0 ||
                      renameat(folder.get(), draft.c_str(), folder.get(), name.c_str()) != 0)) {

@@ -1,7 +1,6 @@
 #include "cli/report/output.h"
 
 #include <fcntl.h>
-#include <poll.h>
 #include <sys/stat.h>
 #include <sys/utsname.h>
 #include <unistd.h>
@@ -13,25 +12,10 @@
 
 #include "cli/report/terminal.h"
 #include "cli/report/text_values.h"
+#include "cli/write_all.h"
 
 namespace ptxprobe::cli {
 namespace {
-
-/// Returns errno, or 0.
-int write_all(int fd, std::string_view text) {
-  while (!text.empty()) {
-    const ssize_t written = ::write(fd, text.data(), text.size());
-    if (written >= 0) {
-      text.remove_prefix(written);
-    } else if (errno == EAGAIN) {  // The program may have made a stream that we share non-blocking.
-      pollfd request{fd, POLLOUT, 0};
-      poll(&request, 1, -1);
-    } else if (errno != EINTR) {
-      return errno;
-    }
-  }
-  return 0;
-}
 
 bool is_open_as(const std::string& path, int fd) {
   struct stat named{};

@@ -33,8 +33,12 @@ void add_launches(Results& results, const collector::Collected& collected,
   for (auto& [kind, entry] : skipped) results.skipped.push_back(std::move(entry));
 }
 
-void add_warnings(Results& results) {
-  if (results.specs.empty()) results.warnings.emplace_back(kNoProbesWarning);
+void add_warnings(Results& results, bool traces_host) {
+  if (results.specs.empty() && !traces_host) {
+    results.warnings.emplace_back(
+        "there were no probes: give --spec FILE, -p BUILTIN or -e 'PROBE' before the program, or "
+        "use `ptxprobe ctl` while it runs");
+  }
   if (results.launches_probed + results.launches_skipped == 0) {
     results.warnings.emplace_back(
         "no kernel launch was seen; if there was one, the program may be statically linked or "
@@ -97,7 +101,7 @@ Results Remarks::results(std::vector<SpecSummary> specs, const collector::Collec
   add_launches(results, collected, [&](const std::string& kernel) {
     return wanted_.contains(kernel) || is_named(kernel);
   });
-  add_warnings(results);
+  add_warnings(results, traces_host_);
   return results;
 }
 

@@ -12,13 +12,12 @@
 
 namespace ptxprobe::cli {
 
-inline constexpr const char* kNoProbesWarning =
-    "there were no probes: give --spec FILE, -p BUILTIN or -e 'PROBE' before the program, or use "
-    "`ptxprobe ctl` while it runs";
-
 /// Thread-safe. Kernel names are mangled.
 class Remarks {
  public:
+  /// A run that traces the host has results even without probes.
+  explicit Remarks(bool traces_host) : traces_host_(traces_host) {}
+
   /// A warning that was given before is dropped.
   void warn(std::string warning);
   /// Notes that a spec asked for `kernel`.
@@ -37,6 +36,7 @@ class Remarks {
                   const std::function<bool(const std::string&)>& is_named) const;
 
  private:
+  bool traces_host_;
   mutable std::mutex mutex_;
   std::vector<std::string> warnings_;
   std::set<std::string> wanted_;

@@ -59,9 +59,6 @@ void serve_remaining_children(Server& server, SignalRelay& signals) {
 }
 
 int run_or_throw(CompiledSpec spec, const RunOptions& options) {
-  if (options.flight_recorder && options.stop_on_event) {
-    throw std::runtime_error("--flight-recorder and --stop-on-event cannot be used together");
-  }
   const std::string path = find_program(options.command.at(0));
   require_driver();
   const Preload preload;
@@ -82,7 +79,7 @@ int run_or_throw(CompiledSpec spec, const RunOptions& options) {
     trace = std::make_unique<TraceRecorder>(name, *formatted, output);
   }
   Report& report = trace ? *trace : *formatted;
-  Remarks remarks;
+  Remarks remarks(options.host_trace);
   collector::Collector collector;
   StatusLine status_line;
   const Services services{options,   twin_settings, report,     remarks,
@@ -108,7 +105,6 @@ int run_or_throw(CompiledSpec spec, const RunOptions& options) {
 
   auto [sections, results] = specs.finish();
   results.stopped = stopped;
-  if (options.host_trace) std::erase(results.warnings, kNoProbesWarning);
   if (trace) trace->add_remarks(results);
   if (!output.is_stderr()) print_concerns(results);
   report.finish(sections, results);

@@ -51,6 +51,7 @@ TEST_F(Usage, BadRunOptionsDoNotStartTheProgram) {
       {{"--ring-size", "4kx"}, "power of two"},
       {{"--ring-size", "k"}, "power of two"},
       {{"--kernel", "regex:("}, "--kernel"},
+      {{"--flight-recorder", "--stop-on-event"}, "cannot be used together"},
       {{"-o", ""}, "empty"},
       {{"-D", "novalue"}, "NAME=VALUE"},
       {{"-p", "nope"}, "mem-bytes, mem-latency"},

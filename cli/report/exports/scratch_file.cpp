@@ -7,6 +7,8 @@
 #include <cstdlib>
 #include <system_error>
 
+#include "cli/write_all.h"
+
 namespace ptxprobe::cli::exports {
 namespace {
 
@@ -42,11 +44,7 @@ ScratchFile::ScratchFile(const std::function<void(const std::string&)>& while_na
 }
 
 void ScratchFile::append(std::string_view bytes) {
-  while (!bytes.empty()) {
-    const ssize_t written = TEMP_FAILURE_RETRY(write(file_.get(), bytes.data(), bytes.size()));
-    if (written < 0) fail();
-    bytes.remove_prefix(written);
-  }
+  if (write_all(file_.get(), bytes) != 0) fail();
 }
 
 void ScratchFile::read(const std::function<void(std::string_view)>& take) const {

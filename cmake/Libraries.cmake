@@ -1,4 +1,4 @@
-# Installs ptxparse and the injector, for cmake/package/ptxprobeLibraries.cmake to import.
+# Installs ptxparse and the injector, for cmake/package/ptxprobeLibraries.cmake.in to import.
 install(TARGETS ptxparse probes injector injector_assemble runtime_abi emit_ptx flight_emit_ptx
                 fmt_static
         ARCHIVE DESTINATION lib/ptxprobe COMPONENT libraries)
@@ -8,8 +8,7 @@ function(ptxprobe_install_headers folder)
   install(FILES ${ARGN} DESTINATION include/ptxprobe/${folder} COMPONENT libraries)
 endfunction()
 ptxprobe_install_headers(ptxparse ast builder cfg diagnostic facts image limits liveness loops names
-                         parser
-                         printer source_map symbols)
+                         parser printer source_map symbols)
 ptxprobe_install_headers(probes catalogue diagnostic expr kernel_pattern spec term user_code)
 ptxprobe_install_headers(injector injector refusal)
 ptxprobe_install_headers(runtime/abi footprint launch_facts layout messages outcome site_table)

@@ -4,9 +4,10 @@ include(CMakePackageConfigHelpers)
 set(package_dir lib/cmake/ptxprobe)
 write_basic_package_version_file(${PROJECT_BINARY_DIR}/${package_dir}/ptxprobeConfigVersion.cmake
                                  COMPATIBILITY SameMinorVersion ARCH_INDEPENDENT)
-foreach(name ptxprobeConfig ptxprobeInstrument ptxprobeLibraries)
+foreach(name ptxprobeConfig ptxprobeInstrument)
   configure_file(cmake/package/${name}.cmake ${package_dir}/${name}.cmake COPYONLY)
 endforeach()
+configure_file(cmake/package/ptxprobeLibraries.cmake.in ${package_dir}/ptxprobeLibraries.cmake @ONLY)
 install(DIRECTORY ${PROJECT_BINARY_DIR}/${package_dir}/ DESTINATION ${package_dir})
 
 # The tests call ptxprobe_instrument() as users do.

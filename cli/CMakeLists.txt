@@ -6,6 +6,9 @@ add_library(cli_manifest STATIC find_manifests.cpp manifest.cpp)
 target_link_libraries(cli_manifest PUBLIC probes ptxparse
                       PRIVATE deps::fmt nlohmann_json::nlohmann_json)
 
+add_library(cli_twin_check STATIC twin_check.cpp)
+target_link_libraries(cli_twin_check PUBLIC probes PRIVATE cli_trace)
+
 foreach(part cache report trace metrics run)
   add_subdirectory(${part})
 endforeach()
@@ -33,7 +36,7 @@ set_source_files_properties(run_options.cpp PROPERTIES
 set_source_files_properties(option_parser.cpp PROPERTIES
   COMPILE_OPTIONS -O1)  # CLI11 is slow to optimise, and runs once.
 target_link_libraries(ptxprobe PRIVATE
-  cli_manifest cli_run cli_trace cli_twins injector injector_assemble
+  cli_manifest cli_run cli_trace cli_twin_check cli_twins injector injector_assemble
   CLI11::CLI11 deps::cuda_headers deps::fmt nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
 target_link_options(ptxprobe PRIVATE
   -static-libstdc++ -static-libgcc LINKER:--gc-sections LINKER:--as-needed)

@@ -6,6 +6,7 @@
 #include <unordered_map>
 
 #include "cli/manifest.h"
+#include "cli/twin_check.h"
 #include "injector/injector.h"
 #include "ptxparse/parser.h"
 
@@ -22,19 +23,21 @@ class InventoryBuilder {
       : file_(file), is_ptx_file_(is_ptx_file) {}
 
   void add_ptx(const std::string& text, ptxparse::Architecture architecture) {
+    const std::string module_name =
+        is_ptx_file_ ? file_ : fmt::format("{}({} PTX)", file_, architecture.name());
     std::shared_ptr<const ptxparse::Module> module;
     try {
       module = std::make_shared<ptxparse::Module>(ptxparse::parse(text));
     } catch (const ptxparse::ParseError& error) {
-      const std::string name =
-          is_ptx_file_ ? file_ : fmt::format("{}({} PTX)", file_, architecture.name());
-      inventory_.errors.push_back(ptxparse::render(error.diagnostic(), name, text));
+      inventory_.errors.push_back(ptxparse::render(error.diagnostic(), module_name, text));
       return;
     }
     for (const std::string& name : defined_kernels(*module)) {
       KernelForms& forms = forms_of(name);
       add_once(forms.ptx, module->architecture());
-      if (!forms.module || forms.module->sm() < module->sm()) forms.module = module;
+      if (forms.module && forms.module->sm() >= module->sm()) continue;
+      forms.module = module;
+      forms.module_name = module_name;
     }
     add_embedded_probes(text);
   }
@@ -63,6 +66,7 @@ class InventoryBuilder {
     for (const Manifest& manifest : find_manifests(code)) {
       const probes::Spec spec = spec_of(manifest);
       for (const injector::TwinInfo& twin : manifest.twins) {
+        check_twin(twin, spec);
         for (const uint32_t probe : twin.table.probes) {
           add_once(forms_of(twin.original).embedded, spec.probes.at(probe).name);
         }

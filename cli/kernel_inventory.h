@@ -16,6 +16,7 @@ struct KernelForms {
   std::vector<std::string> machine_code;  ///< Architectures.
   /// The PTX for the newest target; null if there is none that parses.
   std::shared_ptr<const ptxparse::Module> module;
+  std::string module_name;            ///< As diagnostics name it.
   std::vector<std::string> embedded;  ///< The probes in the twins that `rewrite` gave it.
 };
 

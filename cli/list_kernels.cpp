@@ -180,7 +180,7 @@ class Lister {
   }
 
  private:
-  void examine(ListedKernel& kernel) {
+  void examine(ListedKernel& kernel) try {
     const auto attempt = [&](const auto& step) {
       try {
         step();
@@ -197,6 +197,15 @@ class Lister {
     if ((kernel.probeable() || kernel.rewritable) && !spec_.probes.empty()) {
       attempt([&] { kernel.sites = injector_.match(*forms.module, forms.name); });
     }
+  } catch (const ptxparse::ParseError& error) {
+    const ptxparse::Diagnostic fault =
+        placed(error, *kernel.forms.module->find_function(kernel.forms.name));
+    kernel.outcome = abi::Outcome::BadPtx;
+    kernel.detail = fault.message;
+    kernel.rewritable = false;
+    std::cerr << fmt::format("{}:{}:{}: error: {}\n", kernel.forms.module_name, fault.line,
+                             fault.column, fault.message);
+    had_error_ = true;
   }
 
   const ListCommand& command_;

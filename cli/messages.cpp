@@ -19,4 +19,13 @@ std::string explain(abi::Outcome outcome, std::string_view detail) {
   return detail.empty() ? std::string(explanation) : fmt::format("{} ({})", explanation, detail);
 }
 
+ptxparse::Diagnostic placed(const ptxparse::ParseError& error, const ptxparse::Function& kernel) {
+  ptxparse::Diagnostic diagnostic = error.diagnostic();
+  if (diagnostic.line == 0) {
+    diagnostic.line = kernel.position.line;
+    diagnostic.column = kernel.position.column;
+  }
+  return diagnostic;
+}
+
 }  // namespace ptxprobe::cli

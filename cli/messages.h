@@ -5,6 +5,8 @@
 #include <string>
 #include <string_view>
 
+#include "ptxparse/ast.h"
+#include "ptxparse/diagnostic.h"
 #include "runtime/abi/outcome.h"
 
 namespace ptxprobe::cli {
@@ -21,5 +23,8 @@ void warn(std::string_view message);
 
 /// Why a kernel cannot be probed: "its module has no PTX (DETAIL)".
 std::string explain(abi::Outcome outcome, std::string_view detail);
+
+/// What the analysis of `kernel` has found wrong, at the kernel's own place if it has none.
+ptxparse::Diagnostic placed(const ptxparse::ParseError& error, const ptxparse::Function& kernel);
 
 }  // namespace ptxprobe::cli

@@ -155,6 +155,8 @@ class Rewriter {
       twins_.push_back(injector_.add_twin(host, kernel, options));
     } catch (const injector::Refusal& refusal) {
       if (abi::is_unwanted(refusal.outcome())) refusals_.emplace(kernel, refusal);
+    } catch (const ptxparse::ParseError& error) {
+      input_.fail(placed(error, *module_.find_function(kernel)));
     }
   }
 

@@ -17,6 +17,7 @@
 #include "injector/assemble/stack_growth.h"
 #include "injector/assemble/twin_assembly.h"
 #include "injector/kernel_names.h"
+#include "ptxparse/diagnostic.h"
 #include "ptxparse/printer.h"
 #include "runtime/abi/wire.h"
 
@@ -180,6 +181,8 @@ struct TwinService::State {
       if (refusal.position().line != 0 && refusal.outcome() != abi::Outcome::BadPtx) {
         built.code.detail += fmt::format(" (PTX line {})", refusal.position().line);
       }
+    } catch (const ptxparse::ParseError& error) {  // From an analysis.
+      built.code = {abi::Outcome::BadPtx, error.diagnostic().message};
     }
     return built;
   }

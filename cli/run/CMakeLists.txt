@@ -23,4 +23,5 @@ add_library(cli_run STATIC
 set_source_files_properties(control.cpp PROPERTIES
   COMPILE_DEFINITIONS PTXPROBE_VERSION="${PROJECT_VERSION}")
 target_link_libraries(cli_run PUBLIC cli_formats cli_metrics
-                      PRIVATE cli_trace cli_flight cli_twins injector deps::fmt ${CMAKE_DL_LIBS})
+                      PRIVATE cli_trace cli_flight cli_twin_check cli_twins injector deps::fmt
+                              ${CMAKE_DL_LIBS})

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <stdexcept>
 
+#include "cli/twin_check.h"
 #include "injector/kernel_names.h"
 #include "runtime/collector/captures.h"
 
@@ -83,6 +84,7 @@ MadeTwin TwinMaker::find_own(SentImage& image, const abi::BuildTwin& request) co
     if (twin == manifest.twins.end()) continue;
     check_fit(twin->table, services_.options.ring_bytes);
     const SpecHold spec = specs_.embedded(manifest);
+    check_twin(*twin, spec->spec());
     const Outcome selection = spec->select(request.kernel);
     if (selection != Outcome::Probed) return refusal(selection);
     BuiltTwin built = TwinService::describe(*twin, spec->spec());

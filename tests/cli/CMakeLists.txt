@@ -1,8 +1,8 @@
 ptxprobe_test(commands_test
   SOURCES command_fixture.cpp corpus_test.cpp doctor_test.cpp list_test.cpp manifest_test.cpp
           pipeline_test.cpp rewrite_many_test.cpp rewrite_registers_test.cpp rewrite_test.cpp
-          usage_test.cpp
-  LIBRARIES cli_manifest test_probed_run Threads::Threads)
+          twin_check_test.cpp usage_test.cpp
+  LIBRARIES cli_manifest cli_twin_check test_probed_run Threads::Threads)
 target_compile_definitions(commands_test PRIVATE
   PTXPROBE_BINARY_DIR="${PROJECT_BINARY_DIR}"
   PTXPROBE_CMAKE="${CMAKE_COMMAND}"

@@ -1,6 +1,8 @@
 // Small modules for the tests of commands.
 #pragma once
 
+#include <string>
+
 namespace ptxprobe::test {
 
 /// `copy(int*)` loads at PTX line 10 (copy.cu:3) and stores at line 12 (copy.cu:4).
@@ -56,5 +58,13 @@ inline constexpr const char* kBrokenModule = R"(.version 8.0
   mov.u32 %r1, [;
 }
 )";
+
+/// It parses, but the loops of `k`, which starts at line 4, are nested past the limit of 256.
+inline std::string too_deep_loops() {
+  std::string text = ".version 8.0\n.target sm_90\n.address_size 64\n.entry k() { .reg .pred p;";
+  for (int i = 0; i <= 256; ++i) text += "L" + std::to_string(i) + ": not.pred p, p;";
+  for (int i = 256; i >= 0; --i) text += "@p bra L" + std::to_string(i) + ";";
+  return text + "ret; }\n";
+}
 
 }  // namespace ptxprobe::test

@@ -164,6 +164,17 @@ TEST_F(List, AgreesWithRewrite) {
   EXPECT_EQ(rows({file}, "kernel", {"embedded"}), (Words{"[\"p\"]", "[\"p\"]", "[\"p\"]", "[]"}));
 }
 
+TEST_F(List, WhatAnAnalysisRefusesHasAPlaceAsUnderRewrite) {
+  const std::string file = dir_.write("deep.ptx", too_deep_loops() + ".entry fine() { ret; }");
+  const std::string message = file + ":4:1: error: a function's loops are nested more than 256";
+  EXPECT_TRUE(
+      failed(ptxprobe({"rewrite", "-e", "name: p, at: loop", file, "-o", output_}), 1, message));
+  const RunResult listed = ptxprobe({"list", file});
+  EXPECT_EQ(listed.status, 1);
+  EXPECT_TRUE(has(listed.err, message));
+  EXPECT_TRUE(has(listed.out, "2 kernels, 1 probeable"));
+}
+
 TEST_F(List, AProgramWithoutKernels) {
   const RunResult result = ptxprobe({"list", "/bin/true"});
   EXPECT_TRUE(succeeded(result));

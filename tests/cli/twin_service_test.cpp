@@ -151,6 +151,7 @@ TEST_F(Twins, FailuresAreOutcomes) {
   EXPECT_EQ(build(service, three, "absent").code.outcome, Outcome::NoPtx);
   EXPECT_EQ(build(service, test::kBrokenModule, "k").code.outcome, Outcome::BadPtx);
   EXPECT_EQ(build(service, "\x01\x02\x03").code.outcome, Outcome::BadPtx);
+  EXPECT_EQ(build(service, test::too_deep_loops(), "k").code.outcome, Outcome::BadPtx);
   EXPECT_THROW(TwinSettings::find("/no/such/ptxas"), std::runtime_error);
 }
 

@@ -19,6 +19,6 @@ function(ptxprobe_fuzz_target name)
 endfunction()
 
 ptxprobe_fuzz_target(ptx ptxparse)
-ptxprobe_fuzz_target(image cli_manifest runtime_abi)
+ptxprobe_fuzz_target(image cli_manifest cli_report cli_twin_check)
 ptxprobe_fuzz_target(spec probes)
 ptxprobe_fuzz_target(trace cli_trace)

@@ -1,6 +1,9 @@
 #include "cli/manifest.h"
+#include "cli/report/aggregates.h"
+#include "cli/twin_check.h"
 #include "ptxparse/image.h"
 #include "runtime/abi/image_size.h"
+#include "runtime/collector/totals.h"
 #include "tests/fuzz/targets.h"
 
 namespace ptxprobe::fuzz {
@@ -54,11 +57,23 @@ void read_entries(std::string_view input) {
   }
 }
 
+/// A table that passes its check must be fit to add up counters by.
+void use_manifest(const cli::Manifest& manifest) {
+  const probes::Spec spec = cli::spec_of(manifest);
+  collector::Totals totals(cli::probe_shapes(spec));
+  for (const injector::TwinInfo& twin : manifest.twins) {
+    cli::check_twin(twin, spec);
+    const uint64_t cells = twin.table.cells.host_cells();
+    if (cells * sizeof(uint64_t) > kLargestEntry) continue;
+    totals.add(twin.table, std::vector<uint64_t>(cells, 1), {});
+  }
+}
+
 }  // namespace
 
 void image(std::string_view input) {
   if (input.starts_with('{')) {
-    attempt<std::runtime_error>([&] { cli::spec_of(cli::read_manifest(input)); });
+    attempt<std::runtime_error>([&] { use_manifest(cli::read_manifest(input)); });
   } else {
     attempt<ImageError>([&] { read_entries(input); });
   }

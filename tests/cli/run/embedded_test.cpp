@@ -1,5 +1,7 @@
 // Running code that `ptxprobe rewrite` made, alone and together with the run's own spec.
 #include "cli/twin_service.h"
+#include "ptxparse/parser.h"
+#include "ptxparse/printer.h"
 #include "tests/cli/run/live_fixture.h"
 
 namespace ptxprobe::test {
@@ -71,6 +73,21 @@ TEST_F(Embedded, AModuleWhoseManifestIsGoneRunsUnprobedAndSaysWhy) {
   dir_.write("rewritten.ptx", text);
   const ProbedRun run = run_twice({"--strict"});
   EXPECT_EQ(run.process.status, 125);
+  EXPECT_EQ(run.skipped_launches("vector_add", "bad_ptx"), 6U) << brief(run.process);
+}
+
+TEST_F(Embedded, SoDoesOneWhoseTableIsImpossible) {
+  cli::Manifest manifest = cli::find_manifests(read_file(ptx_)).at(0);
+  manifest.twins.at(0).table.probes.assign(5000, 0);
+  ptxparse::Module module = ptxparse::parse(read_file(ptx_));
+  std::erase_if(module.items, [array = cli::find_manifest(module)->name](const auto& item) {
+    const auto* variable = std::get_if<ptxparse::Variable>(&item);
+    return variable != nullptr && variable->name == array;
+  });
+  cli::embed_manifest(module, cli::write_manifest(manifest), "");
+  dir_.write("rewritten.ptx", ptxparse::print(module));
+  const ProbedRun run = run_twice({});
+  EXPECT_EQ(run.process.status, 0);
   EXPECT_EQ(run.skipped_launches("vector_add", "bad_ptx"), 6U) << brief(run.process);
 }
 

@@ -97,7 +97,7 @@ void print_heading(std::FILE* out) {
 void print_row(std::FILE* out, std::string_view addresses, uint32_t threads, std::string_view to,
                const Measured& measured) {
   const double seconds = measured.seconds;
-  fmt::print(out, "{:<10}{:>8}  {:<10}{:>12.1f}{:>11.2f}{:>12.2f}{:>14.1f}{:>7.1f}\n", addresses,
+  fmt::print(out, "{:<10}{:>8}  {:<10}{:>12.1f}{:>11.2f}{:>12.2f}{:>14.1f}{:>7.2f}\n", addresses,
              threads, to, measured.records / seconds / 1e6, measured.ring_bytes / seconds / 1e9,
              measured.trace_bytes / seconds / 1e9, measured.trace_bytes / measured.records,
              measured.processor_seconds / seconds);

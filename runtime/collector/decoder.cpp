@@ -12,56 +12,38 @@ constexpr size_t kHeaderWords = sizeof(abi::RecordHeader) / sizeof(uint64_t);
 constexpr size_t kAlignmentWords = abi::kRecordAlignment / sizeof(uint64_t);
 constexpr uint32_t kMaxBlockWarps = 32;
 
-Encoding encoding_of(const abi::RecordHeader& header, uint32_t word) {
-  if (word >= abi::kEncodedWords) return Encoding::Raw;
-  return static_cast<Encoding>(header.encodings >> (2 * word) & 3);
-}
-
 uint32_t warp_of(const abi::RecordHeader& header) {
   constexpr uint64_t kMask = (1U << (abi::kOriginSizeShift - abi::kOriginWarpShift)) - 1;
   return header.origin >> abi::kOriginWarpShift & kMask;
 }
 
+static_assert(Encoding::Raw == Encoding{0}, "it is what shifting the encodings leaves behind");
+
+uint32_t stored_words(Encoding encoding, uint32_t lanes) {
+  return encoding == Encoding::Raw ? lanes : encoding == Encoding::Strided ? 2 : 1;
+}
+
 /// The record's size in words, or 0 if the header contradicts itself or its emitter.
 size_t checked_size(const abi::RecordHeader& header, uint32_t word_count) {
   if (header.lanes == 0 || warp_of(header) >= kMaxBlockWarps) return 0;
-  if (word_count < abi::kEncodedWords && header.encodings >> (2 * word_count) != 0) return 0;
+  const uint32_t lanes = count_lanes(header.lanes);
+  uint64_t encodings = header.encodings;
   size_t words = kHeaderWords;
-  for (uint32_t i = 0; i < word_count; ++i) {
-    switch (encoding_of(header, i)) {
-      case Encoding::Uniform: words += 1; break;
-      case Encoding::Strided: words += 2; break;
-      case Encoding::Raw: words += count_lanes(header.lanes); break;
-      default: return 0;
-    }
+  for (uint32_t i = 0; i < word_count; ++i, encodings >>= 2) {
+    const auto encoding = static_cast<Encoding>(encodings & 3);
+    if (encoding > Encoding::Strided) return 0;
+    words += stored_words(encoding, lanes);
   }
   const size_t units = (words + kAlignmentWords - 1) / kAlignmentWords;
-  return units == header.origin >> abi::kOriginSizeShift ? units * kAlignmentWords : 0;
+  const bool fits = encodings == 0 && units == header.origin >> abi::kOriginSizeShift;
+  return fits ? units * kAlignmentWords : 0;
 }
 
 }  // namespace
 
-std::span<const uint64_t> Decoder::decode(std::span<const uint64_t> words) {
-  while (words.size() >= kHeaderWords) {
-    abi::RecordHeader header;
-    std::memcpy(&header, words.data(), sizeof header);
-    const EmitterInfo* source = find_emitter(header.emitter);
-    const size_t size = source != nullptr ? checked_size(header, source->word_count) : 0;
-    if (size == 0) {
-      damaged_bytes_ += abi::kRecordAlignment;
-      words = words.subspan(kAlignmentWords);
-      continue;
-    }
-    if (size > words.size()) break;
-    deliver(header, *source, words.data() + kHeaderWords);
-    words = words.subspan(size);
-  }
-  return words;
-}
-
 void Decoder::forget() { std::ranges::fill(known_, nullptr); }
 
-const EmitterInfo* Decoder::find_emitter(uint32_t number) {
+inline const EmitterInfo* Decoder::find_emitter(uint32_t number) {
   const EmitterInfo*& known = known_[number % kKnownEmitters];
   if (known == nullptr || known->number != number) known = tables_.find_emitter(number);
   return known;
@@ -81,28 +63,44 @@ std::string_view Decoder::find_phase() {
   return {};
 }
 
-void Decoder::deliver(const abi::RecordHeader& header, const EmitterInfo& source,
-                      const uint64_t* payload) {
+inline void Decoder::deliver(const abi::RecordHeader& header, const EmitterInfo& source,
+                             const uint64_t* payload) {
   record_.source = &source;
   record_.lanes = header.lanes;
   record_.warp = warp_of(header);
   record_.launch = header.origin & ((uint64_t{1} << abi::kOriginWarpShift) - 1);
   record_.block = {header.block_x, header.block_y, header.block_z};
-  for (uint32_t i = 0; i < source.word_count; ++i) {
-    switch (encoding_of(header, i)) {
-      case Encoding::Uniform: record_.columns[i] = {.first = *payload++}; break;
-      case Encoding::Strided:
-        record_.columns[i] = {.first = payload[0], .step = payload[1]};
-        payload += 2;
-        break;
-      case Encoding::Raw:
-        record_.columns[i] = {.raw = payload};
-        payload += count_lanes(header.lanes);
-        break;
+  uint64_t encodings = header.encodings;
+  for (Column& column : std::span(record_.columns).first(source.word_count)) {
+    const auto encoding = static_cast<Encoding>(encodings & 3);
+    if (encoding == Encoding::Raw) {
+      column = {.raw = payload};
+    } else {
+      column = {.first = payload[0], .step = encoding == Encoding::Strided ? payload[1] : 0};
     }
+    payload += stored_words(encoding, count_lanes(header.lanes));
+    encodings >>= 2;
   }
   record_.phase = source.phase_columns.empty() ? std::string_view() : find_phase();
   sink_.take(record_);
+}
+
+std::span<const uint64_t> Decoder::decode(std::span<const uint64_t> words) {
+  while (words.size() >= kHeaderWords) {
+    abi::RecordHeader header;
+    std::memcpy(&header, words.data(), sizeof header);
+    const EmitterInfo* source = find_emitter(header.emitter);
+    const size_t size = source != nullptr ? checked_size(header, source->word_count) : 0;
+    if (size == 0) {
+      damaged_bytes_ += abi::kRecordAlignment;
+      words = words.subspan(kAlignmentWords);
+      continue;
+    }
+    if (size > words.size()) break;
+    deliver(header, *source, words.data() + kHeaderWords);
+    words = words.subspan(size);
+  }
+  return words;
 }
 
 }  // namespace ptxprobe::collector

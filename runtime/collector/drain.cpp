@@ -21,6 +21,8 @@ using namespace std::chrono_literals;
 /// A blocked warp sleeps up to a quarter of a millisecond, so a shorter gap is not yet a pause.
 constexpr Clock::duration kBusyFor = 300us;
 constexpr Clock::duration kLongestSleep = 1ms;
+/// A trickle with no pause could take minutes to fill a sink.
+constexpr Clock::duration kLongestHeld = 100ms;
 
 /// More would mostly wait for the file, or for memory.
 constexpr uint32_t kMostThreads = 12;
@@ -105,22 +107,22 @@ void Drain::run(const std::stop_token& stop) {
 
 void Drain::sweep_until(const std::stop_token& stop) {
   Clock::time_point last_data;
-  bool has_unflushed = false;
+  std::optional<Clock::time_point> held_since;
   while (!stop.stop_requested()) {
     rethrow_failure();
-    if (sweep_or_lend()) {
-      last_data = Clock::now();
-      has_unflushed = true;
-      continue;
-    }
-    const Clock::duration idle = Clock::now() - last_data;
-    if (idle < kBusyFor) {
-      std::this_thread::yield();
-    } else if (std::exchange(has_unflushed, false)) {
+    const bool has_data = sweep_or_lend();
+    const Clock::time_point now = Clock::now();
+    if (has_data) last_data = now;
+    if (has_data && !held_since) held_since = now;
+    const Clock::duration idle = now - last_data;
+    if (held_since && (idle >= kBusyFor || now - *held_since >= kLongestHeld)) {
+      held_since.reset();
       const auto turn = turn_.take();
       sink_.flush();
-    } else {
+    } else if (idle >= kBusyFor) {
       std::this_thread::sleep_for(std::min(idle / 4, kLongestSleep));
+    } else if (!has_data) {
+      std::this_thread::yield();
     }
   }
 }

@@ -55,7 +55,7 @@ class RecordSink {
  public:
   virtual ~RecordSink() = default;
   virtual void take(const Record& record) = 0;
-  /// Called when the flow pauses, and after the last record.
+  /// Called when the flow pauses, at times while it lasts, and after the last record.
   virtual void flush() = 0;
   /// Called after a flush: what the records so far have pointed to may now be freed.
   virtual void forget() {}

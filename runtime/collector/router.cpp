@@ -61,7 +61,7 @@ void Router::publish() {
   }
 }
 
-uint32_t Router::admit(uint32_t probe, uint32_t events) {
+inline uint32_t Router::admit(uint32_t probe, uint32_t events) {
   const uint64_t limit = latest_ledger_->probes_.at(probe).limit.value_or(UINT64_MAX);
   if (limit == UINT64_MAX) {
     owed_.at(probe) += events;

@@ -21,7 +21,7 @@ class Session {
 
   /// `ledger` is held until the twin is dropped or the session is destroyed.
   TwinNumbers add_twin(abi::SiteTable table, std::shared_ptr<Ledger> ledger);
-  /// Starts a thread that drains them.
+  /// Starts to drain them.
   void add(const abi::AddRings& rings);
   void add(const abi::AddCounters& counters);
   void add(abi::AddTally tally);

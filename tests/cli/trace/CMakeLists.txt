@@ -14,4 +14,4 @@ target_compile_definitions(trace_test PRIVATE
   LIVE_SCENARIO="$<TARGET_FILE:live-scenario>"
   STANDIN_DIR="$<TARGET_FILE_DIR:standin_cuda>")
 
-ptxprobe_test(stored_trace_test SOURCES stored_test.cpp LIBRARIES cli_trace)
+ptxprobe_test(stored_trace_test SOURCES stored_test.cpp threads_test.cpp LIBRARIES cli_trace)

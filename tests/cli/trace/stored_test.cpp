@@ -119,7 +119,8 @@ TEST_P(Stored, IsReadWhole) {
 
 TEST_P(Stored, ACutAtAnyOffsetGivesAllBeforeItAndSaysSo) {
   const std::vector<Extent> chunks = extents();
-  for (size_t size = 0; size < bytes_.size(); ++size) {
+  const size_t step = GetParam() == trace::kVersion ? 1 : 13;  // All find their chunks alike.
+  for (size_t size = 0; size < bytes_.size(); size += step) {
     const std::string_view cut = std::string_view(bytes_).substr(0, size);
     if (size < chunks.front().end) {
       ASSERT_THROW(KeptReport({cut}), std::runtime_error) << size;

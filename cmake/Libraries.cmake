@@ -7,8 +7,8 @@ function(ptxprobe_install_headers folder)
   list(TRANSFORM ARGN REPLACE ".+" "${folder}/\\0.h")
   install(FILES ${ARGN} DESTINATION include/ptxprobe/${folder} COMPONENT libraries)
 endfunction()
-ptxprobe_install_headers(ptxparse ast builder cfg diagnostic facts image limits liveness loops names
-                         parser printer source_map symbols)
+ptxprobe_install_headers(ptxparse ast builder cfg compact_vector diagnostic facts image limits
+                         liveness loops names parser printer source_map symbols)
 ptxprobe_install_headers(probes catalogue diagnostic expr kernel_pattern spec term user_code)
 ptxprobe_install_headers(injector injector refusal)
 ptxprobe_install_headers(runtime/abi footprint launch_facts layout messages outcome site_table)

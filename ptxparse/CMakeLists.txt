@@ -19,6 +19,7 @@ add_library(ptxparse STATIC
   parse_directive.cpp
   parse_instruction.cpp
   parser.cpp
+  plain_instruction.cpp
   printer.cpp
   size_hints.cpp
   source_map.cpp

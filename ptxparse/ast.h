@@ -10,6 +10,8 @@
 #include <variant>
 #include <vector>
 
+#include "ptxparse/compact_vector.h"
+
 namespace ptxparse {
 
 /// A place in the PTX text, counted from 1. Zero for a node that was built rather than parsed.
@@ -63,7 +65,7 @@ struct Operand {
   Component component;
   int64_t value = 0;  ///< The integer, the float's bits, or the offset from `name`.
   std::string name;
-  std::vector<Operand> elements;
+  CompactVector<Operand> elements;
 
   uint64_t bits() const { return static_cast<uint64_t>(value); }
   /// The number that a kFloat stands for.
@@ -79,8 +81,8 @@ struct Guard {
 
 struct Instruction {
   std::optional<Guard> guard;
-  std::string opcode;                  ///< "ld".
-  std::vector<std::string> modifiers;  ///< In source order: "global", "L1::no_allocate", "f32".
+  std::string opcode;                    ///< "ld".
+  CompactVector<std::string> modifiers;  ///< In source order: "global", "L1::no_allocate", "f32".
   std::vector<Operand> operands;
   Position position;
 
@@ -120,8 +122,8 @@ struct Attribute {
   std::vector<uint64_t> arguments;
 };
 
-/// `.ptr .global .align 16` on a kernel parameter.
-struct PointerInfo {
+/// `.ptr .global .align 16` on a kernel parameter. Packed, since Variable sets a Statement's size.
+struct [[gnu::packed]] PointerInfo {
   Space space = Space::kGeneric;
   uint32_t align = 0;
 };
@@ -135,11 +137,11 @@ struct Variable {
   std::optional<uint32_t> count;  ///< `name<count>` declares name0 to name(count-1).
   std::optional<PointerInfo> pointer;
   Position position;
-  std::string type;                  ///< "b32", "pred", "texref".
-  std::string name;                  ///< "_" in a call prototype.
-  std::vector<uint64_t> dimensions;  ///< 0 for `[]`.
-  std::vector<Attribute> attributes;
-  std::vector<Operand> initializer;  ///< Empty, or the one root of the tree after `=`.
+  std::string type;                    ///< "b32", "pred", "texref".
+  std::string name;                    ///< "_" in a call prototype.
+  CompactVector<uint64_t> dimensions;  ///< 0 for `[]`.
+  CompactVector<Attribute> attributes;
+  CompactVector<Operand> initializer;  ///< Empty, or the one root of the tree after `=`.
 
   bool has_attribute(std::string_view attribute) const;
   /// Bytes of one variable. `[]` takes its length from the initialiser, and is 0 without one.

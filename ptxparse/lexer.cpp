@@ -3,38 +3,19 @@
 
 #include <fmt/core.h>
 
-#include <array>
 #include <cstring>
 #include <utility>
 
+#include "ptxparse/characters.h"
 #include "ptxparse/diagnostic.h"
 
 namespace ptxparse {
 namespace {
 
-constexpr bool is_digit(char c) { return c >= '0' && c <= '9'; }
-
-constexpr auto kWordCharacters = [] {
-  std::array<bool, 256> table{};
-  for (char c = '$'; c <= 'z'; ++c) {
-    table[static_cast<unsigned char>(c)] =
-        is_digit(c) || c >= 'a' || (c >= 'A' && c <= 'Z') || c == '_' || c == '$';
-  }
-  return table;
-}();
-
-bool is_word(char c) { return kWordCharacters[static_cast<unsigned char>(c)]; }
-
 /// Punctuation that is always a token by itself.
-constexpr auto kLoneCharacters = [] {
-  std::array<bool, 256> table{};
-  for (const char c : std::string_view(",;[]{}()+-*^~?:@")) {
-    table[static_cast<unsigned char>(c)] = true;
-  }
-  return table;
-}();
+constexpr CharacterSet kLoneCharacters = CharacterSet().with(",;[]{}()+-*^~?:@");
 
-bool is_lone(char c) { return kLoneCharacters[static_cast<unsigned char>(c)]; }
+bool is_lone(char c) { return kLoneCharacters.has(c); }
 
 std::string describe(const Token& token) {
   constexpr size_t kLongest = 40;

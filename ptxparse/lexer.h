@@ -61,6 +61,13 @@ class Lexer {
 
   /// Moves on, and returns the token left behind, which lasts until the next move.
   const Token& take();
+  /// Moves past that `;`, which lies ahead on the token's line.
+  void take_through(const char* semicolon) {
+    next_ = semicolon;
+    tokens_[current_] = {TokenKind::kPunctuation, ';', {semicolon, 1}, here()};
+    ++next_;
+    take();
+  }
   /// Moves on if the token is that punctuation.
   bool accept(char punctuation) {
     if (!at(punctuation)) return false;

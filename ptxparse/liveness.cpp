@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <numeric>
 #include <span>
 #include <string>
 #include <utility>
@@ -20,13 +21,40 @@ using Point = uint32_t;
 
 bool is_read(Point point) { return point % 2 == 0; }
 
-/// The reads and complete writes of each register, in order. The last entry is the carry flag's.
-std::vector<std::vector<Point>> collect_events(const Function& function, const SymbolTable& symbols,
-                                               const std::vector<RegisterId>& results) {
-  std::vector<std::vector<Point>> events(symbols.register_count() + 1);
+/// The reads and complete writes of each register, in order.
+class Events {
+ public:
+  struct Event {
+    RegisterId id = 0;
+    Point point = 0;
+  };
+
+  /// A counting sort, which keeps the order of each register's.
+  Events(const std::vector<Event>& events, size_t registers)
+      : starts_(registers + 1), points_(events.size()) {
+    for (const Event& event : events) ++starts_[event.id];
+    std::partial_sum(starts_.begin(), starts_.end(), starts_.begin());
+    for (size_t i = events.size(); i-- > 0;) points_[--starts_[events[i].id]] = events[i].point;
+  }
+
+  std::span<const Point> of(RegisterId id) const {
+    return std::span(points_).subspan(starts_[id], starts_[id + 1] - starts_[id]);
+  }
+
+ private:
+  std::vector<size_t> starts_;
+  std::vector<Point> points_;
+};
+
+/// The carry flag counts as the register after the last.
+Events collect_events(const Function& function, const SymbolTable& symbols,
+                      const std::vector<RegisterId>& results) {
+  const auto carry = static_cast<RegisterId>(symbols.register_count());
+  std::vector<Events::Event> events;
+  events.reserve(3 * function.body.size());
   Point at = 0;
   const auto note = [&](RegisterId id, Point point) {
-    if (id != kNoRegister) events[id].push_back(point);
+    if (id != kNoRegister) events.push_back({id, point});
   };
   const std::function<void(const std::string&)> read = [&](const std::string& name) {
     note(symbols.register_id(name, at), 2 * at);
@@ -38,15 +66,15 @@ std::vector<std::vector<Point>> collect_events(const Function& function, const S
     const auto* instruction = std::get_if<Instruction>(&function.body[at]);
     if (instruction == nullptr) continue;
     for_each_read(*instruction, read);
-    if (reads_carry(*instruction)) events.back().push_back(2 * at);
+    if (reads_carry(*instruction)) note(carry, 2 * at);
     if (is_return(*instruction)) {
       for (const RegisterId id : results) note(id, 2 * at);
     }
     if (instruction->guard || !is_known_opcode(*instruction)) continue;
     for_each_write(*instruction, write);
-    if (writes_carry(*instruction)) events.back().push_back(2 * at + 1);
+    if (writes_carry(*instruction)) note(carry, 2 * at + 1);
   }
-  return events;
+  return {events, size_t{carry} + 1};
 }
 
 std::vector<RegisterId> result_registers(const Function& function, const SymbolTable& symbols) {
@@ -162,12 +190,12 @@ class RangeFinder {
 Liveness::Liveness(const Function& function, const SymbolTable& symbols, const Cfg& cfg)
     : carry_(static_cast<RegisterId>(symbols.register_count())) {
   const std::vector<RegisterId> results = result_registers(function, symbols);
-  const std::vector<std::vector<Point>> events = collect_events(function, symbols, results);
+  const Events events = collect_events(function, symbols, results);
   RangeFinder finder(cfg);
   for (RegisterId id = 0; id <= carry_; ++id) {
     offsets_.push_back(static_cast<uint32_t>(ranges_.size()));
     for (const auto& [first, last] :
-         finder.find(events[id], std::ranges::binary_search(results, id))) {
+         finder.find(events.of(id), std::ranges::binary_search(results, id))) {
       if (ranges_.size() == kMaxLiveRanges) {
         throw ParseError({function.position.line, function.position.column,
                           "this function's registers are live in more than " +

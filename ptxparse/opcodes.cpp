@@ -4,10 +4,16 @@
 #include <initializer_list>
 #include <unordered_map>
 
+#include "ptxparse/characters.h"
+
 namespace ptxparse {
 namespace {
 
-using Table = std::unordered_map<std::string_view, OpcodeClass>;
+struct WordHash {
+  size_t operator()(std::string_view word) const { return hash_word(word); }
+};
+
+using Table = std::unordered_map<std::string_view, OpcodeClass, WordHash>;
 
 Table make_table() {
   Table table;

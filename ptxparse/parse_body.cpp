@@ -41,7 +41,7 @@ void BodyParser::reserve_statements() {
   const BodyHint hint = guess_body(text);
   unguessed_ = text.size() - hint.length;
   // Without the margin, a guess that is a little low would cost a move of the whole body.
-  statements_.reserve(hint.statements + hint.statements / 16);
+  statements_.reserve(hint.statements + hint.statements / 128);
 }
 
 std::vector<Statement> BodyParser::take_statements() {
@@ -86,7 +86,9 @@ void BodyParser::fail_unclosed() const {
 
 void BodyParser::parse_statement() {
   const Position position = lexer_.token().position;
-  if (lexer_.at(TokenKind::kIdentifier)) {
+  if (const Instruction* instruction = plain_.parse(statements_)) {
+    note_branch(*instruction, plain_.last_operand_position());
+  } else if (lexer_.at(TokenKind::kIdentifier)) {
     const Token word = lexer_.take();
     if (lexer_.accept(':')) {
       parse_labelled(word);
@@ -126,11 +128,14 @@ void BodyParser::parse_instruction(std::optional<Guard> guard, Position position
   instruction.opcode.append(opcode.text);
   instruction.position = position;
   instructions_.parse_after_opcode(instruction);
-  if (is_branch(instruction)) {
-    const std::string_view target = branch_target(instruction);
-    if (target.empty()) fail(position, "this branch names no label");
-    scopes_.back().uses.push_back({std::string(target), instructions_.last_operand_position()});
-  }
+  note_branch(instruction, instructions_.last_operand_position());
+}
+
+void BodyParser::note_branch(const Instruction& instruction, Position last_operand) {
+  if (!is_branch(instruction)) return;
+  const std::string_view target = branch_target(instruction);
+  if (target.empty()) fail(instruction.position, "this branch names no label");
+  scopes_.back().uses.push_back({std::string(target), last_operand});
 }
 
 void BodyParser::parse_labelled(const Token& label) {

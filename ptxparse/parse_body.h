@@ -9,13 +9,14 @@
 #include "ptxparse/ast.h"
 #include "ptxparse/lexer.h"
 #include "ptxparse/parse_instruction.h"
+#include "ptxparse/plain_instruction.h"
 
 namespace ptxparse {
 
 /// One instance serves all of a module's functions.
 class BodyParser {
  public:
-  explicit BodyParser(Lexer& lexer) : lexer_(lexer), instructions_(lexer) {}
+  explicit BodyParser(Lexer& lexer) : lexer_(lexer), plain_(lexer), instructions_(lexer) {}
 
   /// From a function's `{` to its `}`. Every label that a branch names must be in scope.
   std::vector<Statement> parse_body();
@@ -39,6 +40,7 @@ class BodyParser {
   [[noreturn]] void fail_unclosed() const;
   void parse_statement();
   void parse_instruction(std::optional<Guard> guard, Position position);
+  void note_branch(const Instruction& instruction, Position last_operand);
   void parse_labelled(const Token& label);
   void parse_target_list(const Token& label);
   size_t parse_range_count(std::string_view prefix, Position position);
@@ -47,6 +49,7 @@ class BodyParser {
   std::vector<Statement> take_statements();
 
   Lexer& lexer_;
+  PlainInstructionParser plain_;
   InstructionParser instructions_;
   std::vector<Statement> statements_;
   std::vector<Scope> scopes_;

@@ -44,8 +44,12 @@ bool parse_qualifiers(Lexer& lexer, Variable& variable) {
     }
     if (word == "align") {
       lexer.take();
-      (variable.pointer ? variable.pointer->align : variable.align) =
-          parse_literal32(lexer, "an alignment");
+      const uint32_t align = parse_literal32(lexer, "an alignment");
+      if (variable.pointer) {
+        variable.pointer->align = align;
+      } else {
+        variable.align = align;
+      }
       continue;
     }
     if (word == "ptr") {

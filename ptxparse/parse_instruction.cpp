@@ -177,8 +177,7 @@ void InstructionParser::parse_modifiers(Instruction& instruction) {
     modifiers_.push_back(word);
     lexer_.take();
   }
-  instruction.modifiers.reserve(modifiers_.size());
-  for (const std::string_view modifier : modifiers_) instruction.modifiers.emplace_back(modifier);
+  instruction.modifiers = std::vector<std::string>(modifiers_.begin(), modifiers_.end());
 }
 
 // Without this, an instruction that has no operands and lacks its `;` would take the next

@@ -2,20 +2,21 @@
 #include "ptxparse/printer.h"
 
 #include <algorithm>
-#include <array>
 #include <bit>
-#include <charconv>
 #include <concepts>
-#include <utility>
+
+#include "ptxparse/text_buffer.h"
 
 namespace ptxparse {
 namespace {
 
-constexpr size_t kMaxIndent = 8;
+constexpr std::string_view kMostIndent = "\t\t\t\t\t\t\t\t";
 
 class Printer {
  public:
-  std::string take() { return std::move(out_); }
+  explicit Printer(size_t expected_size) { out_.reserve(expected_size); }
+
+  std::string take() { return out_.take(); }
 
   /// Writes each part in turn: text, integers or nodes.
   template <typename... Parts>
@@ -24,15 +25,11 @@ class Printer {
   }
 
  private:
-  void write(char c) { out_ += c; }
-  void write(const char* text) { out_ += text; }
-  void write(std::string_view text) { out_ += text; }
-  void write(const std::string& text) { out_ += text; }
-
-  void write(std::integral auto number) {
-    std::array<char, 24> digits{};
-    out_.append(digits.data(), std::to_chars(digits.begin(), digits.end(), number).ptr);
-  }
+  void write(char c) { out_.add(c); }
+  void write(const char* text) { out_.add(text); }
+  void write(std::string_view text) { out_.add(text); }
+  void write(const std::string& text) { out_.add(text); }
+  void write(std::integral auto number) { out_.add_number(number); }
 
   template <typename... Nodes>
   void write(const std::variant<Nodes...>& node) {
@@ -41,11 +38,18 @@ class Printer {
 
   template <typename Node>
   void write(const std::vector<Node>& nodes) {
-    join(nodes, ", ");
+    for (const Node& node : nodes) {
+      if (&node != nodes.data()) put(',', ' ');
+      write(node);
+    }
   }
 
   template <typename Node>
-  void join(const std::vector<Node>& nodes, std::string_view separator) {
+  void write(const CompactVector<Node>& nodes) {
+    write(static_cast<const std::vector<Node>&>(nodes));
+  }
+
+  void join(const auto& nodes, std::string_view separator) {
     for (size_t i = 0; i < nodes.size(); ++i) {
       if (i > 0) write(separator);
       write(nodes[i]);
@@ -220,7 +224,7 @@ class Printer {
     size_t depth = 1;
     for (const Statement& statement : statements) {
       if (std::holds_alternative<ScopeEnd>(statement) && depth > 1) --depth;
-      if (!std::holds_alternative<Label>(statement)) out_.append(std::min(depth, kMaxIndent), '\t');
+      if (!std::holds_alternative<Label>(statement)) write(kMostIndent.substr(0, depth));
       put(statement, '\n');
       if (std::holds_alternative<ScopeBegin>(statement)) ++depth;
     }
@@ -284,22 +288,50 @@ class Printer {
     }
   }
 
-  std::string out_;
+  TextBuffer out_;
 };
 
-template <typename Node>
-std::string text_of(const Node& node) {
-  Printer printer;
-  printer.put(node);
+/// More than most take: room that is never written costs nothing, and growing costs a copy.
+size_t guess_size(const Function& function) {
+  constexpr size_t kStatementBytes = 64;
+  size_t size = function.name.size() * (function.params.size() + 1);
+  for (const Statement& statement : function.body) {
+    const auto* directive = std::get_if<UnknownDirective>(&statement);
+    size += kStatementBytes + (directive != nullptr ? directive->text.size() : 0);
+  }
+  return size;
+}
+
+size_t guess_size(const Module& module) {
+  constexpr size_t kItemBytes = 256;
+  constexpr size_t kNumberBytes = 5;
+  size_t size = kItemBytes * module.items.size();
+  for (const Item& item : module.items) {
+    if (const auto* function = std::get_if<Function>(&item)) {
+      size += guess_size(*function);
+    } else if (const auto* variable = std::get_if<Variable>(&item)) {
+      for (const Operand& root : variable->initializer) size += kNumberBytes * root.elements.size();
+    } else if (const auto* directive = std::get_if<UnknownDirective>(&item)) {
+      size += directive->text.size();
+    }
+  }
+  return size;
+}
+
+std::string text_of(size_t expected_size, const auto&... parts) {
+  Printer printer(expected_size);
+  printer.put(parts...);
   return printer.take();
 }
 
 }  // namespace
 
-std::string print(const Module& module) { return text_of(module); }
-std::string print(const Function& function) { return text_of(function) + '\n'; }
-std::string print(const Statement& statement) { return text_of(statement); }
-std::string print(const Instruction& instruction) { return text_of(instruction); }
-std::string print(const Operand& operand) { return text_of(operand); }
+std::string print(const Module& module) { return text_of(guess_size(module), module); }
+std::string print(const Function& function) {
+  return text_of(guess_size(function), function, '\n');
+}
+std::string print(const Statement& statement) { return text_of(0, statement); }
+std::string print(const Instruction& instruction) { return text_of(0, instruction); }
+std::string print(const Operand& operand) { return text_of(0, operand); }
 
 }  // namespace ptxparse

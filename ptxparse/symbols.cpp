@@ -1,8 +1,9 @@
 // Building and searching a function's scopes.
 #include "ptxparse/symbols.h"
 
-#include <functional>
+#include <utility>
 
+#include "ptxparse/characters.h"
 #include "ptxparse/names.h"
 
 namespace ptxparse {
@@ -14,10 +15,68 @@ constexpr uint32_t kBodyScope = 1;
 
 constexpr size_t kMaxIndexDigits = 9;
 
+/// A range's members are its prefix and all the digits that end the name.
+struct SplitName {
+  explicit SplitName(std::string_view name) : prefix(name) {
+    size_t length = name.size();
+    while (length > 0 && is_digit(name[length - 1])) --length;
+    numbered = length < name.size() && name.size() - length <= kMaxIndexDigits;
+    if (numbered) prefix = name.substr(0, length);
+    for (const char digit : name.substr(prefix.size())) member = member * 10 + (digit - '0');
+    prefix_hash = hash_word(prefix);
+    hash = prefix_hash + (uint64_t{member} << 32) + name.size() - prefix.size();
+  }
+
+  std::string_view prefix;  ///< The whole name, unless it is numbered.
+  bool numbered = false;
+  uint32_t member = 0;
+  uint64_t prefix_hash = 0;
+  uint64_t hash = 0;
+};
+
+uint64_t name_key(uint64_t hash, uint32_t scope) { return mix(hash, scope); }
+
+/// No two members have the same.
+uint64_t member_key(uint32_t declaration, uint32_t member) {
+  return mix(uint64_t{declaration} << 32, member);
+}
+
 }  // namespace
 
-size_t SymbolTable::KeyHash::operator()(const Key& key) const {
-  return std::hash<std::string_view>()(key.name) + size_t{key.scope} * 2 + (key.is_range ? 1 : 0);
+void SymbolTable::Index::add(uint64_t key, uint32_t value) {
+  const auto place = [&](const Slot& slot) {
+    size_t at = slot.key & (slots_.size() - 1);
+    while (slots_[at].value != UINT32_MAX) at = (at + 1) & (slots_.size() - 1);
+    slots_[at] = slot;
+  };
+  if (2 * ++size_ > slots_.size()) {
+    for (const Slot& slot : std::exchange(slots_, std::vector<Slot>(4 * slots_.size()))) {
+      if (slot.value != UINT32_MAX) place(slot);
+    }
+  }
+  place({key, value});
+}
+
+template <typename Test>
+std::optional<uint32_t> SymbolTable::Index::find(uint64_t key, const Test& is_wanted) const {
+  const size_t mask = slots_.size() - 1;
+  for (size_t at = key & mask; slots_[at].value != UINT32_MAX; at = (at + 1) & mask) {
+    if (slots_[at].key == key && is_wanted(slots_[at].value)) return slots_[at].value;
+  }
+  return std::nullopt;
+}
+
+inline std::optional<uint32_t> SymbolTable::find_declaration(std::string_view name, uint64_t hash,
+                                                             uint32_t scope, bool is_range) const {
+  return names_.find(name_key(hash, scope), [&](uint32_t index) {
+    const Declaration& found = declarations_[index];
+    return found.scope == scope && found.is_range == is_range && found.name == name;
+  });
+}
+
+inline std::optional<RegisterId> SymbolTable::find_member(uint32_t declaration,
+                                                          uint32_t member) const {
+  return members_.find(member_key(declaration, member), [](RegisterId) { return true; });
 }
 
 SymbolTable::SymbolTable(const Function& function) : scopes_(2) {
@@ -48,11 +107,19 @@ SymbolTable::SymbolTable(const Function& function) : scopes_(2) {
   number_range_members(function);
 }
 
-void SymbolTable::declare(const Variable& variable, uint32_t scope, size_t statement) {
-  const Key key{variable.name, scope, variable.count.has_value()};
-  if (!index_.emplace(key, declarations_.size()).second) return;
+Symbol* SymbolTable::add_declaration(std::string_view name, uint32_t scope, bool is_range) {
+  const uint64_t hash = SplitName(name).hash;
+  if (find_declaration(name, hash, scope, is_range)) return nullptr;
+  names_.add(name_key(hash, scope), static_cast<uint32_t>(declarations_.size()));
   scopes_[scope].has_names = true;
-  Symbol& symbol = declarations_.emplace_back().symbol;
+  declarations_.push_back({name, scope, is_range, {}});
+  return &declarations_.back().symbol;
+}
+
+void SymbolTable::declare(const Variable& variable, uint32_t scope, size_t statement) {
+  Symbol* added = add_declaration(variable.name, scope, variable.count.has_value());
+  if (added == nullptr) return;
+  Symbol& symbol = *added;
   symbol.variable = &variable;
   symbol.statement = statement;
   if (variable.space != Space::kReg) {
@@ -67,11 +134,10 @@ void SymbolTable::declare(const Variable& variable, uint32_t scope, size_t state
 
 void SymbolTable::declare(std::string_view name, SymbolKind kind, uint32_t scope,
                           size_t statement) {
-  if (!index_.emplace(Key{name, scope, false}, declarations_.size()).second) return;
-  scopes_[scope].has_names = true;
-  Symbol& symbol = declarations_.emplace_back().symbol;
-  symbol.kind = kind;
-  symbol.statement = statement;
+  if (Symbol* symbol = add_declaration(name, scope, false)) {
+    symbol->kind = kind;
+    symbol->statement = statement;
+  }
 }
 
 void SymbolTable::number_range_members(const Function& function) {
@@ -80,11 +146,10 @@ void SymbolTable::number_range_members(const Function& function) {
     uint32_t member = 0;
     const std::optional<uint32_t> found = find(name, at, member);
     if (!found) return;
-    auto& [symbol, members] = declarations_[*found];
-    if (symbol.kind != SymbolKind::kRegister || !symbol.variable->count) return;
-    if (members.try_emplace(member, static_cast<RegisterId>(registers_.size())).second) {
-      registers_.push_back({name, symbol.variable, symbol.statement});
-    }
+    const auto& [prefix, scope, is_range, symbol] = declarations_[*found];
+    if (symbol.kind != SymbolKind::kRegister || !is_range || find_member(*found, member)) return;
+    members_.add(member_key(*found, member), static_cast<RegisterId>(registers_.size()));
+    registers_.push_back({name, symbol.variable, symbol.statement});
   };
   for (; at < function.body.size(); ++at) {
     if (const auto* instruction = std::get_if<Instruction>(&function.body[at])) {
@@ -95,32 +160,22 @@ void SymbolTable::number_range_members(const Function& function) {
 
 std::optional<uint32_t> SymbolTable::find(std::string_view name, size_t at,
                                           uint32_t& range_index) const {
-  // A range's members are its prefix and all the digits that end the name.
-  const size_t prefix = name.find_last_not_of("0123456789") + 1;
-  const bool numbered = prefix < name.size() && name.size() - prefix <= kMaxIndexDigits;
-  uint32_t member = 0;
-  if (numbered) {
-    for (const char digit : name.substr(prefix)) member = member * 10 + (digit - '0');
-  }
-
-  const auto visible = [&](const Key& key) -> std::optional<uint32_t> {
-    const auto found = index_.find(key);
-    if (found == index_.end()) return std::nullopt;
-    const Symbol& symbol = declarations_[found->second].symbol;
-    if (symbol.variable != nullptr && key.scope != kSignatureScope && symbol.statement > at) {
-      return std::nullopt;
-    }
-    if (key.is_range && member >= *symbol.variable->count) return std::nullopt;
-    return found->second;
+  const SplitName split(name);
+  const auto is_declared = [&](const Declaration& declaration) {
+    return declaration.symbol.variable == nullptr || declaration.scope == kSignatureScope ||
+           declaration.symbol.statement <= at;
   };
-
   for (uint32_t scope = scope_of_[at];; scope = scopes_[scope].parent) {
     if (scopes_[scope].has_names) {
-      if (const auto found = visible({name, scope, false})) return found;
-      if (const auto found =
-              numbered ? visible({name.substr(0, prefix), scope, true}) : std::nullopt) {
-        range_index = member;
-        return found;
+      const auto single = find_declaration(name, split.hash, scope, false);
+      if (single && is_declared(declarations_[*single])) return single;
+      const auto range = split.numbered
+                             ? find_declaration(split.prefix, split.prefix_hash, scope, true)
+                             : std::nullopt;
+      if (range && is_declared(declarations_[*range]) &&
+          split.member < *declarations_[*range].symbol.variable->count) {
+        range_index = split.member;
+        return range;
       }
     }
     if (scope == kSignatureScope) return std::nullopt;
@@ -134,9 +189,7 @@ Symbol SymbolTable::resolve(std::string_view name, size_t at) const {
   const Declaration& declaration = declarations_[*found];
   Symbol symbol = declaration.symbol;
   symbol.range_index = member;
-  if (const auto id = declaration.members.find(member); id != declaration.members.end()) {
-    symbol.id = id->second;
-  }
+  if (declaration.is_range) symbol.id = find_member(*found, member).value_or(kNoRegister);
   return symbol;
 }
 

@@ -6,7 +6,6 @@
 #include <optional>
 #include <string>
 #include <string_view>
-#include <unordered_map>
 #include <vector>
 
 #include "ptxparse/ast.h"
@@ -74,20 +73,35 @@ class SymbolTable {
     uint32_t depth = 0;
     bool has_names = false;
   };
-  struct Key {
+  struct Declaration {
     std::string_view name;
     uint32_t scope = 0;
     bool is_range = false;
-    bool operator==(const Key&) const = default;
-  };
-  struct KeyHash {
-    size_t operator()(const Key& key) const;
-  };
-  struct Declaration {
     Symbol symbol;
-    std::unordered_map<uint32_t, RegisterId> members;
   };
 
+  /// A hash table of numbers, in one array. Several may have the same key.
+  class Index {
+   public:
+    void add(uint64_t key, uint32_t value);
+    /// A value under `key` that `is_wanted` accepts.
+    template <typename Test>
+    std::optional<uint32_t> find(uint64_t key, const Test& is_wanted) const;
+
+   private:
+    struct Slot {
+      uint64_t key = 0;
+      uint32_t value = UINT32_MAX;  ///< So in a free slot.
+    };
+    std::vector<Slot> slots_ = std::vector<Slot>(16);  ///< A power of two, at most half full.
+    size_t size_ = 0;
+  };
+
+  /// Null if the scope has that name already.
+  Symbol* add_declaration(std::string_view name, uint32_t scope, bool is_range);
+  std::optional<uint32_t> find_declaration(std::string_view name, uint64_t hash, uint32_t scope,
+                                           bool is_range) const;
+  std::optional<RegisterId> find_member(uint32_t declaration, uint32_t member) const;
   void declare(const Variable& variable, uint32_t scope, size_t statement);
   void declare(std::string_view name, SymbolKind kind, uint32_t scope, size_t statement);
   void number_range_members(const Function& function);
@@ -96,7 +110,8 @@ class SymbolTable {
   std::vector<Scope> scopes_;
   std::vector<uint32_t> scope_of_;
   std::vector<Declaration> declarations_;
-  std::unordered_map<Key, uint32_t, KeyHash> index_;
+  Index names_;    ///< Of declarations_.
+  Index members_;  ///< The ids of ranges' members.
   std::vector<Register> registers_;
 };
 

@@ -9,6 +9,7 @@
 #include "cli/report/output.h"
 #include "cli/report/text_values.h"
 #include "runtime/abi/wire.h"
+#include "runtime/collector/drain.h"
 
 namespace ptxprobe::cli {
 namespace {
@@ -29,6 +30,13 @@ void print_twin(const BuiltTwin& built, const abi::RegisterBudget& budget) {
   print_notice(fmt::format("{}: {}, {} (unprobed: {} registers; at most {})", built.table.kernel,
                            counted(built.table.sites.size(), "site"), origin_of(built),
                            budget.original, budget.limit));
+}
+
+/// The other sinks take a lock for each record, so more threads would only fight over it.
+uint32_t drain_threads(const RunOptions& options) {
+  const bool gains = !options.trace.empty() || options.format == ReportFormat::Text ||
+                     options.format == ReportFormat::Json;
+  return gains && !options.flight_recorder ? collector::default_drain_threads() : 1;
 }
 
 }  // namespace
@@ -125,7 +133,7 @@ void Connection::handle(const abi::Frame& frame) {
     case MessageType::AddFootprints: return note(from_bytes<abi::AddFootprints>(payload));
     case MessageType::AddCounters: return session_->add(from_bytes<abi::AddCounters>(payload));
     case MessageType::AddRings:
-      session_->add(from_bytes<abi::AddRings>(payload));
+      session_->add(from_bytes<abi::AddRings>(payload), drain_threads(services_.options));
       return reply(abi::Done{});
     case MessageType::AddTally: return session_->add(from_bytes<abi::AddTally>(payload));
     case MessageType::AddHostLog:

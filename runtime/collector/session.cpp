@@ -38,11 +38,11 @@ void free_cells(int memory, uint64_t offset, uint64_t cells) {
 /// One context's mirrors, and the threads that drain them.
 class Session::Rings {
  public:
-  Rings(Session& session, const abi::AddRings& rings)
+  Rings(Session& session, const abi::AddRings& rings, uint32_t threads)
       : region_(session.memory_.get(), rings.offset, rings.layout.size()),
         router_({session.pid_, rings.device}, session.collector_.generations_),
         drain_(region_.at(), rings.layout, session.tables_, router_,
-               {default_drain_threads(), [this] { return router_.sibling(); }}),
+               {threads, [this] { return router_.sibling(); }}),
         heartbeat_(std::in_place, session.collector_.heartbeats_, *region_.at<uint32_t>()),
         thread_([this](const std::stop_token& stop) { run(stop); }) {}
 
@@ -101,8 +101,8 @@ TwinNumbers Session::add_twin(abi::SiteTable table, std::shared_ptr<Ledger> ledg
   return tables_.add(std::move(table), std::move(ledger));
 }
 
-void Session::add(const abi::AddRings& rings) {
-  rings_.push_back(std::make_unique<Rings>(*this, rings));
+void Session::add(const abi::AddRings& rings, uint32_t threads) {
+  rings_.push_back(std::make_unique<Rings>(*this, rings, threads));
 }
 
 void Session::add(const abi::AddCounters& counters) {

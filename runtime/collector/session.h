@@ -21,8 +21,8 @@ class Session {
 
   /// `ledger` is held until the twin is dropped or the session is destroyed.
   TwinNumbers add_twin(abi::SiteTable table, std::shared_ptr<Ledger> ledger);
-  /// Starts to drain them.
-  void add(const abi::AddRings& rings);
+  /// Starts to drain them, on at most `threads` threads.
+  void add(const abi::AddRings& rings, uint32_t threads = 1);
   void add(const abi::AddCounters& counters);
   void add(abi::AddTally tally);
   void add(abi::AddPhase phase) { tables_.phases().add(phase.number, std::move(phase.path)); }

@@ -3,6 +3,7 @@
 
 #include <atomic>
 #include <chrono>
+#include <functional>
 #include <set>
 
 #include "runtime/collector/drain.h"
@@ -33,6 +34,7 @@ class HoldingSink : public collector::RecordSink {
   void take(const collector::Record& record) override {
     if (is_helpers_ && flushed_.helpers_fail) throw std::runtime_error("no room");
     held_.emplace_back(record.block[0], record.columns[0].first);
+    after_taking(record.block[0]);
   }
 
   void flush() override {
@@ -43,6 +45,8 @@ class HoldingSink : public collector::RecordSink {
     }
     held_.clear();
   }
+
+  std::function<void(uint32_t ring)> after_taking = [](uint32_t) {};
 
  private:
   Flushed& flushed_;
@@ -115,6 +119,25 @@ TEST_F(DrainThreadsTest, ABacklogIsSharedOutAndFlushedWhenTheFlowEnds) {
   }
   EXPECT_EQ(flushed_.threads.size(), kThreads);
   EXPECT_EQ(flushed_.helpers, kThreads - 1);
+}
+
+TEST_F(DrainThreadsTest, WhatIsHeldOfARingIsFlushedBeforeItIsLent) {
+  constexpr uint32_t kLentRing = 64;
+  std::stop_source stop;
+  sink_.after_taking = [&](uint32_t ring) {
+    if (ring == kLentRing) ship_to_all(5);
+    if (ring != 0) return;
+    // Its own share comes after the loans. It holds on until a helper has flushed the lent ring.
+    for (;; std::this_thread::yield()) {
+      const std::lock_guard lock(flushed_.mutex);
+      if (flushed_.next[kLentRing] >= 5) break;
+    }
+    stop.request_stop();
+  };
+  ship(kLentRing, 1);
+  drain_.run(stop.get_token());
+  EXPECT_TRUE(is_all_flushed());
+  EXPECT_EQ(flushed_.out_of_order, 0U);
 }
 
 TEST_F(DrainThreadsTest, RingsKeepTheirOrderAsTheyPassBetweenThreads) {

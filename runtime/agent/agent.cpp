@@ -159,7 +159,8 @@ void Agent::stop_on_event(Context& context, Stream stream) {
 std::shared_ptr<Context> Agent::context_for(const KernelHandle& handle, Stream stream) {
   CUcontext context = nullptr;
   driver_.stream_context.must(stream.handle, &context);
-  if (handle.context != nullptr && handle.context != context) {
+  if (handle.context != nullptr && handle.context != context &&
+      handle.context != primary_behind(driver_, stream.handle)) {
     throw std::runtime_error("the function and the stream belong to different contexts");
   }
   if (auto known = contexts_.find(context)) return known;
@@ -221,6 +222,29 @@ CUresult Agent::destroy_context(CUcontext context, const Proceed& proceed) {
   return result;
 }
 
+CUresult Agent::destroy_green_context(CUgreenCtx green, const Proceed& proceed) {
+  CUcontext context = nullptr;
+  if (!driver_.context_of_green.ok(&context, green)) return proceed();
+  const CUresult result = destroy_context(context, proceed);
+  quietly([&] { contexts_.collect_bequests(); });
+  return result;
+}
+
+void Agent::attached(CUcontext context) {
+  const std::lock_guard lock(retains_mutex_);
+  attachments_.insert(context);
+}
+
+CUresult Agent::detach_context(CUcontext context, const Proceed& proceed) {
+  std::unique_lock lock(retains_mutex_);
+  const bool has_other_users = !attachments_.extract(context).empty();
+  lock.unlock();
+  if (!has_other_users) return destroy_context(context, proceed);
+  const CUresult result = proceed();
+  if (result != CUDA_SUCCESS) quietly([&] { attached(context); });
+  return result;
+}
+
 CUresult Agent::leaving(CUcontext context, const Proceed& proceed) {
   HostTrace* trace = running_host_trace();
   const std::shared_ptr<void> paused = trace != nullptr ? trace->leave(context) : nullptr;
@@ -230,6 +254,10 @@ CUresult Agent::leaving(CUcontext context, const Proceed& proceed) {
 void Agent::forget_context(CUcontext context) {
   if (HostTrace* trace = running_host_trace()) trace->context_destroyed(context);
   contexts_.forget(context);
+  {
+    const std::lock_guard lock(retains_mutex_);
+    attachments_.erase(context);
+  }
   for (const auto& image : modules_.context_destroyed(context)) drop_image(*image);
 }
 

@@ -5,6 +5,7 @@
 #include <functional>
 #include <map>
 #include <mutex>
+#include <set>
 #include <string>
 
 #include "runtime/agent/contexts.h"
@@ -70,6 +71,10 @@ class Agent {
   /// `owner` is a module or a library.
   CUresult unload(const void* owner, const Proceed& proceed);
   CUresult destroy_context(CUcontext context, const Proceed& proceed);
+  CUresult destroy_green_context(CUgreenCtx green, const Proceed& proceed);
+  /// The detach that matches no attach destroys the context.
+  void attached(CUcontext context);
+  CUresult detach_context(CUcontext context, const Proceed& proceed);
   CUresult retain_primary(const CUcontext* context, CUdevice device, const Proceed& proceed);
   CUresult release_primary(CUdevice device, const Proceed& proceed);
   CUresult reset_primary(CUdevice device, const Proceed& proceed);
@@ -111,6 +116,7 @@ class Agent {
 
   std::mutex retains_mutex_;
   std::map<CUdevice, int> retains_;  ///< Of primary contexts, as far as they were seen.
+  std::multiset<CUcontext> attachments_;
 };
 
 }  // namespace ptxprobe::agent

@@ -46,23 +46,16 @@ Context::Context(const Driver& driver, Session& session, CUcontext handle,
     : driver_(driver),
       session_(session),
       idle_waits_(idle_waits),
-      handle_(handle),
+      life_(driver, handle),
       tickets_(tickets) {
   const ContextScope scope(driver, handle);
   device_ = describe_device(driver);
-  if (unsigned long long id = 0; driver.context_id.ok(handle, &id)) id_ = id;
-}
-
-bool Context::is_alive() const {
-  unsigned long long id = 0;
-  if (!id_) return true;
-  const CUresult result = driver_.context_id(handle_, &id);
-  if (result == CUDA_SUCCESS) return id == *id_;
-  return result != CUDA_ERROR_CONTEXT_IS_DESTROYED && result != CUDA_ERROR_INVALID_CONTEXT;
+  if (CUcontext primary = primary_behind(driver, CU_STREAM_LEGACY))
+    primary_.emplace(driver, primary);
 }
 
 bool Context::require_idle() {
-  const Activity activity = idle_waits_.await(handle_);
+  const Activity activity = idle_waits_.await(owner());
   if (activity == Activity::Busy) throw Refusal(abi::Outcome::Busy, "");
   return activity == Activity::Idle;
 }
@@ -139,7 +132,7 @@ std::array<CUevent, 2> Context::take_events() {
   const std::lock_guard lock(events_mutex_);
   std::array<CUevent, 2> events{};
   if (spare_events_.empty()) {
-    const ContextScope scope(driver_, handle_);
+    const ContextScope scope(driver_, handle());
     for (CUevent& event : events) driver_.create_event.must(&event, CU_EVENT_DEFAULT);
   } else {
     events = spare_events_.back();
@@ -188,7 +181,7 @@ void Context::flush(std::chrono::microseconds patience) {
   if (!is_pending()) return;
   const std::lock_guard lock(flush_mutex_);
   if (!is_pending() || !is_alive()) return;
-  const ContextScope scope(driver_, handle_);
+  const ContextScope scope(driver_, handle());
   const RelaxedCapture relaxed(driver_);
   is_stalled_ = !await_start(is_stalled_ ? kStalledPatience : patience);
   if (is_stalled_) return;
@@ -199,7 +192,7 @@ void Context::flush(std::chrono::microseconds patience) {
 void Context::flush_in_passing() {
   const std::unique_lock lock(flush_mutex_, std::try_to_lock);
   if (!lock || !is_pending() || !is_alive()) return;
-  const ContextScope scope(driver_, handle_);
+  const ContextScope scope(driver_, handle());
   const RelaxedCapture relaxed(driver_);
   if (!driver_.query_stream.ok(stream_)) return;
   is_stalled_ = false;
@@ -215,7 +208,7 @@ void Context::drain() {
     const auto until = Clock::now() + kProgressCountsFor;
     uint64_t progress = 0;
     const Activity activity = idle_waits_.await_while(
-        handle_, [&] { return Clock::now() < until ? progress = ring_progress() : progress; });
+        owner(), [&] { return Clock::now() < until ? progress = ring_progress() : progress; });
     if (activity == Activity::Idle) complete(nullptr, ticket);
     if (activity == Activity::Busy) abandoned_ticket_ = ticket;
   }

@@ -46,12 +46,16 @@ class Context {
 
   const Driver& driver() const { return driver_; }
   Session& session() const { return session_; }
-  CUcontext handle() const { return handle_; }
+  CUcontext handle() const { return life_.handle(); }
+  /// As primary_behind().
+  const std::optional<ContextLife>& primary() const { return primary_; }
+  /// The context that has its code and memory, and so the one to wait for.
+  CUcontext owner() const { return primary_ ? primary_->handle() : handle(); }
+  bool is_part_of(CUcontext whole) const { return whole == handle() || whole == owner(); }
   const Device& device() const { return device_; }
   const std::shared_ptr<Garbage>& garbage() const { return garbage_; }
   StackLimit& stack_limit() { return stack_limit_; }
-  /// False if the driver says that the handle now means another context, or none.
-  bool is_alive() const;
+  bool is_alive() const { return life_.goes_on(); }
 
   /// Precedes each driver call that waits for the context's kernels, since one of them may be
   /// waiting for the launch in hand. Throws a Refusal, Busy, if they keep running.
@@ -112,8 +116,8 @@ class Context {
   const Driver& driver_;
   Session& session_;
   IdleWaits& idle_waits_;
-  CUcontext handle_;
-  std::optional<unsigned long long> id_;
+  ContextLife life_;
+  std::optional<ContextLife> primary_;
   Device device_;
   std::shared_ptr<Garbage> garbage_ = std::make_shared<Garbage>();
   StackLimit stack_limit_{driver_};

@@ -39,10 +39,14 @@ std::shared_ptr<Context> Contexts::add(CUcontext handle, Session& session) {
   return *found;
 }
 
-bool Contexts::forget(CUcontext handle) {
+void Contexts::forget(CUcontext handle) {
   idle_waits_.context_destroyed(handle);
   const std::lock_guard lock(mutex_);
-  return std::erase_if(contexts_, [&](const auto& each) { return each->handle() == handle; }) != 0;
+  const auto found = std::ranges::find(contexts_, handle, &Context::handle);
+  if (found == contexts_.end()) return;
+  if (const auto& primary = (*found)->primary())
+    bequests_.push_back({*primary, (*found)->garbage()});
+  contexts_.erase(found);
 }
 
 void Contexts::synchronized(Stream stream, uint64_t ticket) {
@@ -56,7 +60,9 @@ void Contexts::synchronized(Stream stream, uint64_t ticket) {
 }
 
 void Contexts::synchronized(CUcontext handle, uint64_t ticket) {
-  if (const auto context = find(handle != nullptr ? handle : current_context(driver_))) {
+  if (handle == nullptr) handle = current_context(driver_);
+  for (const auto& context : all()) {
+    if (!context->is_part_of(handle)) continue;
     context->complete(nullptr, ticket);
     context->flush();
   }
@@ -108,9 +114,23 @@ void Contexts::collect_garbage() {
   if (is_exiting_) return;
   const auto context = find(current_context(driver_));
   if (!context || context->garbage()->empty()) return;
-  if (idle_waits_.await(context->handle()) != Activity::Idle) return;
+  if (idle_waits_.await(context->owner()) != Activity::Idle) return;
   const RelaxedCapture relaxed(driver_);
   context->garbage()->collect(driver_);
+}
+
+void Contexts::collect_bequests() {
+  std::unique_lock lock(mutex_);
+  std::erase_if(bequests_, [](const Bequest& bequest) { return !bequest.primary.goes_on(); });
+  const std::vector<Bequest> bequests = bequests_;
+  lock.unlock();
+  for (const auto& [primary, garbage] : bequests) {
+    if (is_exiting_ || garbage->empty()) continue;
+    if (idle_waits_.await(primary.handle()) != Activity::Idle) continue;
+    const ContextScope scope(driver_, primary.handle());
+    const RelaxedCapture relaxed(driver_);
+    garbage->collect(driver_);
+  }
 }
 
 void Contexts::start_timer(std::function<void()> tidy) {
@@ -133,7 +153,9 @@ void Contexts::start_timer(std::function<void()> tidy) {
 }
 
 void Contexts::drain(CUcontext handle) {
-  if (const auto context = find(handle)) quietly([&] { context->drain(); });
+  for (const auto& context : all()) {
+    if (context->is_part_of(handle)) quietly([&] { context->drain(); });
+  }
   idle_waits_.settle(handle);
 }
 

@@ -34,8 +34,7 @@ class Contexts {
   std::shared_ptr<Context> find(CUcontext handle);
   /// Throws DriverError.
   std::shared_ptr<Context> add(CUcontext handle, Session& session);
-  /// Returns whether the handle was known.
-  bool forget(CUcontext handle);
+  void forget(CUcontext handle);
 
   /// Draw this before waiting: what the wait proves complete is what was launched up to it.
   uint64_t ticket() const { return tickets_; }
@@ -57,6 +56,8 @@ class Contexts {
 
   /// Frees the twins that nothing uses any more. They stay if the program's kernels keep running.
   void collect_garbage();
+  /// The same for what was allocated in green contexts that are gone.
+  void collect_bequests();
 
   /// From now on flushes now and then, each time after calling `tidy`.
   void start_timer(std::function<void()> tidy);
@@ -71,12 +72,20 @@ class Contexts {
   bool is_exiting() const { return is_exiting_; }
 
  private:
+  /// What a green context has left in its primary one. While that lives, memory that is still
+  /// pinned there must not be unmapped.
+  struct Bequest {
+    ContextLife primary;
+    std::shared_ptr<Garbage> garbage;
+  };
+
   std::vector<std::shared_ptr<Context>> all();
 
   const Driver& driver_;
   IdleWaits idle_waits_{driver_};
   std::mutex mutex_;
   std::vector<std::shared_ptr<Context>> contexts_;
+  std::vector<Bequest> bequests_;
   std::atomic<uint64_t> tickets_ = 0;
   std::mutex events_mutex_;
   std::unordered_set<CUevent> recorded_events_;

@@ -5,6 +5,7 @@
 #include <cuda.h>
 
 #include <cstddef>
+#include <optional>
 #include <stdexcept>
 
 namespace ptxprobe::agent {
@@ -92,6 +93,8 @@ struct Driver {
   // The agent gets by without the rest.
   Call<const char*, void**, int, cuuint64_t, CUdriverProcAddressQueryResult*> entry_point{library, "cuGetProcAddress_v2"};
   Call<CUcontext, unsigned long long*> context_id{library, "cuCtxGetId"};
+  Call<CUcontext*, CUgreenCtx> context_of_green{library, "cuCtxFromGreenCtx"};
+  Call<CUstream, CUcontext*, CUgreenCtx*> stream_contexts{library, "cuStreamGetCtx_v2"};
   Call<CUstreamCaptureMode*> exchange_capture_mode{library, "cuThreadExchangeStreamCaptureMode"};
   Call<int*, CUfunction, int, size_t> occupancy{library, "cuOccupancyMaxActiveBlocksPerMultiprocessor"};
   Call<CUfunction, CUfunc_cache> set_cache_preference{library, "cuFuncSetCacheConfig"};
@@ -124,6 +127,25 @@ struct Driver {
 
 /// This thread's context, or null.
 CUcontext current_context(const Driver& driver);
+
+/// Null unless the stream is in a green context. That shares its code and memory with this one, and
+/// a wait for this one is a wait for both.
+CUcontext primary_behind(const Driver& driver, CUstream stream);
+
+/// One life of a context. A handle may be used again, and that of a primary context always is.
+class ContextLife {
+ public:
+  ContextLife(const Driver& driver, CUcontext handle);
+
+  CUcontext handle() const { return handle_; }
+  /// False if the driver says that the handle now means another context, or none.
+  bool goes_on() const;
+
+ private:
+  const Driver* driver_;
+  CUcontext handle_;
+  std::optional<unsigned long long> id_;
+};
 
 /// Makes a context current for a while. Throws DriverError.
 class ContextScope {

@@ -89,14 +89,25 @@ void ExecutableGraph::adopt(std::span<Node> nodes, CUgraph graph) {
   }
 }
 
-void ExecutableGraph::release(std::span<const CUgraphNode> handles) {
+ExecutableGraph::Released ExecutableGraph::release(std::span<const CUgraphNode> handles) {
   const std::lock_guard lock(mutex_);
+  Released released;
   for (CUgraphNode handle : handles) {
     const auto found = by_handle_.find(handle);
     if (found == by_handle_.end()) continue;
     put_back(*found->second);
+    released.emplace_back(found->second - nodes_.data(), handle);
     found->second->handle = nullptr;
     by_handle_.erase(found);
+  }
+  return released;
+}
+
+void ExecutableGraph::reclaim(const Released& released) {
+  const std::lock_guard lock(mutex_);
+  for (const auto& [place, handle] : released) {
+    by_handle_[handle] = &nodes_[place];
+    nodes_[place].handle = handle;
   }
 }
 

@@ -17,6 +17,8 @@ namespace ptxprobe::agent {
 class ExecutableGraph {
  public:
   using Proceed = std::function<CUresult()>;
+  /// Nodes' places and handles.
+  using Released = std::vector<std::pair<size_t, CUgraphNode>>;
 
   /// `source` has to outlive this, as its nodes name those of `handle`. Throws DriverError.
   ExecutableGraph(const Driver& driver, Modules& modules, CUgraphExec handle, CUgraph source,
@@ -31,7 +33,9 @@ class ExecutableGraph {
 
   /// These nodes are about to be destroyed, so any that are the source's get their originals back
   /// for good.
-  void release(std::span<const CUgraphNode> handles);
+  Released release(std::span<const CUgraphNode> handles);
+  /// They were not destroyed after all, as in a graph that allocates memory.
+  void reclaim(const Released& released);
   /// Puts all originals back.
   void restore();
   bool uses(CUcontext context);

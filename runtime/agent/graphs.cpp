@@ -69,19 +69,21 @@ CUresult Graphs::destroy(CUgraph graph, const Proceed& proceed) {
     }
   }
   // One of its child graphs may have been instantiated by itself.
-  release([&] { return nested_nodes(driver_, graph); });
-  return proceed();
+  return releasing([&] { return nested_nodes(driver_, graph); }, proceed);
 }
 
 CUresult Graphs::destroy(CUgraphNode node, const Proceed& proceed) {
-  release([&] { return nested_nodes(driver_, node); });
-  release([&] { return std::vector{node}; });
-  return proceed();
+  return releasing(
+      [&] {
+        std::vector<CUgraphNode> nodes = nested_nodes(driver_, node);
+        nodes.push_back(node);
+        return nodes;
+      },
+      proceed);
 }
 
 CUresult Graphs::replace_child(CUgraphNode node, const Proceed& proceed) {
-  release([&] { return nested_nodes(driver_, node); });
-  return proceed();
+  return releasing([&] { return nested_nodes(driver_, node); }, proceed);
 }
 
 void Graphs::leave(CUcontext context) {
@@ -112,16 +114,26 @@ void Graphs::let_go(const Entry& entry) {
     if (found == sources_.end() || --found->second.users != 0) return;
     if (!sources_.extract(found).mapped().is_destroyed) return;
   }
-  release([&] { return nested_nodes(driver_, entry.source); });
-  driver_.destroy_graph(entry.source);
+  releasing([&] { return nested_nodes(driver_, entry.source); },
+            [&] { return driver_.destroy_graph(entry.source); });
 }
 
-void Graphs::release(const std::function<std::vector<CUgraphNode>()>& list) {
+CUresult Graphs::releasing(const std::function<std::vector<CUgraphNode>()>& list,
+                           const Proceed& proceed) {
+  std::vector<std::pair<std::shared_ptr<ExecutableGraph>, ExecutableGraph::Released>> released;
   quietly([&] {
     const std::vector<CUgraphNode> nodes = list();
     if (nodes.empty()) return;
-    for (const auto& [handle, entry] : entries()) entry.executable->release(nodes);
+    for (const auto& [handle, entry] : entries()) {
+      released.emplace_back(entry.executable, entry.executable->release(nodes));
+    }
   });
+  const CUresult result = proceed();
+  if (result == CUDA_SUCCESS) return result;
+  quietly([&] {
+    for (const auto& [executable, nodes] : released) executable->reclaim(nodes);
+  });
+  return result;
 }
 
 }  // namespace ptxprobe::agent

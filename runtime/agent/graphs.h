@@ -54,8 +54,8 @@ class Graphs {
   Entry remove(CUgraphExec handle);
   /// Follows remove(), once the driver has no more use for the entry's twins.
   void let_go(const Entry& entry);
-  /// Tells the executables that the nodes which `list` returns are about to be destroyed.
-  void release(const std::function<std::vector<CUgraphNode>()>& list);
+  /// Makes a call that, if it succeeds, destroys the nodes which `list` returns.
+  CUresult releasing(const std::function<std::vector<CUgraphNode>()>& list, const Proceed& proceed);
 
   const Driver& driver_;
   Modules& modules_;

@@ -90,6 +90,9 @@
   HOOK(cuStreamDestroy_v2, cuStreamDestroy, 4000, false)                                        \
   HOOK(cuCtxDestroy, cuCtxDestroy, 2000, false)                                                 \
   HOOK(cuCtxDestroy_v2, cuCtxDestroy, 4000, false)                                              \
+  HOOK(cuCtxAttach, cuCtxAttach, 2000, false)                                                   \
+  HOOK(cuCtxDetach, cuCtxDetach, 2000, false)                                                   \
+  HOOK(cuGreenCtxDestroy, cuGreenCtxDestroy, 12040, false)                                      \
   HOOK(cuDevicePrimaryCtxRetain, cuDevicePrimaryCtxRetain, 7000, false)                         \
   HOOK(cuDevicePrimaryCtxRelease, cuDevicePrimaryCtxRelease, 7000, false)                       \
   HOOK(cuDevicePrimaryCtxRelease_v2, cuDevicePrimaryCtxRelease, 11000, false)                   \

@@ -5,8 +5,9 @@ using namespace ptxprobe::agent;
 
 namespace {
 
-/// Null if the stream is invalid.
+/// The context whose waits would spoil a capture in the stream. Null if the stream is invalid.
 CUcontext context_of(const Agent& agent, Stream stream) {
+  if (CUcontext primary = primary_behind(agent.driver(), stream.handle)) return primary;
   CUcontext context = nullptr;
   return agent.driver().stream_context.ok(stream.handle, &context) ? context : nullptr;
 }

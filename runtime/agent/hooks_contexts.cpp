@@ -139,6 +139,20 @@ CUresult cuCtxDestroy_v2(CUcontext context) {
   return tear_down(Hook::cuCtxDestroy_v2, context, &Agent::destroy_context);
 }
 
+CUresult cuCtxAttach(CUcontext* context, unsigned flags) {
+  return Intercepted(Hook::cuCtxAttach, context, flags).then([&](Agent& agent) {
+    agent.attached(*context);
+  });
+}
+
+CUresult cuCtxDetach(CUcontext context) {
+  return tear_down(Hook::cuCtxDetach, context, &Agent::detach_context);
+}
+
+CUresult cuGreenCtxDestroy(CUgreenCtx green) {
+  return tear_down(Hook::cuGreenCtxDestroy, green, &Agent::destroy_green_context);
+}
+
 CUresult cuDevicePrimaryCtxRetain(CUcontext* context, CUdevice device) {
   return Intercepted(Hook::cuDevicePrimaryCtxRetain, context, device)
       .around([&](Agent& agent, const auto& proceed) {

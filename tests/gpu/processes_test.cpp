@@ -44,6 +44,24 @@ TEST_F(Contexts, AModuleThatIsLoadedAgainRunsItsNewCodeWithFreshVariables) {
   EXPECT_EQ(run.total("threads", "n"), stores.size());
 }
 
+TEST_F(Contexts, GreenOnesLoseNothingWhenDestroyed) {
+  const Probed run = probe(stamp_spec(), command("green_contexts"));
+  Table stores;
+  for (unsigned ticket = 0; ticket < kGreenContexts; ++ticket) {
+    for (const unsigned version : {0, 1, 2}) add_stamps(stores, version, ticket);
+  }
+  EXPECT_TRUE(has_events(run, "stores", {"thread", "value"}, stores));
+  EXPECT_EQ(run.total("threads", "n"), stores.size());
+}
+
+TEST_F(Contexts, OneThatIsDetachedLosesNothing) {
+  const Probed run = probe(stamp_spec(), command("detached"));
+  Table stores;
+  for (const unsigned ticket : {0, 1}) add_stamps(stores, 0, ticket);
+  EXPECT_TRUE(has_events(run, "stores", {"thread", "value"}, stores));
+  EXPECT_EQ(run.total("threads", "n"), stores.size());
+}
+
 class Children : public GpuTest {
  protected:
   /// Runs `words`, whose processes print a line for each launch of `stamp`. Expects `launches` of

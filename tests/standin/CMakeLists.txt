@@ -25,6 +25,7 @@ target_link_libraries(standin_interpreter PUBLIC standin_event_log ptxparse deps
 add_library(standin_cuda SHARED
   driver/api_context.cpp
   driver/api_graph.cpp
+  driver/api_green.cpp
   driver/api_lookup.cpp
   driver/api_memory.cpp
   driver/api_module.cpp

@@ -36,6 +36,8 @@ constexpr unsigned stamp_value(unsigned version, unsigned ticket, unsigned t) {
 constexpr unsigned kContexts = 3;
 constexpr unsigned kStampsEach = 6;
 
+constexpr unsigned kGreenContexts = 3;
+
 /// `reloaded` loads this many versions of its module.
 constexpr unsigned kVersions = 4;
 

@@ -1,4 +1,5 @@
 // One kernel name in many places: several contexts, and modules that replace one another.
+#define CUDA_ENABLE_DEPRECATED
 #include <unistd.h>
 
 #include <array>
@@ -33,11 +34,14 @@ std::string stamp_ptx(unsigned version) {
 )";
 }
 
+void start_stamp(CUfunction function, CUdeviceptr out, unsigned ticket, CUstream stream = nullptr) {
+  void* arguments[] = {&out, &ticket};
+  check(cuLaunchKernel(function, 1, 1, 1, kThreads, 1, 1, 0, stream, arguments, nullptr));
+}
+
 void stamp(CUfunction function, unsigned version, unsigned ticket) {
   const DriverBuffer<unsigned> out("out", kThreads);
-  CUdeviceptr address = out.get();
-  void* arguments[] = {&address, &ticket};
-  check(cuLaunchKernel(function, 1, 1, 1, kThreads, 1, 1, 0, nullptr, arguments, nullptr));
+  start_stamp(function, out.get(), ticket);
   const auto expected = [&](unsigned t) { return stamp_value(version, ticket, t); };
   require(out.read() == tabulate<unsigned>(kThreads, expected), "each thread has stamped");
 }
@@ -93,6 +97,46 @@ CUcontext create_context() {
   return context;
 }
 
+/// A part of the first device, with a stream.
+class GreenContext {
+ public:
+  GreenContext() {
+    CUdevResource whole{};
+    CUdevResource part{};
+    unsigned parts = 1;
+    CUdevResourceDesc description = nullptr;
+    CUcontext context = nullptr;
+    check(cuDeviceGetDevResource(0, &whole, CU_DEV_RESOURCE_TYPE_SM));
+    check(cuDevSmResourceSplitByCount(&part, &parts, &whole, nullptr, 0, 8));
+    check(cuDevResourceGenerateDesc(&description, &part, 1));
+    check(cuGreenCtxCreate(&green_, description, 0, CU_GREEN_CTX_DEFAULT_STREAM));
+    check(cuCtxFromGreenCtx(&context, green_));
+    check(cuCtxPushCurrent(context));
+    check(cuStreamCreate(&stream_, CU_STREAM_NON_BLOCKING));
+    check(cuCtxPopCurrent(&context));
+  }
+  GreenContext(const GreenContext&) = delete;
+  GreenContext& operator=(const GreenContext&) = delete;
+  ~GreenContext() {
+    check(cuStreamDestroy(stream_));
+    check(cuGreenCtxDestroy(green_));
+  }
+
+  CUstream stream() const { return stream_; }
+
+ private:
+  CUgreenCtx green_ = nullptr;
+  CUstream stream_ = nullptr;
+};
+
+CUfunction load_stamp(unsigned version) {
+  CUmodule module = nullptr;
+  CUfunction function = nullptr;
+  check(cuModuleLoadData(&module, stamp_ptx(version).c_str()));
+  check(cuModuleGetFunction(&function, module, "stamp"));
+  return function;
+}
+
 }  // namespace
 
 // Each context has a host thread, a module of its own (version 1) and a share in one library
@@ -127,6 +171,42 @@ void reloaded() {
     CUlibrary library = load_library(version);
     use_library(library, version, {1});
     check(cuLibraryUnload(library));
+  }
+}
+
+// Launches once with each ticket below kGreenContexts, as a module (version 0) and as a library
+// (version 1), each time in a new green context that ends without a wait. Its stream is first
+// captured from, while the primary context launches version 2.
+void green_contexts() {
+  const sample::Context primary;
+  const DriverBuffer<unsigned> out("out", kThreads);
+  CUfunction function = load_stamp(0);
+  CUkernel kernel = nullptr;
+  check(cuLibraryGetKernel(&kernel, load_library(1), "stamp"));
+  for (unsigned ticket = 0; ticket < kGreenContexts; ++ticket) {
+    const GreenContext green;
+    CUfunction fresh = load_stamp(2);
+    CUgraph graph = nullptr;
+    check(cuStreamBeginCapture(green.stream(), CU_STREAM_CAPTURE_MODE_GLOBAL));
+    start_stamp(fresh, out.get(), ticket);
+    check(cuStreamEndCapture(green.stream(), &graph));
+    check(cuGraphDestroy(graph));
+    start_stamp(function, out.get(), ticket, green.stream());
+    start_stamp(reinterpret_cast<CUfunction>(kernel), out.get(), ticket, green.stream());
+  }
+}
+
+// Ticket 0 comes before the first detach, and ticket 1 before the one that destroys the context.
+void detached() {
+  check(cuInit(0));
+  CUcontext context = create_context();
+  CUdeviceptr out = 0;
+  check(cuCtxAttach(&context, 0));
+  check(cuMemAlloc(&out, kThreads * sizeof(unsigned)));
+  CUfunction function = load_stamp(0);
+  for (const unsigned ticket : {0, 1}) {
+    start_stamp(function, out, ticket);
+    check(cuCtxDetach(context));
   }
 }
 

@@ -48,6 +48,8 @@ int main(int argc, char** argv) {
   using namespace scenario;
   const std::map<std::string, void (*)()> scenarios = {{"contexts", contexts},
                                                        {"reloaded", reloaded},
+                                                       {"green_contexts", green_contexts},
+                                                       {"detached", detached},
                                                        {"stamp", stamp_once},
                                                        {"family", family},
                                                        {"devices_take_turns", devices_take_turns},

@@ -17,6 +17,8 @@ using sample::verify;
 // contexts.cpp
 void contexts();
 void reloaded();
+void green_contexts();
+void detached();
 /// Launches `stamp` once, with this process's id modulo 1,000 as its ticket.
 void stamp_once();
 

@@ -25,6 +25,7 @@ add_dependencies(agent_test ptxprobe_agent agent_tiny_driver agent_lookup_progra
 
 # Linked ahead of the stand-in driver, the agent hooks this program as if it were preloaded.
 ptxprobe_test(agent_launch_test
-  SOURCES graph_test.cpp launch_test.cpp
+  SOURCES capture_test.cpp flush_test.cpp graph_test.cpp green_context_test.cpp images_test.cpp
+          launch_test.cpp loading_test.cpp
           scripted_ptxprobe.cpp ${PROJECT_SOURCE_DIR}/runtime/agent/driver.cpp
   LIBRARIES ptxprobe_agent standin_cuda runtime_abi Threads::Threads ${CMAKE_DL_LIBS})

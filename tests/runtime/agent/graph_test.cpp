@@ -236,6 +236,21 @@ TEST_F(AgentGraph, ARemovedNodeRunsUnprobed) {
   EXPECT_EQ(launches(Outcome::Graph), 1);
 }
 
+TEST_F(AgentGraph, ANodeThatTheDriverWontRemoveStaysProbed) {
+  CUgraph graph = capture({});
+  CUgraphNode allocation = nullptr;
+  CUDA_MEM_ALLOC_NODE_PARAMS memory{};
+  CHECK(cuGraphAddMemAllocNode(&allocation, graph, nullptr, 0, &memory));
+  CUgraphNode node = add(graph, kernel(1), {allocation});
+  CUgraphExec executable = instantiate(graph);
+  replay(executable);
+  EXPECT_EQ(cuGraphDestroyNode(node), CUDA_ERROR_INVALID_VALUE);
+  EXPECT_EQ(replay(executable), (Log{{1, 1}}));
+  const CUDA_KERNEL_NODE_PARAMS parameters = kernel(2);
+  CHECK(cuGraphExecKernelNodeSetParams(executable, node, &parameters));
+  EXPECT_EQ(replay(executable), (Log{{2, 2}}));
+}
+
 TEST_F(AgentGraph, KeepsWhatTheProgramSetsInANode) {
   CUgraph graph = capture({});
   CUgraphNode node = add(graph, kernel(1));

@@ -141,10 +141,22 @@ CUresult cuCtxDestroy(CUcontext handle) {
   return Machine::enter([&](Machine& m) {
     CUctx_st& context = m.contexts.at(handle, CUDA_ERROR_INVALID_CONTEXT);
     require(!context.is_primary, CUDA_ERROR_INVALID_CONTEXT);
-    m.reset(context);
-    m.contexts.remove(context);
-    std::vector<CUcontext>& stack = Machine::context_stack();
-    if (!stack.empty() && stack.back() == handle) stack.pop_back();
+    m.destroy(context);
+  });
+}
+
+CUresult cuCtxAttach(CUcontext* context, unsigned flags) {
+  return Machine::enter([&](Machine& m) {
+    require(flags == 0);
+    give(context, &m.context());
+    ++(*context)->references;
+  });
+}
+
+CUresult cuCtxDetach(CUcontext handle) {
+  return Machine::enter([&](Machine& m) {
+    require(handle == &m.context() && !handle->is_primary, CUDA_ERROR_INVALID_CONTEXT);
+    if (handle->references-- == 0) m.destroy(*handle);
   });
 }
 

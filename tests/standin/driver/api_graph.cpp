@@ -112,7 +112,11 @@ CUresult cuGraphDestroy(CUgraph graph) {
 }
 
 CUresult cuGraphDestroyNode(CUgraphNode node) {
-  return Machine::enter([&](Machine& m) { destroy(m, live(m.graph_nodes, node)); });
+  return Machine::enter([&](Machine& m) {
+    const std::vector<CUgraphNode>& siblings = live(m.graph_nodes, node).graph->nodes;
+    require(std::ranges::count(siblings, CU_GRAPH_NODE_TYPE_MEM_ALLOC, &CUgraphNode_st::type) == 0);
+    destroy(m, *node);
+  });
 }
 
 CUresult cuGraphAddKernelNode(CUgraphNode* node, CUgraph graph, const CUgraphNode* after,
@@ -130,6 +134,14 @@ CUresult cuGraphAddChildGraphNode(CUgraphNode* node, CUgraph graph, const CUgrap
     CUgraph copy = clone(m, live(m.graphs, child));
     give(node, &add_node(m, graph, CU_GRAPH_NODE_TYPE_GRAPH, {after, count}));
     (*node)->child = copy;
+  });
+}
+
+// Only its effect on the graph is modelled: it has no memory.
+CUresult cuGraphAddMemAllocNode(CUgraphNode* node, CUgraph graph, const CUgraphNode* after,
+                                size_t count, CUDA_MEM_ALLOC_NODE_PARAMS*) {
+  return Machine::enter([&](Machine& m) {
+    give(node, &add_node(m, graph, CU_GRAPH_NODE_TYPE_MEM_ALLOC, {after, count}));
   });
 }
 

@@ -157,6 +157,9 @@ const EntryPoint kEntryPoints[] = {
     ENTRY(cuCtxDestroy), ENTRY(cuCtxGetCurrent), ENTRY(cuCtxSetCurrent), ENTRY(cuCtxPushCurrent),
     ENTRY(cuCtxPopCurrent), ENTRY(cuCtxGetId), ENTRY(cuCtxGetStreamPriorityRange),
     ENTRY(cuCtxGetLimit), ENTRY(cuCtxSetLimit),
+    ENTRY(cuDeviceGetDevResource), ENTRY(cuDevSmResourceSplitByCount),
+    ENTRY(cuDevResourceGenerateDesc), ENTRY(cuGreenCtxCreate), ENTRY(cuGreenCtxDestroy),
+    ENTRY(cuCtxFromGreenCtx),
     ENTRY(cuCtxGetDevice), VERSION(cuCtxGetDevice, _v2, 13000),
     ENTRY(cuCtxSynchronize), VERSION(cuCtxSynchronize, _v2, 13000),
 

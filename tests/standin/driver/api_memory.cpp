@@ -21,9 +21,16 @@ bool is_pinned(const Machine& m, const void* pointer) {
   return m.memory.find(address_of(pointer), 1) != nullptr;
 }
 
+/// Of what is about to be allocated.
+CUctx_st& new_owner(Machine& m) {
+  m.check_captures();
+  return m.context().home();
+}
+
 CUresult release(uint64_t address, bool is_registered, CUresult otherwise) {
   return Machine::enter([&](Machine& m) {
-    m.synchronise(m.context());
+    m.check_captures();
+    m.synchronise(m.context().home());
     const Region* region = m.memory.find(address, 1);
     require(region != nullptr && (region->storage == nullptr) == is_registered, otherwise);
     require(m.contexts.find(region->owner) != nullptr && m.memory.release(address), otherwise);
@@ -78,20 +85,20 @@ CUresult cuMemAlloc(CUdeviceptr* address, size_t bytes) {
     require(bytes != 0);
     const size_t unit = Settings::from_environment().padding;
     if (bytes < SIZE_MAX - unit) bytes = (bytes + unit - 1) / unit * unit;
-    give(address, m.memory.allocate(bytes, m.context().device, &m.context()).address);
+    give(address, m.memory.allocate(bytes, m.context().device, &new_owner(m)).address);
   });
 }
 
 CUresult cuMemAllocManaged(CUdeviceptr* address, size_t bytes, unsigned) {
   return Machine::enter([&](Machine& m) {
     require(bytes != 0);
-    give(address, m.memory.allocate_on_host(bytes, &m.context()).address);
+    give(address, m.memory.allocate_on_host(bytes, &new_owner(m)).address);
   });
 }
 
 CUresult cuMemHostAlloc(void** pointer, size_t bytes, unsigned) {
   return Machine::enter(
-      [&](Machine& m) { give(pointer, m.memory.allocate_on_host(bytes, &m.context()).data); });
+      [&](Machine& m) { give(pointer, m.memory.allocate_on_host(bytes, &new_owner(m)).data); });
 }
 
 CUresult cuMemAllocHost(void** pointer, size_t bytes) { return cuMemHostAlloc(pointer, bytes, 0); }
@@ -105,7 +112,7 @@ CUresult cuMemFreeHost(void* pointer) { return cuMemFree(address_of(pointer)); }
 CUresult cuMemHostRegister(void* pointer, size_t bytes, unsigned) {
   return Machine::enter([&](Machine& m) {
     require(pointer != nullptr && bytes != 0);
-    require(m.memory.map_host(pointer, bytes, &m.context()),
+    require(m.memory.map_host(pointer, bytes, &new_owner(m)),
             CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED);
   });
 }

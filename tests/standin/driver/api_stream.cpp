@@ -48,13 +48,16 @@ CUresult cuStreamDestroy(CUstream stream) {
 CUresult cuStreamSynchronize(CUstream handle) {
   return Machine::enter([&](Machine& m) {
     CUstream_st& stream = m.stream(handle);
+    m.check_captures();
     if (!m.is_idle(stream)) m.wait_for(m.enqueue_action(stream, [] {}), stream.context);
   });
 }
 
 CUresult cuStreamQuery(CUstream stream) {
-  return Machine::enter(
-      [&](Machine& m) { require(m.is_idle(m.stream(stream)), CUDA_ERROR_NOT_READY); });
+  return Machine::enter([&](Machine& m) {
+    m.check_captures();
+    require(m.is_idle(m.stream(stream)), CUDA_ERROR_NOT_READY);
+  });
 }
 
 CUresult cuStreamGetCtx(CUstream stream, CUcontext* context) {
@@ -70,12 +73,14 @@ CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned) {
 }
 
 // A capture takes only the kernels of its own stream.
-CUresult cuStreamBeginCapture(CUstream handle, CUstreamCaptureMode) {
+CUresult cuStreamBeginCapture(CUstream handle, CUstreamCaptureMode mode) {
   return Machine::enter([&](Machine& m) {
     CUstream_st& stream = m.stream(handle);
     require(&stream != stream.context->legacy_stream, CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
     require(stream.capture == CU_STREAM_CAPTURE_STATUS_NONE, CUDA_ERROR_ILLEGAL_STATE);
     stream.capture = CU_STREAM_CAPTURE_STATUS_ACTIVE;
+    stream.capture_mode = mode;
+    stream.capturing_thread = std::this_thread::get_id();
     stream.captured = &m.graphs.add({});
   });
 }
@@ -95,9 +100,8 @@ CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus* status) {
 }
 
 CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode* mode) {
-  thread_local CUstreamCaptureMode current = CU_STREAM_CAPTURE_MODE_GLOBAL;
   if (mode == nullptr) return CUDA_ERROR_INVALID_VALUE;
-  std::swap(*mode, current);
+  std::swap(*mode, Machine::capture_mode());
   return CUDA_SUCCESS;
 }
 
@@ -122,6 +126,7 @@ CUresult cuEventRecord(CUevent event, CUstream handle) {
 CUresult cuEventQuery(CUevent event) {
   return Machine::enter([&](Machine& m) {
     m.context(m.events.at(event).context);
+    m.check_captures();
     require(!m.is_pending(event->ticket), CUDA_ERROR_NOT_READY);
   });
 }
@@ -129,6 +134,7 @@ CUresult cuEventQuery(CUevent event) {
 CUresult cuEventSynchronize(CUevent handle) {
   return Machine::enter([&](Machine& m) {
     const CUevent_st& event = m.events.at(handle);
+    m.check_captures();
     m.wait_for(event.ticket, event.context);
   });
 }

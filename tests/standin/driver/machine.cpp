@@ -109,6 +109,32 @@ bool& Machine::per_thread_default() {
   return is_set;
 }
 
+CUstreamCaptureMode& Machine::capture_mode() {
+  thread_local CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_GLOBAL;
+  return mode;
+}
+
+void Machine::check_captures() {
+  if (capture_mode() == CU_STREAM_CAPTURE_MODE_RELAXED) return;
+  invalidate_captures([](const CUstream_st& stream) {
+    if (stream.capturing_thread == std::this_thread::get_id()) {
+      return stream.capture_mode != CU_STREAM_CAPTURE_MODE_RELAXED;
+    }
+    return stream.capture_mode == CU_STREAM_CAPTURE_MODE_GLOBAL &&
+           capture_mode() == CU_STREAM_CAPTURE_MODE_GLOBAL;
+  });
+}
+
+void Machine::invalidate_captures(const std::function<bool(const CUstream_st&)>& conflicts) {
+  bool has_conflict = false;
+  for (const auto& [handle, stream] : streams.all()) {
+    if (stream->capture == CU_STREAM_CAPTURE_STATUS_NONE || !conflicts(*stream)) continue;
+    stream->capture = CU_STREAM_CAPTURE_STATUS_INVALIDATED;
+    has_conflict = true;
+  }
+  require(!has_conflict, CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
+}
+
 CUctx_st& Machine::context() { return context(nullptr); }
 
 CUctx_st& Machine::context(CUcontext handle) {
@@ -140,6 +166,12 @@ void Machine::reset(CUctx_st& context) {
   events.remove_if(is_owned);
   memory.release_all(&context);
   context = {context.device, context.is_primary, false, context.references};
+}
+
+void Machine::destroy(CUctx_st& context) {
+  reset(context);
+  if (!context_stack().empty() && context_stack().back() == &context) context_stack().pop_back();
+  contexts.remove(context);
 }
 
 void Machine::unload(CUmod_st& module) {
@@ -207,24 +239,19 @@ void Machine::drain(CUctx_st& context) {
   finished_.wait(mutex_, [&] {
     return std::ranges::none_of(streams.all(), [&](const auto& entry) {
       const CUstream_st& stream = *entry.second;
-      return stream.context == &context && !stream.queue.empty() &&
+      return stream.context->is_part_of(context) && !stream.queue.empty() &&
              stream.queue.front().ticket <= last;
     });
   });
 }
 
 void Machine::await_loads(CUcontext context) {
-  finished_.wait(mutex_, [&] { return !loading_.contains(context); });
+  finished_.wait(mutex_, [&] { return !loading_.contains(&context->home()); });
 }
 
 void Machine::synchronise(CUctx_st& context) {
-  bool has_captures = false;
-  for (const auto& [handle, stream] : streams.all()) {
-    if (stream->context != &context || stream->capture == CU_STREAM_CAPTURE_STATUS_NONE) continue;
-    stream->capture = CU_STREAM_CAPTURE_STATUS_INVALIDATED;
-    has_captures = true;
-  }
-  require(!has_captures, CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
+  invalidate_captures(
+      [&](const CUstream_st& stream) { return stream.context->is_part_of(context); });
   drain(context);
   this->context(&context);
 }
@@ -266,7 +293,8 @@ void Machine::run_streams() {
   }
 }
 
-CUmod_st& Machine::load(std::shared_ptr<const ptxparse::Module> source, CUctx_st& context) {
+CUmod_st& Machine::load(std::shared_ptr<const ptxparse::Module> source, CUctx_st& user) {
+  CUctx_st& context = user.home();
   const auto entry = loading_.insert(&context);
   drain(context);
   loading_.erase(entry);
@@ -278,7 +306,7 @@ CUmod_st& Machine::load(std::shared_ptr<const ptxparse::Module> source, CUctx_st
 CUmod_st& Machine::instance(CUlib_st& library, CUctx_st& context) {
   const auto find = [&]() -> CUmod_st* {
     for (const auto& [handle, module] : modules.all()) {
-      if (module->library == &library && module->context == &context) return module.get();
+      if (module->library == &library && module->context == &context.home()) return module.get();
     }
     return nullptr;
   };
@@ -305,7 +333,7 @@ CUfunc_st& Machine::function(const void* handle, CUctx_st& context) {
     return function(instance(*kernel->library, context), kernel->name);
   }
   CUfunc_st& found = functions.at(handle);
-  require(found.module->context == &context, CUDA_ERROR_INVALID_HANDLE);
+  require(found.module->context == &context.home(), CUDA_ERROR_INVALID_HANDLE);
   return found;
 }
 

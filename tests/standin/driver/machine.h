@@ -26,6 +26,13 @@ class Machine {
   /// While set, the calling thread's null stream means its per-thread stream.
   static bool& per_thread_default();
 
+  /// As cuThreadExchangeStreamCaptureMode sets it.
+  static CUstreamCaptureMode& capture_mode();
+
+  /// Precedes what the API calls a potentially unsafe call. If open captures forbid those to the
+  /// calling thread, it invalidates them and throws.
+  void check_captures();
+
   /// The calling thread's context, which must be alive and free of faults.
   CUctx_st& context();
   /// The same for any context; null means the calling thread's.
@@ -33,6 +40,8 @@ class Machine {
   CUctx_st& primary_context(CUdevice device);
   /// Waits for the context's work, then frees all that it owns.
   void reset(CUctx_st& context);
+  /// The same, and then it is gone.
+  void destroy(CUctx_st& context);
   void unload(CUmod_st& module);
 
   /// The stream that `handle` stands for, which may be one of the default ones.
@@ -55,7 +64,7 @@ class Machine {
   CUfunc_st& function(const void* handle, CUctx_st& context);
   CUfunc_st& function(CUmod_st& module, const std::string& name);
   /// Waits for the context's work first, and keeps launches back meanwhile.
-  CUmod_st& load(std::shared_ptr<const ptxparse::Module> source, CUctx_st& context);
+  CUmod_st& load(std::shared_ptr<const ptxparse::Module> source, CUctx_st& user);
   CUmod_st& instance(CUlib_st& library, CUctx_st& context);
   int attribute(const CUfunc_st& function, CUfunction_attribute attribute) const;
 
@@ -66,6 +75,7 @@ class Machine {
   uint64_t last_context_id = 0;
   uint64_t last_node_id = 0;
   Handles<CUctx_st> contexts;
+  Handles<CUgreenCtx_st> green_contexts;
   Handles<CUstream_st> streams;
   Handles<CUevent_st> events;
   Handles<CUmod_st> modules;
@@ -81,6 +91,8 @@ class Machine {
   [[noreturn]] void run_streams();
   bool may_start(const CUstream_st& stream, uint64_t ticket) const;
   Grid::Progress advance(CUstream_st& stream);
+  /// Throws if there are any.
+  void invalidate_captures(const std::function<bool(const CUstream_st&)>& conflicts);
   void drain(CUctx_st& context);
 
   /// Is granted in the order of asking, so that the busy thread can't starve the program's.

@@ -81,12 +81,22 @@ struct CUctx_st {
   int device = 0;
   bool is_primary = false;
   bool is_active = true;
-  int references = 0;             ///< To a primary context.
+  int references = 0;             ///< To a primary context; of another, its attachments.
   CUresult error = CUDA_SUCCESS;  ///< A kernel's fault stays until the context is reset.
   uint64_t id = 0;                ///< Given when first asked for, and anew after a reset.
   size_t stack_limit = 1024;      ///< Only remembered: the interpreter's stacks grow as needed.
   CUstream legacy_stream = nullptr;
   std::map<std::thread::id, CUstream> thread_streams;
+  CUcontext primary = nullptr;  ///< Of a green context.
+
+  /// The context that owns its modules and memory.
+  CUctx_st& home() { return primary != nullptr ? *primary : *this; }
+  /// Whether a wait for `other` covers this one.
+  bool is_part_of(const CUctx_st& other) const { return this == &other || primary == &other; }
+};
+
+struct CUgreenCtx_st {
+  CUcontext context = nullptr;
 };
 
 struct CUstream_st {
@@ -96,6 +106,8 @@ struct CUstream_st {
   std::deque<ptxprobe::standin::Operation> queue;
   CUstreamCaptureStatus capture = CU_STREAM_CAPTURE_STATUS_NONE;
   CUgraph captured = nullptr;
+  CUstreamCaptureMode capture_mode{};
+  std::thread::id capturing_thread;
 };
 
 struct CUevent_st {

@@ -68,9 +68,9 @@ def spec_seeds() -> Iterator[bytes]:
 
 
 def trace_seeds() -> Iterator[bytes]:
-    stored = (ROOT / "tests/cli/trace/version1.trace").read_bytes()
-    for options in range(8):  # See trace_target.cpp.
-        yield bytes([options]) + stored
+    for stored in sorted((ROOT / "tests/cli/trace").glob("version*.trace")):
+        for options in range(8):  # See trace_target.cpp.
+            yield bytes([options]) + stored.read_bytes()
 
 
 def main() -> None:

@@ -42,7 +42,7 @@ std::string with_right_checksums(std::string_view bytes) {
 bool has_intact_chunk(const cli::TraceInput& input) {
   ChunkReader reader(input.open());
   while (const auto chunk = reader.next()) {
-    if (chunk->version == kVersion) return true;
+    if (is_readable(chunk->version)) return true;
   }
   return false;
 }

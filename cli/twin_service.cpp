@@ -72,6 +72,10 @@ class Dump {
   std::vector<std::string>& warnings_;
 };
 
+bool is_cubin(std::string_view bytes) {
+  return ptxparse::identify(bytes) == ptxparse::ImageKind::kCubin;
+}
+
 /// Of everything that decides a twin, but for the request and its image.
 std::string recipe_digest(const probes::Spec& spec, const std::vector<probes::SpecSource>& sources,
                           const probes::Overrides& overrides, const TwinSettings& settings) {
@@ -178,6 +182,12 @@ struct TwinService::State {
       assemble(image, request, silenced, built);
     } catch (const injector::Refusal& refusal) {
       built.code = {refusal.outcome(), refusal.what()};
+      if (refusal.outcome() == abi::Outcome::NoPtx && built.code.detail.empty() &&
+          std::ranges::all_of(image.parts(), is_cubin)) {
+        built.code.detail =
+            "a cubin, as from NVRTC or cuLink, has PTX only if it was made with -lineinfo or "
+            "CU_JIT_GENERATE_LINE_INFO";
+      }
       if (refusal.position().line != 0 && refusal.outcome() != abi::Outcome::BadPtx) {
         built.code.detail += fmt::format(" (PTX line {})", refusal.position().line);
       }

@@ -155,6 +155,17 @@ TEST_F(Twins, FailuresAreOutcomes) {
   EXPECT_THROW(TwinSettings::find("/no/such/ptxas"), std::runtime_error);
 }
 
+TEST_F(Twins, ABareCubinIsToldHowToKeepItsPtx) {
+  const test::TempDir dir;
+  const std::string cubin = dir.file("k.cubin");
+  const std::string ptx = dir.write("k.ptx", test::kTwoKernels);
+  ASSERT_EQ(test::run({kPtxas, "-arch=sm_90", ptx, "-o", cubin}).status, 0);
+  TwinService service = service_for(kPtxas);
+  const abi::TwinCode code = build(service, test::read_file(cubin)).code;
+  EXPECT_EQ(code.outcome, Outcome::NoPtx);
+  EXPECT_NE(code.detail.find("CU_JIT_GENERATE_LINE_INFO"), std::string::npos) << code.detail;
+}
+
 TEST_F(Twins, ARewrittenModuleIsNotProbedTwice) {
   ptxparse::Module module = ptxparse::parse(test::kTwoKernels);
   const std::string generated = injector::Injector(spec_).add_twin(module, kCopy, {}).name;

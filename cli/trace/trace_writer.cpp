@@ -15,7 +15,7 @@ constexpr size_t kHostEntriesInChunk = 512;
 
 /// The drain waits for take(), so that only packs the record: no lock, no look-up while records
 /// come from one twin, and nothing per lane.
-class TraceWriter::Sink : public collector::RecordSink {
+class alignas(collector::kUnsharedAlignment) TraceWriter::Sink : public collector::RecordSink {
  public:
   Sink(TraceWriter& writer, uint32_t spec, const collector::Origin& origin)
       : writer_(writer), spec_(spec), packer_(spec, origin.pid, origin.device) {}

@@ -48,7 +48,7 @@ class Mirrors {
 };
 
 /// One thread at a time. All that it is given must outlive it.
-class MirrorReader {
+class alignas(kUnsharedAlignment) MirrorReader {
  public:
   MirrorReader(Mirrors& mirrors, const TwinTables& tables, RecordSink& sink);
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <cstddef>
 #include <cstdint>
 #include <memory>
 #include <string>
@@ -48,6 +49,10 @@ struct Record {
 /// The captures of the event at `rank`. It allocates: sinks that take every event read the columns
 /// instead.
 std::vector<CapturedValue> captured_values(const Record& record, uint32_t rank);
+
+/// For an object that a drain's thread writes to at every record: no other thread's data then
+/// shares its cache lines, which are fetched in pairs.
+inline constexpr size_t kUnsharedAlignment = 128;
 
 /// Receives records of one context, on one thread at a time. It may block, which makes the GPU wait
 /// or drop.

@@ -12,7 +12,7 @@ namespace ptxprobe::collector {
 
 /// Takes one context's records to their ledgers' sinks, counting them and cutting them to the
 /// limits: the GPU applies a limit to each context on its own, and this applies it to the run.
-class Router : public RecordSink {
+class alignas(kUnsharedAlignment) Router : public RecordSink {
  public:
   /// `generations` advance when a probe reaches its limit.
   Router(Origin origin, SharedWords& generations)

@@ -57,8 +57,10 @@ void SymbolTable::Index::add(uint64_t key, uint32_t value) {
   place({key, value});
 }
 
+// The searches are inlined by force: g++ returns an optional number through memory, which stalls.
 template <typename Test>
-std::optional<uint32_t> SymbolTable::Index::find(uint64_t key, const Test& is_wanted) const {
+[[gnu::always_inline]] inline std::optional<uint32_t> SymbolTable::Index::find(
+    uint64_t key, const Test& is_wanted) const {
   const size_t mask = slots_.size() - 1;
   for (size_t at = key & mask; slots_[at].value != UINT32_MAX; at = (at + 1) & mask) {
     if (slots_[at].key == key && is_wanted(slots_[at].value)) return slots_[at].value;
@@ -66,16 +68,16 @@ std::optional<uint32_t> SymbolTable::Index::find(uint64_t key, const Test& is_wa
   return std::nullopt;
 }
 
-inline std::optional<uint32_t> SymbolTable::find_declaration(std::string_view name, uint64_t hash,
-                                                             uint32_t scope, bool is_range) const {
+[[gnu::always_inline]] inline std::optional<uint32_t> SymbolTable::find_declaration(
+    std::string_view name, uint64_t hash, uint32_t scope, bool is_range) const {
   return names_.find(name_key(hash, scope), [&](uint32_t index) {
     const Declaration& found = declarations_[index];
     return found.scope == scope && found.is_range == is_range && found.name == name;
   });
 }
 
-inline std::optional<RegisterId> SymbolTable::find_member(uint32_t declaration,
-                                                          uint32_t member) const {
+[[gnu::always_inline]] inline std::optional<RegisterId> SymbolTable::find_member(
+    uint32_t declaration, uint32_t member) const {
   return members_.find(member_key(declaration, member), [](RegisterId) { return true; });
 }
 
@@ -158,8 +160,8 @@ void SymbolTable::number_range_members(const Function& function) {
   }
 }
 
-std::optional<uint32_t> SymbolTable::find(std::string_view name, size_t at,
-                                          uint32_t& range_index) const {
+[[gnu::always_inline]] inline std::optional<uint32_t> SymbolTable::find(
+    std::string_view name, size_t at, uint32_t& range_index) const {
   const SplitName split(name);
   const auto is_declared = [&](const Declaration& declaration) {
     return declaration.symbol.variable == nullptr || declaration.scope == kSignatureScope ||

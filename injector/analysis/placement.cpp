@@ -1,11 +1,13 @@
 #include "injector/analysis/placement.h"
 
+#include <algorithm>
 #include <map>
 #include <optional>
 #include <tuple>
 #include <utility>
 
 #include "injector/analysis/accumulators.h"
+#include "injector/analysis/stretches.h"
 #include "ptxparse/facts.h"
 
 namespace ptxprobe::injector {
@@ -83,6 +85,23 @@ void add_neighbours(const FunctionView& view, const BasicBlock& block, std::vect
   }
 }
 
+std::vector<size_t> last_free_gaps(const FunctionView& view, const std::vector<size_t>& free) {
+  std::vector<size_t> latest(view.function.body.size());
+  for (const BasicBlock& block : view.cfg.blocks()) {
+    std::optional<size_t> last;
+    if (!block.terminator && free[block.end] == block.end) last = block.end;
+    for (size_t at = block.end; at-- > block.begin;) {
+      const Instruction* instruction = view.instruction(at);
+      if (instruction != nullptr && (is_call(*instruction) || gathers_lanes(*instruction))) {
+        last.reset();
+      }
+      if (!last && free[at] == at) last = at;
+      latest[at] = last.value_or(0);
+    }
+  }
+  return latest;
+}
+
 }  // namespace
 
 Placement::Placement(const FunctionView& view, const std::vector<Span>& fused_pairs,
@@ -98,11 +117,16 @@ Placement::Placement(const FunctionView& view, const std::vector<Span>& fused_pa
 
   for (const BasicBlock& block : view.cfg.blocks()) add_neighbours(view, block, spans);
   best_ = is_eager ? safe_ : first_free_gaps(statements, spans);
+  if (!is_eager) latest_ = last_free_gaps(view, best_);
 }
 
 size_t Placement::sink(size_t gap, bool disruptive) const {
   if (!disruptive) return outside_call_[gap];
   return best_[gap] - gap <= kMaxOptionalSink ? best_[gap] : safe_[gap];
+}
+
+size_t Placement::latest(size_t statement, size_t first) const {
+  return statement < latest_.size() ? std::max(first, latest_[statement]) : first;
 }
 
 size_t Placement::before_call(size_t statement) const {

@@ -5,6 +5,8 @@
 //   a multiply and the add that ptxas may fuse it with, which it would split;
 //   wgmma instructions in flight, which it would serialise;
 //   neighbouring accesses that ptxas may merge into a wider one, if that is not far.
+// Where it can, it goes on to the next barrier or the block's end, so that the loads around it stay
+// in flight together.
 #pragma once
 
 #include <cstddef>
@@ -21,6 +23,8 @@ class Placement {
 
   /// The first gap at or after `gap` that can take such code.
   size_t sink(size_t gap, bool disruptive) const;
+  /// The last gap that is as good for the statement's code as `first`, which sink() gave.
+  size_t latest(size_t statement, size_t first) const;
   /// The gap before the `st.param` ... `call` ... `ld.param` sequence that holds the statement.
   size_t before_call(size_t statement) const;
 
@@ -29,6 +33,8 @@ class Placement {
   std::vector<size_t> outside_call_;  ///< in no call sequence;
   std::vector<size_t> safe_;          ///< also in no fused pair and no wgmma group;
   std::vector<size_t> best_;          ///< also not between neighbouring accesses.
+  /// By statement: the last of those before any barrier, call or end of a block. Empty if eager.
+  std::vector<size_t> latest_;
 };
 
 }  // namespace ptxprobe::injector

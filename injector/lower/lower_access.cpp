@@ -1,4 +1,6 @@
 // An access is aligned to its width, so it lies in one sector, and two are equal or disjoint.
+//
+// `match` takes a step for each distinct value, so the usual patterns are tried first without it.
 #include "injector/lower/lower_access.h"
 
 #include <algorithm>
@@ -8,7 +10,9 @@ namespace ptxprobe::injector {
 namespace {
 
 using llvm::Value;
+using probes::Field;
 using Kind = Port::Kind;
+using Values = WarpBuilder::Values;
 
 constexpr uint32_t kSectorShift = 5;
 constexpr uint32_t kBankBytes = 4;
@@ -23,60 +27,175 @@ struct Lanes {
   Value* rank(Value* key) const {
     return b.popcount(b.CreateAnd({b.match(key), all, b.lower_lanes()}));
   }
+  Lanes where(Value* holds) const { return {b, b.CreateAnd(holds, has_this)}; }
   /// One of them for each distinct key.
-  Lanes distinct(Value* key) const { return {b, b.CreateAnd(has_this, b.CreateIsNull(rank(key)))}; }
-  Value* count() const { return b.widen(b.popcount(all)); }
+  Lanes distinct(Value* key) const { return where(b.CreateIsNull(rank(key))); }
+  Value* count() const { return b.popcount(all); }
+  Value* each(Value* holds) const { return b.all(b.CreateOr(holds, b.CreateNot(has_this))); }
 
   WarpBuilder& b;
   Value* has_this;
   Value* all;
 };
 
-Value* sectors_needed(const Lanes& lanes, Value* address, const AccessShape& shape) {
-  WarpBuilder& b = lanes.b;
-  const Lanes distinct = lanes.distinct(address);
-  Value* bytes = b.CreateMul(distinct.count(), b.getInt64(shape.lane_bytes));
-  if (shape.is_copy) {
-    Value* own = b.CreateTrunc(b.read({Kind::Size}, b.getInt64Ty()), b.getInt32Ty());
-    own = b.CreateSelect(distinct.has_this, own, b.getInt32(0));
-    bytes = b.widen(b.broadcast(
-        b.reduce(own, b.mask(), [&](Value* x, Value* y) { return b.CreateAdd(x, y); })));
-  }
-  return b.CreateLShr(b.CreateAdd(bytes, b.getInt64((1 << kSectorShift) - 1)), kSectorShift);
-}
+Value* low_half(WarpBuilder& b, Value* value) { return b.CreateTrunc(value, b.getInt32Ty()); }
 
-/// Whether every lane's neighbour at `distance` takes no part or has its address.
-Value* neighbours_agree(const Lanes& lanes, Value* same_address, uint32_t distance) {
-  WarpBuilder& b = lanes.b;
-  Value* neighbour = b.CreateShl(b.getInt32(1), b.CreateXor(b.special("%laneid"), distance));
-  Value* differs =
-      b.CreateIsNotNull(b.CreateAnd({neighbour, lanes.all, b.CreateNot(same_address)}));
-  return b.CreateIsNull(b.ballot(b.CreateAnd(lanes.has_this, differs)));
-}
+// ---- Sectors
+
+/// Gives `sectors` and `sectors_needed`; 0 for one that the action does not read.
+class SectorCounter {
+ public:
+  SectorCounter(const Lanes& lanes, Value* address, const Action& action)
+      : b_(lanes.b), lanes_(lanes), address_(address), action_(action) {}
+
+  Values run() const {
+    if (action_.is_naive) return in_general();
+    // Where addresses never fall from lane to lane, each new value differs from the one before.
+    Value* earlier = b_.shuffle(address_, b_.previous(lanes_.all));
+    Value* changed = b_.CreateXor(address_, earlier);
+    Value* rises = b_.CreateAnd(b_.CreateIsNull(b_.CreateLShr(changed, 32)),
+                                b_.CreateICmpUGE(low_half(b_, address_), low_half(b_, earlier)));
+    const auto count_above = [&](uint32_t shift) {
+      const Lanes steps =
+          lanes_.where(b_.CreateIsNotNull(b_.CreateLShr(low_half(b_, changed), shift)));
+      Value* first =
+          lanes_.has_this == b_.getTrue() ? b_.getTrue() : b_.CreateIsNotNull(lanes_.all);
+      return b_.CreateAdd(steps.count(), b_.CreateZExt(first, b_.getInt32Ty()));
+    };
+    const Values counts = wanted([&] { return count_above(kSectorShift); },
+                                 [&] { return sectors_for(whole_accesses(count_above(0))); });
+    return b_.unless(lanes_.each(b_.CreateAnd(rises, is_whole())), counts,
+                     [&] { return scattered(); });
+  }
+
+ private:
+  Values wanted(const std::function<Value*()>& used, const std::function<Value*()>& needed) const {
+    return {action_.reads(Field::Sectors) ? used() : b_.getInt32(0),
+            action_.reads(Field::SectorsNeeded) ? needed() : b_.getInt32(0)};
+  }
+  Value* size() const { return low_half(b_, b_.read({Kind::Size}, b_.getInt64Ty())); }
+  Value* is_whole() const {
+    if (!action_.access.is_copy) return b_.getTrue();
+    return b_.CreateICmpEQ(size(), b_.getInt32(action_.access.lane_bytes));
+  }
+  Value* whole_accesses(Value* count) const {
+    return b_.CreateMul(count, b_.getInt32(action_.access.lane_bytes));
+  }
+  Value* sectors_for(Value* bytes) const {
+    return b_.CreateLShr(b_.CreateAdd(bytes, b_.getInt32((1 << kSectorShift) - 1)), kSectorShift);
+  }
+
+  /// One narrow match settles it if each lane has a sector to itself.
+  Values scattered() const {
+    Value* sector = low_half(b_, b_.CreateLShr(address_, kSectorShift));
+    Value* is_alone = b_.CreateICmpEQ(b_.CreateAnd(b_.match(sector), lanes_.all), b_.own_lane());
+    return b_.unless(lanes_.each(b_.CreateAnd(is_alone, is_whole())),
+                     {lanes_.count(), sectors_for(whole_accesses(lanes_.count()))},
+                     [&] { return in_general(); });
+  }
+
+  Values in_general() const {
+    return wanted([&] { return lanes_.distinct(b_.CreateLShr(address_, kSectorShift)).count(); },
+                  [&] { return sectors_for(distinct_bytes()); });
+  }
+
+  Value* distinct_bytes() const {
+    const Lanes distinct = lanes_.distinct(address_);
+    if (!action_.access.is_copy) return whole_accesses(distinct.count());
+    // A copy's size has few bits.
+    Value* bytes = b_.getInt32(0);
+    for (uint32_t bit = 1; bit <= action_.access.lane_bytes; bit *= 2) {
+      Value* count = distinct.where(b_.CreateIsNotNull(b_.CreateAnd(size(), bit))).count();
+      bytes = b_.CreateAdd(bytes, b_.CreateMul(count, b_.getInt32(bit)));
+    }
+    return bytes;
+  }
+
+  WarpBuilder& b_;
+  const Lanes& lanes_;
+  Value* address_;
+  const Action& action_;
+};
+
+// ---- Banks
 
 /// Shared memory serves 128 bytes in a pass, so wide accesses go by half or quarter warps. A group
 /// takes as many passes as it has distinct addresses in its fullest bank.
-Value* bank_conflicts(const Lanes& lanes, Value* address, const AccessShape& shape) {
-  WarpBuilder& b = lanes.b;
-  const uint32_t width = std::max(shape.lane_bytes, kBankBytes);
-  const uint32_t banks = kPassBytes / width;
-  Value* unit = b.CreateLShr(b.CreateTrunc(address, b.getInt32Ty()), std::countr_zero(width));
-  Value* group = b.CreateLShr(b.special("%laneid"), std::countr_zero(banks));
-  if (shape.is_plain_load && width > kBankBytes) {  // Pairs that load the same take one place.
-    Value* same = b.match(unit);
-    Value* near = neighbours_agree(lanes, same, 1);
-    Value* merges = b.CreateOr(near, neighbours_agree(lanes, same, 2));
-    group = b.CreateSelect(merges, b.CreateLShr(group, 1), group);
+class ConflictCounter {
+ public:
+  ConflictCounter(const Lanes& lanes, Value* address, const AccessShape& shape)
+      : b_(lanes.b),
+        lanes_(lanes),
+        shape_(shape),
+        width_(std::max(shape.lane_bytes, kBankBytes)),
+        banks_(kPassBytes / width_),
+        unit_(b_.CreateLShr(low_half(b_, address), std::countr_zero(width_))),
+        group_lanes_(b_.getInt32(banks_)) {
+    if (!shape.is_plain_load || width_ == kBankBytes) return;
+    // Pairs that load the same take one place.
+    Value* near = neighbours_agree(1);
+    group_lanes_ = b_.CreateSelect(b_.CreateOr(near, neighbours_agree(2)), b_.getInt32(2 * banks_),
+                                   group_lanes_);
   }
-  const auto in_group = [&](Value* key) {
-    return width == kBankBytes ? key : b.CreateAdd(b.CreateMul(key, b.getInt32(32 / banks)), group);
-  };
-  // Copies to one address are made one by one.
-  const Lanes addresses = shape.is_copy ? lanes : lanes.distinct(in_group(unit));
-  Value* pass = addresses.rank(in_group(b.CreateAnd(unit, banks - 1)));
-  const Lanes late(b, b.CreateAnd(addresses.has_this, b.CreateIsNotNull(pass)));
-  return late.distinct(in_group(pass)).count();
-}
+
+  Value* run() const {
+    Value* is_free = width_ == kBankBytes && !shape_.is_copy ? is_in_one_row() : is_alone_in_bank();
+    return b_.unless(lanes_.each(is_free), {b_.getInt32(0)}, [&] { return Values{in_general()}; })
+        .front();
+  }
+
+  Value* in_general() const {
+    const auto in_group = [&](Value* key) {
+      if (width_ == kBankBytes) return key;
+      return b_.CreateOr(b_.CreateMul(key, b_.getInt32(32 / banks_)),
+                         b_.CreateLShr(first_of_group(), std::countr_zero(banks_)));
+    };
+    // Copies to one address are made one by one.
+    const Lanes addresses = shape_.is_copy ? lanes_ : lanes_.distinct(in_group(unit_));
+    Value* pass = addresses.rank(in_group(b_.CreateAnd(unit_, banks_ - 1)));
+    return addresses.where(b_.CreateIsNotNull(pass)).distinct(in_group(pass)).count();
+  }
+
+ private:
+  /// Whether every lane's neighbour at `distance` takes no part or has its address.
+  Value* neighbours_agree(uint32_t distance) const {
+    Value* self = b_.special("%laneid");
+    Value* neighbour = b_.CreateXor(self, distance);
+    Value* takes_part = b_.CreateTrunc(b_.CreateLShr(lanes_.all, neighbour), b_.getInt1Ty());
+    Value* theirs = b_.shuffle(unit_, b_.CreateSelect(takes_part, neighbour, self));
+    return lanes_.each(b_.CreateICmpEQ(theirs, unit_));
+  }
+
+  Value* first_of_group() const {
+    return b_.CreateAnd(b_.special("%laneid"), b_.CreateNeg(group_lanes_));
+  }
+
+  /// Whether it is within 128 bytes of the first lane's address.
+  Value* is_in_one_row() const {
+    return b_.CreateICmpULT(b_.CreateSub(unit_, b_.broadcast(unit_)), b_.getInt32(banks_));
+  }
+
+  /// Whether no earlier lane of its group has another address in its bank.
+  Value* is_alone_in_bank() const {
+    Value* peers =
+        b_.CreateAnd(lanes_.all, b_.CreateShl(b_.getInt32(UINT32_MAX), first_of_group()));
+    for (uint32_t bit = 1; bit < banks_; bit *= 2) {
+      Value* is_set = b_.CreateIsNotNull(b_.CreateAnd(unit_, bit));
+      Value* set = b_.ballot(is_set);
+      peers = b_.CreateAnd(peers, b_.CreateSelect(is_set, set, b_.CreateNot(set)));
+    }
+    if (!shape_.is_plain_load) return b_.CreateIsNull(b_.CreateAnd(peers, b_.lower_lanes()));
+    return b_.CreateICmpEQ(b_.shuffle(unit_, b_.previous(peers)), unit_);
+  }
+
+  WarpBuilder& b_;
+  const Lanes& lanes_;
+  const AccessShape& shape_;
+  uint32_t width_;
+  uint32_t banks_;
+  Value* unit_;
+  Value* group_lanes_;
+};
 
 }  // namespace
 
@@ -85,9 +204,9 @@ Value* is_in_space(WarpBuilder& b, const std::string& space) {
                 {b.read({Kind::Address}, b.getInt64Ty())});
 }
 
-Value* lower_access_field(WarpBuilder& b, probes::Field field, const AccessShape& shape,
-                          Value* is_active) {
-  using probes::Field;
+std::map<Field, Value*> lower_access_field(WarpBuilder& b, Field field, const Action& action,
+                                           Value* is_active) {
+  const AccessShape& shape = action.access;
   const bool is_shared_side = field == Field::BankConflicts;
   Value* address = b.read({is_shared_side && shape.is_copy ? Kind::SharedAddress : Kind::Address},
                           b.getInt64Ty());
@@ -102,15 +221,17 @@ Value* lower_access_field(WarpBuilder& b, probes::Field field, const AccessShape
   }
 
   const Lanes lanes(b, takes_part);
-  switch (field) {
-    case Field::Sectors: return lanes.distinct(b.CreateLShr(address, kSectorShift)).count();
-    case Field::SectorsNeeded: return sectors_needed(lanes, address, shape);
-    case Field::BankConflicts: return bank_conflicts(lanes, address, shape);
-    default: break;
+  if (field == Field::BankConflicts) {
+    const ConflictCounter counter(lanes, address, shape);
+    return {{field, b.widen(action.is_naive ? counter.in_general() : counter.run())}};
+  }
+  if (field != Field::SameAddrLanes) {
+    const Values counts = SectorCounter(lanes, address, action).run();
+    return {{Field::Sectors, b.widen(counts[0])}, {Field::SectorsNeeded, b.widen(counts[1])}};
   }
   Value* rank = lanes.rank(address);
   if (shape.is_generic) rank = b.CreateSelect(is_in_space(b, "local"), b.getInt32(0), rank);
-  return lanes.distinct(rank).count();
+  return {{field, b.widen(lanes.distinct(rank).count())}};
 }
 
 }  // namespace ptxprobe::injector

@@ -3,6 +3,7 @@
 #include <cstddef>
 
 #include "injector/lower/lower_counters.h"
+#include "injector/lower/lower_thread.h"
 #include "injector/lower/probe_compiler.h"
 #include "runtime/abi/layout.h"
 
@@ -12,7 +13,6 @@ namespace {
 using abi::EmitRequest;
 using abi::LaunchContext;
 using llvm::Value;
-using probes::Field;
 using Kind = Port::Kind;
 
 void put_in_request(WarpBuilder& b, size_t offset, Value* value) {
@@ -21,40 +21,45 @@ void put_in_request(WarpBuilder& b, size_t offset, Value* value) {
 }
 
 /// The captured words are in the request already. The emitter brings the lanes together again.
-void emit_record(WarpBuilder& b, const Action& action, Value* fired) {
+///
+/// It also reads the special registers. Read here, ptxas would take them from the program's own
+/// copies, and spill those.
+void emit_record(WarpBuilder& b, const Action& action, Value* fired, Value* threshold) {
   const auto put = [&](size_t offset, Value* value) { put_in_request(b, offset, value); };
-  const auto field = [&](Field name, unsigned shift) {
-    return b.CreateShl(lower_thread_field(b, name), shift);
+  const auto number = [&](Kind kind) { return b.read({kind}, b.getInt32Ty()); };
+  const auto pair = [&](Value* low, Value* high) {
+    return b.CreateOr(b.widen(low), b.CreateShl(b.widen(high), 32));
   };
-  Value* emitter = b.context(offsetof(LaunchContext, first_emitter), 4);
-  put(offsetof(EmitRequest, emitter),
-      b.CreateAdd(emitter, b.read({Kind::Emitter}, b.getInt32Ty())));
+  const auto element = [&](Value* array, Kind index) {
+    return b.CreateAdd(array, b.widen(b.CreateShl(number(index), 3)));
+  };
+  Value* first_emitter = b.context(offsetof(LaunchContext, first_emitter), 4);
   put(offsetof(EmitRequest, channel), b.context(offsetof(LaunchContext, channel), 8));
-  put(offsetof(EmitRequest, origin),
-      b.CreateOr({field(Field::Launch, 0), field(Field::Warp, abi::kOriginWarpShift)}));
-  put(offsetof(EmitRequest, block),
-      b.CreateOr({field(Field::CtaidX, 0), field(Field::CtaidY, 32), field(Field::CtaidZ, 48)}));
-  put(offsetof(EmitRequest, word_count), b.getInt64(action.words.size()));
+  put(offsetof(EmitRequest, launch), b.context(offsetof(LaunchContext, launch), 8));
+  put(offsetof(EmitRequest, emitter),
+      pair(b.CreateAdd(first_emitter, number(Kind::Emitter)), threshold));
+  put(offsetof(EmitRequest, word_count),
+      pair(b.getInt32(action.words.size()), number(Kind::ShardBytes)));
+  put(offsetof(EmitRequest, events), element(b.counters(), Kind::EventCell));
   put(offsetof(EmitRequest, limit), b.getInt64(action.limit));
   if (action.limit != 0) {
-    Value* offset = b.widen(b.CreateShl(b.read({Kind::Probe}, b.getInt32Ty()), 3));
     put(offsetof(EmitRequest, admitted),
-        b.CreateAdd(b.context(offsetof(LaunchContext, admitted), 8), offset));
+        element(b.context(offsetof(LaunchContext, admitted), 8), Kind::Probe));
   }
 
   b.lanes_may_join();  // In the emitter, which may be inlined.
-  Value* events =
-      b.fixed(b.getInt32Ty(), "call.uni ($0), " + std::string(kEmitFunction) + ", ($1, $2, $3)",
-              {b.read({Kind::Request}, b.getInt32Ty()), b.mask(), fired});
-  add_to_cell(b, {Kind::EventCell}, b.widen(events), b.getTrue());
+  b.fixed(b.getVoidTy(), "call.uni " + std::string(kEmitFunction) + ", ($0, $1, $2)",
+          {number(Kind::Request), b.mask(), fired});
 }
 
-/// The lowest lane's generator decides for all.
+Value* has_drawn_low(WarpBuilder& b) {
+  return b.CreateICmpULE(b.read_state({Kind::Random}, b.getInt32Ty()),
+                         b.read({Kind::Threshold}, b.getInt32Ty()));
+}
+
+/// The lowest lane's draw decides for all.
 Value* is_sampled(WarpBuilder& b) {
-  Value* state = b.read_state({Kind::Random}, b.getInt32Ty());
-  state = b.CreateAdd(b.CreateMul(state, b.getInt32(747796405U)), b.getInt32(2891336453U));
-  b.write_state({Kind::Random}, state);
-  return b.CreateICmpULE(b.broadcast(state), b.read({Kind::Threshold}, b.getInt32Ty()));
+  return b.all(b.CreateOr(has_drawn_low(b), b.CreateNot(b.is_first_of(b.mask()))));
 }
 
 /// The same with no generator to keep.
@@ -63,42 +68,48 @@ Value* is_sampled_by_clock(WarpBuilder& b) {
 }
 
 void fire(WarpBuilder& b, TermLowering& terms, const Action& action, Value* fires) {
+  if (action.storage == Storage::Blocks) return update_for_block(b, action);
+  if (action.storage == Storage::Lanes) return update_lanes(b, terms, action, fires);
   Value* fired = nullptr;
   if (action.level == probes::Level::Warp) {
     Value* lanes = b.ballot(fires);
     fires = b.is_first_of(lanes);
     fired = b.CreateAnd(lanes, b.CreateNeg(lanes));
   }
-  if (action.in_registers) return update_accumulators(b, terms, action, fires);
+  if (action.storage == Storage::Threads) return update_threads(b, terms, action, fires);
 
   if (fired == nullptr) fired = b.ballot(fires);
+  const bool is_sampled_late = action.sampling == Sampling::Last;
+  const bool emitter_samples = is_sampled_late && action.updates.empty();
   const auto report = [&] {
     for (size_t i = 0; i < action.words.size(); ++i) {
       put_in_request(b, sizeof(EmitRequest) + 8 * i, terms.term(action.words[i], fires));
     }
     update_cells(b, terms, action, fires, fired);
-    if (action.emits) return emit_record(b, action, fired);
-    b.reconverge();
+    if (!action.emits) return b.reconverge();
+    emit_record(
+        b, action, fired,
+        emitter_samples ? b.read({Kind::Threshold}, b.getInt32Ty()) : b.getInt32(UINT32_MAX));
   };
   b.branch(b.CreateIsNotNull(fired), [&] {
-    action.sampling == Sampling::Last ? b.branch(is_sampled_by_clock(b), report) : report();
+    is_sampled_late && !emitter_samples ? b.branch(is_sampled_by_clock(b), report) : report();
   });
 }
 
 /// It reads the clock itself, so that the probes before it at the site are not in the region.
-void open_region(WarpBuilder& b, const Port& start) {
+void open_region(WarpBuilder& b, const Action& action) {
+  const Port start{Kind::Variable, action.region_variable};
   Value* old = b.read_state(start, b.getInt64Ty());
   Value* now = b.fixed(b.getInt64Ty(), "mov.u64 $0, %clock64");
   now = b.CreateOr(now, uint64_t{1} << 63);
-  b.write_state(start, b.CreateSelect(b.CreateIsNull(old), now, old));
+  b.write_state(start,
+                action.is_region_known ? now : b.CreateSelect(b.CreateIsNull(old), now, old));
 }
 
 }  // namespace
 
 void lower_action(WarpBuilder& b, const Action& action) {
-  if (action.region_role == RegionRole::Opens) {
-    return open_region(b, {Kind::Variable, action.region_variable});
-  }
+  if (action.region_role == RegionRole::Opens) return open_region(b, action);
   TermLowering terms(b, action);
   Value* is_active = terms.is_active();
   Value* holds = nullptr;
@@ -115,7 +126,17 @@ void lower_action(WarpBuilder& b, const Action& action) {
   }
   if (!action.emits && action.updates.empty()) return;
   if (action.sampling != Sampling::First) return fire(b, terms, action, trigger());
+  if (!action.is_gated()) lower_draw(b);
   b.branch(is_sampled(b), [&] { fire(b, terms, action, trigger()); });
+}
+
+void lower_gate(WarpBuilder& b, const Action& action) {
+  TermLowering terms(b, action);
+  Value* may_fire =
+      action.sampling == Sampling::First
+          ? b.CreateAnd(has_drawn_low(b), b.is_first_of(b.mask()))
+          : b.CreateAnd(terms.term(action.trigger, terms.is_active()), terms.is_active());
+  b.write_state({Kind::Gate}, b.CreateOr(b.read_state({Kind::Gate}, b.getInt1Ty()), may_fire));
 }
 
 }  // namespace ptxprobe::injector

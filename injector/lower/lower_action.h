@@ -8,5 +8,7 @@
 namespace ptxprobe::injector {
 
 void lower_action(WarpBuilder& b, const Action& action);
+/// See ProbeCompiler::gate().
+void lower_gate(WarpBuilder& b, const Action& action);
 
 }  // namespace ptxprobe::injector

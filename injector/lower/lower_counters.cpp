@@ -1,7 +1,10 @@
 #include "injector/lower/lower_counters.h"
 
+#include <algorithm>
 #include <cstddef>
+#include <map>
 
+#include "injector/lower/lower_rows.h"
 #include "runtime/abi/layout.h"
 
 namespace ptxprobe::injector {
@@ -12,8 +15,6 @@ using probes::Scalar;
 using Kind = Port::Kind;
 
 constexpr uint64_t kSignBit = uint64_t{1} << 63;
-/// A table is at most half full while it has room, so all these fail once in 2^32 keys.
-constexpr uint32_t kMaxSlotsTried = 32;
 
 Value* combine(WarpBuilder& b, CellKind kind, Value* x, Value* y) {
   switch (kind) {
@@ -37,24 +38,42 @@ Value* order_key(WarpBuilder& b, CellKind kind, Value* value, Scalar type) {
                              : key;
 }
 
-Value* counters(WarpBuilder& b) { return b.context(offsetof(abi::LaunchContext, counters), 8); }
-
 /// Spreads neighbouring warps and blocks. The SM's id would do as well, but is slow to read, and
 /// ptxas wraps an atomic on an address that it knows is warp-uniform in a merge of its own.
 Value* warp_number(WarpBuilder& b) {
-  Value* shard = b.CreateLShr(b.special("%tid.x"), 5);
-  for (const auto& [name, step] : {std::pair{"%tid.y", 1}, {"%ctaid.x", 9}, {"%ctaid.y", 101}}) {
-    shard = b.CreateAdd(shard, b.CreateMul(b.special(name), b.getInt32(step)));
+  Value* number = b.CreateTrunc(lower_thread_field(b, probes::Field::Warp), b.getInt32Ty());
+  for (const auto& [name, step] : {std::pair{"%ctaid.x", 9}, {"%ctaid.y", 101}}) {
+    number = b.CreateAdd(number, b.CreateMul(b.special(name), b.getInt32(step)));
   }
-  return shard;
+  return number;
 }
 
-/// The cell's address in this warp's shard.
-Value* shard_cell(WarpBuilder& b, const Port& cell) {
-  Value* shard = b.CreateAnd(warp_number(b), abi::kShards - 1);
+/// Its high bits are spread evenly over any run of warps, blocks or launches.
+Value* make_warp_hash(WarpBuilder& b) {
+  Value* hash = b.getInt32(0x632BE5AB);
+  const auto add = [&](Value* number, uint32_t step) {
+    hash = b.CreateAdd(b.CreateMul(number, b.getInt32(step)), hash);
+  };
+  add(b.context(offsetof(abi::LaunchContext, launch), 4), 0x6A09E667);
+  add(b.special("%ctaid.x"), 0x9E3779B9);
+  add(b.special("%ctaid.y"), 0xBB67AE85);
+  add(b.CreateTrunc(lower_thread_field(b, probes::Field::Warp), b.getInt32Ty()), 0xA54FF53B);
+  return hash;
+}
+
+Value* warp_hash(WarpBuilder& b) { return b.read({Kind::WarpHash}, b.getInt32Ty()); }
+
+/// Whether a probe that was given a rate after it was compiled keeps what this warp has counted.
+Value* is_warp_kept(WarpBuilder& b) {
+  return b.CreateICmpULE(warp_hash(b), b.read({Kind::Threshold}, b.getInt32Ty()));
+}
+
+/// The cell's address in the shard that `number` picks.
+Value* shard_cell(WarpBuilder& b, const Port& cell, Value* number) {
+  Value* shard = b.CreateAnd(number, abi::kShards - 1);
   Value* offset = b.CreateMul(b.widen(shard), b.widen(b.read({Kind::ShardBytes}, b.getInt32Ty())));
-  offset = b.CreateAdd(offset, b.widen(b.CreateShl(b.read(cell, b.getInt32Ty()), 3)));
-  return b.CreateAdd(counters(b), offset);
+  return b.CreateAdd(b.CreateAdd(b.counters(), offset),
+                     b.widen(b.CreateShl(b.read(cell, b.getInt32Ty()), 3)));
 }
 
 void add_at(WarpBuilder& b, Value* address, CellKind kind, Value* value, Value* condition) {
@@ -97,44 +116,6 @@ std::vector<Value*> contribution(WarpBuilder& b, TermLowering& terms, const Upda
   return {b.CreateSelect(fires, total, b.getInt64(0))};
 }
 
-/// Makes the word `wanted` if it is still zero. False if it is something else.
-Value* claim(WarpBuilder& b, Value* address, Value* wanted, Value* tries) {
-  Value* seen = b.fixed_if(tries, wanted, "ld.relaxed.gpu.global.u64 $0, [$2]", {address});
-  Value* is_free = b.CreateAnd(tries, b.CreateIsNull(seen));
-  seen = b.fixed_if(is_free, seen, "atom.global.cas.b64 $0, [$2], 0, $3", {address, wanted});
-  return b.CreateOr(b.CreateIsNull(seen), b.CreateICmpEQ(seen, wanted));
-}
-
-/// The address of the cells of the key's row, or 0 if the table has no room for it or the lane
-/// does not fire. abi::CellCounts describes a slot.
-Value* find_row(WarpBuilder& b, const std::vector<Value*>& key, uint32_t slots, Value* fires) {
-  Value* tag = b.widen(b.CreateAdd(b.read({Kind::Group}, b.getInt32Ty()), b.getInt32(1)));
-  Value* hash = tag;
-  for (size_t i = 0; i < key.size(); ++i) {
-    tag = b.CreateOr(tag, b.CreateShl(b.widen(b.CreateIsNull(key[i])), 32 + i));
-    hash = mix(b, b.CreateAdd(b.CreateMul(hash, b.getInt64(0x9E3779B97F4A7C15)), key[i]));
-  }
-  Value* first = b.CreateTrunc(hash, b.getInt32Ty());
-  Value* step = b.CreateOr(b.CreateTrunc(b.CreateLShr(hash, 32), b.getInt32Ty()), 1);
-  Value* table = b.CreateAdd(counters(b), b.read({Kind::TableOffset}, b.getInt64Ty()));
-  Value* slot_bytes = b.widen(b.read({Kind::SlotBytes}, b.getInt32Ty()));
-
-  Value* row = nullptr;
-  b.repeat([&](Value* trip) {
-    Value* index = b.CreateAnd(b.CreateAdd(first, b.CreateMul(trip, step)), slots - 1);
-    Value* word = b.CreateAdd(table, b.CreateMul(b.widen(index), slot_bytes));
-    Value* fits = b.CreateAnd(fires, claim(b, word, tag, fires));
-    for (Value* part : key) {
-      word = b.CreateAdd(word, b.getInt64(8));
-      fits = b.CreateAnd(fits, claim(b, word, part, b.CreateAnd(fits, b.CreateIsNotNull(part))));
-    }
-    row = b.CreateSelect(fits, b.CreateAdd(word, b.getInt64(8)), b.getInt64(0));
-    return b.CreateAnd({fires, b.CreateNot(fits),
-                        b.CreateICmpULT(trip, b.getInt32(std::min(slots, kMaxSlotsTried) - 1))});
-  });
-  return row;
-}
-
 /// The firing lanes that update the same counters as this one, and where those are.
 struct Destination {
   Value* peers;          ///< 0 in a lane that has nothing to add.
@@ -153,7 +134,7 @@ Destination keyed_destination(WarpBuilder& b, const Action& action, const std::v
 
 Value* cell_address(WarpBuilder& b, const Destination& to, uint32_t index) {
   const Port cell{Kind::Cell, index};
-  if (to.row == nullptr) return shard_cell(b, cell);
+  if (to.row == nullptr) return shard_cell(b, cell, warp_number(b));
   return b.CreateAdd(to.row, b.widen(b.CreateShl(b.read(cell, b.getInt32Ty()), 3)));
 }
 
@@ -190,14 +171,27 @@ void update(WarpBuilder& b, const Destination& to, uint32_t index, CellKind kind
   add_at(b, address, kind, total, b.is_first_of(to.peers));
 }
 
-}  // namespace
-
-// SplitMix64's steps.
-Value* mix(WarpBuilder& b, Value* bits) {
-  bits = b.CreateMul(b.CreateXor(bits, b.CreateLShr(bits, 30)), b.getInt64(0xBF58476D1CE4E5B9));
-  bits = b.CreateMul(b.CreateXor(bits, b.CreateLShr(bits, 27)), b.getInt64(0x94D049BB133111EB));
-  return b.CreateXor(bits, b.CreateLShr(bits, 31));
+/// For one firing lane in a whole warp: lane i makes update i. A busy row takes its atomics one by
+/// one, but those of an instruction by sectors.
+void update_row_at_once(WarpBuilder& b, const Action& action, const Destination& to, Value* fired,
+                        const std::vector<std::vector<Value*>>& values) {
+  Value* lane = b.special("%laneid");
+  Value* row = b.broadcast(to.row, fired);
+  Value* own = b.getInt64(0);
+  std::map<CellKind, uint32_t> lanes;
+  for (uint32_t i = 0; i < values.size(); ++i) {
+    own = b.CreateSelect(b.CreateICmpEQ(lane, b.getInt32(i)), b.broadcast(values[i].front(), fired),
+                         own);
+    lanes[merged_as(action.updates[i].kind)] |= 1U << i;
+  }
+  Value* address = b.CreateAdd(row, b.widen(b.CreateShl(lane, 3)));
+  for (const auto& [kind, its] : lanes) {
+    add_at(b, address, kind, own,
+           b.CreateAnd(b.CreateIsNotNull(b.CreateAnd(b.own_lane(), its)), b.CreateIsNotNull(row)));
+  }
 }
+
+}  // namespace
 
 Value* passes_threshold(WarpBuilder& b, Value* bits) {
   bits = b.CreateAdd(b.CreateMul(b.special("%ctaid.x"), b.getInt32(0x9E3779B9)), bits);
@@ -207,7 +201,7 @@ Value* passes_threshold(WarpBuilder& b, Value* bits) {
 }
 
 void add_to_cell(WarpBuilder& b, const Port& cell, Value* count, Value* condition) {
-  add_at(b, shard_cell(b, cell), CellKind::Count, count, condition);
+  add_at(b, shard_cell(b, cell, warp_number(b)), CellKind::Count, count, condition);
 }
 
 void update_cells(WarpBuilder& b, TermLowering& terms, const Action& action, Value* fires,
@@ -222,16 +216,26 @@ void update_cells(WarpBuilder& b, TermLowering& terms, const Action& action, Val
 
   const Destination to =
       key.empty() ? Destination{fired} : keyed_destination(b, action, key, fires);
-  for (uint32_t i = 0; i < action.updates.size(); ++i) {
-    if (action.is_naive) {
-      update_naively(b, to, i, action.updates[i].kind, values[i]);
-    } else {
-      update(b, to, i, action.updates[i].kind, values[i], action.level == probes::Level::Warp);
+  const bool is_one_lane = action.level == probes::Level::Warp;
+  const auto update_in_turn = [&] {
+    for (uint32_t i = 0; i < action.updates.size(); ++i) {
+      if (action.is_naive) {
+        update_naively(b, to, i, action.updates[i].kind, values[i]);
+      } else {
+        update(b, to, i, action.updates[i].kind, values[i], is_one_lane);
+      }
     }
+  };
+  if (key.empty() || !is_one_lane || action.is_naive || values.size() < 3 || values.size() > 32 ||
+      std::ranges::count(action.updates, CellKind::Histogram, &Update::kind) != 0) {
+    return update_in_turn();
   }
+  b.branch(
+      b.CreateICmpEQ(b.first_mask(), b.getInt32(UINT32_MAX)),
+      [&] { update_row_at_once(b, action, to, fired, values); }, update_in_turn);
 }
 
-void update_accumulators(WarpBuilder& b, TermLowering& terms, const Action& action, Value* fires) {
+void update_threads(WarpBuilder& b, TermLowering& terms, const Action& action, Value* fires) {
   for (uint32_t i = 0; i < action.updates.size(); ++i) {
     const Port port{Kind::Accumulator, i};
     Value* value = contribution(b, terms, action.updates[i], fires).front();
@@ -240,14 +244,75 @@ void update_accumulators(WarpBuilder& b, TermLowering& terms, const Action& acti
   }
 }
 
-void lower_flush(WarpBuilder& b, CellKind kind) {
-  Value* address = shard_cell(b, {Kind::Cell});
-  // All of a probe's counters make the same choice.
-  Value* launch = b.context(offsetof(abi::LaunchContext, launch), 4);
-  Value* is_kept =
-      passes_threshold(b, b.CreateAdd(b.CreateMul(launch, b.getInt32(0x10001)), warp_number(b)));
-  Value* value =
-      b.CreateSelect(is_kept, b.read_state({Kind::Accumulator}, b.getInt64Ty()), b.getInt64(0));
+void update_lanes(WarpBuilder& b, TermLowering& terms, const Action& action, Value* holds) {
+  Value* fired = b.ballot(holds);
+  Value* fires = holds == b.getTrue() ? holds : b.CreateIsNotNull(fired);
+  std::vector<Value*> values;
+  values.reserve(action.updates.size());
+  for (const Update& own : action.updates) {
+    values.push_back(action.level == probes::Level::Warp
+                         ? contribution(b, terms, own, fires).front()
+                         : b.widen(b.popcount(fired)));
+  }
+
+  Value* absent = b.CreateAnd(b.read({Kind::Homes}, b.getInt32Ty()), b.CreateNot(b.first_mask()));
+  Value* is_home = b.CreateIsNull(absent);
+  for (const CellKind kind : {CellKind::IntegerSum, CellKind::Max}) {
+    std::optional<Port> accumulator;
+    Value* own = b.getInt64(0);
+    for (uint32_t i = 0; i < values.size(); ++i) {
+      if (merged_as(action.updates[i].kind) != kind) continue;
+      accumulator = {Kind::Accumulator, i};
+      Value* is_own = b.CreateICmpEQ(b.special("%laneid"), b.read({Kind::Home, i}, b.getInt32Ty()));
+      own = b.CreateSelect(b.CreateAnd(is_own, is_home), values[i], own);
+    }
+    if (!accumulator) continue;
+    b.write_state(*accumulator, combine(b, kind, b.read_state(*accumulator, b.getInt64Ty()), own));
+  }
+  b.branch(b.CreateNot(is_home), [&] {
+    Value* adds = b.CreateAnd(b.is_first_of(b.first_mask()), is_warp_kept(b));
+    for (uint32_t i = 0; i < values.size(); ++i) {
+      add_at(b, shard_cell(b, {Kind::Cell, i}, warp_hash(b)), action.updates[i].kind, values[i],
+             adds);
+    }
+  });
+}
+
+void update_for_block(WarpBuilder& b, const Action& action) {
+  // Under a rate, each warp speaks for itself.
+  Value* threshold = b.read({Kind::Threshold}, b.getInt32Ty());
+  Value* is_sampled = b.CreateICmpNE(threshold, b.getInt32(UINT32_MAX));
+  Value* is_first =
+      b.CreateIsNull(b.CreateOr({b.special("%tid.x"), b.special("%tid.y"), b.special("%tid.z")}));
+  b.branch(b.CreateIsNotNull(b.ballot(b.CreateOr(is_first, is_sampled))), [&] {
+    Value* count =
+        b.CreateMul(b.CreateMul(b.special("%ntid.x"), b.special("%ntid.y")), b.special("%ntid.z"));
+    count = b.CreateSelect(is_sampled, b.popcount(b.first_mask()), count);
+    if (action.level == probes::Level::Warp)
+      count = b.CreateLShr(b.CreateAdd(count, b.getInt32(31)), 5);
+    Value* hash = make_warp_hash(b);
+    add_at(b, shard_cell(b, {Kind::Cell}, hash), CellKind::Count, b.widen(count),
+           b.CreateAnd(b.is_first_of(b.first_mask()), b.CreateICmpULE(hash, threshold)));
+  });
+}
+
+void lower_warp_hash(WarpBuilder& b) { b.write_state({Kind::WarpHash}, make_warp_hash(b)); }
+
+void lower_thinning(WarpBuilder& b) {
+  Value* is_others =
+      b.CreateIsNull(b.CreateAnd(b.read({Kind::Homes}, b.getInt32Ty()), b.own_lane()));
+  Value* value = b.read_state({Kind::Accumulator}, b.getInt64Ty());
+  b.write_state({Kind::Accumulator},
+                b.CreateSelect(b.CreateOr(is_others, is_warp_kept(b)), value, b.getInt64(0)));
+}
+
+void lower_flush(WarpBuilder& b, CellKind kind, Holders holders) {
+  Value* address = shard_cell(b, {Kind::Cell}, warp_hash(b));
+  Value* value = b.read_state({Kind::Accumulator}, b.getInt64Ty());
+  if (holders == Holders::OneLane) {
+    address = b.CreateAdd(address, b.widen(b.CreateShl(b.special("%laneid"), 3)));
+  }
+  if (holders != Holders::AllLanes) return add_at(b, address, kind, value, b.getTrue());
   if (kind != CellKind::Count) return merge_at(b, address, kind, value);
   // Most often all lanes have counted the same, which one shuffle shows.
   Value* first = b.widen(b.broadcast(b.CreateTrunc(value, b.getInt32Ty())));

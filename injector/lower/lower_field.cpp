@@ -58,7 +58,11 @@ Value* generic_address(WarpBuilder& b) {
   return result;
 }
 
-Value* divergent(WarpBuilder& b) {
+Value* divergent(WarpBuilder& b, const Action& action) {
+  if (action.is_two_way) {
+    Value* takers = b.ballot(b.read({Kind::Guard}, b.getInt1Ty()));
+    return b.CreateAnd(b.CreateIsNotNull(takers), b.CreateICmpNE(takers, b.mask()));
+  }
   Value* way = b.read({Kind::Way}, b.getInt32Ty());
   return b.CreateNot(b.all(b.CreateICmpEQ(way, b.broadcast(way))));
 }
@@ -94,6 +98,7 @@ Value* lower_thread_field(WarpBuilder& b, Field field) {
 
 Value* TermLowering::is_active() {
   if (action_.region_role == RegionRole::Closes) {
+    if (action_.is_region_known) return b_.getTrue();
     return b_.CreateIsNotNull(variable(action_.region_variable));
   }
   return action_.is_guarded ? b_.read({Kind::Guard}, b_.getInt1Ty()) : b_.getTrue();
@@ -109,6 +114,12 @@ Value* TermLowering::field(Field name) {
   Value*& value = known_[std::string(probes::info(name).name)];
   if (value == nullptr) value = compute_field(name);
   return value;
+}
+
+Value* TermLowering::access_field(Field name) {
+  const std::map<Field, Value*> values = lower_access_field(b_, name, action_, is_active());
+  for (const auto& [field, value] : values) known_[std::string(probes::info(field).name)] = value;
+  return values.at(name);
 }
 
 Value* TermLowering::compute_field(Field name) {
@@ -134,9 +145,9 @@ Value* TermLowering::compute_field(Field name) {
     case Field::Sectors:
     case Field::SectorsNeeded:
     case Field::BankConflicts:
-    case Field::SameAddrLanes: return lower_access_field(b_, name, action_.access, is_active());
+    case Field::SameAddrLanes: return access_field(name);
     case Field::Taken: return b_.read({Kind::Guard}, b_.getInt1Ty());
-    case Field::Divergent: return divergent(b_);
+    case Field::Divergent: return divergent(b_, action_);
     default: return lower_thread_field(b_, name);
   }
 }

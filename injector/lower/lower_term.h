@@ -32,6 +32,7 @@ class TermLowering {
   Value* active_lanes();
   Value* field(probes::Field name);
   Value* compute_field(probes::Field name);
+  Value* access_field(probes::Field name);
   Value* variable(uint32_t index);
   Value* over_warp(const probes::Term& whole);
   Value* call(const probes::Term& whole, Value* is_needed);

@@ -2,7 +2,6 @@
 
 #include <cstddef>
 
-#include "injector/lower/lower_counters.h"
 #include "injector/plan/plan.h"
 
 namespace ptxprobe::injector {
@@ -12,18 +11,29 @@ using llvm::Value;
 using Kind = Port::Kind;
 
 Value* slot_address(WarpBuilder& b, Value* slot) {
-  Value* scratch = b.CreateAdd(b.context(offsetof(abi::LaunchContext, counters), 8),
-                               b.read({Kind::ScratchOffset}, b.getInt64Ty()));
+  Value* scratch = b.CreateAdd(b.counters(), b.read({Kind::ScratchOffset}, b.getInt64Ty()));
   return b.CreateAdd(scratch, b.widen(b.CreateShl(slot, 2)));
 }
 
 }  // namespace
 
 void lower_seed(WarpBuilder& b) {
-  Value* seed = b.CreateAdd(lower_thread_field(b, probes::Field::Launch), b.getInt64(1));
-  seed = b.CreateMul(seed, b.getInt64(0x9E3779B97F4A7C15));
-  seed = b.CreateAdd(seed, lower_thread_field(b, probes::Field::Thread));
-  b.write_state({Kind::Random}, b.CreateTrunc(b.CreateLShr(mix(b, seed), 32), b.getInt32Ty()));
+  Value* seed = b.context(offsetof(abi::LaunchContext, launch), 4);
+  const auto stir = [&](std::initializer_list<const char*> specials) {
+    for (const char* name : specials) {
+      seed = b.CreateAdd(b.CreateMul(seed, b.getInt32(0x9E3779B1)), b.special(name));
+    }
+    seed = b.CreateMul(b.CreateAdd(seed, b.getInt32(0x632BE5AB)), b.getInt32(0x7FEB352D));
+    seed = b.CreateXor(seed, b.CreateLShr(seed, 15));
+  };
+  stir({"%ctaid.z", "%ctaid.y", "%ctaid.x"});
+  stir({"%tid.z", "%tid.y", "%tid.x"});
+  b.write_state({Kind::Random}, seed);
+}
+
+void lower_draw(WarpBuilder& b) {
+  Value* state = b.CreateMul(b.read_state({Kind::Random}, b.getInt32Ty()), b.getInt32(747796405U));
+  b.write_state({Kind::Random}, b.CreateAdd(state, b.getInt32(2891336453U)));
 }
 
 // Lanes that end early cannot wait for the rest, which may be waiting for them at a barrier. So

@@ -6,6 +6,7 @@
 namespace ptxprobe::injector {
 
 void lower_seed(WarpBuilder& b);
+void lower_draw(WarpBuilder& b);
 void lower_warp_start(WarpBuilder& b);
 void lower_warp_end(WarpBuilder& b);
 

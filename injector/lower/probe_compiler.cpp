@@ -1,5 +1,6 @@
 #include "injector/lower/probe_compiler.h"
 
+#include <fmt/core.h>
 #include <llvm/IR/LegacyPassManager.h>
 #include <llvm/IR/Module.h>
 #include <llvm/IR/Verifier.h>
@@ -16,6 +17,7 @@
 
 #include "injector/lower/lower_action.h"
 #include "injector/lower/lower_counters.h"
+#include "injector/lower/lower_records.h"
 #include "injector/lower/lower_thread.h"
 #include "ptxparse/parser.h"
 
@@ -95,11 +97,27 @@ const Snippet& ProbeCompiler::action(const Action& action) {
   return backend_->get(to_string(action), [&](WarpBuilder& b) { lower_action(b, action); });
 }
 
-const Snippet& ProbeCompiler::flush(CellKind kind) {
-  return backend_->get("flush " + std::to_string(static_cast<int>(kind)),
-                       [&](WarpBuilder& b) { lower_flush(b, kind); });
+const Snippet& ProbeCompiler::gate(const Action& action) {
+  const std::string key = action.sampling == Sampling::First ? "sampled" : to_string(action);
+  return backend_->get("gate " + key, [&](WarpBuilder& b) { lower_gate(b, action); });
 }
 
+const Snippet& ProbeCompiler::records(std::span<const Action* const> actions) {
+  std::string key = "records";
+  for (const Action* action : actions) key += '\n' + to_string(*action);
+  return backend_->get(key, [&](WarpBuilder& b) { lower_records(b, actions); });
+}
+
+const Snippet& ProbeCompiler::flush(const Accumulator& accumulator) {
+  return backend_->get(
+      fmt::format("flush {} {}", static_cast<int>(accumulator.kind),
+                  static_cast<int>(accumulator.holders)),
+      [&](WarpBuilder& b) { lower_flush(b, accumulator.kind, accumulator.holders); });
+}
+
+const Snippet& ProbeCompiler::draw() { return backend_->get("draw", lower_draw); }
+const Snippet& ProbeCompiler::thin_out() { return backend_->get("thin", lower_thinning); }
+const Snippet& ProbeCompiler::warp_hash() { return backend_->get("hash", lower_warp_hash); }
 const Snippet& ProbeCompiler::seed() { return backend_->get("seed", lower_seed); }
 const Snippet& ProbeCompiler::warp_start() { return backend_->get("start", lower_warp_start); }
 const Snippet& ProbeCompiler::warp_end() { return backend_->get("end", lower_warp_end); }

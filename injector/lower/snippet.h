@@ -28,10 +28,14 @@ struct Port {
     Variable,     ///< b64, also written: variable `index`.
     Visits,       ///< b64, also written: how often it has been at site `index` as point `offset`.
     Random,       ///< b32, also written: the sampling state.
+    WarpHash,     ///< b32, also written: picks its warp's shard, and says if the warp is sampled.
     WarpSlot,     ///< b32, also written: where its warp counts the lanes that have not ended.
+    Gate,         ///< pred, also written: one of the gated steps in hand may fire in this lane.
     Request,      ///< Local memory for an abi::EmitRequest and its words.
     // Numbers.
     Cell,  ///< The first of update `index`.
+    Home,  ///< The lane that holds update `index`.
+    Homes,  ///< A mask: the lanes that hold a step's updates, or a probe's in an accumulator.
     EventCell, OverflowCell, ShardBytes, Emitter, Probe, Group, SlotBytes,
     TableOffset, ScratchOffset,  ///< b64: from the start of the twin's counters.
   };
@@ -42,7 +46,9 @@ struct Port {
   uint32_t offset = 0;
   uint32_t bytes = 0;
   probes::Field field{};
+  uint32_t step = 0;  ///< In a snippet for several steps: whose input or Emitter it is.
 
+  bool is_from_site() const { return kind < Kind::Context; }
   auto operator<=>(const Port&) const = default;
 };
 

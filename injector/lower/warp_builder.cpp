@@ -4,6 +4,9 @@
 #include <llvm/IR/Module.h>
 
 #include <algorithm>
+#include <cstddef>
+
+#include "runtime/abi/layout.h"
 
 namespace ptxprobe::injector {
 namespace {
@@ -43,7 +46,8 @@ WarpBuilder::WarpBuilder(llvm::Module& module, const char* name)
   SetInsertPoint(llvm::BasicBlock::Create(getContext(), "", function_));
 }
 
-std::string WarpBuilder::declare(const Port& port) {
+std::string WarpBuilder::declare(Port port) {
+  if (port.is_from_site() || port.kind == Port::Kind::Emitter) port.step = step_;
   const size_t index = std::ranges::find(ports_, port) - ports_.begin();
   if (index == ports_.size()) ports_.push_back(port);
   return port_name(index);
@@ -65,6 +69,8 @@ Value* WarpBuilder::context(size_t offset, size_t bytes) {
   return read({Port::Kind::Context, 0, static_cast<uint32_t>(offset), static_cast<uint32_t>(bytes)},
               getIntNTy(bytes * 8));
 }
+
+Value* WarpBuilder::counters() { return context(offsetof(abi::LaunchContext, counters), 8); }
 
 Value* WarpBuilder::instruction(Type* result, const std::string& text,
                                 llvm::ArrayRef<Value*> operands, bool is_fixed) {
@@ -125,6 +131,11 @@ Value* WarpBuilder::all(Value* predicate) {
 
 Value* WarpBuilder::is_first_of(Value* lanes) {
   return CreateICmpEQ(CreateAnd(lanes, CreateNeg(lanes)), own_lane());
+}
+
+Value* WarpBuilder::previous(Value* lanes) {
+  return CreateBinaryIntrinsic(llvm::Intrinsic::umin, highest(CreateAnd(lanes, lower_lanes())),
+                               special("%laneid"));
 }
 
 Value* WarpBuilder::match(Value* value) {
@@ -227,6 +238,27 @@ void WarpBuilder::branch(Value* condition, const std::function<void()>& if_true,
   CreateBr(after);
   SetInsertPoint(after);
   lanes_may_join();
+}
+
+WarpBuilder::Values WarpBuilder::unless(Value* condition, const Values& usual,
+                                        const std::function<Values()>& compute) {
+  llvm::BasicBlock* before = GetInsertBlock();
+  llvm::BasicBlock* unusual = llvm::BasicBlock::Create(getContext(), "", function_);
+  llvm::BasicBlock* after = llvm::BasicBlock::Create(getContext(), "", function_);
+  CreateCondBr(condition, after, unusual);
+  SetInsertPoint(unusual);
+  Values values = compute();
+  unusual = GetInsertBlock();
+  CreateBr(after);
+  SetInsertPoint(after);
+  for (size_t i = 0; i < values.size(); ++i) {
+    llvm::PHINode* merged = CreatePHI(usual[i]->getType(), 2);
+    merged->addIncoming(usual[i], before);
+    merged->addIncoming(values[i], unusual);
+    values[i] = merged;
+  }
+  lanes_may_join();
+  return values;
 }
 
 }  // namespace ptxprobe::injector

@@ -16,19 +16,23 @@ namespace ptxprobe::injector {
 class WarpBuilder : public llvm::IRBuilder<> {
  public:
   using Value = llvm::Value;
+  using Values = std::vector<Value*>;
 
   /// Starts a function `name` that takes and returns nothing.
   WarpBuilder(llvm::Module& module, const char* name);
 
   const std::vector<Port>& ports() const { return ports_; }
+  /// Whose inputs the ports from here on are.
+  void set_step(size_t index) { step_ = index; }
   /// The port's name in PTX.
-  std::string declare(const Port& port);
+  std::string declare(Port port);
   Value* read(const Port& port, llvm::Type* type);
   /// Ordered with the writes, unlike read().
   Value* read_state(const Port& port, llvm::Type* type);
   void write_state(const Port& port, Value* value);
   /// A member of the abi::LaunchContext.
   Value* context(size_t offset, size_t bytes);
+  Value* counters();
 
   /// An instruction whose result ($0) depends on its operands alone.
   Value* pure(llvm::Type* result, const std::string& text, llvm::ArrayRef<Value*> operands = {});
@@ -44,6 +48,8 @@ class WarpBuilder : public llvm::IRBuilder<> {
   /// run together, and a ballot then includes the strangers. So snippets never share a mask, and
   /// after lanes_may_join() this gives it in a form that ptxas checks at each use.
   Value* mask();
+  /// The same for arithmetic, which no stranger can spoil.
+  Value* first_mask();
   /// To be called after code that branches, or that ptxas may turn into a branch.
   void lanes_may_join() { may_have_joined_ = true; }
   /// This lane's bit, and those below it.
@@ -54,6 +60,9 @@ class WarpBuilder : public llvm::IRBuilder<> {
   Value* all(Value* predicate);
   /// Whether this is the lowest lane of `lanes`; false everywhere if there is none.
   Value* is_first_of(Value* lanes);
+  /// The number of the highest of `lanes`, and that of the last before this lane, or else its own.
+  Value* highest(Value* lanes) { return pure(getInt32Ty(), "bfind.u32 $0, $1", {lanes}); }
+  Value* previous(Value* lanes);
   /// The lanes whose `value`, of 32 or 64 bits, equals this one's.
   Value* match(Value* value);
   /// The value, of 32 or 64 bits, in `lane`.
@@ -81,9 +90,10 @@ class WarpBuilder : public llvm::IRBuilder<> {
   /// `condition` must be the same in all lanes.
   void branch(Value* condition, const std::function<void()>& if_true,
               const std::function<void()>& if_false = {});
+  /// `usual` if `condition`, which must be the same in all lanes, holds; else what `compute` gives.
+  Values unless(Value* condition, const Values& usual, const std::function<Values()>& compute);
 
  private:
-  Value* first_mask();
   Value* lowest(Value* lanes);
   Value* instruction(llvm::Type* result, const std::string& text, llvm::ArrayRef<Value*> operands,
                      bool is_fixed);
@@ -91,6 +101,7 @@ class WarpBuilder : public llvm::IRBuilder<> {
   llvm::Function* function_;
   Value* mask_ = nullptr;
   bool may_have_joined_ = false;
+  uint32_t step_ = 0;
   std::vector<Port> ports_;
 };
 

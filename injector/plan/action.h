@@ -2,7 +2,7 @@
 #pragma once
 
 #include <cstdint>
-#include <optional>
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -13,6 +13,20 @@ namespace ptxprobe::injector {
 
 /// How a counter cell takes a value. Min and Max keep an order key; see abi/site_table.h.
 enum class CellKind { Count, Histogram, IntegerSum, FloatSum, Min, Max };
+
+/// IntegerSum, FloatSum or Max: what is done to the cell's bits.
+CellKind merged_as(CellKind kind);
+
+/// Where a step's updates go first.
+enum class Storage {
+  Memory,
+  Threads,  ///< Each update has an accumulator in every thread.
+  /// Each has one lane of an accumulator, which thus holds 32 counters. If one of those lanes is
+  /// elsewhere, they go to memory.
+  Lanes,
+  /// For a count of passes that every thread makes once: one warp adds its whole block's to memory.
+  Blocks,
+};
 
 struct Update {
   CellKind kind = CellKind::Count;
@@ -47,14 +61,19 @@ enum class Sampling {
   Last,
 };
 
+/// The most captured words that are written in line at once.
+inline constexpr size_t kMaxDenseWords = 8;
+
 struct Action {
   probes::Term trigger;
   probes::Level level = probes::Level::Lane;
   Sampling sampling = Sampling::Never;
   bool is_guarded = false;  ///< Only lanes whose Guard port holds are active.
+  bool is_two_way = false;  ///< At a branch whose Guard port says which way a lane goes.
   AccessShape access;
   RegionRole region_role = RegionRole::None;
   uint32_t region_variable = 0;
+  bool is_region_known = false;  ///< It is always closed where it opens, or open where it closes.
 
   std::vector<Store> stores;
 
@@ -63,12 +82,26 @@ struct Action {
   std::vector<probes::Term> words;  ///< Of the record.
 
   std::vector<Update> updates;
-  bool is_naive = false;      ///< Each lane makes every update itself, even of a static value.
-  bool in_registers = false;  ///< The updates go to per-thread accumulators, not to memory.
+  bool is_naive = false;  ///< Each lane makes every update itself, even of a static value.
+  Storage storage = Storage::Memory;
   /// If there are any, the updates go to this key's row in a table of `slots`, a power of two.
   std::vector<probes::Term> key;
   uint32_t slots = 0;
+
+  /// Whether `holds` for some node of its terms.
+  bool has(const std::function<bool(const probes::Term&)>& holds) const;
+  bool reads(probes::Field field) const;
+  /// Whether it may run anywhere after its site, since it uses no variable and no `code`.
+  bool can_wait() const;
+  /// Whether it has much code that is taken to run seldom. A test of its own then comes first,
+  /// which it shares with the steps around it.
+  bool is_gated() const;
+  /// Whether it only writes a short record, and probably at every pass. That is then tried in line.
+  bool is_dense() const;
 };
+
+/// Whether the term is the same in all lanes that run together.
+bool is_warp_uniform(const probes::Term& term);
 
 /// Equal for equal actions.
 std::string to_string(const Action& action);

@@ -1,4 +1,4 @@
-// Decides which steps share counters, which counters live in registers, and numbers the cells.
+// Decides where each counter is kept, and numbers the cells.
 #pragma once
 
 #include <map>
@@ -31,15 +31,24 @@ class CounterLayout {
   struct Counters {
     std::vector<size_t> steps;  ///< All with the same kinds of updates.
     double heat = 0;
-    std::vector<uint32_t> cells;  ///< The first of each update.
+    Storage storage = Storage::Memory;
+    std::vector<Target> targets;  ///< By update.
     uint32_t group = 0;           ///< The last one to be added with them.
   };
 
   const Action& action_of(const Counters& counters) const;
+  uint32_t probe_of(const Counters& counters) const;
+
+  void choose_storage(Counters& counters);
+  bool keep_in_threads(Counters& counters);
+  bool keep_in_lanes(Counters& counters);
+
+  void number_cells();
   void number_probe_cells(uint32_t& next);
+  void number_lane_cells(CellKind kind, uint32_t& next);
   void number_shard_cells(CellKind kind, uint32_t& next);
   void lay_out_tables();
-  void place(const Counters& counters);
+  void tell_steps(Counters& counters);
 
   Plan& plan_;
   std::vector<Counters> counters_;

@@ -4,12 +4,14 @@
 
 #include <algorithm>
 #include <cmath>
+#include <deque>
 #include <map>
 #include <set>
 
 #include "injector/plan/columns.h"
 #include "injector/plan/counter_layout.h"
 #include "injector/plan/regions.h"
+#include "injector/plan/sharing.h"
 #include "injector/plan/site_facts.h"
 #include "injector/refusal.h"
 #include "probes/term_builder.h"
@@ -24,6 +26,8 @@ using probes::Term;
 static_assert(probes::kMaxProbes <= abi::kMaxProbes);
 
 constexpr double kAssumedTrips = 8;
+/// So many counters fit the lanes of accumulators.
+constexpr size_t kFewClasses = 16;
 /// A slot's tag has a bit for each.
 constexpr size_t kMaxKeyWords = 32;
 
@@ -41,13 +45,13 @@ AccessShape shape_of(const Site& site) {
           .is_plain_load = site.access->kind == ptxparse::AccessKind::kLoad};
 }
 
-/// Whether the step does nothing but count every lane or warp that passes.
-bool only_counts_passes(const Step& step) {
-  const Action& action = step.action;
-  return step.site.point == AttachPoint::Instruction && is_constant(action.trigger, true) &&
-         !action.is_guarded && !action.emits && action.stores.empty() && action.key.empty() &&
-         action.updates.size() == 1;
-}
+/// A step before it has counters.
+struct Draft {
+  Step step;
+  std::optional<abi::Group> group;
+  bool counts_unclosed = false;
+  std::optional<std::string> sharing_class;
+};
 
 class Planner {
  public:
@@ -65,11 +69,11 @@ class Planner {
 
   Plan run() {
     for (const Site& site : sites_.all()) {
-      if (site.point == AttachPoint::Block) ++stretch_;
       for (const uint32_t probe : chosen_) match(site, probe);
-      if (site.point == AttachPoint::Call) ++stretch_;
     }
-    if (plan_.steps.empty()) throw Refusal(abi::Outcome::NoSites, "");
+    if (drafts_.empty()) throw Refusal(abi::Outcome::NoSites, "");
+    drop_costly_classes();
+    for (Draft& draft : drafts_) add_step(std::move(draft));
     layout_.finish();
     std::set<uint32_t> probes;
     for (const Step& step : plan_.steps) probes.insert(step.probe);
@@ -102,23 +106,25 @@ class Planner {
     const auto variable = static_cast<uint32_t>(spec_.variables.size() + probe);
     if (ends.closes[site.id]) {
       add(site.as(AttachPoint::Region), probe,
-          {.region_role = RegionRole::Closes, .region_variable = variable});
+          {.region_role = RegionRole::Closes,
+           .region_variable = variable,
+           .is_region_known = !options_.naive && !ends.may_be_closed[site.id]});
       plan_.table.sites.back().at = "region.to";
     }
     if (ends.opens[site.id]) {
-      const Action opens{.region_role = RegionRole::Opens, .region_variable = variable};
-      const Step& step = plan_.steps.emplace_back(Step{site.as(AttachPoint::Region), probe, opens});
+      const Action opens{.region_role = RegionRole::Opens,
+                         .region_variable = variable,
+                         .is_region_known = !options_.naive && !ends.may_be_open[site.id]};
+      const Step& step =
+          drafts_.emplace_back(Draft{{site.as(AttachPoint::Region), probe, opens}}).step;
       plan_.table.sites.push_back(Facts(sites_, step.site).describe(probe));
       plan_.table.sites.back().at = "region.from";
     }
     if (site.point == AttachPoint::KernelExit) {
       const Term start{.op = probes::Op::Variable, .type = probes::Scalar::U64, .index = variable};
-      plan_.steps.push_back({site,
-                             probe,
-                             {.trigger = probes::build::convert(start, probes::Scalar::Bool),
-                              .updates = {{CellKind::Count}}}});
-      layout_.add_unclosed(probe,
-                           layout_.attach_last_step(fmt::format("unclosed {}", probe), 0).first);
+      const Action counts{.trigger = probes::build::convert(start, probes::Scalar::Bool),
+                          .updates = {{CellKind::Count}}};
+      drafts_.push_back({.step = {site, probe, counts}, .counts_unclosed = true});
     }
   }
 
@@ -127,9 +133,12 @@ class Planner {
     const Facts facts(sites_, site, &plan_.needs);
     action.trigger = probes::specialise_condition(probe.when, facts);
     if (is_constant(action.trigger, false) && action.region_role == RegionRole::None) return;
-    action.level = probe.level;
+    // There, one lane stands for its warp.
+    action.level = site.point == AttachPoint::WarpExit ? probes::Level::Warp : probe.level;
     action.sampling = probe.sample > 1 ? Sampling::First : Sampling::Last;
     action.is_guarded = site.is_conditional();
+    action.is_two_way = site.point == AttachPoint::Branch && !options_.naive &&
+                        !ptxparse::is_indirect_branch(*site.instruction);
     action.access = shape_of(site);
     action.is_naive = options_.naive;
     for (const probes::Assignment& set : probe.sets) {
@@ -138,7 +147,7 @@ class Planner {
     }
 
     plan_.table.sites.push_back(facts.describe(index));
-    plan_.steps.push_back({site, index, std::move(action)});
+    drafts_.push_back({{site, index, std::move(action)}});
     if (site.point == AttachPoint::WarpExit) plan_.table.cells.scratch_bytes = 4 * kWarpSlots;
     if (probe.emits_events() && !options_.silenced[index]) add_captures(probe, facts);
     if (!probe.aggregates.empty()) add_aggregates(probe, facts);
@@ -153,10 +162,10 @@ class Planner {
                               needs_ring ? "; raise --ring-size" : ""));
   }
 
-  // These two add to the last step.
+  // These two add to the last draft.
 
   void add_captures(const Probe& probe, const Facts& facts) {
-    Step& step = plan_.steps.back();
+    Step& step = drafts_.back().step;
     step.action.emits = true;
     step.action.limit = probe.limit.value_or(0);
     step.emitter = plan_.table.emitters.size();
@@ -166,27 +175,54 @@ class Planner {
   }
 
   void add_aggregates(const Probe& probe, const Facts& facts) {
-    Step& step = plan_.steps.back();
-    abi::Group group = make_group(probe, facts, step.action);
-    group.probe = step.probe;
-    check_length(probe, "key", step.action.key.size(), kMaxKeyWords);
+    Draft& draft = drafts_.back();
+    draft.group = make_group(probe, facts, draft.step.action);
+    draft.group->probe = draft.step.probe;
+    check_length(probe, "key", draft.step.action.key.size(), kMaxKeyWords);
+    if (!options_.naive) draft.sharing_class = sharing_.class_of(draft.step);
+  }
 
+  /// Steps share counters by class, which saves code, or else by key, which may save counters.
+  void drop_costly_classes() {
+    std::map<uint32_t, std::set<std::string>> classes;  // By probe.
+    std::map<uint32_t, std::set<std::string>> keys;
+    for (const Draft& draft : drafts_) {
+      if (!draft.sharing_class || draft.step.site.point == AttachPoint::Instruction) continue;
+      classes[draft.step.probe].insert(*draft.sharing_class);
+      keys[draft.step.probe].insert(identity_of(*draft.group));
+    }
+    for (Draft& draft : drafts_) {
+      const uint32_t probe = draft.step.probe;
+      if (draft.step.site.point != AttachPoint::Instruction &&
+          classes[probe].size() > std::max(keys[probe].size(), kFewClasses)) {
+        draft.sharing_class.reset();
+      }
+    }
+  }
+
+  void add_step(Draft draft) {
+    if (const auto counters =
+            draft.sharing_class ? layout_.find(*draft.sharing_class) : std::nullopt) {
+      return layout_.add_group(std::move(*draft.group), *counters);
+    }
+    Step& step = plan_.steps.emplace_back(std::move(draft.step));
+    if (draft.sharing_class && step.action.sampling == Sampling::Last &&
+        sharing_.counts_starts(step)) {
+      step.action.storage = Storage::Blocks;
+    }
+    if (draft.counts_unclosed) {
+      const std::string name = fmt::format("unclosed {}", step.probe);
+      layout_.add_unclosed(step.probe, layout_.attach_last_step(name, 0).first);
+    }
+    if (!draft.group) return;
     // Rows with run-time keys must be shared all the same, or `max_keys` would hold fewer of them.
-    if (options_.naive && step.action.key.empty()) {
-      const std::string own = fmt::format("step {}", plan_.steps.size());
-      return layout_.add_group(std::move(group), layout_.attach_last_step(own, 0).first);
-    }
-
-    // The instructions of a stretch are passed equally often, so one count serves them all.
-    const bool counts_passes = only_counts_passes(step);
-    const std::string name =
-        counts_passes ? fmt::format("stretch {} {}", stretch_, step.probe) : identity_of(group);
-    if (const auto counters = counts_passes ? layout_.find(name) : std::nullopt) {
-      plan_.steps.pop_back();
-      return layout_.add_group(std::move(group), *counters);
-    }
-    const auto [counters, is_new] = layout_.attach_last_step(name, heat_of(step.site));
-    if (is_new) layout_.add_group(std::move(group), counters);
+    const bool is_alone = options_.naive && step.action.key.empty();
+    const std::string name = is_alone              ? fmt::format("step {}", plan_.steps.size())
+                             : draft.sharing_class ? *draft.sharing_class
+                                                   : identity_of(*draft.group);
+    const auto [counters, is_new] =
+        layout_.attach_last_step(name, is_alone ? 0 : heat_of(step.site));
+    if (is_new) layout_.add_group(std::move(*draft.group), counters);
   }
 
   /// About how often a thread passes the site. The entry and the exits count for nothing: a thread
@@ -201,8 +237,8 @@ class Planner {
   const PlanOptions& options_;
   std::vector<uint32_t> chosen_;
   std::map<uint32_t, RegionEnds> regions_;  ///< By probe.
-  uint32_t stretch_ =
-      0;  ///< Numbers the parts of basic blocks between calls, which may not return.
+  Sharing sharing_{sites_};
+  std::deque<Draft> drafts_;
   Plan plan_;
   CounterLayout layout_{plan_};
 };

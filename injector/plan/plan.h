@@ -3,6 +3,7 @@
 
 #include <bitset>
 #include <cstdint>
+#include <map>
 #include <vector>
 
 #include "injector/plan/action.h"
@@ -17,10 +18,26 @@ namespace ptxprobe::injector {
 /// holds half as many warps at once.
 inline constexpr uint32_t kWarpSlots = 1U << 15;
 
-struct Counter {
+/// Which lanes of a warp have something for one cell in an accumulator.
+enum class Holders {
+  AllLanes,
+  FewLanes,  ///< Those that have been the first to fire, which is most often just one.
+  OneLane,   ///< Each lane has a cell of its own: the first, plus the lane's number.
+};
+
+/// A register that a thread adds to its cell when it ends.
+struct Accumulator {
   CellKind kind = CellKind::Count;
+  Holders holders = Holders::AllLanes;
+  std::map<uint32_t, uint32_t> lanes;  ///< By probe: those in which it is that probe's.
   uint32_t cell = 0;
-  uint32_t probe = 0;
+};
+
+/// Where an update goes.
+struct Target {
+  uint32_t cell = 0;         ///< The first.
+  uint32_t accumulator = 0;  ///< Index in the plan, unless the storage is Memory.
+  uint32_t lane = 0;         ///< If it is Lanes.
 };
 
 /// One probe at one site, with the numbers that its shared code is given there.
@@ -30,8 +47,7 @@ struct Step {
   Action action;
   uint32_t emitter = 0;
   uint32_t event_cell = 0;
-  /// For each update: its first cell, or its index in Plan::accumulators if it is in registers.
-  std::vector<uint32_t> targets;
+  std::vector<Target> targets;  ///< By update.
   // With a run-time key:
   uint32_t group = 0;
   uint32_t first_slot = 0;
@@ -40,8 +56,7 @@ struct Step {
 
 struct Plan {
   std::vector<Step> steps;  ///< In the order of the sites, then of the probes.
-  /// Counters that each thread keeps in registers and adds to their cells when it ends.
-  std::vector<Counter> accumulators;
+  std::vector<Accumulator> accumulators;
   abi::SiteTable table;
   bool is_flight_recorder = false;  ///< Its events must not sink past an access.
   abi::LaunchNeeds needs;

@@ -19,7 +19,7 @@ constexpr States kOpen = 2;
 class RegionFinder {
  public:
   RegionFinder(const KernelSites& sites, const probes::Probe& probe)
-      : sites_(sites), matches_{none(), none()}, ends_{none(), none()} {
+      : sites_(sites), matches_{none(), none()}, ends_{none(), none(), none(), none()} {
     for (const FunctionView& view : sites.slice().functions) blocks_.emplace_back(view.cfg.size());
     for (const Site& own : sites.all()) {
       if (!own.is_instruction()) continue;
@@ -83,10 +83,12 @@ class RegionFinder {
 
   States pass(std::span<const Site* const> block, States states) {
     for (const Site* site : block) {
+      if ((states & kClosed) != 0) ends_.may_be_closed[site->id] = true;
       if (matches_.closes[site->id] && (states & kOpen) != 0) {
         ends_.closes[site->id] = true;
         states = kClosed;
       }
+      if ((states & kOpen) != 0) ends_.may_be_open[site->id] = true;
       if (matches_.opens[site->id] && (states & kClosed) != 0) {
         ends_.opens[site->id] = true;
         states = kOpen;

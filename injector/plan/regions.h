@@ -16,6 +16,9 @@ namespace ptxprobe::injector {
 struct RegionEnds {
   std::vector<bool> opens;
   std::vector<bool> closes;
+  /// Some threads may come there with the region open already, or closed already.
+  std::vector<bool> may_be_open;
+  std::vector<bool> may_be_closed;
 };
 
 RegionEnds find_region_ends(const KernelSites& sites, const probes::Probe& probe);

@@ -7,17 +7,19 @@ namespace ptxprobe::injector {
 using namespace ptxparse;
 
 Temporaries::~Temporaries() {
-  for (auto& [type, name] : taken_) builder_.pools_[type].free.push_back(std::move(name));
+  for (const auto& [pool, index] : taken_) pool->free.push_back(index);
 }
 
 Operand Temporaries::take(const std::string& type) {
-  BodyBuilder::Pool& pool = builder_.pools_[type];
+  RegisterPool& pool = builder_.pools_[type];
   if (pool.free.empty()) {
-    pool.free.push_back(builder_.pool_prefix(type) + std::to_string(pool.size++));
+    const size_t index = pool.registers.size();
+    pool.registers.push_back(name(builder_.pool_prefix(type) + std::to_string(index)));
+    pool.free.push_back(index);
   }
-  taken_.emplace_back(type, std::move(pool.free.back()));
+  taken_.emplace_back(&pool, pool.free.back());
   pool.free.pop_back();
-  return name(taken_.back().second);
+  return pool.registers[taken_.back().second];
 }
 
 void BodyBuilder::inline_snippet(const Snippet& snippet, const Binder& bind) {
@@ -48,7 +50,7 @@ void BodyBuilder::inline_snippet(const Snippet& snippet, const Binder& bind) {
 
 std::vector<Statement> BodyBuilder::finish() {
   for (const auto& [type, pool] : pools_) {
-    declare(make_registers(type, pool_prefix(type), pool.size));
+    declare(make_registers(type, pool_prefix(type), pool.registers.size()));
   }
   std::vector<Statement> body = std::move(declarations_);
   body.reserve(body.size() + statements_.size());

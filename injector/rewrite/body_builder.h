@@ -15,6 +15,12 @@ namespace ptxprobe::injector {
 
 class BodyBuilder;
 
+/// The temporaries of one type.
+struct RegisterPool {
+  std::vector<ptxparse::Operand> registers;
+  std::vector<uint32_t> free;  ///< Indexes into those.
+};
+
 /// Borrowed registers. When it dies they go back to the builder, for later probes to use.
 class Temporaries {
  public:
@@ -28,7 +34,7 @@ class Temporaries {
 
  private:
   BodyBuilder& builder_;
-  std::vector<std::pair<std::string, std::string>> taken_;  ///< Type and name.
+  std::vector<std::pair<RegisterPool*, uint32_t>> taken_;
 };
 
 class BodyBuilder {
@@ -51,20 +57,19 @@ class BodyBuilder {
   /// Adds the snippet's code, with each of its ports replaced by what `bind` gives.
   void inline_snippet(const Snippet& snippet, const Binder& bind);
 
+  /// The index that the next statement will have, less the number of declarations.
+  size_t position() const { return statements_.size(); }
+
   std::vector<ptxparse::Statement> finish();
 
  private:
   friend class Temporaries;
-  struct Pool {
-    uint32_t size = 0;
-    std::vector<std::string> free;
-  };
 
   std::string pool_prefix(const std::string& type) const { return '%' + fresh_name(type) + '_'; }
 
   std::string stem_;
   uint32_t labels_ = 0;
-  std::map<std::string, Pool> pools_;  ///< By type.
+  std::map<std::string, RegisterPool> pools_;  ///< By type.
   std::vector<ptxparse::Statement> declarations_;
   std::deque<ptxparse::Statement> statements_;  ///< Growing moves none.
 };

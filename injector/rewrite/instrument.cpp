@@ -31,6 +31,7 @@ class Instrumenter {
         code_(code),
         view_(code.sites.slice().functions[index]),
         fused_pairs_(fusion.pairs),
+        carriers_(fusion.carriers),
         reads_clocks_(std::ranges::any_of(code.by_function[index], &CompiledStep::times_inside)),
         placement_(view_, fusion.pairs, code.plan.is_flight_recorder),
         out_(code.sites.slice().fresh_stem),
@@ -56,12 +57,17 @@ class Instrumenter {
       function_.is_kernel ? end_thread({end}, std::nullopt) : code_.state.store(out_);
     }
 
-    steps_.declare_request();
+    const std::string request = steps_.declare_request();
+    const size_t statements = out_.position();
     function_.body = out_.finish();
     if (function_.is_kernel) {
       function_.params.push_back(code_.state.context_parameter());
     } else {  // First, since the last may be an array of any size.
       function_.params.insert(function_.params.begin(), code_.state.frame_parameter());
+    }
+    if (function_.is_kernel && !steps_.cold_calls().empty()) {
+      save_around(function_, steps_.cold_calls(), function_.body.size() - statements, request,
+                  products());
     }
     return std::move(warnings_);
   }
@@ -69,6 +75,15 @@ class Instrumenter {
  private:
   StepRunner::Steps steps_at(size_t statement, When when = When::AtStatement) const {
     return code_.steps(index_, statement, when);
+  }
+
+  /// The registers that hold a product which may be fused. Another read of one would undo that.
+  std::set<std::string> products() const {
+    std::set<std::string> names;
+    for (const size_t at : carriers_) {
+      for_each_write(*view_.instruction(at), [&](const Operand& own) { names.insert(own.name); });
+    }
+    return names;
   }
 
   void enter() {
@@ -205,6 +220,7 @@ class Instrumenter {
   const KernelCode& code_;
   const FunctionView& view_;
   const std::vector<Span>& fused_pairs_;
+  const std::vector<size_t>& carriers_;
   const bool reads_clocks_;
   const Placement placement_;
   BodyBuilder out_;

@@ -72,30 +72,41 @@ bool CompiledStep::reads_registers() const {
 }
 
 KernelCode::KernelCode(const KernelSites& kernel_sites, const Plan& kernel_plan,
-                       ProbeCompiler& compiler)
+                       ProbeCompiler& probe_compiler)
     : sites(kernel_sites),
       plan(kernel_plan),
+      compiler(probe_compiler),
       by_function(sites.slice().functions.size()),
       state(sites.slice().fresh_stem, plan.context_bytes()) {
   std::multimap<Order, const Step*> in_order;
   for (const Step& step : plan.steps) in_order.emplace(order_of(step), &step);
   for (const auto& [order, step] : in_order) {
     const Site& site = step->site;
-    const CompiledStep compiled{*step, *use(compiler.action(step->action))};
+    const Action& action = step->action;
+    const CompiledStep compiled{*step, *use(compiler.action(action)),
+                                action.is_gated() ? use(compiler.gate(action)) : nullptr,
+                                action.can_wait() && !action.is_naive,
+                                action.is_dense() && !plan.is_flight_recorder};
     require_for_site(compiled);
     by_function[site.function].push_back(compiled);
     steps_[{site.function, site.statement, when_of(site)}].push_back(compiled);
   }
   for (uint32_t i = 0; i < plan.accumulators.size(); ++i) {
     state.require({Kind::Accumulator, i});
-    state.require(threshold_of(plan.accumulators[i].probe));
-    flushes.push_back(use(compiler.flush(plan.accumulators[i].kind)));
+    for (const auto& [probe, lanes] : plan.accumulators[i].lanes)
+      state.require(threshold_of(probe));
+    flushes.push_back(use(compiler.flush(plan.accumulators[i])));
+    thinning = use(compiler.thin_out());
   }
   if (plan.table.cells.scratch_bytes != 0) {
     starts.push_back(use(compiler.warp_start()));
     warp_end = use(compiler.warp_end());
   }
-  if (state.has({Kind::Random})) starts.push_back(use(compiler.seed()));
+  if (state.has({Kind::WarpHash})) starts.push_back(use(compiler.warp_hash()));
+  if (state.has({Kind::Random})) {
+    starts.push_back(use(compiler.seed()));
+    draw = use(compiler.draw());
+  }
   takes_state = find_state_takers(*this);
 }
 

@@ -15,6 +15,9 @@ namespace ptxprobe::injector {
 struct CompiledStep {
   const Step& step;
   const Snippet& snippet;
+  const Snippet* gate = nullptr;  ///< Null unless the action is gated.
+  bool can_wait = false;          ///< As its action says.
+  bool is_dense = false;          ///< Likewise.
 
   bool uses(Port::Kind kind) const;
   /// Whether it reads a clock somewhere between the kernel's entry and the thread's end.
@@ -27,8 +30,9 @@ class KernelCode {
  public:
   enum class When { AtEntry, AtStatement, AtThreadEnd };
 
-  /// The first two arguments and the compiler must outlive it.
-  KernelCode(const KernelSites& kernel_sites, const Plan& kernel_plan, ProbeCompiler& compiler);
+  /// The arguments must outlive it.
+  KernelCode(const KernelSites& kernel_sites, const Plan& kernel_plan,
+             ProbeCompiler& probe_compiler);
 
   /// In the order in which they run.
   std::span<const CompiledStep> steps(size_t function, size_t statement, When when) const;
@@ -39,9 +43,12 @@ class KernelCode {
 
   const KernelSites& sites;
   const Plan& plan;
+  ProbeCompiler& compiler;
   std::vector<std::vector<CompiledStep>> by_function;
   std::vector<const Snippet*> starts;   ///< They run first in the kernel.
   std::vector<const Snippet*> flushes;  ///< By accumulator.
+  const Snippet* thinning = nullptr;    ///< Null without accumulators.
+  const Snippet* draw = nullptr;        ///< Null unless a probe is sampled.
   const Snippet* warp_end = nullptr;    ///< Null without a probe at `warp.exit`.
   ThreadState state;
   /// By function: it has probes, can end the thread, or calls such a function.

@@ -10,11 +10,13 @@ using Kind = Port::Kind;
 
 bool changes(const Port& port) {
   return port.kind == Kind::Accumulator || port.kind == Kind::Variable ||
-         port.kind == Kind::Visits || port.kind == Kind::Random || port.kind == Kind::WarpSlot;
+         port.kind == Kind::Visits || port.kind == Kind::Random || port.kind == Kind::WarpHash ||
+         port.kind == Kind::WarpSlot;
 }
 
 std::string type_of(const Port& port) {
-  const bool is_narrow = port.kind == Kind::Random || port.kind == Kind::WarpSlot ||
+  const bool is_narrow = port.kind == Kind::Random || port.kind == Kind::WarpHash ||
+                         port.kind == Kind::WarpSlot ||
                          (port.kind == Kind::Context && port.bytes == 4);
   return is_narrow ? "b32" : "b64";
 }

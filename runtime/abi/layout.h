@@ -63,10 +63,12 @@ inline constexpr uint32_t kOriginSizeShift = 54;  ///< In units of kRecordAlignm
 /// What a probe hands the device runtime, in local memory. Its captured words follow it.
 struct EmitRequest {
   uint64_t channel;
-  uint64_t emitter;
-  uint64_t origin;  ///< Of the RecordHeader, but for the size.
-  uint64_t block;   ///< Its block_x, block_y and block_z.
-  uint64_t word_count;
+  uint64_t launch;
+  uint32_t emitter;
+  uint32_t threshold;  ///< A sample_threshold() that is still to be applied.
+  uint32_t word_count;
+  uint32_t shard_bytes;
+  uint64_t events;    ///< The address of the probe's count of events in the first shard.
   uint64_t limit;     ///< 0 if the probe has none.
   uint64_t admitted;  ///< Set only with a limit: the address of the count of events against it.
 };

@@ -30,10 +30,27 @@ struct Request {
                  : "memory");
     return value;
   }
+  __device__ uint32_t read32(uint32_t offset) const {
+    uint32_t value;
+    asm volatile("ld.local.u32 %0, [%1];"
+                 : "=r"(value)
+                 : "l"(uint64_t{address + offset})
+                 : "memory");
+    return value;
+  }
   __device__ uint64_t channel() const { return read(offsetof(EmitRequest, channel)); }
-  __device__ uint32_t word_count() const { return read(offsetof(EmitRequest, word_count)); }
+  __device__ uint32_t word_count() const { return read32(offsetof(EmitRequest, word_count)); }
   __device__ uint64_t word(uint32_t index) const { return read(sizeof(EmitRequest) + index * 8); }
 };
+
+__device__ uint32_t warp_in_block() {
+  return (threadIdx.x + blockDim.x * (threadIdx.y + blockDim.y * threadIdx.z)) / 32;
+}
+
+__device__ uint32_t warp_in_grid() {
+  const uint32_t block = blockIdx.x + gridDim.x * (blockIdx.y + gridDim.y * blockIdx.z);
+  return block * ((blockDim.x * blockDim.y * blockDim.z + 31) / 32) + warp_in_block();
+}
 
 __device__ uint32_t stored_words(Encoding encoding, uint32_t fired) {
   return encoding == Encoding::Raw ? __popc(fired) : encoding == Encoding::Strided ? 2 : 1;
@@ -86,10 +103,7 @@ __device__ uint32_t pick_ring(uint64_t channel, uint32_t mask) {
 
 /// A ring that this warp keeps to wherever it runs.
 __device__ inline uint32_t own_ring(Request request) {
-  const uint32_t block = blockIdx.x + gridDim.x * (blockIdx.y + gridDim.y * blockIdx.z);
-  const uint32_t block_warps = (blockDim.x * blockDim.y * blockDim.z + 31) / 32;
-  const uint32_t warp = request.read(offsetof(EmitRequest, origin)) >> abi::kOriginWarpShift;
-  return (block * block_warps + warp) % channel_at(request.channel()).ring_count;
+  return warp_in_grid() % channel_at(request.channel()).ring_count;
 }
 
 /// Positions are multiples of kRecordAlignment, so this is none.
@@ -127,10 +141,11 @@ __device__ void write_record(Request request, uint32_t index, uint32_t position,
     store64(data + ((position + word * 8) & wrap), value);
   };
   if (lane_id() == first_lane(fired)) {
-    put(0, request.read(offsetof(EmitRequest, emitter)) | uint64_t{fired} << 32);
-    put(1, request.read(offsetof(EmitRequest, origin)) |
+    put(0, request.read32(offsetof(EmitRequest, emitter)) | uint64_t{fired} << 32);
+    put(1, request.read(offsetof(EmitRequest, launch)) |
+               uint64_t{warp_in_block()} << abi::kOriginWarpShift |
                uint64_t{shape.bytes / abi::kRecordAlignment} << abi::kOriginSizeShift);
-    put(2, request.read(offsetof(EmitRequest, block)));
+    put(2, blockIdx.x | uint64_t{blockIdx.y | blockIdx.z << 16} << 32);
     put(3, shape.encodings);
   }
   position += sizeof(abi::RecordHeader);
@@ -146,6 +161,22 @@ __device__ void write_record(Request request, uint32_t index, uint32_t position,
     if ((fired >> lane_id() & 1) != 0 && rank < stored) put(rank, value);
     position += 8 * stored;
   }
+}
+
+__device__ bool is_sampled(Request request, uint32_t mask) {
+  uint32_t bits;
+  asm volatile("mov.u32 %0, %%clock;" : "=r"(bits));
+  bits = (bits + blockIdx.x * 0x9E3779B9U + 0x632BE5ABU) * 0x7FEB352DU;
+  bits = (bits ^ bits >> 15) * 0x846CA68BU;
+  return __all_sync(mask, bits <= request.read32(offsetof(EmitRequest, threshold)));
+}
+
+__device__ void count_events(Request request, uint32_t fired) {
+  if (lane_id() != first_lane(fired)) return;
+  const uint64_t shard = warp_in_grid() % abi::kShards;
+  add64(request.read(offsetof(EmitRequest, events)) +
+            shard * request.read32(offsetof(EmitRequest, shard_bytes)),
+        __popc(fired));
 }
 
 /// The lanes of `fired` whose events are within the probe's limit.
@@ -184,14 +215,13 @@ __device__ inline void publish(Request request, uint32_t index, uint32_t end, ui
 
 }  // namespace
 
-/// Writes the record of one warp execution, or drops it. All lanes of `mask` call together, and
-/// `fired` is those among them whose trigger held. Returns how many events that makes in the
-/// lowest lane, and 0 in the others.
-extern "C" __device__ __noinline__ uint32_t ptxprobe_emit(uint32_t request_address, uint32_t mask,
-                                                          uint32_t fired) {
+/// Counts the events of one warp execution, and writes their record or drops it. All lanes of
+/// `mask` call together, and `fired` is those among them whose trigger held.
+extern "C" __device__ __noinline__ void ptxprobe_emit(uint32_t request_address, uint32_t mask,
+                                                      uint32_t fired) {
   const Request request{request_address};
-  fired = admit(request, mask, fired);
-  const uint32_t events = __popc(fired);
+  fired = is_sampled(request, mask) ? admit(request, mask, fired) : 0;
+  count_events(request, fired);
   uint32_t lanes = fired;  // Those of the next record.
   bool has_shipped = false;
   Waiter waiter;
@@ -229,7 +259,6 @@ extern "C" __device__ __noinline__ uint32_t ptxprobe_emit(uint32_t request_addre
     if (ships) ship(request.channel(), index, mask);
   }
   __syncwarp(mask);
-  return lane_id() == first_lane(mask) ? events : 0;
 }
 
 }  // namespace ptxprobe::device

@@ -66,6 +66,10 @@ __device__ inline uint64_t compare_and_swap(uint64_t at, uint64_t expected, uint
   return old;
 }
 
+__device__ inline void add64(uint64_t at, uint64_t value) {
+  asm volatile("red.relaxed.gpu.global.add.u64 [%0], %1;" ::"l"(at), "l"(value) : "memory");
+}
+
 __device__ inline uint64_t fetch_add(uint64_t at, uint64_t value) {
   uint64_t old;
   asm volatile("atom.relaxed.gpu.global.add.u64 %0, [%1], %2;"

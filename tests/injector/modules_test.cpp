@@ -79,8 +79,8 @@ TEST_F(Modules, SitesShareTheirTemporaries) {
     }
     return total;
   };
-  EXPECT_GT(declared_registers(2), 0U);
-  EXPECT_EQ(declared_registers(200), declared_registers(2));
+  EXPECT_GT(declared_registers(20), 0U);
+  EXPECT_EQ(declared_registers(200), declared_registers(20));
 }
 
 TEST_F(Modules, WhatATwinCannotShareIsRefused) {

@@ -21,7 +21,7 @@ target_link_libraries(oracle_support PUBLIC standin_event_log test_probed_run de
 
 ptxprobe_test(oracle_test
   SOURCES fields_test.cpp footprint_test.cpp kernels_test.cpp naive_test.cpp points_test.cpp
-          rings_test.cpp triggers_test.cpp
+          rings_test.cpp triggers_test.cpp tuning_test.cpp
   LIBRARIES oracle_support Threads::Threads)
 add_dependencies(oracle_test oracle_runner oracle_kernels ptxprobe ptxprobe_agent)
 
@@ -33,7 +33,9 @@ unset(CMAKE_REQUIRED_FLAGS)
 set(collector ${PROJECT_SOURCE_DIR}/runtime/collector)
 ptxprobe_test(drain_race_test
   SOURCES drain_race_test.cpp ${collector}/captures.cpp ${collector}/decoder.cpp
-          ${collector}/drain.cpp ${collector}/shared_words.cpp ${collector}/twin_tables.cpp
+          ${collector}/drain.cpp ${collector}/mirrors.cpp
+          ${PROJECT_SOURCE_DIR}/tests/runtime/collector/drain_threads_test.cpp
+          ${collector}/shared_words.cpp ${collector}/twin_tables.cpp
   LIBRARIES Threads::Threads)
 if(PTXPROBE_HAS_TSAN)
   target_compile_options(drain_race_test PRIVATE -fsanitize=thread -g1)

@@ -1,0 +1,180 @@
+#include "injector/rewrite/cold_calls.h"
+
+#include <algorithm>
+#include <map>
+
+#include "injector/analysis/register_roles.h"
+#include "ptxparse/builder.h"
+#include "ptxparse/cfg.h"
+#include "ptxparse/diagnostic.h"
+#include "ptxparse/liveness.h"
+#include "ptxparse/symbols.h"
+
+namespace ptxprobe::injector {
+namespace {
+
+using namespace ptxparse;
+
+/// A kernel with more has a budget in which the emitter is small, and saving them is much code.
+constexpr size_t kMaxSaved = 64;
+
+using Additions = std::multimap<size_t, Instruction>;  // By the statement that they come before.
+
+/// Their registers may be in flight, and their descriptors belong in uniform registers.
+bool has_async_mma(const Function& function) {
+  return std::ranges::any_of(function.body, [](const Statement& statement) {
+    const auto* instruction = std::get_if<Instruction>(&statement);
+    return instruction != nullptr &&
+           (instruction->opcode == "wgmma" || instruction->opcode == "tcgen05");
+  });
+}
+
+class Saver {
+ public:
+  Saver(const Function& kernel, const std::string& request, uint64_t first_byte,
+        const std::set<std::string>& untouched)
+      : kernel_(kernel), request_(request), first_byte_(first_byte), untouched_(untouched) {}
+
+  void add(const ColdCalls& calls, size_t first) {
+    const size_t begin = first + calls.starts.front();
+    const size_t end = first + calls.end;
+    std::set<RegisterId> written;
+    std::map<size_t, std::set<RegisterId>> needed;  // By where they must be back.
+    for (size_t i = 0; i < calls.starts.size(); ++i) {
+      const size_t start = first + calls.starts[i];
+      std::set<RegisterId> read;
+      const size_t stop = i + 1 < calls.starts.size() ? first + calls.starts[i + 1] : end;
+      for (size_t at = start; at < stop; ++at) {
+        const RegisterUses uses = register_uses(kernel_, symbols_, at);
+        read.insert(uses.read.begin(), uses.read.end());
+        written.insert(uses.written.begin(), uses.written.end());
+      }
+      if (i != 0) needed[start] = std::move(read);
+    }
+    for (const RegisterId id : liveness_.live_before(end)) {
+      if (!is_predicate(id)) needed[end].insert(id);
+    }
+
+    std::map<RegisterId, uint64_t> places;
+    for (auto& [at, ids] : needed) {
+      std::erase_if(ids,
+                    [&](RegisterId id) { return written.contains(id) || !can_save(id, begin); });
+      for (const RegisterId id : ids) places.emplace(id, first_byte_ + 8 * places.size());
+    }
+    if (places.size() > kMaxSaved) return;
+    for (const auto& [id, place] : places) store(begin, id, place);
+    for (const auto& [at, ids] : needed) {
+      for (const RegisterId id : ids) load(at, id, places.at(id));
+    }
+    bytes_ = std::max<uint64_t>(bytes_, 8 * places.size());
+  }
+
+  Additions& additions() { return additions_; }
+  uint64_t bytes() const { return bytes_; }
+  /// The types of those that the additions need, by name.
+  const std::map<std::string, std::string>& registers() const { return registers_; }
+
+ private:
+  uint32_t bits_of(RegisterId id) const {
+    return type_bits(symbols_.register_info(id).variable->type);
+  }
+  bool is_predicate(RegisterId id) const { return bits_of(id) == 1; }
+
+  bool can_save(RegisterId id, size_t at) const {
+    const Register& info = symbols_.register_info(id);
+    return !is_constant_[id] && info.variable->vector_width == 1 && bits_of(id) != 0 &&
+           bits_of(id) <= 64 && !untouched_.contains(info.name) && symbols_.is_visible(id, at) &&
+           liveness_.is_live_before(id, at);
+  }
+
+  void store(size_t at, RegisterId id, uint64_t place) {
+    Operand value = name(symbols_.register_info(id).name);
+    if (is_predicate(id)) {
+      additions_.emplace(
+          at, make_instruction("selp.b32", {name(spare()), integer(1), integer(0), value}));
+      value = name(spare());
+    }
+    if (bases_.contains(id)) {
+      additions_.emplace(at, make_instruction("and" + type_of(id),
+                                              {low_bits(id), value, integer(kWidestAccess - 1)}));
+    }
+    additions_.emplace(at, make_instruction("st.local" + type_of(id), {address_of(place), value}));
+  }
+
+  void load(size_t at, RegisterId id, uint64_t place) {
+    const Operand value = name(symbols_.register_info(id).name);
+    const Operand loaded = is_predicate(id) ? name(spare()) : value;
+    additions_.emplace(at, make_instruction("ld.local" + type_of(id), {loaded, address_of(place)}));
+    if (is_predicate(id)) {
+      additions_.emplace(at, make_instruction("setp.ne.b32", {value, loaded, integer(0)}));
+    }
+    if (!bases_.contains(id)) return;
+    additions_.emplace(
+        at, make_instruction("and" + type_of(id), {value, value, integer(-kWidestAccess)}));
+    additions_.emplace(
+        at, make_instruction("add.u" + std::to_string(bits_of(id)), {value, value, low_bits(id)}));
+  }
+
+  Operand low_bits(RegisterId id) {
+    const std::string own = spare() + std::to_string(id);
+    registers_.emplace(own, type_of(id).substr(1));
+    return name(own);
+  }
+  /// Takes a predicate to and from memory.
+  std::string spare() const { return '%' + request_ + "_spare"; }
+  std::string type_of(RegisterId id) const {
+    return ".b" + std::to_string(is_predicate(id) ? 32 : bits_of(id));
+  }
+  Operand address_of(uint64_t place) const {
+    return address(request_, static_cast<int64_t>(place));
+  }
+
+  const Function& kernel_;
+  const std::string& request_;
+  const uint64_t first_byte_;
+  const std::set<std::string>& untouched_;
+  const SymbolTable symbols_{kernel_};
+  const Liveness liveness_{kernel_, symbols_, Cfg(kernel_, symbols_)};
+  const std::vector<bool> is_constant_ = find_constants(kernel_, symbols_);
+  /// Their low bits stay with ptxas.
+  const std::set<RegisterId> bases_ = find_merged_bases(kernel_, symbols_);
+  std::map<std::string, std::string> registers_{{spare(), "b32"}};
+  Additions additions_;
+  uint64_t bytes_ = 0;
+};
+
+void insert(Function& kernel, Additions& additions,
+            const std::map<std::string, std::string>& registers) {
+  std::vector<Statement> body;
+  body.reserve(registers.size() + kernel.body.size() + additions.size());
+  for (const auto& [own, type] : registers) body.emplace_back(make_register(type, own));
+  auto next = additions.begin();
+  for (size_t at = 0; at < kernel.body.size(); ++at) {
+    for (; next != additions.end() && next->first == at; ++next) {
+      body.emplace_back(std::move(next->second));
+    }
+    body.push_back(std::move(kernel.body[at]));
+  }
+  kernel.body = std::move(body);
+}
+
+}  // namespace
+
+void save_around(Function& kernel, std::span<const ColdCalls> calls, size_t first,
+                 const std::string& request, const std::set<std::string>& untouched) {
+  if (has_async_mma(kernel)) return;
+  auto& array = std::get<Variable>(*std::ranges::find_if(kernel.body, [&](const Statement& own) {
+    return std::holds_alternative<Variable>(own) && std::get<Variable>(own).name == request;
+  }));
+  std::optional<Saver> saver;
+  try {
+    saver.emplace(kernel, request, array.dimensions.front(), untouched);
+  } catch (const ParseError&) {
+    return;  // Too large to analyse. It is only slower.
+  }
+  for (const ColdCalls& own : calls) saver->add(own, first);
+  array.dimensions.front() += saver->bytes();
+  insert(kernel, saver->additions(), saver->registers());
+}
+
+}  // namespace ptxprobe::injector

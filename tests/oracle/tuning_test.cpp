@@ -1,0 +1,221 @@
+// Each shortcut of the tuned code, where it applies and where it only seems to.
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <filesystem>
+#include <map>
+
+#include "tests/oracle/compare.h"
+
+namespace ptxprobe::oracle {
+namespace {
+
+/// `body` has %lane, %t (the thread), %in and %tile, and scratch registers.
+Workload kernel_of(const std::string& body, uint32_t threads) {
+  return {.ptx = R"(.version 7.8
+    .target sm_75
+    .address_size 64
+    .visible .const .u32 table[2]; .visible .global .u32 tally[1];
+    .visible .entry k(.param .u64 in, .param .u64 out, .param .u64 sums) {
+      .shared .align 16 .b8 tile[8192];
+      .reg .b32 %lane, %t, %tile, %i, %s, %u, %x<4>; .reg .b64 %in, %a, %b; .reg .pred %p;
+      ld.param.u64 %in, [in]; mov.u32 %lane, %laneid; mov.u32 %t, %tid.x; mov.u32 %tile, tile;
+      )" + body + "\nret;\n}",
+          .grid = {2, 1, 1},
+          .block = {threads, 1, 1}};
+}
+
+/// Each sets %i to an index below 256.
+constexpr std::array kPatterns = {
+    "mov.u32 %i, %lane;",
+    "mov.u32 %i, 3;",
+    "sub.u32 %i, 40, %lane;",
+    "shr.u32 %i, %lane, 1;",
+    "and.b32 %i, %lane, 29;",
+    "mul.lo.u32 %i, %lane, 2;",
+    "mul.lo.u32 %i, %lane, 8;",
+    "mul.lo.u32 %i, %lane, 8; xor.b32 %i, %i, 88;",
+    "mul.lo.u32 %i, %lane, 37; and.b32 %i, %i, 255;",
+    "mul.lo.u32 %i, %lane, %lane; and.b32 %i, %i, 255;",
+    "shr.u32 %i, %lane, 3; xor.b32 %i, %i, %lane;",
+};
+
+Lines rows_of(const Observation& observation) {
+  Lines lines;
+  for (const test::Row& row : observation.aggregates) {
+    lines.push_back(fmt::format("{} {} {}", row.probe, row.key.dump(), row.values.dump()));
+  }
+  return lines;
+}
+
+void expect_as_naive(const Workload& workload, const std::string& probes, size_t least_rows) {
+  const Experiment experiment(workload);
+  const Lines tuned = rows_of(experiment.run_probed("probes:\n" + probes, {"--strict"}));
+  EXPECT_GE(tuned.size(), least_rows);
+  EXPECT_TRUE(same_lines(rows_of(experiment.run_probed("probes:\n" + probes, {"--naive"})), tuned));
+}
+
+constexpr const char* kAccessProbes = R"(
+  - {name: sectors, at: memory, when: 'space == "global"', level: warp, by: ptx_line,
+     aggregate: {n: count(), used: sum(sectors), needed: sum(sectors_needed)}}
+  - {name: banks, at: memory, when: 'space == "shared"', level: warp, by: ptx_line,
+     aggregate: {conflicts: sum(bank_conflicts), worst: max(bank_conflicts)}}
+)";
+
+// The last warp has 13 lanes, and so lacks some of those that hold counters.
+TEST(Tuning, CountsSectorsAndConflictsOfEachPatternAsNaiveCodeDoes) {
+  std::string body = "setp.ne.u32 %p, %lane, 5;\n";
+  for (const char* pattern : kPatterns) {
+    body += fmt::format(R"({}
+      mad.wide.u32 %a, %i, 4, %in; ld.global.u32 %x0, [%a];
+      mad.wide.u32 %a, %i, 16, %in; @%p ld.global.v4.u32 {{%x0, %x1, %x2, %x3}}, [%a];
+      mad.lo.u32 %s, %i, 4, %tile; st.shared.u32 [%s], %i;
+      mad.lo.u32 %s, %i, 8, %tile; @%p ld.shared.v2.u32 {{%x0, %x1}}, [%s];
+      mad.lo.u32 %s, %i, 16, %tile; ld.shared.v4.u32 {{%x0, %x1, %x2, %x3}}, [%s];
+      st.shared.v4.u32 [%s], {{%i, %i, %i, %i}};
+    )",
+                        pattern);
+  }
+  expect_as_naive(kernel_of(body, 45), kAccessProbes, 6 * kPatterns.size());
+}
+
+TEST(Tuning, SharesCountersOnlyBetweenAccessesOfOnePattern) {
+  const Experiment experiment(kernel_of(R"(
+      mad.wide.u32 %a, %lane, 4, %in; add.s64 %b, %a, 36; mad.lo.u32 %s, %lane, 4, %tile;
+      ld.global.u32 %x0, [%a];
+      ld.global.u32 %x0, [%a+64];
+      ld.global.u32 %x0, [%a+4];
+      ld.global.u32 %x0, [%b];
+      ld.global.u32 %x0, [%b+28];
+      mad.wide.u32 %a, %lane, 32, %in;
+      ld.global.u32 %x0, [%a];
+      ld.shared.u32 %x0, [%s];
+      ld.shared.u32 %x0, [%s+20];
+      mad.lo.u32 %s, %lane, 16, %tile;
+      ld.shared.u32 %x0, [%s];
+      setp.ne.u32 %p, %lane, 0; @%p add.u32 %s, %s, 112;
+      ld.shared.u32 %x0, [%s];
+    )",
+                                        32));
+  const Observation run = experiment.run_probed(std::string("probes:") + kAccessProbes);
+  std::map<uint64_t, uint64_t> by_line;
+  for (const test::Row& row : run.aggregates) {
+    by_line[row.key.at("ptx_line")] = row.values.at(row.probe == "banks" ? "conflicts" : "used");
+  }
+  std::vector<uint64_t> per_warp;
+  per_warp.reserve(by_line.size());
+  for (const auto& [line, total] : by_line) per_warp.push_back(total / 2);
+  // In the last, lane 0 joins the four lanes that have moved to bank 0.
+  EXPECT_EQ(per_warp, (std::vector<uint64_t>{4, 4, 5, 5, 4, 32, 0, 0, 3, 4}));
+}
+
+TEST(Tuning, CountsEachInstructionWhereBlocksDoAndDoNotRunTogether) {
+  const Workload workload = kernel_of(R"(
+      setp.lt.u32 %p, %lane, 7; @%p bra joined;
+      xor.b32 %x0, %t, 1;
+    joined:
+      bar.sync 0;
+      or.b32 %x0, %t, 1;
+      setp.eq.u32 %p, %t, 3; @%p bra last;
+      mov.u32 %i, 0;
+    again:
+      setp.lt.u32 %p, %lane, 2; @%p bra latch;
+      not.b32 %x0, %t;
+    latch:
+      add.u32 %i, %i, 1; setp.lt.u32 %p, %i, 3; @%p bra again;
+      setp.lt.u32 %p, %t, 10; @%p ret;
+      neg.s32 %x0, %t;
+    last:
+      shl.b32 %x0, %t, 1;
+    )",
+                                      45);
+  const Observation run = Experiment(workload).run_probed(
+      "probes: [{name: p, at: instruction, by: mnemonic, aggregate: {n: count()}}]");
+  std::map<std::string, uint64_t> per_block;
+  for (const test::Row& row : run.aggregates) {
+    per_block[row.key.at("mnemonic")] = row.values.at("n").get<uint64_t>() / 2;
+  }
+  const std::map<std::string, uint64_t> expected = {
+      {"xor", 45 - 14}, {"bar", 45}, {"or", 45}, {"not", 3 * (44 - 4)},
+      {"add", 3 * 44},  {"neg", 35}, {"shl", 36}};
+  for (const auto& [mnemonic, count] : expected) EXPECT_EQ(per_block[mnemonic], count) << mnemonic;
+}
+
+TEST(Tuning, MakesARowsUpdatesAtOnceAsNaiveCodeDoesInTurn) {
+  expect_as_naive(kernel_of("ld.global.u32 %x0, [%in];\nld.global.u32 %x0, [%in+4];", 77), R"(
+  - {name: p, at: [load, warp.exit], level: warp, by: {odd: warp % 2},
+     aggregate: {n: count(), sum: sum(warp), real: sum(f64(warp) / 2), low: min(0 - warp),
+                 high: max(ctaid.x + warp)}}
+)",
+                  2);
+}
+
+// They fill the small ring many times over, so records take both ways into it.
+TEST(Tuning, WritesDenseRecordsInLineAndInOrder) {
+  std::string body = "mov.u32 %u, 0; setp.ne.u32 %p, %lane, 5;\nagain:\n";
+  for (const char* pattern : kPatterns) {
+    body += fmt::format("{} mad.wide.u32 %a, %i, 4, %in; {} ld.global.u32 %x0, [%a];\n", pattern,
+                        body.size() % 2 == 0 ? "@%p" : "");
+  }
+  body += "add.u32 %u, %u, 1; { .reg .pred %more; setp.lt.u32 %more, %u, 4; @%more bra again; }";
+  Experiment experiment(kernel_of(body, 45));
+  experiment.environment = {"PTXPROBE_STANDIN_MIGRATE=0"};  // Order holds only within a ring.
+  const Truth truth = experiment.truth();
+  using Addresses = std::map<std::array<uint64_t, 3>, std::vector<uint64_t>>;  // By thread.
+  Addresses expected;
+  for (const standin::Event& event : truth.events) {
+    if (event.kind != "load") continue;
+    expected[{event.block, event.warp, event.lane}].push_back(event.address -
+                                                              truth.memory[0].address);
+  }
+  ASSERT_EQ(expected.size(), 2U * 45);
+
+  for (const char* ring : {"2KiB", "64KiB"}) {
+    const Observation run = experiment.run_probed(
+        "probes: [{name: p, at: load, capture: {addr: addr, wide: addr << 31}}]",
+        {"--strict", "--ring-size", ring});
+    Addresses reported;
+    for (const test::Event& event : run.events) {
+      reported[{event.block[0], event.warp, event.lane}].push_back(event.u64("addr") -
+                                                                   run.memory[0].address);
+      EXPECT_EQ(event.u64("wide"), event.u64("addr") << 31);
+    }
+    for (auto& [thread, addresses] : expected) {
+      if (!on_real_gpu()) break;  // It may preempt a warp.
+      std::ranges::sort(addresses);
+      std::ranges::sort(reported[thread]);
+    }
+    EXPECT_EQ(reported, expected) << ring;
+  }
+}
+
+TEST(Tuning, TestsABlocksTriggersAtOnceAndKeepsRegistersOverTheEmitter) {
+  Experiment experiment(kernel_of(R"(
+      mad.wide.u32 %a, %t, 4, %in; mad.lo.u32 %s, %t, 16, %tile; add.u32 %u, %t, 100;
+      ld.global.u32 %x0, [%a]; ld.global.u32 %x1, [%a+256]; ld.global.u32 %x2, [%a+512];
+      bar.sync 0;
+      st.shared.u32 [%s], %x0; st.shared.u32 [%s+4], %x1; ld.shared.u32 %x3, [%s+4];
+      add.u32 %x3, %x3, %x2; add.u32 %x3, %x3, %u;
+      ld.param.u64 %b, [out]; mad.wide.u32 %b, %t, 4, %b; red.global.add.u32 [%b], %x3;
+    )",
+                                  45));
+  const std::string folder = experiment.dir().file("dump");
+  experiment.environment = {"PTXPROBE_DUMP=" + folder};
+  const Truth truth = experiment.truth();
+  const Observation run = experiment.run_probed(
+      R"(probes: [{name: p, at: load, when: 'space == "global" && addr % 12 == 0', capture: [addr]}])");
+  EXPECT_TRUE(same_memory(truth.memory, run.memory));
+  EXPECT_EQ(run.events.size(), 2U * 45);  // One of each thread's three.
+
+  std::string twin;
+  for (const auto& file : std::filesystem::directory_iterator(folder)) {
+    if (file.path().string().ends_with(".twin.ptx")) twin = test::read_file(file.path());
+  }
+  twin = twin.substr(twin.find(".entry"));
+  EXPECT_NE(twin.find("vote.sync.any"), std::string::npos);
+  EXPECT_EQ(twin.find("vote.sync.any"), twin.rfind("vote.sync.any"));
+  EXPECT_NE(twin.find("ld.local.b32 %u,"), std::string::npos);
+}
+
+}  // namespace
+}  // namespace ptxprobe::oracle

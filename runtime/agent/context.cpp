@@ -92,9 +92,12 @@ CUdeviceptr Context::channel() {
   const Pinned mirrors = allocations->pin(session_.allocate(layout.size()));
   // A small chunk is all that can be done for twins from `ptxprobe rewrite`.
   const bool is_eager = session_.settings().flight_recorder;
-  const uint32_t chunk_bytes =
-      is_eager ? abi::kRecordAlignment : std::min(ring_bytes / 4, layout.mirror_bytes / 2);
   const abi::Overflow overflow = is_eager ? abi::Overflow::Block : session_.settings().overflow;
+  // A burst that fits is left for the flush, unless the room that it takes could cost a record.
+  const uint32_t chunk_bytes = is_eager ? abi::kRecordAlignment
+                               : overflow == abi::Overflow::Block
+                                   ? ring_bytes - std::min(ring_bytes / 4, layout.mirror_bytes)
+                                   : std::min(ring_bytes / 4, layout.mirror_bytes / 2);
   const abi::Channel channel{.rings = rings,
                              .data = data,
                              .heartbeat = mirrors.device,
@@ -213,6 +216,8 @@ void Context::drain() {
     if (activity == Activity::Busy) abandoned_ticket_ = ticket;
   }
   flush();
+  // No later flush will follow, and it may be other programs that have kept this one from starting.
+  if (is_stalled_ && !is_running() && idle_waits_.await(owner()) == Activity::Idle) flush();
 }
 
 void Context::watch_rings() {

@@ -140,7 +140,7 @@ class Context {
 
   std::mutex flush_mutex_;
   uint32_t sequence_ = 0;
-  bool is_stalled_ = false;  ///< The latest flush was waited for in vain.
+  std::atomic<bool> is_stalled_ = false;  ///< The latest flush was waited for in vain.
   std::atomic<uint64_t> abandoned_ticket_ = 0;
   std::atomic<uint32_t> running_flush_ = 0;
   RingWatch ring_watch_;

@@ -40,6 +40,7 @@ class GpuTimer {
   void give_back(Events events);
   void add(const Timing& timing);
 
+  uint64_t pending() const { return pending_; }
   /// Logs the times of what has ended. It never waits for the program's work.
   void harvest();
   /// The same until all has ended, or nothing has for a while.

@@ -1,5 +1,6 @@
 #include "runtime/agent/host/host_trace.h"
 
+#include <algorithm>
 #include <cstdlib>
 #include <string_view>
 
@@ -13,6 +14,10 @@ namespace {
 using abi::MemoryKind;
 
 constexpr std::chrono::milliseconds kHarvestPeriod{10};
+/// While the program waits, for up to one period.
+constexpr std::chrono::microseconds kHurriedPeriod{100};
+/// Reading a time takes about a microsecond, so fewer are not worth waking a thread.
+constexpr uint64_t kLeastBacklog = 4;
 
 bool is_set(const char* variable) {
   const char* value = std::getenv(variable);
@@ -77,11 +82,15 @@ void HostTrace::begin_timing() {
   // Registered after the handlers of the runtime and the driver, it runs before them.
   std::atexit(on_exit);
   run_in_background([this] {
-    while (true) {
-      std::this_thread::sleep_for(kHarvestPeriod);
-      const std::lock_guard lock(harvester_mutex_);
-      if (is_exiting_) return;
+    using Clock = std::chrono::steady_clock;
+    std::unique_lock lock(harvester_mutex_);
+    for (Clock::time_point hurry_until; !is_exiting_;) {
       harvest();
+      const bool hurries = Clock::now() < hurry_until && has_backlog();
+      if (wait_expected_.wait_for(lock, hurries ? kHurriedPeriod : kHarvestPeriod) ==
+          std::cv_status::no_timeout) {
+        hurry_until = Clock::now() + kHarvestPeriod;
+      }
     }
   });
 }
@@ -99,6 +108,18 @@ void HostTrace::harvest() {
   quietly([&] {
     for (const auto& timer : timers()) quietly([&] { timer->harvest(); });
   });
+}
+
+void HostTrace::expect_wait() {
+  quietly([&] {
+    if (has_backlog()) wait_expected_.notify_one();
+  });
+}
+
+bool HostTrace::has_backlog() {
+  const std::lock_guard lock(mutex_);
+  return std::ranges::any_of(
+      timers_, [](const auto& entry) { return entry.second->pending() >= kLeastBacklog; });
 }
 
 void HostTrace::finish() {

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <atomic>
+#include <condition_variable>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -40,6 +41,8 @@ class HostTrace {
 
   // The rest never throw.
   void harvest();
+  /// The program is about to wait. Harvesting meanwhile leaves less to do when that ends.
+  void expect_wait();
   /// Waits for the work that is being timed, for as long as it makes progress.
   void finish();
   void stream_destroyed(Stream stream);
@@ -50,6 +53,7 @@ class HostTrace {
 
  private:
   static void on_exit();
+  bool has_backlog();
   std::vector<std::shared_ptr<GpuTimer>> timers();
   std::shared_ptr<GpuTimer> known_timer(CUcontext context);
 
@@ -60,6 +64,7 @@ class HostTrace {
   std::atomic<bool> has_timed_ = false;
   std::mutex harvester_mutex_;
   bool is_exiting_ = false;  ///< Under harvester_mutex_.
+  std::condition_variable wait_expected_;
 
   std::mutex mutex_;
   std::map<CUcontext, std::shared_ptr<GpuTimer>> timers_;

@@ -41,6 +41,7 @@ TracedCall& TracedCall::timed_in(Stream stream) {
 }
 
 void TracedCall::begin() {
+  if (event().kind == abi::HostKind::Wait) trace_.expect_wait();
   if (events_ && !trace_.agent().driver().record_event.ok((*events_)[0], stream_.handle)) {
     stop_timing();
   }

@@ -140,6 +140,7 @@ class Measurer:
             _keep_figures(workload, line, results, cell)
             if setup.events and len(workloads) == 1:
                 cell.samples["trace_bytes"].append(trace_bytes / line["launches"])
+                cell.samples["events"].append(setup.events(workload))
             if setup.is_cold and not (assembly := self._assemble_again(workload)).failure:
                 cell.samples["assembly"].append(1e6 * assembly.seconds)
         return len(lines), step.failure

@@ -162,7 +162,7 @@ def _address_traces() -> list[Setup]:
         replace(
             trace,
             name="burst",
-            options=lambda _: (*probe, "--ring-size", "64KiB"),
+            options=lambda _: (*probe, "--ring-size", "1MiB"),
             effort=replace(SINGLE, pause_ms=300),
             baseline="plain-single",
             applies=_is_large,

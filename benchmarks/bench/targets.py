@@ -196,6 +196,9 @@ def gpu_rows(saxpy: Workload) -> list[Row]:
         whole = table.value(setup, workload, "whole")
         return saxpy.global_accesses / whole.median if whole else None
 
+    addresses = _per("events", "whole", 8e-3)
+    written = _per("trace_bytes", "whole", 1e-3)
+
     def analysis(setup: str) -> list[Target]:
         below = Target(
             setup, "whole time below Nsight Compute's, least", _below_ncu, min, 10, "x", True
@@ -222,15 +225,8 @@ def gpu_rows(saxpy: Workload) -> list[Row]:
             "sustained",
             [
                 Target("regular", "warp records a second", records, min, 200, "million", True),
-                Target(
-                    "scattered",
-                    "trace written",
-                    _per("trace_bytes", "whole", 1e-3),
-                    min,
-                    5,
-                    "GB/s",
-                    True,
-                ),
+                Target("scattered", "addresses traced", addresses, min, 5, "GB/s", True),
+                Target("scattered", "the packed trace written", written, min, 5, "GB/s", True),
             ],
         ),
         Row("launch", [_launch("mem-bytes", 3)]),

@@ -3,6 +3,8 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
+#include <cstring>
 #include <stdexcept>
 
 #include "cli/site_table_json.h"
@@ -31,6 +33,30 @@ using nlohmann::json;
 uint64_t hash(std::string_view bytes, uint64_t state = 0xcbf29ce484222325) {
   for (const unsigned char byte : bytes) state = (state ^ byte) * 0x100000001b3;
   return state;
+}
+
+std::string dump(const json& node) {
+  return node.dump(-1, ' ', false, json::error_handler_t::replace);
+}
+
+/// "{1, 22, 255}".
+std::string braced_bytes(std::string_view bytes) {
+  constexpr size_t kLongest = std::size("255, ") - 1;
+  std::array<std::array<char, kLongest>, 256> spellings{};
+  std::array<uint8_t, 256> lengths{};
+  for (size_t byte = 0; byte < spellings.size(); ++byte) {
+    lengths[byte] = fmt::format_to_n(spellings[byte].data(), kLongest, "{}, ", byte).size;
+  }
+  std::string text(kLongest * bytes.size() + 2, '{');
+  size_t end = 1;
+  for (const unsigned char byte : bytes) {
+    // Copying a fixed length takes neither a call nor a branch.
+    std::memcpy(&text[end], spellings[byte].data(), kLongest);
+    end += lengths[byte];
+  }
+  text.resize(bytes.empty() ? end : end - 2);
+  text += '}';
+  return text;
 }
 
 void expect_version(const json& root, const char* key, uint32_t expected) {
@@ -65,13 +91,22 @@ std::string write_manifest(const Manifest& manifest) {
   root["sources"] = manifest.sources;
   root["params"] = manifest.overrides.params;
   if (manifest.overrides.sample) root["sample"] = *manifest.overrides.sample;
-  root["twins"] = manifest.twins;
-  for (size_t i = 0; i < manifest.twins.size(); ++i) {
-    const abi::LaunchNeeds& needs = manifest.twins[i].needs;
-    if (needs.phase) root["twins"][i]["phase_tests"] = needs.phase_tests;
-  }
   if (!manifest.code.empty()) root["code"] = manifest.code;
-  return root.dump(-1, ' ', false, json::error_handler_t::replace);
+  root["twins"] = json::array();
+
+  // One twin at a time, since a tree of them all takes many times their text. Theirs is the last
+  // key.
+  constexpr std::string_view kClosing = "]}";
+  std::string text = dump(root);
+  text.resize(text.size() - kClosing.size());
+  for (const injector::TwinInfo& twin : manifest.twins) {
+    json node = twin;
+    if (twin.needs.phase) node["phase_tests"] = twin.needs.phase_tests;
+    if (text.back() != '[') text += ',';
+    text += dump(node);
+  }
+  text += kClosing;
+  return text;
 }
 
 Manifest read_manifest(std::string_view text) try {
@@ -103,15 +138,7 @@ void embed_manifest(ptxparse::Module& module, std::string_view text, std::string
   ptxparse::Variable array = ptxparse::make_bytes(ptxparse::Space::kGlobal, name, text.size(), 1);
   array.linkage = ptxparse::Linkage::kVisible;
   // One node for all the bytes, of which there may be tens of millions.
-  ptxparse::Operand& bytes = array.initializer.emplace_back(ptxparse::name("{"));
-  bytes.name.reserve(5 * text.size() + 2);
-  for (const unsigned char byte : text) {
-    if (bytes.name.size() > 1) bytes.name += ", ";
-    if (byte >= 100) bytes.name += static_cast<char>('0' + byte / 100);
-    if (byte >= 10) bytes.name += static_cast<char>('0' + byte / 10 % 10);
-    bytes.name += static_cast<char>('0' + byte % 10);
-  }
-  bytes.name += '}';
+  array.initializer.push_back({.kind = ptxparse::OperandKind::kName, .name = braced_bytes(text)});
   module.items.emplace_back(std::move(array));
 }
 

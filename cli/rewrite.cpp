@@ -1,5 +1,6 @@
 // `ptxprobe rewrite`: rewrites every input, and only then writes the outputs.
 #include <fmt/core.h>
+#include <malloc.h>
 
 #include <csignal>
 #include <filesystem>
@@ -60,6 +61,9 @@ std::vector<OutputFile> outputs_in_folder(const RewriteCommand& command) {
 
 int execute(const RewriteCommand& command) {
   std::signal(SIGXFSZ, SIG_IGN);  // A size limit holds for the files that ptxas is given too.
+  // Each twin's tree is freed before the next is built. Given back, its pages would fault again.
+  mallopt(M_TRIM_THRESHOLD, 256 << 20);
+  mallopt(M_MMAP_THRESHOLD, 32 << 20);
   const bool to_folder = writes_to_folder(command);
   std::vector<OutputFile> outputs =
       to_folder ? outputs_in_folder(command) : std::vector<OutputFile>{{command.output}};

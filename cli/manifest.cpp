@@ -59,6 +59,19 @@ std::string braced_bytes(std::string_view bytes) {
   return text;
 }
 
+/// The format has none, and converting a large one to an integer is undefined.
+void reject_floats(const json& root) {
+  for (std::vector<const json*> pending = {&root}; !pending.empty();) {
+    const json& node = *pending.back();
+    pending.pop_back();
+    if (node.is_number_float()) {
+      throw std::runtime_error("the manifest is malformed: a number is no 64-bit integer");
+    }
+    if (!node.is_structured()) continue;
+    for (const json& element : node) pending.push_back(&element);
+  }
+}
+
 void expect_version(const json& root, const char* key, uint32_t expected) {
   // Read as a number first: printing any other value would recurse as deep as it is nested.
   if (const auto found = root.at(key).get<uint64_t>(); found != expected) {
@@ -111,6 +124,7 @@ std::string write_manifest(const Manifest& manifest) {
 
 Manifest read_manifest(std::string_view text) try {
   const json root = json::parse(text);
+  reject_floats(root);
   expect_version(root, "format", kManifestFormat);
   expect_version(root, "abi", abi::kVersion);
   Manifest manifest;

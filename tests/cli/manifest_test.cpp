@@ -99,6 +99,11 @@ TEST(Manifest, OtherVersionsAndDamageAreRefused) {
     changed.insert(changed.find(key) + key.size(), "9");
     EXPECT_THROW(read_manifest(changed), std::runtime_error) << key;
   }
+  for (const char* number : {"14.5", "1e30", "99999999999999999999"}) {
+    std::string changed = text;
+    changed.replace(changed.find(":14,") + 1, 2, number);
+    EXPECT_THROW(read_manifest(changed), std::runtime_error) << number;
+  }
   for (const std::string& damaged :
        {text.substr(0, text.size() / 2), std::string("[]"), std::string("{}")}) {
     EXPECT_THROW(read_manifest(damaged), std::runtime_error);

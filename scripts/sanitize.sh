@@ -20,5 +20,5 @@ if [[ ${BASH_SOURCE[0]} == "$0" ]]; then
   set_up_sanitizers
   build_targets "${programs[@]}"
   printf '%s\n' "${programs[@]}" |
-    xargs -P "$(nproc)" -I {} "$build/tests/bin/{}" --gtest_brief=1
+    xargs -P "$(nproc)" -I {} env "$build/tests/bin/{}" --gtest_brief=1
 fi

@@ -11,19 +11,6 @@ namespace {
 
 constexpr uint32_t kWarpThreads = 32;
 
-/// The share of a multiprocessor's warp slots that the launch's blocks can fill.
-double occupancy(const abi::Footprints& launch, const abi::Footprint& footprint) {
-  const uint64_t warps = (uint64_t{launch.block_threads} + kWarpThreads - 1) / kWarpThreads;
-  return std::min(
-      1.0, static_cast<double>(warps) * footprint.blocks_per_sm / std::max(launch.warp_slots, 1U));
-}
-
-/// Code with no local memory has no spills, whoever assembled it.
-std::optional<uint32_t> spill_bytes(uint32_t from_ptxas, const abi::Footprint& footprint) {
-  if (from_ptxas != Spills::kUnknown) return from_ptxas;
-  return footprint.local_bytes == 0 ? std::optional(0U) : std::nullopt;
-}
-
 std::string text_or(std::optional<uint32_t> number, const char* otherwise) {
   return number ? std::to_string(*number) : otherwise;
 }
@@ -42,6 +29,17 @@ auto identity(const Disturbance& entry) {
 }
 
 }  // namespace
+
+double occupancy(const abi::Footprints& launch, const abi::Footprint& footprint) {
+  const uint64_t warps = (uint64_t{launch.block_threads} + kWarpThreads - 1) / kWarpThreads;
+  return std::min(
+      1.0, static_cast<double>(warps) * footprint.blocks_per_sm / std::max(launch.warp_slots, 1U));
+}
+
+std::optional<uint32_t> spill_bytes(uint32_t from_ptxas, const abi::Footprint& footprint) {
+  if (from_ptxas != Spills::kUnknown) return from_ptxas;
+  return footprint.local_bytes == 0 ? std::optional(0U) : std::nullopt;
+}
 
 void add_disturbance(std::vector<Disturbance>& all, Disturbance disturbance) {
   const auto place = std::ranges::lower_bound(all, identity(disturbance), {}, identity);

@@ -32,6 +32,12 @@ struct Disturbance {
   auto members() { return std::tie(kernel, spec, spills, footprints); }
 };
 
+/// The share of a multiprocessor's warp slots that the launch's blocks can fill.
+double occupancy(const abi::Footprints& launch, const abi::Footprint& footprint);
+
+/// Code with no local memory has no spills, whoever assembled it.
+std::optional<uint32_t> spill_bytes(uint32_t from_ptxas, const abi::Footprint& footprint);
+
 /// Keeps `all` sorted, with each entry once, whichever processes and launches gave it.
 void add_disturbance(std::vector<Disturbance>& all, Disturbance disturbance);
 

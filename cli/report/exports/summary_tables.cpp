@@ -53,6 +53,25 @@ void write_skipped(const std::vector<SkippedKernel>& kernels, TableStore& store)
   }
 }
 
+void write_kernels(const std::vector<Disturbance>& kernels, TableStore& store) {
+  // clang-format off
+  Table& table = open(store, "kernels", {
+      {"spec"}, {"kernel", kText}, {"block_threads"}, {"probed"}, {"registers"}, {"spill_bytes"},
+      {"local_bytes"}, {"blocks_per_sm"}, {"occupancy", ColumnType::Real}});
+  // clang-format on
+  for (const Disturbance& kernel : kernels) {
+    const abi::Footprints& launch = kernel.footprints;
+    for (const bool is_probed : {false, true}) {
+      const abi::Footprint& code = is_probed ? launch.after : launch.before;
+      const auto spills = spill_bytes(is_probed ? kernel.spills.after : kernel.spills.before, code);
+      table.add_row({uint64_t{kernel.spec}, Text(kernel.kernel), uint64_t{launch.block_threads},
+                     is_probed, uint64_t{code.registers}, spills ? Cell(uint64_t{*spills}) : Cell(),
+                     uint64_t{code.local_bytes}, uint64_t{code.blocks_per_sm},
+                     occupancy(launch, code)});
+    }
+  }
+}
+
 void write_messages(std::string kind, const std::vector<std::string>& messages, TableStore& store) {
   Table& table = open(store, std::move(kind), {{"message", kText}});
   for (const std::string& message : messages) table.add_row({Text(message)});
@@ -74,6 +93,7 @@ void write_summary_tables(const Results& results, TableStore& store) {
   write_specs(results.specs, store);
   write_probes(results.specs, store);
   write_skipped(results.skipped, store);
+  write_kernels(results.kernels, store);
   write_messages("gaps", results.gaps, store);
   write_messages("warnings", results.warnings, store);
 }

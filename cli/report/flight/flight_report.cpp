@@ -18,11 +18,11 @@ class FlightReport : public SpecReport {
     if (format_ == ReportFormat::Json) {
       sections.findings +=
           json_last_events(unfinished, spec_, results.summary.number, results.is_partial);
-    } else if (format_ == ReportFormat::Text) {
-      sections.findings += text_last_events(unfinished, spec_, results.is_partial);
-    } else {
-      print_lines(text_last_events(unfinished, spec_, results.is_partial));
+      return sections;
     }
+    const std::string text = text_last_events(unfinished, spec_, results.is_partial);
+    if (format_ == ReportFormat::Text || format_ == ReportFormat::Html) sections.findings += text;
+    if (format_ != ReportFormat::Text) print_lines(text);
     return sections;
   }
 

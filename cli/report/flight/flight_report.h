@@ -11,7 +11,8 @@
 namespace ptxprobe::cli {
 
 /// `report` sees no end marks. Text and JSON get the last events after the spec's findings; with
-/// another `format` they go to stderr as text. `spec` must outlive what is returned.
+/// another `format` they go to stderr as text, and HTML gets that text too.
+/// `spec` must outlive what is returned.
 std::unique_ptr<SpecReport> with_last_events(std::unique_ptr<SpecReport> report,
                                              const probes::Spec& spec, ReportFormat format);
 

@@ -4,6 +4,7 @@
 #include <functional>
 #include <map>
 #include <mutex>
+#include <sstream>
 
 #include "cli/report/host/host_summary.h"
 #include "cli/report/html/event_pictures.h"
@@ -28,6 +29,7 @@ struct Contents {
 
   std::mutex mutex;
   Array probes;
+  std::vector<std::string> last_events;  ///< The lines of the flight recorder's text.
   std::vector<LineCounts> line_counts;
   std::deque<Picture> pictures;
   size_t picture_bytes = 0;
@@ -116,7 +118,13 @@ class HtmlReport : public Report, collector::HostSink {
 
   collector::HostSink* host_sink() override { return this; }
 
-  void write(const Sections& /*sections*/) override {}
+  void write(const Sections& sections) override {
+    const std::lock_guard lock(contents_.mutex);
+    std::istringstream lines(sections.findings);
+    for (std::string line; std::getline(lines, line);) {
+      if (!line.empty() || !contents_.last_events.empty()) contents_.last_events.push_back(line);
+    }
+  }
 
   void write_snapshot(const Sections& /*sections*/, const Status& /*status*/) override {
     std::call_once(snapshot_noticed_, print_notice,
@@ -125,7 +133,8 @@ class HtmlReport : public Report, collector::HostSink {
     contents_.partial.clear();
   }
 
-  void finish(const Sections& /*sections*/, const Results& results) override {
+  void finish(const Sections& sections, const Results& results) override {
+    write(sections);
     const std::lock_guard lock(contents_.mutex);
     for (const auto& [spec, add] : contents_.partial) add();
     Array timelines;
@@ -135,7 +144,7 @@ class HtmlReport : public Report, collector::HostSink {
     }
     output_.write(page_with(Object()
                                 .set("results", results_json(results))
-                                .set("probes", contents_.probes)
+                                .set("probes", contents_.probes).set("lastEvents", Array(contents_.last_events))
                                 .set("sources", sources_json(contents_.line_counts))
                                 .set("timelines", timelines)
                                 .set("heatMaps", heat_maps)

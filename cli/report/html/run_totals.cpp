@@ -1,5 +1,7 @@
 #include "cli/report/html/run_totals.h"
 
+#include <cmath>
+
 namespace ptxprobe::cli::html {
 namespace {
 
@@ -39,6 +41,22 @@ Object skipped_kernel(const SkippedKernel& skipped) {
       .set("explanation", info.explanation)
       .set("remedy", info.remedy)
       .set("wasWanted", flag(skipped.was_wanted));
+}
+
+Object disturbance(const Disturbance& kernel) {
+  const abi::Footprints& launch = kernel.footprints;
+  const auto side = [&](const abi::Footprint& code) {
+    return Object()
+        .set("registers", exact(code.registers))
+        .set("localBytes", exact(code.local_bytes))
+        .set("occupancy", exact(std::lround(100 * occupancy(launch, code))));
+  };
+  return Object()
+      .set("kernel", kernel.kernel)
+      .set("spec", kernel.spec)
+      .set("threads", exact(launch.block_threads))
+      .set("before", side(launch.before))
+      .set("after", side(launch.after));
 }
 
 Object calls(const CallTotals& totals) {
@@ -105,6 +123,7 @@ Json results_json(const Results& results) {
       .set("lost", exact(results.lost))
       .set("specs", each(results.specs, spec_counts))
       .set("skipped", each(results.skipped, skipped_kernel))
+      .set("kernels", each(results.kernels, disturbance))
       .set("warnings", Array(results.warnings))
       .set("gaps", Array(results.gaps))
       .set("trace", results.trace)

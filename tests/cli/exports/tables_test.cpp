@@ -135,6 +135,18 @@ TEST(Sqlite, SaysWhatWasSkippedLostAndSampled) {
   EXPECT_EQ(query(file, "SELECT * FROM gaps, warnings"), Lines{"'a crash'|'odd'"});
 }
 
+TEST(Sqlite, HasEachKernelWithAndWithoutProbes) {
+  Export out(ReportFormat::Sqlite);
+  abi::Footprints launch{.block_threads = 256, .warp_slots = 64};
+  launch.before = {.registers = 32, .blocks_per_sm = 8};
+  launch.after = {.registers = 64, .local_bytes = 16, .blocks_per_sm = 4};
+  const std::string file = out.finish({.kernels = {{"k", 1, {}, launch}}});
+  EXPECT_EQ(query(file,
+                  "SELECT kernel, block_threads, probed, registers, spill_bytes, local_bytes, "
+                  "occupancy = blocks_per_sm / 8.0 FROM kernels ORDER BY probed"),
+            (Lines{"'k'|256|0|32|0|0|1", "'k'|256|1|64|NULL|16|1"}));
+}
+
 TEST(Sqlite, HasHostEventsAndTheLastAlignment) {
   Export out(ReportFormat::Sqlite);
   collector::HostSink& host = *out.report().host_sink();

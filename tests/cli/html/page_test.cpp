@@ -125,6 +125,19 @@ TEST_F(Page, ALiveRunLeadsFromAFindingToItsLine) {
   EXPECT_THAT(text("#losses"), HasSubstr("No launch was skipped and no event was lost."));
 }
 
+TEST_F(Page, ShowsLastEventsAndWhatProbesDidToAKernel) {
+  MadeUpRun run({kWarpProbe});
+  abi::Footprints launch{.block_threads = 256, .warp_slots = 64};
+  launch.before = {.registers = 32, .blocks_per_sm = 8};
+  launch.after = {.registers = 64, .local_bytes = 16, .blocks_per_sm = 4};
+  run.results.kernels = {{"k", 1, {}, launch}};
+  run.report->write({.findings = "\n== Last events of <b>\n\n  1 warp\n"});
+  browser_->open(run.finish());
+  EXPECT_EQ(text("#findings .last-events"), "== Last events of <b>\n\n  1 warp");
+  EXPECT_THAT(texts("#losses .card:last-child td"),
+              ElementsAre("k", "256", "32", "64", "0", "16", "100", "50"));
+}
+
 TEST_F(Page, ASectionWithNoDataNamesTheOptionThatWouldFillIt) {
   MadeUpRun run({"{at: load}"});
   browser_->open(run.finish());

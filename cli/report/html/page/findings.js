@@ -17,6 +17,11 @@ function allFindings(data) {
 }
 
 function findingsSection(data) {
+  return [data.lastEvents.length > 0 && element("pre.card.last-events", data.lastEvents.join("\n")),
+          probeFindings(data)];
+}
+
+function probeFindings(data) {
   const reports = data.probes.filter(({findings}) => findings);
   if (!reports.length) {
     return emptyNote("No probe makes findings. Try a built-in such as `-p coalescing`, or give a " +

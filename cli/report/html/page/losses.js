@@ -25,6 +25,16 @@ function skippedCard(kernels) {
     note(`Remedy: ${remedy}`));
 }
 
+function disturbanceCard(data) {
+  const sides = (name) => [countColumn(name), countColumn("with probes")];
+  const rows = data.results.kernels.map(({kernel, spec, threads, before, after}) => [
+    probeName(data, kernel, spec), threads,
+    ...["registers", "localBytes", "occupancy"].flatMap((key) => [before[key], after[key]])]);
+  return tableCard("What the probes did to each kernel",
+                   [keyColumn("kernel"), countColumn("threads"),
+                    ...["registers", "local bytes", "occupancy %"].flatMap(sides)], rows);
+}
+
 function lossesSection(data) {
   const {results} = data;
   const messages = [
@@ -45,5 +55,6 @@ function lossesSection(data) {
     tableCard("Probes",
               [keyColumn("probe"), ...["sites", "events", "lost", "overflow", "unclosed"].map(countColumn),
                keyColumn("sampled"), keyColumn("limit")], probes, 20),
+    disturbanceCard(data),
   ];
 }

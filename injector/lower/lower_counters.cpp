@@ -38,14 +38,13 @@ Value* order_key(WarpBuilder& b, CellKind kind, Value* value, Scalar type) {
                              : key;
 }
 
-/// Spreads neighbouring warps and blocks. The SM's id would do as well, but is slow to read, and
-/// ptxas wraps an atomic on an address that it knows is warp-uniform in a merge of its own.
+/// Spreads neighbouring warps and blocks. The SM's id would do as well, but is slow to read.
 Value* warp_number(WarpBuilder& b) {
   Value* number = b.CreateTrunc(lower_thread_field(b, probes::Field::Warp), b.getInt32Ty());
   for (const auto& [name, step] : {std::pair{"%ctaid.x", 9}, {"%ctaid.y", 101}}) {
     number = b.CreateAdd(number, b.CreateMul(b.special(name), b.getInt32(step)));
   }
-  return number;
+  return b.as_own(number);
 }
 
 /// Its high bits are spread evenly over any run of warps, blocks or launches.
@@ -58,7 +57,7 @@ Value* make_warp_hash(WarpBuilder& b) {
   add(b.special("%ctaid.x"), 0x9E3779B9);
   add(b.special("%ctaid.y"), 0xBB67AE85);
   add(b.CreateTrunc(lower_thread_field(b, probes::Field::Warp), b.getInt32Ty()), 0xA54FF53B);
-  return hash;
+  return b.as_own(hash);
 }
 
 Value* warp_hash(WarpBuilder& b) { return b.read({Kind::WarpHash}, b.getInt32Ty()); }

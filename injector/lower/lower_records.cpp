@@ -121,6 +121,7 @@ class Reservation {
     index_ =
         b_.CreateAdd(b_.CreateMul(b_.special("%smid"), field(offsetof(Channel, slots_per_sm), 32)),
                      b_.special("%warpid"));
+    index_ = b_.as_own(index_);
     ring_ = b_.CreateAdd(field(offsetof(Channel, rings), 64),
                          b_.CreateMul(b_.widen(index_), b_.getInt64(sizeof(Ring))));
     Value* ring_bytes = field(offsetof(Channel, ring_bytes), 32);

@@ -12,7 +12,7 @@ using Kind = Port::Kind;
 
 Value* slot_address(WarpBuilder& b, Value* slot) {
   Value* scratch = b.CreateAdd(b.counters(), b.read({Kind::ScratchOffset}, b.getInt64Ty()));
-  return b.CreateAdd(scratch, b.widen(b.CreateShl(slot, 2)));
+  return b.CreateAdd(scratch, b.widen(b.CreateShl(b.as_own(slot), 2)));
 }
 
 }  // namespace

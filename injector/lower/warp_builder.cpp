@@ -118,6 +118,11 @@ Value* WarpBuilder::mask() {
   return may_have_joined_ ? CreateOr(first_mask(), own_lane()) : first_mask();
 }
 
+Value* WarpBuilder::as_own(Value* value) {
+  return CreateOr(value,
+                  CreateAnd(special("%tid.x"), context(offsetof(abi::LaunchContext, zero), 4)));
+}
+
 Value* WarpBuilder::own_lane() { return CreateShl(getInt32(1), special("%laneid")); }
 
 Value* WarpBuilder::ballot(Value* predicate) {

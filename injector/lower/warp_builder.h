@@ -52,6 +52,10 @@ class WarpBuilder : public llvm::IRBuilder<> {
   Value* first_mask();
   /// To be called after code that branches, or that ptxas may turn into a branch.
   void lanes_may_join() { may_have_joined_ = true; }
+  /// The same 32 bits, in a form that may differ by lane for all ptxas knows. The address of every
+  /// atomic needs one: or ptxas merges those of parts that have joined, and takes one's value for
+  /// all.
+  Value* as_own(Value* value);
   /// This lane's bit, and those below it.
   Value* own_lane();
   Value* lower_lanes() { return CreateSub(own_lane(), getInt32(1)); }

@@ -83,10 +83,12 @@ KernelCode::KernelCode(const KernelSites& kernel_sites, const Plan& kernel_plan,
   for (const auto& [order, step] : in_order) {
     const Site& site = step->site;
     const Action& action = step->action;
+    // Both take registers, which in a callee are stack, perhaps at each level of a recursion.
+    const bool may_hold = site.function == 0 && !action.is_naive;
     const CompiledStep compiled{*step, *use(compiler.action(action)),
                                 action.is_gated() ? use(compiler.gate(action)) : nullptr,
-                                action.can_wait() && !action.is_naive,
-                                action.is_dense() && !plan.is_flight_recorder};
+                                may_hold && action.can_wait(),
+                                may_hold && action.is_dense() && !plan.is_flight_recorder};
     require_for_site(compiled);
     by_function[site.function].push_back(compiled);
     steps_[{site.function, site.statement, when_of(site)}].push_back(compiled);
@@ -130,7 +132,7 @@ void KernelCode::require_for_site(const CompiledStep& compiled) {
   if (compiled.uses(Kind::Elapsed) && site.ends_thread()) state.require({Kind::Started});
   const bool times_result =
       compiled.uses(Kind::Latency) || (compiled.uses(Kind::Elapsed) && site.is_attempt());
-  if (times_result || compiled.reads_registers()) state.require(kOpaqueZero);
+  if (times_result || compiled.reads_registers() || compiled.is_dense) state.require(kOpaqueZero);
 }
 
 std::span<const CompiledStep> KernelCode::steps(size_t function, size_t statement,

@@ -150,6 +150,10 @@ TEST(Tuning, MakesARowsUpdatesAtOnceAsNaiveCodeDoesInTurn) {
                   2);
 }
 
+uint64_t input_of(const std::vector<Memory>& memory) {
+  return std::ranges::find(memory, "in.0", &Memory::name)->address;
+}
+
 // They fill the small ring many times over, so records take both ways into it.
 TEST(Tuning, WritesDenseRecordsInLineAndInOrder) {
   std::string body = "mov.u32 %u, 0; setp.ne.u32 %p, %lane, 5;\nagain:\n";
@@ -166,7 +170,7 @@ TEST(Tuning, WritesDenseRecordsInLineAndInOrder) {
   for (const standin::Event& event : truth.events) {
     if (event.kind != "load") continue;
     expected[{event.block, event.warp, event.lane}].push_back(event.address -
-                                                              truth.memory[0].address);
+                                                              input_of(truth.memory));
   }
   ASSERT_EQ(expected.size(), 2U * 45);
 
@@ -177,7 +181,7 @@ TEST(Tuning, WritesDenseRecordsInLineAndInOrder) {
     Addresses reported;
     for (const test::Event& event : run.events) {
       reported[{event.block[0], event.warp, event.lane}].push_back(event.u64("addr") -
-                                                                   run.memory[0].address);
+                                                                   input_of(run.memory));
       EXPECT_EQ(event.u64("wide"), event.u64("addr") << 31);
     }
     for (auto& [thread, addresses] : expected) {

@@ -148,7 +148,8 @@ class Printer {
     if (const auto& pointer = variable.pointer) {
       write(" .ptr");
       if (pointer->space != Space::kGeneric) put(" .", to_string(pointer->space));
-      if (pointer->align != 0) put(" .align ", pointer->align);
+      // A copy, since no reference may be bound to a packed member.
+      if (const uint32_t align = pointer->align) put(" .align ", align);
     }
     put(' ', variable.name);
     if (variable.count) put('<', *variable.count, '>');

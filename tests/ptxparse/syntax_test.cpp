@@ -214,7 +214,7 @@ TEST(Syntax, SignaturesAndPerformanceDirectives) {
       ".maxntid 128, 2, 1 .minnctapersm 2 .pragma \"nounroll\"; { ret; }");
   const Function& k = *module.find_function("k");
   EXPECT_EQ(k.params[0].pointer->space, Space::kGlobal);
-  EXPECT_EQ(k.params[0].pointer->align, 16U);
+  EXPECT_EQ(uint32_t{k.params[0].pointer->align}, 16U);
   EXPECT_EQ(k.params[0].alignment(), 8U);
   EXPECT_EQ(k.params[1].byte_size(), 24U);
   EXPECT_EQ(k.directive("maxntid")->values, (std::vector<uint64_t>{128, 2, 1}));

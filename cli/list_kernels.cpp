@@ -14,6 +14,7 @@
 #include "injector/injector.h"
 #include "injector/kernel_names.h"
 #include "probes/schema.h"
+#include "ptxparse/limits.h"
 
 namespace ptxprobe::cli {
 namespace {
@@ -234,7 +235,9 @@ int execute(const ListCommand& command) {
   const std::string name = input_name(command.file);
   const MappedInput input(command.file);
   const std::string_view bytes = input.bytes();
-  const ptxparse::ImageKind kind = ptxparse::identify(bytes);
+  // Telling text from other bytes can take all of them, which is in vain if they are too many.
+  const bool is_huge = bytes.size() > ptxparse::kMaxPtxBytes;
+  const ptxparse::ImageKind kind = ptxparse::identify(is_huge ? bytes.substr(0, 1 << 20) : bytes);
   Lister lister(command, specs.spec);
   try {
     if (kind == ptxparse::ImageKind::kPtx || command.file.ends_with(".ptx")) {

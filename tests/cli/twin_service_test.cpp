@@ -158,10 +158,11 @@ TEST_F(Twins, FailuresAreOutcomes) {
 TEST_F(Twins, ABareCubinIsToldHowToKeepItsPtx) {
   const test::TempDir dir;
   const std::string cubin = dir.file("k.cubin");
-  const std::string ptx = dir.write("k.ptx", test::kTwoKernels);
+  const std::string ptx =
+      dir.write("k.ptx", ".version 8.0\n.target sm_90\n.address_size 64\n.entry k() { ret; }");
   ASSERT_EQ(test::run({kPtxas, "-arch=sm_90", ptx, "-o", cubin}).status, 0);
   TwinService service = service_for(kPtxas);
-  const abi::TwinCode code = build(service, test::read_file(cubin)).code;
+  const abi::TwinCode code = build(service, test::read_file(cubin), "k").code;
   EXPECT_EQ(code.outcome, Outcome::NoPtx);
   EXPECT_NE(code.detail.find("CU_JIT_GENERATE_LINE_INFO"), std::string::npos) << code.detail;
 }

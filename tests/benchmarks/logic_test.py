@@ -128,7 +128,9 @@ class Targets(unittest.TestCase):
     def test_units(self):
         table = table_of("whole", regular={"saxpy": 3 * 2**19 / 250}, scattered={"spmv": 1000})
         table.cell("scattered", "spmv").samples["trace_bytes"] = [4e6]
-        records, written = judged("sustained", table)
+        table.cell("scattered", "spmv").samples["events"] = [1e6]
+        records, addresses, written = judged("sustained", table)
+        self.assertEqual((round(addresses.value, 6), addresses.verdict), (8, "met"))
         self.assertEqual((round(records.value), records.verdict), (250, "met"))
         self.assertEqual((round(written.value, 6), written.verdict), (4, "missed"))
 

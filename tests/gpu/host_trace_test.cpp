@@ -77,6 +77,7 @@ TEST_F(HostTrace, AllClocksAreOnOneAxis) {
     const Json& launch = launches.at(event.launch);
     const auto time = static_cast<int64_t>(event.u64("time") + number(device, "clock_offset_ns"));
     EXPECT_GT(number(launch, "begin"), before);
+    EXPECT_GE(time + 2 * error, number(launch, "gpu_begin"));
     EXPECT_GE(time + error, number(launch, "begin"));
     EXPECT_LE(time - error, number(launch, "gpu_end") + error);
     EXPECT_LE(number(launch, "gpu_end") - error, number(run.calls("wait").back(), "end"));

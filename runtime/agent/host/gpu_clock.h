@@ -23,6 +23,8 @@ class GpuClock {
   void refresh();
   /// When a completed event happened, as abi::log_time() would have said.
   std::optional<uint64_t> time_of(CUevent event);
+  /// The most by which a time that time_of() gave may be off.
+  uint64_t error_at(uint64_t time) const;
 
  private:
   /// A moment on the host's clock, and how far off it may be.
@@ -35,8 +37,6 @@ class GpuClock {
   template <class Issue>
   std::optional<Moment> observe(std::chrono::nanoseconds patience, const Issue& issue);
   void try_anchor(std::chrono::nanoseconds patience);
-  /// The worst that the anchor can give for `time`.
-  uint64_t error_at(uint64_t time) const;
   void read_global_timer();
   void publish();
 

@@ -78,7 +78,9 @@ abi::HostEnding GpuTimer::read(const Timing& timing) {
     return {timing.id};
   }
   const uint64_t begin = *end - std::llround(std::max(milliseconds, 0.0F) * 1e6);
-  return {timing.id, std::clamp(timing.earliest, begin, *end), *end};
+  // `earliest` is by the host's clock. And a thread that is held up returns after the work has run.
+  const uint64_t earliest = timing.earliest - std::min(timing.earliest, clock_->error_at(*end));
+  return {timing.id, begin < earliest && earliest < *end ? earliest : begin, *end};
 }
 
 void GpuTimer::finish() {

@@ -83,7 +83,10 @@ TEST_F(RewrittenRegisters, NaiveCodeMergesNoLanes) {
 
 // A block of 1,024 threads has 64 registers for each.
 TEST_F(RewrittenRegisters, ATwinRunsAsLargeABlockAsItsOriginal) {
-  ASSERT_TRUE(succeeded(rewrite(kernel("", 56))));
+  const Words sums = {
+      "-e",
+      "at: load, aggregate: {a: sum(value), b: min(value), c: max(value), d: sum(value * value)}"};
+  ASSERT_TRUE(succeeded(rewrite(kernel("", 56), sums)));
   ASSERT_LE(registers("k"), 64);
   EXPECT_TRUE(has(read_file(output_), ".maxnreg 64"));
   EXPECT_LE(registers(kTwin), 64);

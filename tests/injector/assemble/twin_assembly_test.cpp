@@ -88,7 +88,7 @@ std::string ranking_with_events() {
     }
     body += fmt::format(
         "setp.ne.u32 q, same, r;\n@q bra skip{0};\n"
-        "call.uni (r), __ptxprobe_emit, (r, same, key);\n"
+        "call.uni __ptxprobe_emit, (r, same, key);\n"
         "skip{0}:\nshfl.sync.idx.b32 r, r, same, 31, -1;\n",
         round);
   }

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 
+#include "injector/lower/lower_accumulators.h"
 #include "injector/lower/lower_counters.h"
 #include "injector/lower/lower_thread.h"
 #include "injector/lower/probe_compiler.h"
@@ -64,7 +65,11 @@ Value* is_sampled(WarpBuilder& b) {
 
 /// The same with no generator to keep.
 Value* is_sampled_by_clock(WarpBuilder& b) {
-  return b.all(passes_threshold(b, b.fixed(b.getInt32Ty(), "mov.u32 $0, %clock")));
+  Value* bits = b.fixed(b.getInt32Ty(), "mov.u32 $0, %clock");
+  bits = b.CreateAdd(b.CreateMul(b.special("%ctaid.x"), b.getInt32(0x9E3779B9)), bits);
+  bits = b.CreateMul(b.CreateAdd(bits, b.getInt32(0x632BE5AB)), b.getInt32(0x7FEB352D));
+  bits = b.CreateMul(b.CreateXor(bits, b.CreateLShr(bits, 15)), b.getInt32(0x846CA68B));
+  return b.all(b.CreateICmpULE(bits, b.read({Kind::Threshold}, b.getInt32Ty())));
 }
 
 void fire(WarpBuilder& b, TermLowering& terms, const Action& action, Value* fires) {
@@ -85,11 +90,14 @@ void fire(WarpBuilder& b, TermLowering& terms, const Action& action, Value* fire
     for (size_t i = 0; i < action.words.size(); ++i) {
       put_in_request(b, sizeof(EmitRequest) + 8 * i, terms.term(action.words[i], fires));
     }
+    // The emitter waits for earlier atomics. Going first costs registers, which are free at the
+    // end.
+    const bool emits_first = action.emits && action.ends_thread;
+    Value* threshold =
+        emitter_samples ? b.read({Kind::Threshold}, b.getInt32Ty()) : b.getInt32(UINT32_MAX);
+    if (emits_first) emit_record(b, action, fired, threshold);
     update_cells(b, terms, action, fires, fired);
-    if (!action.emits) return b.reconverge();
-    emit_record(
-        b, action, fired,
-        emitter_samples ? b.read({Kind::Threshold}, b.getInt32Ty()) : b.getInt32(UINT32_MAX));
+    action.emits && !emits_first ? emit_record(b, action, fired, threshold) : b.reconverge();
   };
   b.branch(b.CreateIsNotNull(fired), [&] {
     is_sampled_late && !emitter_samples ? b.branch(is_sampled_by_clock(b), report) : report();

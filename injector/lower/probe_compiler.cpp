@@ -15,8 +15,8 @@
 #include <stdexcept>
 #include <unordered_map>
 
+#include "injector/lower/lower_accumulators.h"
 #include "injector/lower/lower_action.h"
-#include "injector/lower/lower_counters.h"
 #include "injector/lower/lower_records.h"
 #include "injector/lower/lower_thread.h"
 #include "ptxparse/parser.h"

@@ -69,6 +69,7 @@ struct Action {
   probes::Level level = probes::Level::Lane;
   Sampling sampling = Sampling::Never;
   bool is_guarded = false;  ///< Only lanes whose Guard port holds are active.
+  bool ends_thread = false;
   bool is_two_way = false;  ///< At a branch whose Guard port says which way a lane goes.
   AccessShape access;
   RegionRole region_role = RegionRole::None;

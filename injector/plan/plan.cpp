@@ -139,6 +139,7 @@ class Planner {
     action.is_guarded = site.is_conditional();
     action.is_two_way = site.point == AttachPoint::Branch && !options_.naive &&
                         !ptxparse::is_indirect_branch(*site.instruction);
+    action.ends_thread = site.ends_thread();
     action.access = shape_of(site);
     action.is_naive = options_.naive;
     for (const probes::Assignment& set : probe.sets) {

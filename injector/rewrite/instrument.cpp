@@ -57,7 +57,7 @@ class Instrumenter {
       function_.is_kernel ? end_thread({end}, std::nullopt) : code_.state.store(out_);
     }
 
-    const std::string request = steps_.declare_request();
+    const std::string request = writer_.declare_request();
     const size_t statements = out_.position();
     function_.body = out_.finish();
     if (function_.is_kernel) {
@@ -65,8 +65,8 @@ class Instrumenter {
     } else {  // First, since the last may be an array of any size.
       function_.params.insert(function_.params.begin(), code_.state.frame_parameter());
     }
-    if (function_.is_kernel && !steps_.cold_calls().empty()) {
-      save_around(function_, steps_.cold_calls(), function_.body.size() - statements, request,
+    if (function_.is_kernel && !writer_.cold_calls().empty()) {
+      save_around(function_, writer_.cold_calls(), function_.body.size() - statements, request,
                   products());
     }
     return std::move(warnings_);
@@ -89,7 +89,7 @@ class Instrumenter {
   void enter() {
     if (function_.is_kernel) {
       code_.state.enter_kernel(out_, function_, !store_gaps_.empty());
-      for (const Snippet* snippet : code_.starts) steps_.run_common(*snippet);
+      for (const Snippet* snippet : code_.starts) writer_.run_common(*snippet);
     } else {
       code_.state.enter_callee(out_);
     }
@@ -227,7 +227,8 @@ class Instrumenter {
   const FunctionState own_state_;
   const Shadows shadows_;
   const FunctionContext context_{code_, view_, out_, own_state_, shadows_};
-  StepRunner steps_{context_, placement_};
+  StepWriter writer_{context_};
+  StepRunner steps_{context_, placement_, writer_};
   std::set<size_t> store_gaps_;  ///< Where the state goes to the frame, for a call,
   std::set<size_t> load_gaps_;   ///< and where it comes back.
   std::vector<std::string> warnings_;

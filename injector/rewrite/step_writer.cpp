@@ -1,0 +1,167 @@
+#include "injector/rewrite/step_writer.h"
+
+#include <algorithm>
+#include <set>
+#include <utility>
+
+namespace ptxprobe::injector {
+namespace {
+
+using namespace ptxparse;
+using Kind = Port::Kind;
+
+uint32_t homes_of(const Step& step) {
+  uint32_t lanes = 0;
+  for (const Target& target : step.targets) lanes |= 1U << target.lane;
+  return lanes;
+}
+
+}  // namespace
+
+void StepWriter::flush_accumulators() {
+  const KernelCode& code = context_.code;
+  for (uint32_t i = 0; i < code.flushes.size(); ++i) {
+    const Accumulator& accumulator = code.plan.accumulators[i];
+    const auto bind = [&](const Port& port) {
+      if (port.kind == Kind::Accumulator) return code.state.register_of({port.kind, i});
+      return port.kind == Kind::Cell ? integer(accumulator.cell) : bind_common(port);
+    };
+    for (const auto& owner : accumulator.lanes) {
+      context_.out.inline_snippet(*code.thinning, [&](const Port& port) {
+        if (port.kind == Kind::Threshold) return threshold(owner.first);
+        return port.kind == Kind::Homes ? integer(owner.second) : bind(port);
+      });
+    }
+    context_.out.inline_snippet(*code.flushes[i], bind);
+  }
+}
+
+void StepWriter::run_common(const Snippet& snippet) {
+  context_.out.inline_snippet(snippet, [&](const Port& port) { return bind_common(port); });
+}
+
+void StepWriter::run_together(std::vector<ReadyStep> steps) {
+  std::vector<ReadyStep> gated;
+  size_t words = 0;
+  for (ReadyStep& ready : steps) {
+    const CompiledStep& step = *ready.step;
+    if (step.gate == nullptr) {
+      if (!step.can_wait) run_gated(std::exchange(gated, {}));
+      run(ready);
+      continue;
+    }
+    const size_t own_words = std::max<size_t>(step.step.action.words.size(), 1);
+    if (!gated.empty() && (step.is_dense || gated.front().step->is_dense)) {
+      const CompiledStep& first = *gated.front().step;
+      if (step.is_dense != first.is_dense || step.step.probe != first.step.probe ||
+          words + own_words > kMaxDenseWords) {
+        run_gated(std::exchange(gated, {}));
+      }
+    }
+    words = own_words + (gated.empty() ? 0 : words);
+    gated.push_back(std::move(ready));
+  }
+  run_gated(gated);
+}
+
+void StepWriter::run_gated(std::span<const ReadyStep> steps) {
+  if (steps.empty()) return;
+  BodyBuilder& out = context_.out;
+  const std::string after = out.fresh_label();
+  {
+    Temporaries temporaries(out);
+    const Operand gate = temporaries.take("pred");
+    steps.front().step->is_dense ? try_in_line(steps, gate) : test(steps, gate);
+    out.add(guarded(gate.name, make_instruction("bra", {name(after)}), true));
+  }
+  ColdCalls cold;
+  for (const ReadyStep& ready : steps) {
+    cold.starts.push_back(out.position());
+    run(ready);
+  }
+  cold.end = out.position();
+  out.add(make_label(after));
+  const auto emits = [](const ReadyStep& ready) { return ready.step->step.action.emits; };
+  if (std::ranges::any_of(steps, emits)) cold_calls_.push_back(std::move(cold));
+}
+
+void StepWriter::test(std::span<const ReadyStep> steps, const Operand& gate) {
+  BodyBuilder& out = context_.out;
+  out.add("mov.pred", {gate, integer(0)});
+  std::set<uint32_t> sampled;  // One draw serves them all.
+  for (const ReadyStep& ready : steps) {
+    const Step& step = ready.step->step;
+    if (step.action.sampling == Sampling::First) {
+      if (sampled.empty()) run_common(*context_.code.draw);
+      if (!sampled.insert(step.probe).second) continue;
+    }
+    run({&ready, 1}, *ready.step->gate, gate);
+  }
+  Temporaries temporaries(out);
+  const Operand mask = temporaries.take("b32");
+  out.add("activemask.b32", {mask});
+  out.add("vote.sync.any.pred", {gate, gate, mask});
+}
+
+void StepWriter::try_in_line(std::span<const ReadyStep> steps, const Operand& gate) {
+  std::vector<const Action*> actions;
+  actions.reserve(steps.size());
+  for (const ReadyStep& ready : steps) actions.push_back(&ready.step->step.action);
+  run(steps, context_.code.compiler.records(actions), gate);
+}
+
+void StepWriter::run(std::span<const ReadyStep> steps, const Snippet& snippet,
+                     const Operand& gate) {
+  const abi::CellCounts& cells = context_.code.plan.table.cells;
+  if (const Action& action = steps.front().step->step.action; action.emits) {
+    request_bytes_ = std::max(request_bytes_, sizeof(abi::EmitRequest) + 8 * action.words.size());
+  }
+  context_.out.inline_snippet(snippet, [&](Port port) {
+    const ReadyStep& ready = steps[std::exchange(port.step, 0)];
+    const Step& step = ready.step->step;
+    switch (port.kind) {
+      case Kind::Gate: return gate;
+      case Kind::Accumulator:
+        return context_.code.state.register_of({port.kind, step.targets[port.index].accumulator});
+      case Kind::Cell: return integer(step.targets[port.index].cell);
+      case Kind::Home: return integer(step.targets[port.index].lane);
+      case Kind::Homes: return integer(homes_of(step));
+      case Kind::EventCell: return integer(step.event_cell);
+      case Kind::OverflowCell: return integer(step.overflow_cell);
+      case Kind::Emitter: return integer(step.emitter);
+      case Kind::Probe: return integer(step.probe);
+      case Kind::Threshold: return threshold(step.probe);
+      case Kind::Group: return integer(step.group);
+      case Kind::TableOffset:
+        return integer(cells.slots_offset() + uint64_t{step.first_slot} * cells.slot_cells * 8);
+      default: break;
+    }
+    const std::optional<Operand> saved = ready.inputs->find(port);
+    return saved ? *saved : bind_common(port);
+  });
+}
+
+Operand StepWriter::threshold(uint32_t probe) const {
+  return context_.code.state.register_of(context_.code.threshold_of(probe));
+}
+
+Operand StepWriter::bind_common(const Port& port) const {
+  const abi::CellCounts& cells = context_.code.plan.table.cells;
+  switch (port.kind) {
+    case Kind::Request: return name(context_.out.fresh_name("request"));
+    case Kind::ShardBytes: return integer(cells.shard_bytes());
+    case Kind::SlotBytes: return integer(int64_t{cells.slot_cells} * 8);
+    case Kind::ScratchOffset: return integer(cells.scratch_offset());
+    default: return context_.code.state.register_of(port);
+  }
+}
+
+std::string StepWriter::declare_request() const {
+  std::string request = context_.out.fresh_name("request");
+  if (request_bytes_ != 0) {
+    context_.out.declare(make_bytes(Space::kLocal, request, request_bytes_, 8));
+  }
+  return request;
+}
+
+}  // namespace ptxprobe::injector

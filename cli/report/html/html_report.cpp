@@ -144,7 +144,8 @@ class HtmlReport : public Report, collector::HostSink {
     }
     output_.write(page_with(Object()
                                 .set("results", results_json(results))
-                                .set("probes", contents_.probes).set("lastEvents", Array(contents_.last_events))
+                                .set("probes", contents_.probes)
+                                .set("lastEvents", Array(contents_.last_events))
                                 .set("sources", sources_json(contents_.line_counts))
                                 .set("timelines", timelines)
                                 .set("heatMaps", heat_maps)

@@ -88,15 +88,16 @@ void add_neighbours(const FunctionView& view, const BasicBlock& block, std::vect
 std::vector<size_t> last_free_gaps(const FunctionView& view, const std::vector<size_t>& free) {
   std::vector<size_t> latest(view.function.body.size());
   for (const BasicBlock& block : view.cfg.blocks()) {
-    std::optional<size_t> last;
+    size_t last = 0;  // None yet.
     if (!block.terminator && free[block.end] == block.end) last = block.end;
     for (size_t at = block.end; at-- > block.begin;) {
       const Instruction* instruction = view.instruction(at);
       if (instruction != nullptr && (is_call(*instruction) || gathers_lanes(*instruction))) {
-        last.reset();
+        last = 0;
       }
-      if (!last && free[at] == at) last = at;
-      latest[at] = last.value_or(0);
+      if (last == 0 && free[at] == at) last = at;
+      // The site of a block that has no instruction is at the next one's label, and stays there.
+      latest[at] = instruction != nullptr ? last : 0;
     }
   }
   return latest;

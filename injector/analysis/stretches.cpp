@@ -40,14 +40,20 @@ class StretchFinder {
     blocks_[id].starts_whole = is_aligned_barrier(view_.instruction(view_.start_of(id))) ||
                                (id == 0 && view_.function.is_kernel && block.predecessors.empty());
     Stretches current{block.begin, block.begin, block.begin};
+    bool is_whole = blocks_[id].starts_whole;
     for (size_t at = block.begin; at < block.end; ++at) {
       result_[at] = current;
       const Instruction* instruction = view_.instruction(at);
       if (instruction == nullptr) continue;
-      if (gathers_lanes(*instruction)) current.mask = at + 1;
+      if (gathers_lanes(*instruction)) {
+        current.mask = at + 1;
+        if (!is_whole) current.warps = at + 1;
+        is_whole = is_whole || is_aligned_barrier(instruction);
+      }
       if (!is_call(*instruction)) continue;
       current = {at + 1, at + 1, at + 1};
       blocks_[id].has_call = true;
+      is_whole = false;
     }
   }
 

@@ -11,7 +11,7 @@ namespace ptxprobe::injector {
 /// Each member names a stretch by one of its statements. A call, which may not return, ends all.
 struct Stretches {
   size_t lanes = 0;  ///< Each lane passes these equally often, in whichever basic blocks they lie.
-  size_t warps = 0;  ///< So does each warp: they share a block, or a barrier has made it whole.
+  size_t warps = 0;  ///< So does each warp: it is whole, or nothing between makes it so.
   size_t mask = 0;   ///< In one block, with nothing between that brings lanes together.
 };
 

@@ -193,9 +193,14 @@ class Planner {
       keys[draft.step.probe].insert(identity_of(*draft.group));
     }
     for (Draft& draft : drafts_) {
-      const uint32_t probe = draft.step.probe;
-      if (draft.step.site.point != AttachPoint::Instruction &&
-          classes[probe].size() > std::max(keys[probe].size(), kFewClasses)) {
+      const Step& step = draft.step;
+      if (!draft.sharing_class || step.site.point == AttachPoint::Instruction ||
+          sharing_.counts_starts(step)) {
+        continue;
+      }
+      // A plain count has little code to save.
+      const size_t tolerated = step.action.updates.size() > 1 ? kFewClasses : 0;
+      if (classes[step.probe].size() > std::max(keys[step.probe].size(), tolerated)) {
         draft.sharing_class.reset();
       }
     }

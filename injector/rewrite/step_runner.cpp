@@ -75,8 +75,9 @@ void StepRunner::schedule(const CompiledStep& step, size_t statement) {
     if (port.kind == Kind::Variable) last_uses_[port.index] = gap;
   }
   if (step.can_wait && step.snippet.is_disruptive) {
-    if (gap > batch_.latest) close_batch();
-    if (batch_.steps.empty()) batch_.latest = placement_.latest(statement, gap);
+    const size_t latest = placement_.latest(statement, gap);
+    if (gap > batch_.latest || latest < batch_.earliest) close_batch();
+    batch_.latest = batch_.steps.empty() ? latest : std::min(batch_.latest, latest);
     batch_.steps.push_back({&step, inputs});
     batch_.earliest = std::max(batch_.earliest, gap);
     batch_.weight += weight_of(step.snippet);

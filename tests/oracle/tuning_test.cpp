@@ -141,6 +141,46 @@ TEST(Tuning, CountsEachInstructionWhereBlocksDoAndDoNotRunTogether) {
   for (const auto& [mnemonic, count] : expected) EXPECT_EQ(per_block[mnemonic], count) << mnemonic;
 }
 
+TEST(Tuning, KeepsAnOuterLoopsProbeOutOfTheInnerLoop) {
+  const Workload workload = kernel_of(R"(
+      mov.u32 %i, 0;
+    outer:
+    inner:
+      add.u32 %i, %i, 1; and.b32 %u, %i, 3; setp.ne.u32 %p, %u, 0;
+      @%p bra inner;
+      setp.lt.u32 %p, %i, 8;
+      @%p bra outer;
+    )",
+                                      1);
+  const Observation run =
+      Experiment(workload).run_probed("probes: [{at: loop, capture: [iteration]}]");
+  EXPECT_EQ(run.events.size(), 2U * (2 + 8));
+}
+
+// The stand-in brings odd and even lanes together only at the shuffle.
+TEST(Tuning, NeitherCountsNorSinksAcrossAPlaceThatJoinsAWarp) {
+  if (on_real_gpu()) GTEST_SKIP() << "a GPU may join them earlier";
+  const Experiment experiment(kernel_of(R"(
+      and.b32 %u, %t, 1; setp.ne.u32 %p, %u, 0; @%p bra met;
+      setp.eq.u32 %p, %t, 9999; @%p bra out;
+    met:
+      ld.global.u32 %x0, [%in];
+      shfl.sync.idx.b32 %x1, %t, 0, 31, -1;
+      ld.global.u32 %x2, [%in+64];
+    out:
+    )",
+                                        32));
+  const Observation run = experiment.run_probed(R"(probes:
+  - {name: loads, at: load, level: warp, by: ptx_line, aggregate: {n: count()}}
+  - {name: after, at: instruction, when: mnemonic == "shfl", level: warp, capture: [dst]}
+  - {name: before, at: instruction, when: mnemonic == "shfl", level: warp, capture: [active_lanes]}
+)");
+  ASSERT_EQ(run.aggregates.size(), 2U);
+  EXPECT_EQ(run.aggregates[0].values.at("n"), 2 * 2);
+  EXPECT_EQ(run.aggregates[1].values.at("n"), 2 * 1);
+  EXPECT_EQ(std::ranges::count(run.events, "before", &test::Event::probe), 2 * 2);
+}
+
 TEST(Tuning, MakesARowsUpdatesAtOnceAsNaiveCodeDoesInTurn) {
   expect_as_naive(kernel_of("ld.global.u32 %x0, [%in];\nld.global.u32 %x0, [%in+4];", 77), R"(
   - {name: p, at: [load, warp.exit], level: warp, by: {odd: warp % 2},

@@ -38,8 +38,6 @@ struct Lanes {
   Value* all;
 };
 
-Value* low_half(WarpBuilder& b, Value* value) { return b.CreateTrunc(value, b.getInt32Ty()); }
-
 // ---- Sectors
 
 /// Gives `sectors` and `sectors_needed`; 0 for one that the action does not read.
@@ -54,10 +52,10 @@ class SectorCounter {
     Value* earlier = b_.shuffle(address_, b_.previous(lanes_.all));
     Value* changed = b_.CreateXor(address_, earlier);
     Value* rises = b_.CreateAnd(b_.CreateIsNull(b_.CreateLShr(changed, 32)),
-                                b_.CreateICmpUGE(low_half(b_, address_), low_half(b_, earlier)));
+                                b_.CreateICmpUGE(b_.low_half(address_), b_.low_half(earlier)));
     const auto count_above = [&](uint32_t shift) {
       const Lanes steps =
-          lanes_.where(b_.CreateIsNotNull(b_.CreateLShr(low_half(b_, changed), shift)));
+          lanes_.where(b_.CreateIsNotNull(b_.CreateLShr(b_.low_half(changed), shift)));
       Value* first =
           lanes_.has_this == b_.getTrue() ? b_.getTrue() : b_.CreateIsNotNull(lanes_.all);
       return b_.CreateAdd(steps.count(), b_.CreateZExt(first, b_.getInt32Ty()));
@@ -73,7 +71,7 @@ class SectorCounter {
     return {action_.reads(Field::Sectors) ? used() : b_.getInt32(0),
             action_.reads(Field::SectorsNeeded) ? needed() : b_.getInt32(0)};
   }
-  Value* size() const { return low_half(b_, b_.read({Kind::Size}, b_.getInt64Ty())); }
+  Value* size() const { return b_.low_half(b_.read({Kind::Size}, b_.getInt64Ty())); }
   Value* is_whole() const {
     if (!action_.access.is_copy) return b_.getTrue();
     return b_.CreateICmpEQ(size(), b_.getInt32(action_.access.lane_bytes));
@@ -87,7 +85,7 @@ class SectorCounter {
 
   /// One narrow match settles it if each lane has a sector to itself.
   Values scattered() const {
-    Value* sector = low_half(b_, b_.CreateLShr(address_, kSectorShift));
+    Value* sector = b_.low_half(b_.CreateLShr(address_, kSectorShift));
     Value* is_alone = b_.CreateICmpEQ(b_.CreateAnd(b_.match(sector), lanes_.all), b_.own_lane());
     return b_.unless(lanes_.each(b_.CreateAnd(is_alone, is_whole())),
                      {lanes_.count(), sectors_for(whole_accesses(lanes_.count()))},
@@ -129,7 +127,7 @@ class ConflictCounter {
         shape_(shape),
         width_(std::max(shape.lane_bytes, kBankBytes)),
         banks_(kPassBytes / width_),
-        unit_(b_.CreateLShr(low_half(b_, address), std::countr_zero(width_))),
+        unit_(b_.CreateLShr(b_.low_half(address), std::countr_zero(width_))),
         group_lanes_(b_.getInt32(banks_)) {
     if (!shape.is_plain_load || width_ == kBankBytes) return;
     // Pairs that load the same take one place.

@@ -28,9 +28,6 @@ void put_in_request(WarpBuilder& b, size_t offset, Value* value) {
 void emit_record(WarpBuilder& b, const Action& action, Value* fired, Value* threshold) {
   const auto put = [&](size_t offset, Value* value) { put_in_request(b, offset, value); };
   const auto number = [&](Kind kind) { return b.read({kind}, b.getInt32Ty()); };
-  const auto pair = [&](Value* low, Value* high) {
-    return b.CreateOr(b.widen(low), b.CreateShl(b.widen(high), 32));
-  };
   const auto element = [&](Value* array, Kind index) {
     return b.CreateAdd(array, b.widen(b.CreateShl(number(index), 3)));
   };
@@ -38,9 +35,9 @@ void emit_record(WarpBuilder& b, const Action& action, Value* fired, Value* thre
   put(offsetof(EmitRequest, channel), b.context(offsetof(LaunchContext, channel), 8));
   put(offsetof(EmitRequest, launch), b.context(offsetof(LaunchContext, launch), 8));
   put(offsetof(EmitRequest, emitter),
-      pair(b.CreateAdd(first_emitter, number(Kind::Emitter)), threshold));
+      b.pair(b.CreateAdd(first_emitter, number(Kind::Emitter)), threshold));
   put(offsetof(EmitRequest, word_count),
-      pair(b.getInt32(action.words.size()), number(Kind::ShardBytes)));
+      b.pair(b.getInt32(action.words.size()), number(Kind::ShardBytes)));
   put(offsetof(EmitRequest, events), element(b.counters(), Kind::EventCell));
   put(offsetof(EmitRequest, limit), b.getInt64(action.limit));
   if (action.limit != 0) {

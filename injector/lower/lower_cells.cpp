@@ -43,9 +43,9 @@ Value* shard_cell(WarpBuilder& b, const Port& cell, Value* number) {
 }
 
 void add_at(WarpBuilder& b, Value* address, CellKind kind, Value* value, Value* condition) {
-  const std::string operation = kind == CellKind::FloatSum                       ? "add.f64"
-                                : kind == CellKind::Min || kind == CellKind::Max ? "max.u64"
-                                                                                 : "add.u64";
+  const std::string operation = kind == CellKind::FloatSum         ? "add.f64"
+                                : merged_as(kind) == CellKind::Max ? "max.u64"
+                                                                   : "add.u64";
   Value* changes = b.CreateAnd(condition, b.CreateIsNotNull(value));
   if (kind == CellKind::FloatSum) value = b.CreateBitCast(value, b.getDoubleTy());
   b.fixed(b.getVoidTy(), "@$0 red.global." + operation + " [$1], $2", {changes, address, value});
@@ -68,7 +68,7 @@ void merge_at(WarpBuilder& b, Value* address, CellKind kind, Value* value) {
 std::vector<Value*> contribution(WarpBuilder& b, TermLowering& terms, const Update& update,
                                  Value* fires) {
   if (update.kind == CellKind::Count) return {b.widen(fires)};
-  const bool is_key = update.kind == CellKind::Min || update.kind == CellKind::Max;
+  const bool is_key = merged_as(update.kind) == CellKind::Max;
   std::vector<Value*> values;
   for (const probes::Term& term : update.values) {
     Value* value = terms.term(term, fires);

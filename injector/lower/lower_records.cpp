@@ -19,12 +19,6 @@ using Kind = Port::Kind;
 constexpr uint32_t kAlignmentShift = 4;
 static_assert(abi::kRecordAlignment == 1U << kAlignmentShift);
 
-Value* low_half(WarpBuilder& b, Value* value) { return b.CreateTrunc(value, b.getInt32Ty()); }
-
-Value* pair(WarpBuilder& b, Value* low, Value* high) {
-  return b.CreateOr(b.widen(low), b.CreateShl(b.widen(high), 32));
-}
-
 /// One step's record, while it is in registers.
 class Record {
  public:
@@ -63,7 +57,7 @@ class Record {
     Value* emitter = b_.CreateAdd(b_.context(offsetof(LaunchContext, first_emitter), 4), emitter_);
     b_.fixed(b_.getVoidTy(),
              "@$0 st.global.cg.v2.u64 [$1], {$2, $3}; @$0 st.global.cg.v2.u64 [$1+16], {$4, $5}",
-             {is_first, address, pair(b_, emitter, fired_),
+             {is_first, address, b_.pair(emitter, fired_),
               b_.CreateOr(origin, b_.CreateShl(b_.widen(units_), abi::kOriginSizeShift)), block,
               b_.widen(encodings_)});
     Value* index = b_.CreateAdd(rank_, b_.getInt32(sizeof(abi::RecordHeader) / 8));
@@ -88,9 +82,8 @@ class Record {
   Word encode(Value* value) const {
     Value* step = b_.CreateSub(value, b_.shuffle(value, b_.previous(fired_)));
     // The last firing lane has a step unless it is alone, and then 0.
-    Value* stride =
-        b_.shuffle(low_half(b_, step),
-                   b_.highest(b_.CreateSelect(b_.CreateIsNull(fired_), b_.mask(), fired_)));
+    Value* stride = b_.shuffle(
+        b_.low_half(step), b_.highest(b_.CreateSelect(b_.CreateIsNull(fired_), b_.mask(), fired_)));
     Value* strays = b_.CreateICmpNE(step, b_.CreateSExt(stride, b_.getInt64Ty()));
     Value* is_regular =
         b_.all(b_.CreateNot(b_.CreateAnd({strays, b_.CreateIsNotNull(rank_), fires_})));
@@ -137,14 +130,14 @@ class Reservation {
         b_.fixed_if(tries, b_.getInt64(0), "ld.relaxed.gpu.global.u64 $0, [$2]", {ring_});
     Value* shipped =
         b_.fixed_if(tries, b_.getInt32(0), "ld.relaxed.gpu.global.u32 $0, [$2+8]", {ring_});
-    Value* head = low_half(b_, b_.CreateLShr(state, 32));
+    Value* head = b_.low_half(b_.CreateLShr(state, 32));
     Value* bytes = b_.CreateShl(units, kAlignmentShift);
     Value* offset = b_.CreateAnd(head, b_.CreateSub(ring_bytes, b_.getInt32(1)));
     tries = b_.CreateAnd(
         {tries, b_.CreateICmpULE(b_.CreateAdd(offset, bytes), ring_bytes),
          b_.CreateICmpULT(b_.CreateSub(b_.CreateAdd(head, bytes), shipped), chunk_bytes)});
     Value* seen = b_.fixed_if(tries, state, "atom.relaxed.gpu.global.cas.b64 $0, [$2], $3, $4",
-                              {ring_, state, b_.CreateAdd(state, pair(b_, b_.getInt32(1), bytes))});
+                              {ring_, state, b_.CreateAdd(state, b_.pair(b_.getInt32(1), bytes))});
 
     Value* unit = b_.CreateAdd(b_.CreateMul(index_, b_.CreateLShr(ring_bytes, kAlignmentShift)),
                                b_.CreateLShr(offset, kAlignmentShift));

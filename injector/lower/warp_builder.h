@@ -83,6 +83,9 @@ class WarpBuilder : public llvm::IRBuilder<> {
 
   Value* popcount(Value* value);
   Value* widen(Value* value) { return CreateZExt(value, getInt64Ty()); }
+  Value* low_half(Value* value) { return CreateTrunc(value, getInt32Ty()); }
+  /// 64 bits from two halves.
+  Value* pair(Value* low, Value* high) { return CreateOr(widen(low), CreateShl(widen(high), 32)); }
   /// The 64 bits that hold an i1, an integer or a double.
   Value* bits_of(Value* value);
   /// A fixed() instruction that runs where `condition` holds. $1 is that, and the operands follow;

@@ -12,6 +12,7 @@ add_library(ptxparse STATIC
   line_table.cpp
   liveness.cpp
   loops.cpp
+  machine_code.cpp
   names.cpp
   opcodes.cpp
   parse_body.cpp

@@ -144,9 +144,10 @@ std::string loc_directives(const Frames& frames) {
   return text;
 }
 
+/// ptxas copies a path into its table with the escapes that it had, so they are left in.
 std::string file_directive(uint32_t index, std::string path) {
-  const auto breaks_string = [](unsigned char c) { return c < ' ' || c == '"' || c == '\\'; };
-  std::ranges::replace_if(path, breaks_string, '?');
+  std::ranges::replace_if(path, [](unsigned char c) { return c < ' ' || c == '"'; }, '?');
+  if (path.ends_with('\\')) path.back() = '?';
   return fmt::format(".file {} \"{}\"\n", index, path);
 }
 

@@ -2,6 +2,8 @@
 #include "ptxparse/facts.h"
 
 #include <algorithm>
+#include <array>
+#include <sstream>
 
 #include "ptxparse/opcodes.h"
 
@@ -64,17 +66,35 @@ uint32_t multiplier(const Instruction& instruction, char letter) {
   return 1;
 }
 
+/// The elements of the matrix that a `wmma.load` or `wmma.store` moves: from `.m16n8k16`, and `.a`.
+uint32_t matrix_elements(const Instruction& instruction) {
+  for (const std::string& modifier : instruction.modifiers) {
+    std::istringstream shape(modifier);
+    std::array<char, 3> letters{};
+    uint16_t m = 0;
+    uint16_t n = 0;
+    uint16_t k = 0;
+    if (shape >> letters[0] >> m >> letters[1] >> n >> letters[2] >> k && letters[0] == 'm') {
+      return uint32_t{instruction.has("b") ? k : m} * (instruction.has("a") ? k : n);
+    }
+  }
+  return 0;
+}
+
 /// The kind of access, and the places of its operands.
 std::optional<MemoryAccess> access_layout(const Instruction& instruction) {
   const std::string_view opcode = instruction.opcode;
+  const bool is_family = opcode == "wmma" || opcode == "multimem";
+  const auto is_form = [&](std::string_view form) { return is_family && instruction.has(form); };
   MemoryAccess access;
-  if (opcode == "ld" || opcode == "ldu" || opcode == "ldmatrix") {
+  if (opcode == "ld" || opcode == "ldu" || opcode == "ldmatrix" || is_form("load") ||
+      is_form("ld_reduce")) {
     access.destination = 0;
     access.address = 1;
-  } else if ((opcode == "st" && !instruction.has("bulk")) || opcode == "stmatrix") {
+  } else if (opcode == "st" || opcode == "stmatrix" || is_form("store") || is_form("st")) {
     access.kind = AccessKind::kStore;
-    access.value = 1;
-  } else if (opcode == "red") {
+    (instruction.has("bulk") ? access.size : access.value) = 1;
+  } else if (opcode == "red" || is_form("red")) {
     access.kind = AccessKind::kAtomic;
     access.value = 1;
   } else if (opcode == "atom") {
@@ -85,7 +105,8 @@ std::optional<MemoryAccess> access_layout(const Instruction& instruction) {
   } else {
     return std::nullopt;
   }
-  if (std::max(access.address, access.value.value_or(0)) >= instruction.operands.size() ||
+  if (std::max({access.address, access.value.value_or(0), access.size.value_or(0)}) >=
+          instruction.operands.size() ||
       !is_address(instruction.operands[access.address])) {
     return std::nullopt;
   }
@@ -189,7 +210,12 @@ std::optional<MemoryAccess> memory_access(const Instruction& instruction) {
     access->type = "b32";
     access->count = matrices * registers_each;
     access->matrix_rows = 8 * access->count;
+  } else if (instruction.opcode == "wmma") {
+    access->type = last_type(instruction);
+    access->count = matrix_elements(instruction) / 32;
+    access->is_whole_matrix = true;
   } else {
+    if (instruction.opcode == "multimem") access->space = Space::kGlobal;
     access->type = last_type(instruction);
     access->count = multiplier(instruction, 'v');
   }

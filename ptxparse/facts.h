@@ -65,6 +65,22 @@ struct CallParts {
 /// Absent unless the instruction is a well-formed `call`.
 std::optional<CallParts> call_parts(const Instruction& instruction);
 
+/// What an instruction does with memory.
+enum class MemoryUse : uint8_t {
+  kUnknown,  ///< It is not in the PTX ISA, up to 9.0.
+  kNone,
+  kAccess,  ///< memory_access() describes it.
+  kCopy,    ///< An asynchronous copy.
+  // Of a texture or a surface. Only the hardware knows the address.
+  kOpaqueLoad,
+  kOpaqueStore,
+  kOpaqueAtomic,
+  kTensorCore,   ///< A tensor core reads its operands, or tensor memory is used.
+  kBookkeeping,  ///< It moves none of the program's data: a cache hint, an mbarrier, a descriptor.
+};
+
+MemoryUse memory_use(const Instruction& instruction);
+
 enum class AccessKind : uint8_t { kLoad, kStore, kAtomic };
 
 struct MemoryAccess {
@@ -77,13 +93,17 @@ struct MemoryAccess {
   /// `ldmatrix` and `stmatrix` only, else 0: this many lanes, from lane 0, each give the address
   /// of a 16-byte row. The other lanes' addresses mean nothing.
   uint32_t matrix_rows = 0;
+  /// `wmma.load` and `wmma.store`: every lane gives the start of the matrix, and the ISA does not
+  /// say which part of it is a lane's. `bytes` is a 32nd of the matrix.
+  bool is_whole_matrix = false;
+  std::optional<size_t> size;         ///< `st.bulk` only: the operand that gives its bytes.
   size_t address = 0;                 ///< Operand index; a kAddress or, rarely, a kElement.
   std::optional<size_t> value;        ///< What is stored or combined; for `cas` the new value.
   std::optional<size_t> destination;  ///< What is loaded or returned; may be a sink.
 };
 
-/// For `ld`, `ldu`, `ldmatrix`, `st`, `st.async`, `stmatrix`, `atom`, `red` and `red.async`, in any
-/// space (`.param` too). Absent for anything else, `st.bulk` included.
+/// For MemoryUse::kAccess, in any space (`.param` too): `ld`, `ldu`, `st`, `atom` and `red` in all
+/// their forms, `ldmatrix`, `stmatrix`, `wmma.load`, `wmma.store` and `multimem`.
 std::optional<MemoryAccess> memory_access(const Instruction& instruction);
 
 /// The last modifier that is a type ("s32" in `cvt.rn.f32.s32`), or empty.

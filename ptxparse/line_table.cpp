@@ -2,10 +2,12 @@
 #include "ptxparse/line_table.h"
 
 #include <algorithm>
+#include <bit>
 #include <map>
 #include <utility>
 
 #include "ptxparse/image.h"
+#include "ptxparse/source_map.h"
 
 namespace ptxparse {
 namespace {
@@ -100,6 +102,19 @@ Relocations relocations_of(const std::vector<ElfSection>& sections, size_t targe
   return result;
 }
 
+/// ptxas cuts a path at its last slash or backslash, even one that starts an octal escape. The
+/// folder then ends in the middle of a UTF-8 character.
+const char* separator_after(std::string_view folder) {
+  const std::string path = unescape_path(folder);
+  int continuations = 0;
+  auto byte = path.rbegin();
+  for (; byte != path.rend() && (*byte & 0xC0) == 0x80; ++byte) ++continuations;
+  if (byte != path.rend() && std::countl_one(static_cast<uint8_t>(*byte)) > continuations + 1) {
+    return "\\";
+  }
+  return folder.ends_with('/') ? "" : "/";
+}
+
 /// One unit: a header and the program that follows it.
 class Unit {
  public:
@@ -136,7 +151,7 @@ class Unit {
     std::vector<std::string> folders = {""};
     for (auto name = header.string(); !name.empty(); name = header.string()) {
       require(name.size() <= kMaxFolderBytes);
-      folders.push_back(std::string(name) + (name.ends_with('/') ? "" : "/"));
+      folders.push_back(std::string(name) + separator_after(name));
     }
     earlier_files_ = table_.files.size() - 1;
     for (auto name = header.string(); !name.empty(); name = header.string()) {

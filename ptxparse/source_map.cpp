@@ -2,6 +2,7 @@
 #include "ptxparse/source_map.h"
 
 #include <algorithm>
+#include <charconv>
 #include <iterator>
 #include <map>
 #include <unordered_map>
@@ -34,12 +35,32 @@ bool is_library_path(std::string_view path) {
          contains(path, "/include/");
 }
 
+std::string unescape_path(std::string_view written) {
+  std::string path;
+  while (!written.empty()) {
+    const std::string_view digits = written.substr(1, 3);
+    const char* const end = digits.data() + digits.size();
+    uint8_t byte = 0;
+    const auto octal = std::from_chars(digits.data(), end, byte, 8);
+    if (written[0] == '\\' && digits.size() == 3 && octal.ec == std::errc() && octal.ptr == end) {
+      path += static_cast<char>(byte);
+      written.remove_prefix(4);
+      continue;
+    }
+    if (written.starts_with("\\\\") || written.starts_with("\\\"")) written.remove_prefix(1);
+    path += written[0];
+    written.remove_prefix(1);
+  }
+  return path;
+}
+
 SourceMap::SourceMap(const Module& module, const Function& function) {
   std::unordered_map<uint32_t, Frame> files;
   for (const Item& item : module.items) {
     if (const auto* file = std::get_if<FileDirective>(&item)) {
-      files[file->index] = {static_cast<uint32_t>(files_.size()), 0, !is_library_path(file->path)};
-      files_.push_back(file->path);
+      const auto index = static_cast<uint32_t>(files_.size());
+      files[file->index] = {index, 0,
+                            !is_library_path(files_.emplace_back(unescape_path(file->path)))};
     }
   }
   const auto frame_at = [&](const SourcePoint& point) -> std::optional<Frame> {

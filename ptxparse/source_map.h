@@ -26,6 +26,10 @@ struct SourceLocation {
 /// Whether a path lies in the CUDA toolkit's headers, the system's, or Triton's own package.
 bool is_library_path(std::string_view path);
 
+/// The path that a `.file` string stands for. Compilers write a backslash as `\\`, and each byte
+/// outside ASCII as an octal escape such as `\303`. Any other backslash stands for itself.
+std::string unescape_path(std::string_view written);
+
 class SourceMap {
  public:
   /// `module` supplies the `.file` table. Neither argument need outlive the map.

@@ -99,7 +99,18 @@ TEST(Facts, MemoryAccesses) {
             "L generic 2*b32=8 1-0");
   EXPECT_EQ(access("stmatrix.sync.aligned.m8n8.x1.b16 [p], {a};"), "S generic 1*b32=4 01-");
   EXPECT_EQ(memory_access(instruction("ldmatrix.m8n8.x2.b16 {a, b}, [p];"))->matrix_rows, 16U);
-  EXPECT_EQ(access("st.bulk.weak.shared::cta [p], n, 0;"), "none");
+  EXPECT_EQ(access("st.bulk.weak.shared::cta [p], n, 0;"), "S shared 1*=0 0--");
+  EXPECT_EQ(memory_access(instruction("st.bulk [p], n, 0;"))->size, 1U);
+  EXPECT_EQ(access("multimem.ld_reduce.add.v2.f32 {a, b}, [p];"), "L global 2*f32=8 1-0");
+  EXPECT_EQ(access("multimem.st.global.b64 [p], a;"), "S global 1*b64=8 01-");
+  EXPECT_EQ(access("multimem.red.add.u32 [p], a;"), "A global 1*u32=4 01-");
+  // A 32nd of a matrix of 32 x 16, 16 x 8 and 32 x 8.
+  EXPECT_EQ(access("wmma.load.a.sync.aligned.m32n8k16.row.shared.f16 {a}, [p];"),
+            "L shared 16*f16=32 1-0");
+  EXPECT_EQ(access("wmma.load.b.sync.aligned.col.m32n8k16.s8 {a}, [p], n;"),
+            "L generic 4*s8=4 1-0");
+  EXPECT_EQ(access("wmma.store.d.sync.aligned.row.m32n8k16.global.f32 [p], {a};"),
+            "S global 8*f32=32 01-");
   EXPECT_EQ(access("cvta.global.u64 a, b;"), "none");
   EXPECT_EQ(access("ld.u32 a;"), "none");
 }

@@ -1,0 +1,104 @@
+#include "ptxparse/machine_code.h"
+
+#include <iterator>
+
+#include "ptxparse/elf_file.h"
+#include "ptxparse/image.h"
+#include "ptxparse/line_table.h"
+
+namespace ptxparse {
+namespace {
+
+constexpr uint64_t kInstructionBytes = 16;
+constexpr uint8_t kZeroRegister = 255;
+
+// clang-format off
+enum Operation : uint16_t {
+  kFmul = 0x20, kFadd = 0x21, kFfma = 0x23,
+  kDmul = 0x28, kDadd = 0x29, kDfma = 0x2b,
+  kHadd2 = 0x30, kHfma2 = 0x31, kHmul2 = 0x32, kHfma2Mma = 0x35,
+  kFfma2 = 0x49, kFmul2 = 0x4a, kFadd2 = 0x4b,  // Pairs of singles, from sm_100.
+  kUfadd = 0x54, kUffma = 0x55, kUfmul = 0x56,  // On uniform registers, from sm_120.
+  kLds = 0x184, kSts = 0x188,
+};
+// clang-format on
+
+/// `d = a * b + c`, and others in the same places.
+struct Encoding {
+  uint64_t low;
+  uint64_t high;
+
+  uint16_t operation() const { return low & 0x1FF; }
+  bool is_a_zero() const { return static_cast<uint8_t>(low >> 24) == kZeroRegister; }
+  bool is_c_zero() const {
+    const bool is_register = form() == 1 || form() == 4 || form() == 5 || form() == 6;
+    return is_register && static_cast<uint8_t>(high) == kZeroRegister;
+  }
+  /// In both halves, as f16 or as bf16.
+  bool is_b_one() const {
+    return form() == 4 && (low >> 32 == 0x3C003C00 || low >> 32 == 0x3F803F80);
+  }
+  /// Of a load or a store: u8, s8, u16, s16, 32, 64 or 128 bits.
+  uint32_t access_bytes() const {
+    const uint32_t code = high >> 9 & 7;
+    return code < 4 ? 1U << code / 2 : 1U << (code - 2);
+  }
+
+ private:
+  uint32_t form() const { return low >> 9 & 7; }
+};
+
+}  // namespace
+
+ArithmeticCounts::ArithmeticCounts(std::string_view code) {
+  for (uint64_t at = 0; at + kInstructionBytes <= code.size(); at += kInstructionBytes) {
+    const auto instruction = read_at<Encoding>(code, at, "an instruction");
+    switch (instruction.operation()) {
+      case kFadd:
+      case kFadd2:
+      case kUfadd: ++singles_.adds; break;
+      case kFmul:
+      case kFmul2:
+      case kUfmul: ++singles_.multiplies; break;
+      case kFfma:
+      case kFfma2:
+      case kUffma: ++singles_.fused; break;
+      case kDadd: ++doubles_.adds; break;
+      case kDmul: ++doubles_.multiplies; break;
+      case kDfma: ++doubles_.fused; break;
+      case kHadd2: halves_.adds += instruction.is_a_zero() ? 0 : 1; break;  // Else it converts.
+      case kHmul2: ++halves_.multiplies; break;
+      case kHfma2:
+      case kHfma2Mma:
+        // To spread work over the pipes, ptxas also uses these to load a constant, add or multiply.
+        if (instruction.is_a_zero()) break;
+        ++(instruction.is_c_zero()  ? halves_.multiplies
+           : instruction.is_b_one() ? halves_.adds
+                                    : halves_.fused);
+        break;
+      default: break;
+    }
+  }
+}
+
+std::vector<SharedAccess> shared_accesses(std::string_view cubin) {
+  const std::vector<ElfSection> sections = read_elf_sections(cubin);
+  std::vector<SharedAccess> accesses;
+  for (const LineSequence& sequence : read_line_table(sections, ".nv_debug_line_sass").sequences) {
+    if (sequence.section >= sections.size()) throw ImageError("a line table names no code");
+    const std::string_view code = sections[sequence.section].bytes;
+    for (auto row = sequence.rows.begin(); row != sequence.rows.end(); ++row) {
+      const auto next = std::next(row);
+      const uint64_t end = next == sequence.rows.end() ? sequence.end : next->address;
+      for (uint64_t at = row->address; at < end; at += kInstructionBytes) {
+        const auto instruction = read_at<Encoding>(code, at, "an instruction");
+        if (instruction.operation() == kLds || instruction.operation() == kSts) {
+          accesses.push_back({row->line, instruction.access_bytes()});
+        }
+      }
+    }
+  }
+  return accesses;
+}
+
+}  // namespace ptxparse

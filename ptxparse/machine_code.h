@@ -1,0 +1,43 @@
+// The little that ptxprobe reads of machine code, for sm_75 and later. Instructions take 128 bits,
+// of which the lowest 9 are the operation and the next 3 the kinds of its operands.
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+#include <vector>
+
+namespace ptxparse {
+
+/// How many floating-point adds, multiplies and fused multiply-adds some code has. Fusing a
+/// multiply with an add changes these; choosing other registers, another order or another pipe
+/// does not.
+class ArithmeticCounts {
+ public:
+  /// `code` is from `.text` sections.
+  explicit ArithmeticCounts(std::string_view code);
+
+  bool operator==(const ArithmeticCounts&) const = default;
+
+ private:
+  struct Counts {
+    uint32_t adds = 0;
+    uint32_t multiplies = 0;
+    uint32_t fused = 0;
+
+    bool operator==(const Counts&) const = default;
+  };
+  Counts halves_;
+  Counts singles_;
+  Counts doubles_;
+};
+
+/// An `LDS` or an `STS`.
+struct SharedAccess {
+  uint32_t ptx_line = 0;  ///< Of one of the PTX instructions that it was made from.
+  uint32_t bytes = 0;     ///< Per lane.
+};
+
+/// Those of a cubin that was assembled from one module with `-lineinfo`. Throws ImageError.
+std::vector<SharedAccess> shared_accesses(std::string_view cubin);
+
+}  // namespace ptxparse

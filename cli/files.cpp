@@ -2,10 +2,8 @@
 
 #include <fcntl.h>
 #include <fmt/core.h>
-#include <linux/magic.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
-#include <sys/vfs.h>
 #include <unistd.h>
 
 #include <array>
@@ -16,6 +14,7 @@
 #include <stdexcept>
 #include <system_error>
 
+#include "cli/report/replacement.h"
 #include "cli/write_all.h"
 #include "ptxparse/limits.h"
 #include "runtime/abi/handles.h"
@@ -65,62 +64,6 @@ void write_or_throw(int fd, std::string_view bytes) {
     throw std::system_error(error, std::generic_category());
 }
 
-/// The regular file, existing or not, that `path` leads to. Nothing for any other kind of file, and
-/// for an open descriptor such as /dev/stdout, whose owner would not see a replacement.
-std::optional<fs::path> replaceable_file(fs::path path) {
-  if (const fs::file_status status = fs::status(path); exists(status) && !is_regular_file(status)) {
-    return std::nullopt;
-  }
-  path = fs::absolute(path);
-  while (fs::is_symlink(path)) {  // A loop has made fs::status throw.
-    struct statfs system{};
-    if (statfs(path.parent_path().c_str(), &system) == 0 && system.f_type == PROC_SUPER_MAGIC) {
-      return std::nullopt;
-    }
-    path = path.parent_path() / fs::read_symlink(path);
-  }
-  return path;
-}
-
-/// A new file beside `target`, removed again unless it takes the target's place.
-class Replacement {
- public:
-  explicit Replacement(fs::path target) : target_(std::move(target)) {
-    for (unsigned attempt = 0; !file_; ++attempt) {
-      path_ = target_.parent_path() / fmt::format(".ptxprobe-{}-{}", getpid(), attempt);
-      const int fd = open(path_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-      check(fd >= 0 || errno == EEXIST);
-      file_ = abi::Descriptor(fd);
-    }
-  }
-  Replacement(const Replacement&) = delete;
-  Replacement& operator=(const Replacement&) = delete;
-  ~Replacement() {
-    if (!committed_) unlink(path_.c_str());
-  }
-
-  void fill(std::string_view content) {
-    if (struct stat old{}; stat(target_.c_str(), &old) == 0) {
-      check(access(target_.c_str(), W_OK) == 0);
-      check(fchmod(file_.get(), old.st_mode & 0777) == 0);
-    }
-    std::signal(SIGXFSZ, SIG_IGN);  // A size limit must be an error, or the file would stay behind.
-    write_or_throw(file_.get(), content);
-    check(close(file_.release()) == 0);  // Network file systems report a full disk only here.
-  }
-
-  void commit() {
-    check(rename(path_.c_str(), target_.c_str()) == 0);
-    committed_ = true;
-  }
-
- private:
-  fs::path target_;
-  fs::path path_;
-  abi::Descriptor file_;
-  bool committed_ = false;
-};
-
 /// Runs `step`, and names `path` in its error.
 template <class Step>
 void writing(const std::string& path, const Step& step) try {
@@ -134,7 +77,10 @@ void stage(const OutputFile& output, std::list<std::pair<std::string, Replacemen
   if (output.path == "-") {
     write_or_throw(STDOUT_FILENO, output.content);
   } else if (const std::optional<fs::path> target = replaceable_file(output.path)) {
-    staged.emplace_back(output.path, *target).second.fill(output.content);
+    Replacement& file = staged.emplace_back(output.path, *target).second;
+    std::signal(SIGXFSZ, SIG_IGN);  // A size limit must be an error, or the file would stay behind.
+    write_or_throw(file.fd(), output.content);
+    file.close();
   } else {
     const abi::Descriptor file(open(output.path.c_str(), O_WRONLY | O_APPEND | O_CLOEXEC));
     check(file.get() >= 0);

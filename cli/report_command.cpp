@@ -59,14 +59,12 @@ int execute(const ReportCommand& command) {
   const auto reserved = reserve_standard_streams();
   std::signal(SIGXFSZ, SIG_IGN);  // The write fails instead, and says why.
   const std::vector<TraceFile> files(command.traces.begin(), command.traces.end());
-  Output output(expand_file_name(command.output, getpid()));
+  Output output(expand_file_name(command.output, getpid()), "the report", Output::Mode::Replace);
   std::vector<TraceInput> inputs;
   std::optional<uint64_t> total = 0;
   for (const TraceFile& file : files) {
     const bool is_regular = S_ISREG(file.status.st_mode);
-    if (is_regular && output.is_at(file.is_stdin ? "/proc/self/fd/0" : file.name)) {
-      throw std::runtime_error("the report would overwrite its trace, " + file.name);
-    }
+    output.refuse_to_overwrite(file.is_stdin ? "/proc/self/fd/0" : file.name, "its trace");
     inputs.push_back({file.name, [&file] { return file.open(); }, is_regular && !file.is_stdin});
     total = total && is_regular ? std::optional(*total + file.status.st_size) : std::nullopt;
   }

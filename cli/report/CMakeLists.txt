@@ -7,6 +7,7 @@ add_library(cli_report STATIC
   json_report.cpp
   json_values.cpp
   output.cpp
+  replacement.cpp
   source_lines.cpp
   spread.cpp
   status_line.cpp
@@ -24,4 +25,4 @@ foreach(part flight host exports html)
 endforeach()
 
 add_library(cli_formats STATIC formats.cpp)
-target_link_libraries(cli_formats PUBLIC cli_report PRIVATE cli_exports cli_html)
+target_link_libraries(cli_formats PUBLIC cli_report PRIVATE cli_exports cli_html runtime_trace)

@@ -5,6 +5,7 @@
 
 #include "cli/report/exports/exports.h"
 #include "cli/report/html/html_report.h"
+#include "runtime/trace/chunks.h"
 
 namespace ptxprobe::cli {
 
@@ -22,6 +23,10 @@ std::unique_ptr<Report> make_report(ReportFormat format, Output& output) {
     const auto entry = std::ranges::find(names, format, &decltype(names)::value_type::second);
     throw std::runtime_error("--format " + entry->first + " is not written to " +
                              (output.is_terminal() ? "a terminal" : "stderr") + ": give -o FILE");
+  }
+  if (trace::starts_a_trace(output.old_start())) {
+    throw std::runtime_error("the results would overwrite a trace, " + output.name() +
+                             "; give -o another name, or remove it");
   }
   if (format == ReportFormat::Text) output.allow_colour();
   switch (format) {

@@ -4,11 +4,12 @@
 #include <sys/types.h>
 
 #include <mutex>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
-#include "runtime/abi/handles.h"
+#include "cli/report/replacement.h"
 
 namespace ptxprobe::cli {
 
@@ -28,13 +29,24 @@ std::vector<abi::Descriptor> reserve_standard_streams();
 
 class Output {
  public:
-  /// An empty `path` is stderr and "-" is stdout. Throws std::runtime_error if it can't be opened.
-  /// Until begin(), an old file keeps its contents and a new one is removed again.
-  /// `content` is for messages.
-  explicit Output(const std::string& path, std::string content = "the results");
+  enum class Mode {
+    Stream,   ///< The file grows as it is written, and can be read meanwhile.
+    Replace,  ///< An old file stays as it is until close() succeeds.
+  };
+
+  /// An empty `path` is stderr and "-" is stdout. Throws std::runtime_error if it can't be opened,
+  /// or if another ptxprobe is writing to it. Until begin(), an old file keeps its contents and a
+  /// new one is removed again. `content` is for messages.
+  explicit Output(const std::string& path, std::string content = "the results",
+                  Mode mode = Mode::Stream);
   ~Output();
 
-  /// Empties the file.
+  /// Throws std::runtime_error if `path` is the same regular file. `what` says what that is.
+  void refuse_to_overwrite(const std::string& path, std::string_view what) const;
+  /// The first bytes of the file that is there, if it is a regular one.
+  std::string old_start() const;
+
+  /// Empties the file, unless it is to be replaced.
   void begin();
   /// Thread-safe; `text` stays in one piece. After a failure, everything is discarded, and it
   /// returns false.
@@ -48,18 +60,18 @@ class Output {
 
   bool is_stderr() const;
   bool is_terminal() const;
-  /// Whether `path` leads to the same file.
-  bool is_at(const std::string& path) const;
   bool shares_a_file_with(const Output& other) const;
   const std::string& name() const { return name_; }
 
  private:
+  void open_file(Mode mode);
   std::string failure(int error) const;
 
   std::string name_;
   std::string content_;
-  abi::Descriptor file_;  ///< Empty for a standard stream.
-  int fd_ = -1;
+  abi::Descriptor file_;  ///< Locked. Empty for a standard stream.
+  std::optional<Replacement> replacement_;
+  int fd_ = -1;  ///< Of the file that has the name.
   bool remove_ = false;
   bool has_colour_ = false;
   std::mutex mutex_;

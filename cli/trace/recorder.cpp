@@ -49,6 +49,10 @@ TraceRecorder::TraceRecorder(const std::string& path, Report& results, const Out
   if (results_output.shares_a_file_with(file_)) {
     throw std::runtime_error("the trace and the results cannot both go to " + file_.name());
   }
+  if (const std::string old = file_.old_start(); !old.empty() && !trace::starts_a_trace(old)) {
+    throw std::runtime_error("the trace would overwrite " + file_.name() +
+                             ", which is not a trace; give --trace another name, or remove it");
+  }
 }
 
 void TraceRecorder::begin(const std::vector<std::string>& command) {

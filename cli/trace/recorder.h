@@ -15,11 +15,14 @@ namespace ptxprobe::cli {
 class TraceRecorder : public Report, private collector::HostSink {
  public:
   /// Opens `path` as Output does. Throws std::runtime_error if that fails, or if it is a terminal,
-  /// stderr or `results_output`. `results` must outlive it.
+  /// stderr, `results_output`, or a file that holds something else than a trace. `results` must
+  /// outlive it.
   TraceRecorder(const std::string& path, Report& results, const Output& results_output);
 
   /// Empties the file. Only specs may come before it.
   void begin(const std::vector<std::string>& command);
+
+  const Output& file() const { return file_; }
 
   /// A spec is defined here before it is added.
   TraceWriter& writer() { return writer_; }

@@ -49,6 +49,8 @@ std::optional<Header> load_header(std::string_view bytes) {
 
 }  // namespace
 
+bool starts_a_trace(std::string_view bytes) { return bytes.starts_with(kMagic); }
+
 uint64_t checksum(std::string_view bytes) { return XXH3_64bits(bytes.data(), bytes.size()); }
 
 std::string chunk_bytes(const Chunk& chunk) {

@@ -39,6 +39,9 @@ struct Chunk {
   std::string_view payload;
 };
 
+/// Whether a file that starts with these bytes is a trace.
+bool starts_a_trace(std::string_view bytes);
+
 uint64_t checksum(std::string_view bytes);
 
 /// The header and the payload.

@@ -60,7 +60,32 @@ void read_bounds(std::span<const Expr> arguments, Aggregate& histogram) {
   }
 }
 
+// `size`, perhaps converted, scaled by a constant, or chosen by a condition.
+bool is_bytes(const Expr& expr) {
+  const std::vector<Expr>& operands = expr.operands;
+  const auto is_number = [](const Expr& operand) { return constant_number(operand).has_value(); };
+  switch (expr.kind) {
+    case ExprKind::Multiply:
+      return std::ranges::any_of(operands, is_bytes) && std::ranges::any_of(operands, is_number);
+    case ExprKind::Divide: return is_bytes(operands[0]) && is_number(operands[1]);
+    case ExprKind::Select:
+      return is_bytes(operands[1]) ? is_bytes(operands[2]) || is_number(operands[2])
+                                   : is_bytes(operands[2]) && is_number(operands[1]);
+    case ExprKind::Call:
+      return expr.function >= Function::ToU8 && expr.function <= Function::ToF64 &&
+             is_bytes(operands[0]);
+    default: return is_field(expr, Field::Size);
+  }
+}
+
 }  // namespace
+
+void sum_bytes_over_lanes(Aggregate& aggregate, const Expr& when) {
+  if (aggregate.kind != AggregateKind::Sum || !is_bytes(aggregate.expr)) return;
+  const Expr zero{.scalar = Scalar::I64, .bits = 0};
+  const Expr own{.kind = ExprKind::Select, .operands = {when, aggregate.expr, zero}};
+  aggregate.expr = {.kind = ExprKind::Call, .function = Function::WarpSum, .operands = {own}};
+}
 
 Aggregate read_aggregate(ExprReader& reader, const NamedNode& item) {
   const YamlNode& node = *item.value;

@@ -43,12 +43,12 @@ constexpr AttachPointInfo kAttachPoints[] = {
     {A::Branch, "branch", "A guarded bra, or brx.idx"},
     {A::Loop, "loop", "The start of each trip of a loop"},
     {A::LoopExit, "loop.exit", "Leaving a loop"},
-    {A::Load, "load", "ld, ldu and ldmatrix, except from .param"},
-    {A::Store, "store", "st and stmatrix, except to .param"},
-    {A::Atomic, "atomic", "atom and red"},
+    {A::Load, "load", "ld, ldu, ldmatrix, wmma.load and multimem.ld_reduce, except from .param"},
+    {A::Store, "store", "st, stmatrix, wmma.store and multimem.st, except to .param"},
+    {A::Atomic, "atomic", "atom, red and multimem.red"},
     {A::Copy, "copy", "cp.async, and bulk and tensor copies"},
     {A::Barrier, "barrier", "bar, barrier, wgmma.wait_group, and an mbarrier wait once it succeeds"},
-    {A::Mma, "mma", "mma, wmma, wgmma and tcgen05.mma"},
+    {A::Mma, "mma", "mma, wmma.mma, wgmma and tcgen05.mma"},
     {A::Instruction, "instruction", "Any instruction"},
     {A::Region, "region", "The end of the stretch of code between 'from' and 'to'"},
 };
@@ -99,6 +99,7 @@ constexpr FieldInfo kFields[] = {
 
     {F::Launch, "launch", G::Launch, T::I64, kAnywhere, "Counts every kernel launch of the process, from 0"},
     {F::Device, "device", G::Launch, T::I64, kAnywhere, "The device's ordinal"},
+    {F::WarpSlots, "warp_slots", G::Launch, T::I64, kAnywhere, "The warps that one of the device's multiprocessors can hold"},
     {F::Pid, "pid", G::Launch, T::I64, kAnywhere, "The launching process"},
     {F::Phase, "phase", G::Launch, T::Text, kAnywhere, "The launching thread's path, such as epoch 3/backward; null outside any phase"},
 

@@ -63,7 +63,7 @@ enum class Field {
   InnerLine, PtxLine, Access, Size, Target, Instructions,
   TidX, TidY, TidZ, CtaidX, CtaidY, CtaidZ, NtidX, NtidY, NtidZ, NctaidX, NctaidY, NctaidZ,
   Lane, Warp, Warpgroup, Thread, Sm, Clock, Time, Param,
-  Launch, Device, Pid, Phase,
+  Launch, Device, WarpSlots, Pid, Phase,
   Hits, Iteration,
   Dst, Src, Srcs, Reg, Registers,
   Addr, SharedAddr, Space, Bounds, Value, Latency,
@@ -71,6 +71,8 @@ enum class Field {
   Taken, Divergent, Elapsed,
 };
 // clang-format on
+
+constexpr bool is_path(Field field) { return field == Field::File || field == Field::InnerFile; }
 
 enum class FieldGroup { Static, Thread, Launch, History, Operands, Memory, Warp, Control };
 

@@ -3,6 +3,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <iterator>
 
 #include "probes/names.h"
@@ -79,6 +80,22 @@ std::string to_string(const Expr& expr) {
   }
   const std::string separator = fmt::format(" {} ", spelling(expr.kind));
   return fmt::format("({})", fmt::join(parts, separator));
+}
+
+bool shows_field(const Expr& expr, Field field) {
+  if (expr.kind != ExprKind::Select) return is_field(expr, field);
+  return shows_field(expr.operands.at(1), field) || shows_field(expr.operands.at(2), field);
+}
+
+bool names_field(const Expr& expr, Field field) {
+  return is_field(expr, field) || std::ranges::any_of(expr.operands, [&](const Expr& operand) {
+           return names_field(operand, field);
+         });
+}
+
+bool names_lines(const Expr& expr) {
+  return names_field(expr, Field::File) || names_field(expr, Field::Line) ||
+         names_field(expr, Field::InnerFile) || names_field(expr, Field::InnerLine);
 }
 
 }  // namespace ptxprobe::probes

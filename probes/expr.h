@@ -16,11 +16,12 @@ namespace ptxprobe::probes {
 // clang-format off
 enum class ExprKind {
   Number,  ///< `bits` of type `scalar`.
-  Text,    ///< `text`.
+  Text,    ///< `text`. In a report, `field` says whether it is a path.
   Field,   ///< `field`. src() has an `index`, and reg() a `text`.
   Param,   ///< `param`.
   Variable,  ///< Spec::variables[index], which is called `text` and has type `scalar`.
   Column,    ///< In a report: value `index` of the row, which is called `text` and has `type`.
+             ///< Its `field` is the path that it shows, if any.
   Call,      ///< `function` of the operands.
   UserCall,  ///< Spec::functions[index], which is called `text` and gives a `scalar`.
   Convert,   ///< Its operand as a `scalar`: an argument of a UserCall, or a value to `set`.
@@ -73,6 +74,13 @@ bool is_test(const Expr& expr);
 /// Whether `expr` is the field, or a call of the function.
 bool is_field(const Expr& expr, Field field);
 bool calls(const Expr& expr, Function function);
+
+/// Whether `expr` is the field, or a `?:` that may give it.
+bool shows_field(const Expr& expr, Field field);
+/// Whether the field is anywhere in `expr`.
+bool names_field(const Expr& expr, Field field);
+/// Whether a source file or line is.
+bool names_lines(const Expr& expr);
 
 /// How an operator is written: "+". Empty for leaves and calls.
 std::string_view spelling(ExprKind kind);

@@ -13,4 +13,14 @@ inline bool glob_matches(const std::string& pattern, const std::string& text) {
   return pattern == text || fnmatch(pattern.c_str(), text.c_str(), 0) == 0;
 }
 
+/// Whether `holds` for `path`, or for what follows one of its slashes. Tables show only that much.
+template <class Test>
+bool some_tail_of(const std::string& path, const Test& holds) {
+  for (size_t start = 0; !holds(path.substr(start)); ++start) {
+    start = path.find('/', start);
+    if (start == std::string::npos) return false;
+  }
+  return true;
+}
+
 }  // namespace ptxprobe::probes

@@ -16,10 +16,10 @@ class NoSite : public SiteFacts {
   std::optional<Element> param(const ParamRef& /*ref*/) const override { return std::nullopt; }
 };
 
-Expr literal(const ScalarValue& value, ExprType type) {
-  if (type == ExprType::Text) {
+Expr literal(const ScalarValue& value, const Expr& column) {
+  if (column.type == ExprType::Text) {
     if (const auto* text = std::get_if<std::string>(&value)) {
-      return {.kind = ExprKind::Text, .text = *text};
+      return {.kind = ExprKind::Text, .text = *text, .field = column.field};
     }
   } else if (const std::optional<Term> number = as_term(value)) {
     // Signed where it fits, so that the difference of two counts can be negative.
@@ -31,7 +31,7 @@ Expr literal(const ScalarValue& value, ExprType type) {
 }
 
 void substitute(Expr& expr, std::span<const ScalarValue> row) {
-  if (expr.kind == ExprKind::Column) expr = literal(row[expr.index], expr.type);
+  if (expr.kind == ExprKind::Column) expr = literal(row[expr.index], expr);
   for (Expr& operand : expr.operands) substitute(operand, row);
 }
 

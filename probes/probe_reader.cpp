@@ -209,6 +209,7 @@ class ProbeReader {
   void read_aggregates(const YamlPtr& value) {
     for (const NamedNode& item : reader_.named(value, "aggregates", kMaxAggregates)) {
       probe_.aggregates.push_back(read_aggregate(reader_, item));
+      if (probe_.level == Level::Warp) sum_bytes_over_lanes(probe_.aggregates.back(), probe_.when);
     }
     if (probe_.aggregates.empty()) {
       source_.fail(value->offset, "'aggregate' is empty", "try {n: count()}");

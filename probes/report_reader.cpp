@@ -30,7 +30,10 @@ class ReportReader {
       if (value.kind != ExprKind::Variable) scope_.values[name] = value;
     }
     for (const NamedExpr& key : probe.by) {
-      const Field field = key.expr.kind == ExprKind::Field ? key.expr.field : Field{};
+      Field field = key.expr.kind == ExprKind::Field ? key.expr.field : Field{};
+      for (const Field path : {Field::File, Field::InnerFile}) {
+        if (shows_field(key.expr, path)) field = path;
+      }
       add_column(key.name, check(key.expr, probe.at).type, field);
     }
     for (const Aggregate& aggregate : probe.aggregates) add_aggregate(aggregate);

@@ -189,11 +189,6 @@ class Loader {
   std::map<std::string, std::string> named_;  // Where each name was given.
 };
 
-bool names(const Expr& expr, Field field) {
-  return is_field(expr, field) ||
-         std::ranges::any_of(expr.operands, [&](const Expr& part) { return names(part, field); });
-}
-
 }  // namespace
 
 Spec load_specs(const std::vector<SpecSource>& sources, const Overrides& overrides,
@@ -205,12 +200,17 @@ Spec load_specs(const std::vector<SpecSource>& sources, const Overrides& overrid
 
 bool names_field(const Spec& spec, Field field) {
   const auto in = [&](const auto& list) {
-    return std::ranges::any_of(list, [&](const auto& named) { return names(named.expr, field); });
+    return std::ranges::any_of(list,
+                               [&](const auto& named) { return names_field(named.expr, field); });
   };
   return std::ranges::any_of(spec.probes, [&](const Probe& probe) {
-    return names(probe.when, field) || in(probe.captures) || in(probe.by) || in(probe.aggregates) ||
-           in(probe.sets);
+    return names_field(probe.when, field) || in(probe.captures) || in(probe.by) ||
+           in(probe.aggregates) || in(probe.sets);
   });
+}
+
+bool picks_lines(const Probe& probe) {
+  return names_lines(probe.when) || names_lines(probe.from) || names_lines(probe.to);
 }
 
 SpecSource read_spec_file(const std::string& path) {

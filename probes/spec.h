@@ -104,6 +104,9 @@ Spec load_specs(const std::vector<SpecSource>& sources, const Overrides& overrid
 /// Whether some probe reads the field at run time, or tests for it.
 bool names_field(const Spec& spec, Field field);
 
+/// Whether the probe's `when`, `from` or `to` names a source file or line.
+bool picks_lines(const Probe& probe);
+
 /// The file at `path` as a source; pipes work too. Throws SpecError if it can't be read.
 SpecSource read_spec_file(const std::string& path);
 

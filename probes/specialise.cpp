@@ -22,6 +22,7 @@ struct Value {
   bool is_list = false;
   std::vector<Choice> choices;
   std::vector<std::string> names;
+  bool is_path = false;
 
   bool is_null() const { return items.empty(); }
   bool is_text() const { return !choices.empty(); }
@@ -38,9 +39,10 @@ Value number(Term term) {
 
 Term integer(uint64_t bits) { return build::constant(Scalar::I64, bits); }
 
-Value text(std::string string) {
+Value text(std::string string, Field field = {}) {
   Value value = number(integer(0));
   value.choices.emplace_back(std::move(string));
+  value.is_path = is_path(field);
   return value;
 }
 
@@ -126,11 +128,20 @@ Term exists(const Value& value) {
       value, [](const Choice& choice) { return choice ? build::boolean(true) : is_in_a_phase(); });
 }
 
-Term choices_match(bool is_glob, const Choice& subject, const Choice& wanted,
+// Where just one side is a path, the other may leave out its leading folders.
+bool texts_match(bool is_glob, const std::string& subject, bool subject_is_path,
+                 const std::string& wanted, bool wanted_is_path) {
+  const auto fits = [&](const std::string& tail) {
+    return is_glob ? glob_matches(wanted, tail) : tail == wanted;
+  };
+  if (subject_is_path == wanted_is_path) return fits(subject);
+  if (subject_is_path) return some_tail_of(subject, fits);
+  return is_glob ? fits(subject) : texts_match(false, wanted, true, subject, false);
+}
+
+// At least one of the two is the phase.
+Term phase_matches(bool is_glob, const Choice& subject, const Choice& wanted,
                    const SiteFacts& facts) {
-  if (subject && wanted) {
-    return build::boolean(is_glob ? glob_matches(*wanted, *subject) : subject == wanted);
-  }
   if (!subject && !wanted) return is_in_a_phase();
   const PhaseRelation glob = wanted ? PhaseRelation::Matches : PhaseRelation::IsMatchedBy;
   const uint32_t test =
@@ -145,7 +156,11 @@ Term test_texts(ExprKind kind, const std::vector<Value>& operands, const SiteFac
     const Value& other = operands[i];
     for (size_t j = 0; j < other.choices.size(); ++j) {
       const auto accepts = [&](const Choice& choice) {
-        return choices_match(kind == ExprKind::Glob, choice, other.choices[j], facts);
+        const bool is_glob = kind == ExprKind::Glob;
+        const Choice& wanted = other.choices[j];
+        if (!choice || !wanted) return phase_matches(is_glob, choice, wanted, facts);
+        return build::boolean(
+            texts_match(is_glob, *choice, operands[0].is_path, *wanted, other.is_path));
       };
       ways.push_back(build::all_of({build::compare(Op::Equal, other.items[0].term, integer(j)),
                                     text_is(operands[0], accepts)}));
@@ -182,6 +197,7 @@ Value select_text(Term test, Value if_true, Value if_false) {
       build::binary(Op::Add, std::move(if_false.items[0].term), integer(if_true.choices.size()));
   Value result =
       number(build::select(std::move(test), std::move(if_true.items[0].term), std::move(later)));
+  result.is_path = if_true.is_path || if_false.is_path;
   result.choices = std::move(if_true.choices);
   result.choices.insert(result.choices.end(), if_false.choices.begin(), if_false.choices.end());
   return result;
@@ -194,7 +210,7 @@ class Specialiser {
   Value value(const Expr& expr, Lists lists) const {
     switch (expr.kind) {
       case ExprKind::Number: return number(build::constant(expr.scalar, expr.bits));
-      case ExprKind::Text: return text(expr.text);
+      case ExprKind::Text: return text(expr.text, expr.field);
       case ExprKind::Field: return field(expr);
       case ExprKind::Variable:
         return number({.op = Op::Variable, .type = expr.scalar, .index = expr.index});
@@ -279,7 +295,7 @@ class Specialiser {
       case Fact::Kind::Integer:
         if (field.type == FieldType::Text) return text(std::string(field.choices[fact.bits]));
         return number(build::convert(build::constant(Scalar::U64, fact.bits), type));
-      case Fact::Kind::Text: return text(std::move(fact.string));
+      case Fact::Kind::Text: return text(std::move(fact.string), field.field);
       case Fact::Kind::RunTime:
         if (field.field == Field::Phase) return {{{integer(0)}}, false, {Choice()}};
         result = number({.op = Op::Field, .type = type, .field = field.field});

@@ -86,13 +86,6 @@ bool reads_best_in_hex(const probes::Expr& expr) {
   }
 }
 
-bool shows_field(const probes::Expr& expr, Field field) {
-  if (expr.kind == ExprKind::Select) {
-    return shows_field(expr.operands.at(1), field) || shows_field(expr.operands.at(2), field);
-  }
-  return expr.kind == ExprKind::Field && expr.field == field;
-}
-
 bool is_file_field(const probes::Expr& expr) {
   return shows_field(expr, Field::File) || shows_field(expr, Field::InnerFile);
 }

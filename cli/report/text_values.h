@@ -21,8 +21,6 @@ std::string text_value(const abi::Value& value, bool hex);
 /// Whether it is an address or a mask. An address less something is an offset, which is not.
 bool reads_best_in_hex(const probes::Expr& expr);
 
-/// Whether it is that field, or a choice between that field and something else.
-bool shows_field(const probes::Expr& expr, probes::Field field);
 bool is_file_field(const probes::Expr& expr);
 
 /// Drops the folders from `paths`, unless two files would then look alike.

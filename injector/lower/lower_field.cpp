@@ -89,6 +89,7 @@ Value* lower_thread_field(WarpBuilder& b, Field field) {
     case Field::Warpgroup: return b.CreateLShr(thread_in_block(b), 7);
     case Field::Thread: return thread_in_grid(b);
     case Field::Sm: return b.widen(b.special("%smid"));
+    case Field::WarpSlots: return b.widen(b.special("%nwarpid"));
     case Field::Launch: return b.context(offsetof(LaunchContext, launch), 8);
     case Field::Device: return b.widen(b.context(offsetof(LaunchContext, device), 4));
     case Field::Pid: return b.widen(b.context(offsetof(LaunchContext, pid), 4));

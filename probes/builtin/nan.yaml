@@ -21,11 +21,15 @@ probes:
             - not: all(abs(dst) < inf)
             - all(abs(srcs) < inf) || isnan(dst) && !isnan(srcs)
         - all:  # A tensor-core result depends on the inputs of other lanes too.
-            - type ~ "f*" && (mnemonic == "mma" || opcode ~ "wmma.mma*")
+            - mnemonic == "mma" || opcode ~ "wmma.mma*"
+            - type ~ "f*" || type ~ "ue*"  # A block-scaled product ends in the type of its scales.
             - not: all(abs(dst) < inf)
             - warp_min(all(abs(srcs) < inf))
         - all:  # The results of wgmma become safe to read here. Its inputs are out of sight.
             - opcode ~ "wgmma.wait_group*" && has(dst)
+            - not: all(abs(dst) < inf)
+        - all:  # No probe can read tcgen05's results, so the summary reports a gap for it.
+            - opcode ~ "tcgen05.mma*" && !(opcode ~ "*kind::i8*") && has(dst)
             - not: all(abs(dst) < inf)
     level: warp
     by:

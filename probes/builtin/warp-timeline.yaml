@@ -6,7 +6,7 @@ params:
   warp_timeline_percent: 30  # Report a launch whose tail is more than this share of it,
   warp_timeline_ns: 20000  # and longer than this.
   warp_timeline_all: 0
-  warp_timeline_slots: 64  # The warps that an SM can hold: 32 on Turing, 48 on Ada and most Ampere.
+  warp_timeline_slots: 0  # The warps that an SM can hold; 0 asks the device.
 vars: {started: u64, first_line: u32}
 probes:
   - name: warp_timeline_start
@@ -28,6 +28,7 @@ probes:
       warps: count()
       blocks: sum(warp == 0)
       last_sm: max(sm)
+      slots: 'max(warp_timeline_slots ? warp_timeline_slots : warp_slots)'
       warp_ns: sum(time - started)
       first_start: min(started)
       last_start: max(started)
@@ -38,7 +39,7 @@ probes:
         tail: max(last_end - last_start - f64(warp_ns) / warps, 0)
         percent: 100 * tail / span
         sms: min(blocks, last_sm + 1)  # Those that got a block.
-        occupancy: 100.0 * warp_ns / span / sms / warp_timeline_slots
+        occupancy: 100.0 * warp_ns / span / sms / slots
       having: warp_timeline_all || percent > warp_timeline_percent && tail > warp_timeline_ns
       order_by: tail
       top: 5

@@ -16,8 +16,8 @@
 // Draining The collector loads `published` (acquire), copies the bytes out and stores `drained`.
 //          A record may arrive in pieces.
 // Overflow A writer with no room waits or, under `drop`, drops its record. If `heartbeat` stands
-//          still for kPatienceNs, all writers drop from then on. Each probe counts its events in
-//          a cell, so what was lost, in whatever way, is that count less what arrived.
+//          still for kPatienceNs, all writers drop until it moves again. Each probe counts its
+//          events in a cell, so what was lost, in whatever way, is that count less what arrived.
 #pragma once
 
 #include <cstdint>
@@ -104,7 +104,7 @@ struct Channel {
   uint32_t mirror_bytes;  ///< A power of two.
   uint32_t chunk_bytes;
   Overflow overflow;
-  uint32_t abandoned;  ///< Set once the heartbeat has stopped.
+  uint32_t abandoned;  ///< Set when the heartbeat has stopped.
   uint32_t last_beat;  ///< Its value then.
 };
 

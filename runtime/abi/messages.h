@@ -15,7 +15,7 @@
 namespace ptxprobe::abi {
 
 /// Changes with anything that the agent or ptxprobe could misread.
-inline constexpr uint32_t kProtocolVersion = 1;
+inline constexpr uint32_t kProtocolVersion = 2;
 
 /// Names the abstract Unix socket on which ptxprobe listens.
 inline constexpr const char* kSocketVariable = "PTXPROBE_SOCKET";
@@ -50,6 +50,8 @@ enum class MessageType : uint32_t {
   ReadHostLog,
   AddPhase,
   Warn,
+  ReadCache,
+  WriteCache,
   Stop,  ///< Must be last: Socket refuses what lies beyond it.
 };
 
@@ -110,10 +112,12 @@ struct Select {
 struct AddImage {
   static constexpr MessageType kType = MessageType::AddImage;
   uint64_t image = 0;
-  std::vector<std::string> parts;  ///< More than one for a linked fatbin.
+  std::vector<std::string> parts;  ///< More than one for a linked fatbin, or a cubin and its PTX.
   std::string jit_options;  ///< Those of the load that affect results, as ptxas's command line.
+  bool forces_jit = false;  ///< CUDA_FORCE_PTX_JIT is set, so the driver ignores machine code.
+  bool is_closed = false;   ///< It is from one of NVIDIA's libraries, and must not be decoded.
 
-  auto members() { return std::tie(image, parts, jit_options); }
+  auto members() { return std::tie(image, parts, jit_options, forces_jit, is_closed); }
 };
 
 struct DropImage {
@@ -171,11 +175,12 @@ struct TwinCode {
   std::vector<uint32_t> probes;
   std::vector<uint32_t> rates;
   LaunchNeeds needs;
+  uint32_t exact_registers = 0;  ///< With `setmaxnreg`, any other count can deadlock. Else 0.
 
   auto members() {
     return std::tie(outcome, detail, twin, cubin, ptx, table, parameter_count, context_offset,
                     cells, first_emitter, emits_events, takes_jit_options, stack, is_own_twin, spec,
-                    probes, rates, needs);
+                    probes, rates, needs, exact_registers);
   }
 };
 
@@ -284,8 +289,32 @@ struct AddPhase {
 struct Warn {
   static constexpr MessageType kType = MessageType::Warn;
   std::string text;
+  bool is_gap = false;  ///< Results may be missing because of it.
 
-  auto members() { return std::tie(text); }
+  auto members() { return std::tie(text, is_gap); }
+};
+
+struct CacheEntry {
+  std::string bytes;  ///< Empty if there is none.
+
+  auto members() { return std::tie(bytes); }
+};
+
+/// What a framework compiles for ptxprobe's sake is kept in ptxprobe's cache, not in the user's.
+struct ReadCache {
+  static constexpr MessageType kType = MessageType::ReadCache;
+  using Reply = CacheEntry;
+  std::string key;
+
+  auto members() { return std::tie(key); }
+};
+
+struct WriteCache {
+  static constexpr MessageType kType = MessageType::WriteCache;
+  std::string key;
+  std::string bytes;
+
+  auto members() { return std::tie(key, bytes); }
 };
 
 /// A launch gave an event under `stop_on_event`, and the results have left GPU memory. The reply

@@ -18,6 +18,8 @@ const OutcomeInfo& describe(Outcome outcome) {
       {"over_budget", "probing it would have cost too much", "raise --max-overhead"},
       {"phase_filter", "it was launched outside the chosen phases",
        "change --phase; --host-trace lists the program's phases"},
+      {"autotuning", "an autotuner was timing it, and probes would change its choice",
+       "none is needed: the kernel that it chooses is probed"},
       {"no_ptx", "its module has no PTX",
        "rebuild with PTX for this GPU, such as with nvcc -arch=sm_90 for an H100; in PyTorch, use "
        "torch.compile"},

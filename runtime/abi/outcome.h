@@ -16,6 +16,7 @@ enum class Outcome : uint32_t {
   Assembling,
   OverBudget,
   PhaseFilter,
+  Autotuning,
   // Against the user's wish.
   NoPtx,
   PtxMismatch,

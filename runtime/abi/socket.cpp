@@ -8,6 +8,7 @@
 #include <cerrno>
 #include <cstring>
 #include <stdexcept>
+#include <utility>
 
 namespace ptxprobe::abi {
 namespace {
@@ -21,6 +22,10 @@ struct FrameHeader {
 struct alignas(cmsghdr) Control {
   char bytes[CMSG_SPACE(sizeof(int))] = {};
 };
+
+void throw_unless_transient() {
+  if (errno != EAGAIN && errno != EINTR) throw_errno("socket");
+}
 
 Descriptor open_socket(std::string_view name, decltype(&::connect) attach, const char* what) {
   sockaddr_un address{};
@@ -60,26 +65,35 @@ Peer peer_of(const Descriptor& socket) {
 }
 
 void Socket::send(MessageType type, std::string_view payload, int attached) {
+  post(type, payload, attached);
+  flush();
+}
+
+void Socket::post(MessageType type, std::string_view payload, int attached) {
   if (payload.size() > UINT32_MAX) throw std::runtime_error("a message is larger than 4 GiB");
   const FrameHeader header{type, static_cast<uint32_t>(payload.size())};
-  write_all({reinterpret_cast<const char*>(&header), sizeof header}, attached);
-  write_all(payload, -1);
+  outgoing_.append(reinterpret_cast<const char*>(&header), sizeof header).append(payload);
+  write_some(attached);
+}
+
+void Socket::flush() {
+  while (!write_some()) await(POLLOUT);
 }
 
 std::optional<Frame> Socket::receive() {
-  Frame frame;
   FrameHeader header{};
-  if (!read_all(reinterpret_cast<char*>(&header), sizeof header, frame.attached)) return {};
+  if (!read_up_to(sizeof header)) return {};
+  std::memcpy(&header, incoming_.data(), sizeof header);
   if (header.type > MessageType::Stop) throw std::runtime_error("an unknown message came");
-  frame.type = header.type;
-  frame.payload.resize(header.size);
-  if (!read_all(frame.payload.data(), header.size, frame.attached)) return {};
-  return frame;
+  if (!read_up_to(sizeof header + header.size)) return {};
+  received_ = 0;
+  incoming_.erase(0, sizeof header);
+  return Frame{header.type, std::exchange(incoming_, {}), std::exchange(attached_, Descriptor())};
 }
 
-void Socket::write_all(std::string_view bytes, int attached) {
-  while (!bytes.empty()) {
-    iovec piece{const_cast<char*>(bytes.data()), bytes.size()};
+bool Socket::write_some(int attached) {
+  while (has_unsent_bytes()) {
+    iovec piece{outgoing_.data() + sent_, outgoing_.size() - sent_};
     msghdr message{.msg_iov = &piece, .msg_iovlen = 1};
     Control control;
     if (attached >= 0) {
@@ -90,18 +104,22 @@ void Socket::write_all(std::string_view bytes, int attached) {
       std::memcpy(CMSG_DATA(rights), &attached, sizeof attached);
     }
     const ssize_t sent = sendmsg(fd_.get(), &message, MSG_NOSIGNAL | MSG_DONTWAIT);
-    if (sent >= 0) {
-      bytes.remove_prefix(sent);
-      attached = -1;
-    } else {
-      await(POLLOUT);
+    if (sent < 0) {
+      throw_unless_transient();
+      return false;
     }
+    sent_ += sent;
+    attached = -1;
   }
+  std::string().swap(outgoing_);  // It may have held a large module.
+  sent_ = 0;
+  return true;
 }
 
-bool Socket::read_all(char* data, size_t size, Descriptor& attached) {
-  for (size_t done = 0; done < size;) {
-    iovec piece{data + done, size - done};
+bool Socket::read_up_to(size_t size) {
+  if (incoming_.size() < size) incoming_.resize(size);
+  while (received_ < size) {
+    iovec piece{incoming_.data() + received_, size - received_};
     Control control;
     msghdr message{.msg_iov = &piece,
                    .msg_iovlen = 1,
@@ -110,26 +128,24 @@ bool Socket::read_all(char* data, size_t size, Descriptor& attached) {
     const ssize_t got = recvmsg(fd_.get(), &message, MSG_CMSG_CLOEXEC | MSG_DONTWAIT);
     if (got == 0 || (got < 0 && errno == ECONNRESET)) return false;
     if (got < 0) {
+      throw_unless_transient();
       await(POLLIN);
       continue;
     }
-    done += got;
+    received_ += got;
     if (const cmsghdr* rights = CMSG_FIRSTHDR(&message);
         rights != nullptr && rights->cmsg_type == SCM_RIGHTS) {
       int fd = -1;
       std::memcpy(&fd, CMSG_DATA(rights), sizeof fd);
-      attached = Descriptor(fd);
+      attached_ = Descriptor(fd);
     }
   }
   return true;
 }
 
 void Socket::await(short event) {
-  if (errno != EAGAIN && errno != EINTR) throw_errno("socket");
   pollfd request{fd_.get(), event, 0};
-  if (poll(&request, 1, kPollMilliseconds) == 0 && !patience_()) {
-    throw std::runtime_error("the other process does not answer");
-  }
+  if (poll(&request, 1, kPollMilliseconds) == 0 && !patience_()) throw OutOfPatience();
 }
 
 }  // namespace ptxprobe::abi

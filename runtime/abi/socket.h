@@ -3,6 +3,7 @@
 
 #include <functional>
 #include <optional>
+#include <stdexcept>
 #include <string>
 #include <string_view>
 
@@ -17,6 +18,12 @@ struct Frame {
   Descriptor attached;
 };
 
+/// A socket's patience ran out. The next call goes on where that one stopped.
+class OutOfPatience : public std::runtime_error {
+ public:
+  OutOfPatience() : std::runtime_error("the other process does not answer") {}
+};
+
 /// One end of a connection. Failures throw std::runtime_error.
 class Socket {
  public:
@@ -26,19 +33,32 @@ class Socket {
 
   Socket(Descriptor fd, Patience patience) : fd_(std::move(fd)), patience_(std::move(patience)) {}
 
+  /// `attached` can only go with a connection's first message.
   void send(MessageType type, std::string_view payload, int attached = -1);
+  /// Sends as much as can go without waiting, and leaves the rest to later calls.
+  void post(MessageType type, std::string_view payload, int attached = -1);
+  bool has_unsent_bytes() const { return sent_ != outgoing_.size(); }
+  /// Sends what post() has left.
+  void flush();
   /// Empty when the other end has closed.
   std::optional<Frame> receive();
 
   Descriptor& descriptor() { return fd_; }
 
  private:
-  void write_all(std::string_view bytes, int attached);
-  bool read_all(char* data, size_t size, Descriptor& attached);
+  /// Returns whether all is sent.
+  bool write_some(int attached = -1);
+  /// Until `incoming_` has `size` bytes. False if the other end has closed.
+  bool read_up_to(size_t size);
   void await(short event);
 
   Descriptor fd_;
   Patience patience_;
+  std::string outgoing_;
+  size_t sent_ = 0;
+  std::string incoming_;  ///< The frame that is arriving.
+  size_t received_ = 0;
+  Descriptor attached_;
 };
 
 Descriptor listen_on(std::string_view name);

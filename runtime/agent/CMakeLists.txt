@@ -13,7 +13,9 @@ add_library(ptxprobe_agent SHARED
   facts/hooks_memory.cpp facts/memory_facts.cpp
   host/gpu_clock.cpp host/gpu_timer.cpp host/hooks_phases.cpp host/hooks_resources.cpp
   host/hooks_transfers.cpp host/host_trace.cpp host/traced_call.cpp host/traced_launch.cpp
+  closed_libraries.cpp deep_binding.cpp environment.cpp hooks_exec.cpp python/interpreter.cpp
   stack_limit.cpp twin.cpp footprints.cpp)
+ptxprobe_embed(ptxprobe_agent ptxprobe_frameworks_py ${CMAKE_CURRENT_SOURCE_DIR}/python/frameworks.py)
 target_link_libraries(ptxprobe_agent PRIVATE agent_core flush_fatbin ${CMAKE_DL_LIBS})
 
 # The program may bring another C++ library, or none.
@@ -25,11 +27,17 @@ set_target_properties(ptxprobe_agent PROPERTIES
   LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/ptxprobe
   LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 
-# The dlsym hook must end in a tail call in every kind of build.
+# The hooks on dlsym and dlopen must end in a tail call in every kind of build.
 set_source_files_properties(hooks_lookup.cpp PROPERTIES COMPILE_OPTIONS
   "-O2;-foptimize-sibling-calls;-fno-sanitize=all;-fno-profile-arcs")
 
 install(TARGETS ptxprobe_agent LIBRARY DESTINATION lib/ptxprobe)
+
+# The name under which it is preloaded. cli/run/preload.cpp says why.
+set(preloaded_name ${PROJECT_BINARY_DIR}/lib/ptxprobe/libptxprobe-agent.so-before-libasan.so)
+file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/lib/ptxprobe)
+file(CREATE_LINK libptxprobe-agent.so ${preloaded_name} SYMBOLIC)
+install(FILES ${preloaded_name} DESTINATION lib/ptxprobe)
 
 configure_file(../include/ptxprobe/phase.h ${PROJECT_BINARY_DIR}/include/ptxprobe/phase.h COPYONLY)
 install(FILES ../include/ptxprobe/phase.h DESTINATION include/ptxprobe)

@@ -4,9 +4,9 @@
 #include <pthread.h>
 
 #include <cstdio>
-#include <cstdlib>
 
 #include "runtime/agent/background.h"
+#include "runtime/agent/environment.h"
 #include "runtime/agent/host/phases.h"
 #include "runtime/agent/host/traced_call.h"
 #include "runtime/agent/host/traced_launch.h"
@@ -43,8 +43,16 @@ Agent* Agent::get() {
   return agent;
 }
 
+void Agent::report(abi::Warn warning) {
+  const char* socket_name = setting(abi::kSocketVariable);
+  if (socket_name == nullptr) return;
+  Agent* agent = get();
+  agent != nullptr ? agent->session().tell(std::move(warning))
+                   : Session(socket_name).tell(std::move(warning));
+}
+
 Agent::Agent(void* library) : driver_{library} {
-  if (const char* name = std::getenv(abi::kSocketVariable)) socket_name_ = name;
+  if (const char* name = setting(abi::kSocketVariable)) socket_name_ = name;
 }
 
 void Agent::on_exit() {

@@ -29,6 +29,9 @@ class Agent {
   /// are called until the process is gone. A forked child gets a new one.
   static Agent* get();
 
+  /// Adds to the summary, even before the driver is loaded. Throws.
+  static void report(abi::Warn warning);
+
   /// False outside ptxprobe: hooks then only pass their calls on.
   bool is_enabled() const { return !socket_name_.empty(); }
   const Driver& driver() const { return driver_; }

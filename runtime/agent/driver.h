@@ -8,6 +8,8 @@
 #include <optional>
 #include <stdexcept>
 
+#include "runtime/agent/deep_binding.h"
+
 namespace ptxprobe::agent {
 
 /// The C library's dlsym, which the agent's own hides.
@@ -26,7 +28,7 @@ class Call {
  public:
   Call(void* library, const char* name)
       : name_(name),
-        function_(reinterpret_cast<CUresult (*)(Parameters...)>(real_dlsym()(library, name))) {}
+        function_(reinterpret_cast<CUresult (*)(Parameters...)>(driver_function(library, name))) {}
 
   CUresult operator()(Parameters... arguments) const {
     return function_ != nullptr ? function_(arguments...) : CUDA_ERROR_NOT_SUPPORTED;

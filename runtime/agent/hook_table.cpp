@@ -1,7 +1,7 @@
 #include "runtime/agent/hook_table.h"
+#include "runtime/agent/environment.h"
 
 #include <algorithm>
-#include <cstdlib>
 #include <cstring>
 #include <string_view>
 
@@ -65,18 +65,20 @@ void* address_of(Hook hook) {
   return reinterpret_cast<void*>(kRows[static_cast<size_t>(hook)].hook);
 }
 
+const char* symbol_of(Hook hook) { return kRows[static_cast<size_t>(hook)].symbol; }
+
 const char* name_of(Hook hook) { return kRows[static_cast<size_t>(hook)].name; }
 
 bool is_per_thread(Hook hook) { return kRows[static_cast<size_t>(hook)].per_thread; }
 
 HookTable::HookTable(const Driver& driver)
     : driver_(driver),
-      traces_host_(std::getenv(abi::kHostTraceVariable) != nullptr &&
-                   std::getenv(abi::kSocketVariable) != nullptr),
-      maps_memory_(std::getenv(abi::kMemoryMapVariable) != nullptr &&
-                   std::getenv(abi::kSocketVariable) != nullptr) {
+      traces_host_(setting(abi::kHostTraceVariable) != nullptr &&
+                   setting(abi::kSocketVariable) != nullptr),
+      maps_memory_(setting(abi::kMemoryMapVariable) != nullptr &&
+                   setting(abi::kSocketVariable) != nullptr) {
   for (size_t i = 0; i < kRows.size(); ++i)
-    real_[i] = real_dlsym()(driver.library, kRows[i].symbol);
+    real_[i] = driver_function(driver.library, kRows[i].symbol);
 }
 
 bool HookTable::is_active(Hook hook) const {
@@ -98,7 +100,8 @@ void* HookTable::substitute(const char* name, void* function) const {
                         row.per_thread ? CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM
                                        : CU_GET_PROC_ADDRESS_LEGACY_STREAM,
                         &status);
-    if (function == real_[i] || function == same_version) return address_of(static_cast<Hook>(i));
+    void* hook = address_of(static_cast<Hook>(i));
+    if (function == real_[i] || function == same_version || function == hook) return hook;
   }
   if (is_hooked && changes_graphs(name)) misses_graph_changes_ = true;
   return function;

@@ -127,6 +127,7 @@ enum class Hook : size_t {
 /// The hook that is exported as `symbol`. Safe before any constructor has run.
 std::optional<Hook> find_hook(const char* symbol);
 void* address_of(Hook hook);
+const char* symbol_of(Hook hook);
 /// Its name for cuGetProcAddress, which has no suffix.
 const char* name_of(Hook hook);
 /// Whether its null stream is the per-thread one.

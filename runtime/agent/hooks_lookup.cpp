@@ -1,7 +1,12 @@
-// Hooks on the two ways to look up a driver function: dlsym and cuGetProcAddress.
+// Hooks on the two ways to look up a driver function, dlsym and cuGetProcAddress, and on opening a
+// library that would find the driver past them.
 #include <dlfcn.h>
 
+#include <cstring>
+
+#include "runtime/agent/environment.h"
 #include "runtime/agent/intercept.h"
+#include "runtime/agent/python/interpreter.h"
 
 using namespace ptxprobe::agent;
 
@@ -9,7 +14,7 @@ namespace {
 
 /// A look-up in the libraries after the agent. It must not be a tail call, which would make it one
 /// in those after the agent's caller.
-void* find_after_agent(const char* name) {
+[[gnu::noinline]] void* find_after_agent(const char* name) {
   void* volatile found = real_dlsym()(RTLD_NEXT, name);
   return found;
 }
@@ -22,7 +27,7 @@ bool is_in_scope_of(const void* code, const char* name, const void* hook) {
   if (library == nullptr) return false;
   const void* found = real_dlsym()(library, name);
   dlclose(library);
-  return found != nullptr && found != hook;
+  return found != nullptr && (found != hook || are_driver_symbols_redirected());
 }
 
 /// Whether a search of the global scope would find nothing but the hook.
@@ -36,7 +41,9 @@ bool is_in_scope_of(const void* code, const char* name, const void* hook) {
 [[gnu::noinline]] void* find_in_library(void* handle, const char* name, Hook hook) {
   const Agent* agent = Agent::get();
   void* found = real_dlsym()(handle, name);
-  if (found == address_of(hook)) return find_after_agent(name) != nullptr ? found : nullptr;
+  if (found == address_of(hook)) {
+    return are_driver_symbols_redirected() || find_after_agent(name) != nullptr ? found : nullptr;
+  }
   const bool is_drivers =
       found != nullptr && agent != nullptr && found == agent->hooks().real(hook);
   const bool is_hooked = is_drivers && agent->is_enabled() && agent->hooks().is_active(hook);
@@ -45,6 +52,20 @@ bool is_in_scope_of(const void* code, const char* name, const void* hook) {
 
 void substitute(const Agent& agent, const char* name, void** function) {
   if (*function != nullptr) *function = agent.hooks().substitute(name, *function);
+}
+
+[[gnu::noinline]] void report_unseen_library(const char* file, const char* how) {
+  quietly([&] {
+    Agent::report({.text = std::string("launches from ") + (file != nullptr ? file : "a library") +
+                           " are not seen, because it was opened with " + how,
+                   .is_gap = true});
+  });
+}
+
+[[gnu::noinline]] void prepare_for_deep_binding(const char* file) {
+  if (setting(ptxprobe::abi::kSocketVariable) != nullptr && !redirect_driver_symbols()) {
+    report_unseen_library(file, "RTLD_DEEPBIND");
+  }
 }
 
 }  // namespace
@@ -63,7 +84,25 @@ void* dlsym(void* handle, const char* name) noexcept {
       }
     }
   }
+  if (name[0] == 'P' && std::strncmp(name, "PyInit_", std::strlen("PyInit_")) == 0) {
+    on_python_extension();
+  }
   return real_dlsym()(handle, name);
+}
+
+// Tail calls too: the search path is that of the caller.
+void* dlopen(const char* file, int mode) noexcept {
+  if ((mode & RTLD_DEEPBIND) != 0) prepare_for_deep_binding(file);
+  return reinterpret_cast<decltype(&dlopen)>(find_after_agent("dlopen"))(file, mode);
+}
+
+void* dlmopen(Lmid_t space, const char* file, int mode) noexcept {
+  if (space != LM_ID_BASE) {
+    report_unseen_library(file, "dlmopen");  // It gets a driver of its own, and no agent.
+  } else if ((mode & RTLD_DEEPBIND) != 0) {
+    prepare_for_deep_binding(file);
+  }
+  return reinterpret_cast<decltype(&dlmopen)>(find_after_agent("dlmopen"))(space, file, mode);
 }
 
 CUresult cuGetProcAddress(const char* name, void** function, int version, cuuint64_t flags) {

@@ -4,7 +4,10 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <cstdlib>
+
 #include "runtime/abi/image_size.h"
+#include "runtime/agent/closed_libraries.h"
 
 namespace ptxprobe::agent {
 namespace {
@@ -26,7 +29,10 @@ std::string read_file(const char* path) {
 }  // namespace
 
 Image::Image(uint64_t id, const Owner& owner, const ImageSource& source)
-    : id_(id), owner_(owner), jit_options_(source.jit_options) {
+    : id_(id),
+      owner_(owner),
+      jit_options_(source.jit_options),
+      is_closed_(comes_from_closed_library(source.bytes)) {
   if (source.path != nullptr) {
     copied_.push_back(read_file(source.path));
     return;
@@ -39,10 +45,22 @@ Image::Image(uint64_t id, const Owner& owner, const ImageSource& source)
   }
 }
 
+std::string Image::unsent_bytes() {
+  const std::lock_guard lock(mutex_);
+  return copied_.size() == 1 ? copied_.front() : std::string();
+}
+
+void Image::add_ptx(std::string ptx) {
+  const std::lock_guard lock(mutex_);
+  if (!sent_) copied_.push_back(std::move(ptx));
+}
+
 void Image::send(Session& session) {
   const std::lock_guard lock(mutex_);
   if (sent_) return;
-  abi::AddImage message{id_, std::move(copied_), jit_options_.command_line()};
+  const char* forces_jit = std::getenv("CUDA_FORCE_PTX_JIT");
+  abi::AddImage message{id_, std::move(copied_), jit_options_.command_line(),
+                        forces_jit != nullptr && std::string_view(forces_jit) == "1", is_closed_};
   for (const std::string_view part : borrowed_) message.parts.emplace_back(part);
   copied_.clear();
   session.tell(std::move(message));

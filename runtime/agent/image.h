@@ -40,6 +40,11 @@ class Image {
   const Owner& owner() const { return owner_; }
   const JitOptions& jit_options() const { return jit_options_; }
 
+  /// What was loaded, if that was one cubin or PTX text on the heap and it has not been sent.
+  std::string unsent_bytes();
+  /// Adds the PTX that the machine code was built from.
+  void add_ptx(std::string ptx);
+
   /// Sends the bytes to ptxprobe, the first time. Throws Detached.
   void send(Session& session);
   bool was_sent() const { return sent_; }
@@ -56,6 +61,7 @@ class Image {
   uint64_t id_;
   Owner owner_;
   JitOptions jit_options_;
+  const bool is_closed_;
   std::mutex mutex_;
   std::vector<std::string_view> borrowed_;
   std::vector<std::string> copied_;

@@ -33,6 +33,8 @@ Outcome Kernel::select(Session& session, const Driver& driver) {
   }
   try {
     selection_ = session.ask(abi::Select{name_, has_own_twin_}).outcome;
+  } catch (const Stalled&) {
+    return Outcome::Detached;  // The next launch asks again.
   } catch (const Detached&) {
     selection_ = Outcome::Detached;
   }
@@ -182,6 +184,8 @@ Verdict Kernel::build(Context& context, Binding& binding, const abi::RegisterBud
     const ContextScope scope(context.driver(), context.handle());
     const RelaxedCapture relaxed(context.driver());
     verdict.twin = load_twin(context, binding.unloaded.at(budget.limit), name_, *image_);
+  } catch (const Stalled&) {
+    throw;
   } catch (const std::exception& error) {
     verdict = Verdict::of(error);
     // These are no attempt: a later launch tries again.

@@ -2,6 +2,7 @@
 
 #include "runtime/agent/agent.h"
 #include "runtime/agent/background.h"
+#include "runtime/agent/python/interpreter.h"
 
 namespace ptxprobe::agent {
 
@@ -13,10 +14,14 @@ PlannedLaunch::PlannedLaunch(Agent& agent, const Launch& launch, const Verdict& 
   agent.hold_if_stopping();
   try {
     handle_ = agent.modules().identify(launch.function);
-    if (agent.is_in_chosen_phase()) index_.emplace(handle_.kernel->launches());
+    // How many trials an autotuner makes varies, so launch filters don't count them.
+    const bool is_trial = is_autotuning();
+    if (!is_trial && agent.is_in_chosen_phase()) index_.emplace(handle_.kernel->launches());
     Session& session = agent.session();
     verdict_.outcome = handle_.kernel->select(session, agent.driver());
-    if (verdict_.outcome == Outcome::Probed && !index_) verdict_.outcome = Outcome::PhaseFilter;
+    if (verdict_.outcome == Outcome::Probed && !index_) {
+      verdict_.outcome = is_trial ? Outcome::Autotuning : Outcome::PhaseFilter;
+    }
     if (verdict_.outcome != Outcome::Probed) return;
     verdict_ = session.settings().filter.admits(index_->number()) ? refusal
                                                                   : Verdict{Outcome::LaunchFilter};

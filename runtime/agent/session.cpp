@@ -49,7 +49,10 @@ uint64_t& Session::tally(const std::string& kernel, abi::Outcome outcome,
     return header().tallies[found->second];
   }
   const auto slot = static_cast<uint32_t>(slots_.size());
-  if (slot == abi::kMaxTallies) return header().untallied;
+  // A message that has to wait may never be sent.
+  if (slot == abi::kMaxTallies || (is_stalled() && socket_->has_unsent_bytes())) {
+    return header().untallied;
+  }
   try {
     exchange(abi::AddTally::kType, abi::to_bytes(abi::AddTally{slot, kernel, outcome, detail}),
              false);
@@ -65,17 +68,50 @@ void Session::close_in_child() { close_descriptors(); }
 std::string Session::exchange(abi::MessageType type, const std::string& payload, bool has_reply,
                               int attached) {
   check_attached();
-  silent_polls_ = 0;
   try {
+    if (is_stalled()) {
+      if (has_reply) throw abi::OutOfPatience();
+      socket_->post(type, payload);
+      return {};
+    }
+    silent_polls_ = 0;
+    if (has_reply) {
+      catch_up();
+      unanswered_ = type;
+    }
     socket_->send(type, payload, attached);
-    if (!has_reply) return {};
-    std::optional<abi::Frame> reply = socket_->receive();
-    if (!reply) throw std::runtime_error("ptxprobe has closed the connection");
-    return std::move(reply->payload);
+    return has_reply ? receive_reply() : std::string();
+  } catch (const abi::OutOfPatience& error) {
+    if (has_reply) throw Stalled(error.what());
+    return {};
   } catch (const std::exception& error) {
     close_descriptors();
     throw Detached(error.what());
   }
+}
+
+std::string Session::receive_reply() {
+  std::optional<abi::Frame> reply = socket_->receive();
+  if (!reply) throw std::runtime_error("ptxprobe has closed the connection");
+  unanswered_.reset();
+  return std::move(reply->payload);
+}
+
+void Session::catch_up() {
+  if (!unanswered_) return;
+  const bool is_twin = unanswered_ == abi::BuildTwin::kType;
+  socket_->flush();
+  const std::string reply = receive_reply();
+  if (!is_twin) return;
+  if (const auto code = abi::from_bytes<abi::TwinCode>(reply);
+      code.outcome == abi::Outcome::Probed) {
+    socket_->post(abi::DropTwin::kType, abi::to_bytes(abi::DropTwin{code.twin}));
+  }
+}
+
+bool Session::is_stalled() const {
+  return socket_ && silent_polls_ >= kPatientPolls &&
+         abi::shared(header().heartbeat).load() == last_beat_;
 }
 
 abi::Mapping Session::grow(uint64_t size) {

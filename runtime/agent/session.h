@@ -15,10 +15,16 @@
 
 namespace ptxprobe::agent {
 
-/// Contact with ptxprobe is lost, for good.
+/// Contact with ptxprobe is lost. That is for good, unless this is a Stalled.
 class Detached : public std::runtime_error {
  public:
   using std::runtime_error::runtime_error;
+};
+
+/// ptxprobe stands still, as when it is stopped. It is asked again once its heartbeat moves.
+class Stalled : public Detached {
+ public:
+  using Detached::Detached;
 };
 
 /// Thread-safe.
@@ -34,7 +40,7 @@ class Session {
   uint32_t generation() const { return abi::shared(header().generation).load(); }
   uint32_t pid() const { return pid_; }
 
-  /// These three throw Detached.
+  /// These three throw Detached. Only ask() throws Stalled: what is told waits to be sent.
   template <class Message>
   void tell(Message message) {
     const std::lock_guard lock(mutex_);
@@ -67,6 +73,10 @@ class Session {
 
   std::string exchange(abi::MessageType type, const std::string& payload, bool has_reply,
                        int attached = -1);
+  std::string receive_reply();
+  /// Reads the replies that came too late.
+  void catch_up();
+  bool is_stalled() const;
   abi::Mapping grow(uint64_t size);
   bool has_patience();
   void check_attached();
@@ -83,6 +93,7 @@ class Session {
   abi::AgentSettings settings_;
   uint32_t last_beat_ = 0;
   int silent_polls_ = 0;
+  std::optional<abi::MessageType> unanswered_;  ///< A question that was given up on.
   std::map<std::tuple<std::string, abi::Outcome, std::string>, uint32_t> slots_;
 };
 

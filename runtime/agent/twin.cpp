@@ -103,6 +103,11 @@ std::shared_ptr<Twin> load_twin(Context& context, const ReceivedTwin& received,
   int registers = 0;
   driver.function_attribute.must(&registers, CU_FUNC_ATTRIBUTE_NUM_REGS, twin->function);
   twin->registers = registers;
+  if (code.exact_registers != 0 && twin->registers != code.exact_registers) {
+    throw Refusal(abi::Outcome::Registers,
+                  "it uses setmaxnreg, and the driver gave it " + std::to_string(registers) +
+                      " registers in place of " + std::to_string(code.exact_registers));
+  }
   twin->parameter_count = code.parameter_count;
   twin->context_offset = code.context_offset;
   // After a parameter that is aligned beyond 16 bytes, it depends on the constant bank's base.

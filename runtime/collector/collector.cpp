@@ -4,6 +4,8 @@
 
 #include "runtime/collector/session.h"
 
+#include <algorithm>
+
 namespace ptxprobe::collector {
 
 std::vector<Row> merged_rows(const ProbeShape& probe, const std::vector<Share>& shares) {
@@ -23,7 +25,7 @@ void Collector::set_sample_rates(const SampleRates& rates) {
 
 void Collector::add_gap(std::string reason) {
   const std::lock_guard lock(mutex_);
-  finished_.gaps.push_back(std::move(reason));
+  if (std::ranges::count(finished_.gaps, reason) == 0) finished_.gaps.push_back(std::move(reason));
 }
 
 Collected Collector::collected() const {

@@ -18,5 +18,13 @@ ptxprobe_device_code(emit_ptx emit.cu emit.ptx -ptx -rdc=true -arch=compute_75)
 ptxprobe_device_code(flight_emit_ptx emit.cu flight_emit.ptx -ptx -rdc=true -arch=compute_75
                      -DPTXPROBE_FLIGHT_RECORDER)
 target_link_libraries(emit_ptx INTERFACE flight_emit_ptx)
+
+# Machine code for every family of GPUs from sm_75 on that this toolkit knows, since a driver that
+# is older than the toolkit cannot assemble its PTX.
+execute_process(COMMAND ${CUDAToolkit_NVCC_EXECUTABLE} --list-gpu-code
+                OUTPUT_VARIABLE known_code COMMAND_ERROR_IS_FATAL ANY)
+string(REGEX MATCHALL "sm_(75|[89]0|1[0-9]0)" flush_code "${known_code}")
+list(REMOVE_DUPLICATES flush_code)
+list(JOIN flush_code "," flush_code)
 ptxprobe_device_code(flush_fatbin flush.cu flush.fatbin -fatbin
-                     -gencode=arch=compute_75,code=[sm_75,sm_80,sm_90,compute_75])
+                     -gencode=arch=compute_75,code=[${flush_code},compute_75])

@@ -41,12 +41,6 @@ __device__ void copy_slots(const abi::FoldJob& job, uint32_t first) {
   }
 }
 
-/// A collector that was given up on is waited for again if its heart beats again.
-__device__ bool is_collector_gone(uint64_t channel) {
-  return is_abandoned(channel) && load32_from_host(channel_at(channel).heartbeat) ==
-                                      load32(channel + offsetof(Channel, last_beat));
-}
-
 /// Ships all that the ring holds now. False if some of it had to stay.
 __device__ bool empty_ring(uint64_t channel, uint32_t index, bool wait) {
   const uint64_t ring = ring_at(channel, index);
@@ -59,8 +53,7 @@ __device__ bool empty_ring(uint64_t channel, uint32_t index, bool wait) {
   while (!is_done()) {
     ship(channel, index, kAllLanes);
     if (is_done()) break;
-    const bool again =
-        lane_id() == 0 && wait && !is_collector_gone(channel) && waiter.pause(channel);
+    const bool again = lane_id() == 0 && wait && !is_abandoned(channel) && waiter.pause(channel);
     if (!__any_sync(kAllLanes, again)) return false;
   }
   return true;
@@ -82,6 +75,8 @@ extern "C" __global__ void __launch_bounds__(abi::kFlushBlockThreads)
     for (uint32_t slot = warp * 32; slot < job.slots; slot += warps * 32) copy_slots(job, slot);
   }
   if (request.channel == 0) return;
+  // The call clears the flag, which twins in older rewritten PTX never do themselves.
+  if (thread == 0) is_abandoned(request.channel);
   for (uint32_t index = warp; index < channel_at(request.channel).ring_count; index += warps) {
     if (!empty_ring(request.channel, index, request.wait != 0) && lane_id() == 0) {
       store32_release_to_host(request.status + offsetof(abi::FlushStatus, unshipped),

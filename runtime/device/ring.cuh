@@ -110,8 +110,15 @@ class Waiter {
   uint32_t since_ = 0;
 };
 
+/// Whether the collector was given up on, and its heartbeat has not moved since.
 __device__ inline bool is_abandoned(uint64_t channel) {
-  return load32(channel + offsetof(Channel, abandoned)) != 0;
+  if (load32(channel + offsetof(Channel, abandoned)) == 0) return false;
+  if (load32_from_host(channel_at(channel).heartbeat) ==
+      load32(channel + offsetof(Channel, last_beat))) {
+    return true;
+  }
+  store32(channel + offsetof(Channel, abandoned), 0);
+  return false;
 }
 
 }  // namespace ptxprobe::device

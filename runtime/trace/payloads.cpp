@@ -46,7 +46,8 @@ void fields(HostEntry& x, auto& visit) { visit(x.pid, x.device, x.event, x.clock
 void fields(Host& x, auto& visit) { visit(x.entries); }
 
 void fields(ProbeCounts& x, auto& visit) {
-  visit(x.sites, x.delivered, x.lost, x.overflow, x.unclosed, x.rate, x.rates_used, x.findings);
+  visit(x.sites, x.delivered, x.lost, x.overflow, x.unclosed, x.rate, x.rates_used, x.findings,
+        x.launches_examined, x.launches, x.has_gaps);
 }
 void fields(Totals& x, auto& visit) {
   visit(x.spec, x.serial, x.row_chunks, x.is_partial, x.is_replaced, x.probes);

@@ -108,6 +108,9 @@ struct ProbeCounts {
   uint32_t rate = 1;
   std::vector<uint32_t> rates_used;
   uint64_t findings = 0;  ///< Those beyond `top` too.
+  uint64_t launches_examined = 0;
+  uint64_t launches = 0;  ///< While the probe was in force.
+  bool has_gaps = false;
 };
 
 /// A spec's state at one moment. Its rows are in Rows chunks with the same `serial`.

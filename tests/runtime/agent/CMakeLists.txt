@@ -24,8 +24,10 @@ target_compile_definitions(agent_test PRIVATE
 add_dependencies(agent_test ptxprobe_agent agent_tiny_driver agent_lookup_program)
 
 # Linked ahead of the stand-in driver, the agent hooks this program as if it were preloaded.
+set(agent ${PROJECT_SOURCE_DIR}/runtime/agent)
 ptxprobe_test(agent_launch_test
   SOURCES capture_test.cpp flush_test.cpp graph_test.cpp green_context_test.cpp images_test.cpp
           launch_test.cpp loading_test.cpp
-          scripted_ptxprobe.cpp ${PROJECT_SOURCE_DIR}/runtime/agent/driver.cpp
+          scripted_ptxprobe.cpp ${agent}/deep_binding.cpp ${agent}/driver.cpp
+          ${agent}/environment.cpp ${agent}/hook_table.cpp
   LIBRARIES ptxprobe_agent standin_cuda runtime_abi Threads::Threads ${CMAKE_DL_LIBS})

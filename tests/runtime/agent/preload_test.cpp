@@ -27,8 +27,12 @@ TEST(Preload, ExportsExactlyTheHooks) {
   std::set<std::string> exported;
   for (std::string name; listing >> name;) exported.insert(name);
 #define NAME(symbol, ...) #symbol,
-  EXPECT_EQ(exported, (std::set<std::string>{PTXPROBE_HOOKS(NAME) "dlsym",
-                                             "InitializeInjectionNvtx2", "ptxprobe_mark_phase"}));
+  std::set<std::string> expected = {PTXPROBE_HOOKS(NAME) "InitializeInjectionNvtx2"};
+  expected.insert({"dlmopen", "dlopen", "dlsym", "execl", "execle", "execlp", "execv", "execve",
+                   "execvp", "execvpe", "fexecve", "popen", "posix_spawn", "posix_spawnp",
+                   "system"});
+  std::erase_if(exported, [](const std::string& name) { return name.starts_with("ptxprobe_"); });
+  EXPECT_EQ(exported, expected);
 }
 
 TEST(Preload, NeedsNeitherTheDriverNorACxxLibrary) {

@@ -71,10 +71,18 @@ TEST_F(SessionTest, KeepsCountingOnceDetached) {
   EXPECT_EQ(shared_header().untallied, 1);
 }
 
-TEST_F(SessionTest, GivesUpForGoodWhenTheHeartStops) {
-  EXPECT_THROW(session->ask(abi::Select{"k"}), Detached);
+TEST_F(SessionTest, GivesUpWhileTheHeartStandsStillAndThenPassesOverTheLateReply) {
+  EXPECT_THROW(session->ask(abi::Select{"early"}), Stalled);
+  EXPECT_THROW(session->ask(abi::Select{"never sent"}), Stalled);
+  session->tell(abi::DropImage{7});
+
   ++shared_header().heartbeat;
-  EXPECT_THROW(session->tell(abi::DropImage{1}), Detached);
+  reply(abi::Selection{Outcome::NoSites});
+  reply(abi::Selection{Outcome::Probed});
+  EXPECT_EQ(session->ask(abi::Select{"late"}).outcome, Outcome::Probed);
+  EXPECT_EQ(abi::from_bytes<abi::Select>(peer->receive()->payload).kernel, "early");
+  EXPECT_EQ(abi::from_bytes<abi::DropImage>(peer->receive()->payload).image, 7U);
+  EXPECT_EQ(abi::from_bytes<abi::Select>(peer->receive()->payload).kernel, "late");
 }
 
 TEST_F(SessionTest, WaitsAsLongAsTheHeartBeats) {

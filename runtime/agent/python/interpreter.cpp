@@ -1,0 +1,119 @@
+#include "runtime/agent/python/interpreter.h"
+
+#include <dlfcn.h>
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+
+#include "runtime/agent/agent.h"
+#include "runtime/agent/background.h"
+#include "runtime/agent/environment.h"
+
+extern "C" const char ptxprobe_frameworks_py[];
+
+namespace ptxprobe::agent {
+namespace {
+
+constinit std::atomic<bool> has_started = false;
+constinit thread_local int timing_scopes = 0;
+/// XLA also times kernels in threads of its own.
+constinit std::atomic<int> xla_compilations = 0;
+
+/// Calls a function of Python's stable ABI. The agent is not linked with Python.
+template <class Result = void*, class... Parameters>
+Result python(const char* name, Parameters... arguments) {
+  auto* function = reinterpret_cast<Result (*)(Parameters...)>(real_dlsym()(RTLD_DEFAULT, name));
+  return function != nullptr ? function(arguments...) : Result();
+}
+
+bool is_importing_a_framework() {
+  void* modules = python("PyImport_GetModuleDict");
+  return std::ranges::any_of(std::array{"triton", "torch", "jax", "cupy"}, [&](const char* name) {
+    return python("PyDict_GetItemString", modules, name) != nullptr;
+  });
+}
+
+void run_frameworks_module() {
+  constexpr int kFileInput = 257;  // Py_file_input
+  void* globals = python("PyDict_New");
+  void* code = python("Py_CompileString", ptxprobe_frameworks_py, "<ptxprobe>", kFileInput);
+  if (globals != nullptr && code != nullptr &&
+      python<int>("PyDict_SetItemString", globals, "__name__",
+                  python("PyUnicode_FromString", "ptxprobe")) == 0 &&
+      python<int>("PyDict_SetItemString", globals, "__builtins__", python("PyEval_GetBuiltins")) ==
+          0 &&
+      python("PyEval_EvalCode", code, globals, globals) != nullptr) {
+    return;
+  }
+  python<void>("PyErr_Clear");
+  Agent::report(
+      {"this Python could not run ptxprobe's support for frameworks, so an autotuner may "
+       "choose otherwise, and the kernels of JAX and CuPy may have no PTX"});
+}
+
+/// Makes `work`'s result last until the thread's next call, and gives its size. Failure gives none.
+template <class Work>
+const char* lend(size_t* size, const Work& work) {
+  thread_local std::string result;
+  result.clear();
+  if (Agent* agent = Agent::get()) quietly([&] { result = work(*agent); });
+  *size = result.size();
+  return result.data();
+}
+
+}  // namespace
+
+void on_python_extension() noexcept {
+  if (has_started || setting(abi::kSocketVariable) == nullptr) return;
+  if (python<int>("PyGILState_Check") == 0 || !is_importing_a_framework()) return;
+  if (!has_started.exchange(true)) quietly(run_frameworks_module);
+}
+
+bool is_autotuning() {
+  if (timing_scopes != 0) return true;
+  return xla_compilations.load(std::memory_order_relaxed) != 0 &&
+         python("PyGILState_GetThisThreadState") == nullptr;
+}
+
+// What frameworks.py calls.
+extern "C" {
+
+/// `change` is 1 as an autotuner starts to time this thread's launches, and -1 as it stops.
+void ptxprobe_python_autotuning(int change, bool is_xla) {
+  timing_scopes += change;
+  if (is_xla) xla_compilations += change;
+}
+
+void ptxprobe_python_warn(const char* text) {
+  quietly([&] { Agent::report({text}); });
+}
+
+const char* ptxprobe_python_module_bytes(const void* module, size_t* size) {
+  return lend(size, [&](Agent& agent) {
+    const std::shared_ptr<Image> image = agent.modules().image_of(module);
+    return image ? image->unsent_bytes() : std::string();
+  });
+}
+
+void ptxprobe_python_add_ptx(const void* module, const char* ptx) {
+  Agent* agent = Agent::get();
+  quietly([&] {
+    if (const auto image = agent != nullptr ? agent->modules().image_of(module) : nullptr)
+      image->add_ptx(ptx);
+  });
+}
+
+const char* ptxprobe_python_read_cache(const char* key, size_t* size) {
+  return lend(size, [&](Agent& agent) { return agent.session().ask(abi::ReadCache{key}).bytes; });
+}
+
+void ptxprobe_python_write_cache(const char* key, const char* bytes, size_t size) {
+  if (Agent* agent = Agent::get()) {
+    quietly([&] { agent->session().tell(abi::WriteCache{key, {bytes, size}}); });
+  }
+}
+
+}  // extern "C"
+
+}  // namespace ptxprobe::agent

@@ -1,4 +1,4 @@
-add_library(cli_twins STATIC twin_service.cpp)
+add_library(cli_twins STATIC program_assemblers.cpp twin_service.cpp)
 target_link_libraries(cli_twins PUBLIC cli_cache cli_manifest injector_assemble probes runtime_abi
                       PRIVATE injector deps::fmt)
 
@@ -30,6 +30,7 @@ add_executable(ptxprobe
   rewrite.cpp
   run_options.cpp
   specs.cpp
+  test_kernel.cpp
   tool_options.cpp)
 set_source_files_properties(run_options.cpp PROPERTIES
   COMPILE_DEFINITIONS PTXPROBE_VERSION="${PROJECT_VERSION}")

@@ -1,6 +1,7 @@
 // The commands, as values. Each execute() returns the exit status, or throws for main() to report.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <variant>
 #include <vector>
@@ -59,6 +60,7 @@ struct ReportCommand {
 
 struct DoctorCommand {
   std::string assembler = "auto";
+  std::optional<int> test_kernel_device;  ///< Only launch the test kernel there.
 };
 
 /// Nothing is left to do: help, the version or a usage error has been printed.

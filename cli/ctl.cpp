@@ -1,8 +1,7 @@
 // `ptxprobe ctl`: one request to a ptxprobe that is running.
-#include <iostream>
-
 #include "cli/commands.h"
 #include "cli/files.h"
+#include "cli/report/output.h"
 
 namespace ptxprobe::cli {
 
@@ -12,7 +11,7 @@ int execute(const CtlCommand& command) {
   request.spec = read_specs(command.specs);  // Here, where the paths mean what the caller meant.
   const ControlReply reply = ask(socket, request);
   if (!reply.succeeded) {
-    std::cerr << reply.text;
+    print_lines(reply.text);
     return kBadInput;
   }
   write_output("-", reply.text);

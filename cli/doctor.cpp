@@ -1,26 +1,25 @@
 // `ptxprobe doctor`: looks for everything that `run` needs, and says what to fix.
-#include <cuda.h>
-#include <dlfcn.h>
 #include <fmt/core.h>
 #include <unistd.h>
 
 #include <array>
-#include <memory>
 #include <optional>
 
 #include "cli/cache/disk_cache.h"
 #include "cli/commands.h"
+#include "cli/driver_library.h"
 #include "cli/files.h"
 #include "cli/messages.h"
 #include "cli/report/text_values.h"
+#include "cli/test_kernel.h"
 #include "injector/assemble/ptxas.h"
 #include "injector/code/nvrtc.h"
 
 namespace ptxprobe::cli {
 namespace {
 
-/// Probe code relies on independent thread scheduling and the memory model that came with it.
-constexpr int kOldestMajor = 7;
+/// The oldest for which CUDA 13 builds the flush kernel.
+constexpr int kOldestSm = 75;
 
 class Findings {
  public:
@@ -35,6 +34,8 @@ class Findings {
     ++problems_;
   }
 
+  bool has_problems() const { return problems_ != 0; }
+
   /// Returns the exit status.
   int print() const {
     write_output("-", text_ + (problems_ == 0 ? "\n`ptxprobe run` has what it needs.\n"
@@ -45,42 +46,19 @@ class Findings {
 
  private:
   void add(std::string_view verdict, std::string_view subject, std::string_view text) {
-    text_ += fmt::format("{:<8} {:<9} {}\n", verdict, subject, text);
+    text_ += fmt::format("{:<8} {:<9} {}\n", verdict, subject, harmless(text));
   }
 
   std::string text_;
   int problems_ = 0;
 };
 
-/// A shared library. It is never unloaded, since the driver's threads outlive any call.
-class Library {
- public:
-  explicit Library(const std::string& name) : handle_(dlopen(name.c_str(), RTLD_LAZY)) {}
-
-  explicit operator bool() const { return handle_ != nullptr; }
-
-  /// Calls a C function that returns a status, of which 0 is success.
-  template <class... Arguments>
-  int call(const char* name, Arguments... arguments) const {
-    auto* function = reinterpret_cast<int (*)(Arguments...)>(dlsym(handle_, name));
-    return function != nullptr ? function(arguments...) : CUDA_ERROR_NOT_FOUND;
-  }
-
- private:
-  void* handle_;
-};
-
-std::string error_name(const Library& driver, int status) {
-  const char* name = nullptr;
-  driver.call("cuGetErrorName", status, &name);
-  return name != nullptr ? name : fmt::format("error {}", status);
-}
-
-void check_gpus(const Library& driver, Findings& findings) {
+/// Returns the first that can be probed.
+std::optional<int> check_gpus(const DriverLibrary& driver, Findings& findings) {
   int count = 0;
   int status = driver.call("cuInit", 0U);
   if (status == CUDA_SUCCESS) status = driver.call("cuDeviceGetCount", &count);
-  int usable = 0;
+  std::optional<int> usable;
   for (int index = 0; index < count; ++index) {
     CUdevice device = 0;
     std::array<char, 256> name{};
@@ -94,25 +72,25 @@ void check_gpus(const Library& driver, Findings& findings) {
                 device);
     const std::string subject = fmt::format("GPU {}", index);
     const std::string found = fmt::format("{}, sm_{}{}", name.data(), major, minor);
-    if (major >= kOldestMajor) {
+    if (major * 10 + minor >= kOldestSm) {
       findings.good(subject, found);
-      ++usable;
+      usable = usable.value_or(index);
     } else {
       findings.note(subject, found + ": too old to probe");
     }
   }
   if (count == 0) {
     findings.problem(
-        "GPU", status == CUDA_SUCCESS ? "none" : "none: " + error_name(driver, status),
+        "GPU", status == CUDA_SUCCESS ? "none" : "none: " + driver.error_name(status),
         "check `nvidia-smi` and CUDA_VISIBLE_DEVICES; start a container with --gpus all");
-  } else if (usable == 0) {
-    findings.problem("GPU", "none is new enough", fmt::format("use sm_{}0 or later", kOldestMajor));
+  } else if (!usable) {
+    findings.problem("GPU", "none is new enough", fmt::format("use sm_{} or later", kOldestSm));
   }
+  return usable;
 }
 
 /// Returns the newest CUDA release that the driver supports.
-std::optional<ptxparse::Version> check_driver(Findings& findings) {
-  const Library driver("libcuda.so.1");
+std::optional<ptxparse::Version> check_driver(const DriverLibrary& driver, Findings& findings) {
   int number = 0;
   if (!driver || driver.call("cuDriverGetVersion", &number) != CUDA_SUCCESS) {
     findings.problem("driver", driver ? "libcuda.so.1 does not answer" : dlerror(),
@@ -122,7 +100,6 @@ std::optional<ptxparse::Version> check_driver(Findings& findings) {
   }
   const ptxparse::Version release{number / 1000U, number % 1000U / 10};
   findings.good("driver", fmt::format("supports CUDA {}.{}", release.major, release.minor));
-  check_gpus(driver, findings);
   return release;
 }
 
@@ -136,9 +113,11 @@ void check_ptxas(const std::string& assembler, std::optional<ptxparse::Version> 
     return;
   }
   if (!ptxas) {
-    findings.note("ptxas",
-                  "not found, so the driver assembles probed kernels and spills go unreported; "
-                  "to use one, put it on PATH or set CUDA_HOME");
+    findings.note(
+        "ptxas",
+        "not found, so the driver assembles probed kernels, and those whose rounding has to be "
+        "checked need a ptxas among the program's Python packages; to use one, put it on PATH or "
+        "set CUDA_HOME");
     return;
   }
   const std::string found =
@@ -174,8 +153,8 @@ void check_cache(Findings& findings) {
   } else {
     const DiskCache::Usage usage = cache.usage();
     findings.good("cache", fmt::format("{}: {} in {} of at most {} KiB", cache.folder().string(),
-                                       counted(usage.entries, "twin"), usage.bytes >> 10,
-                                       cache.max_bytes() >> 10));
+                                       counted(usage.entries, "entry", "entries"),
+                                       usage.bytes >> 10, cache.max_bytes() >> 10));
   }
 }
 
@@ -195,15 +174,34 @@ void check_installation(Findings& findings) {
   }
 }
 
+void check_probing(int device, const std::string& assembler, Findings& findings) {
+  if (const std::optional<std::string> fault = probe_test_kernel(device, assembler)) {
+    findings.problem(
+        "probing", fmt::format("a test kernel failed on GPU {}: {}", device, *fault),
+        "try --assembler driver; see that the GPU has free memory, and that the driver "
+        "is as new as the toolkit that built ptxprobe");
+  } else {
+    findings.good("probing",
+                  fmt::format("a probed kernel gave the right answers on GPU {}", device));
+  }
+}
+
 }  // namespace
 
 int execute(const DoctorCommand& command) {
+  if (command.test_kernel_device) {
+    launch_test_kernel(*command.test_kernel_device);
+    return 0;
+  }
   Findings findings;
-  const std::optional<ptxparse::Version> driver = check_driver(findings);
-  check_ptxas(command.assembler, driver, findings);
+  const DriverLibrary driver;
+  const std::optional<ptxparse::Version> release = check_driver(driver, findings);
+  const std::optional<int> device = release ? check_gpus(driver, findings) : std::nullopt;
+  check_ptxas(command.assembler, release, findings);
   check_nvrtc(findings);
   check_cache(findings);
   check_installation(findings);
+  if (device && !findings.has_problems()) check_probing(*device, command.assembler, findings);
   return findings.print();
 }
 

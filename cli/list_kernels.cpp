@@ -2,7 +2,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <iostream>
+#include <map>
 
 #include "cli/commands.h"
 #include "cli/files.h"
@@ -10,9 +10,11 @@
 #include "cli/kernel_inventory.h"
 #include "cli/manifest.h"
 #include "cli/messages.h"
+#include "cli/report/output.h"
 #include "cli/report/text_values.h"
 #include "injector/injector.h"
 #include "injector/kernel_names.h"
+#include "injector/rewrite/host_module.h"
 #include "probes/schema.h"
 #include "ptxparse/limits.h"
 
@@ -54,7 +56,8 @@ std::string site_table(const ListedKernel& kernel, const probes::Spec& spec) {
   };
   std::string out = row("probe", "at", "site", "PTX line", "opcode", "source");
   for (const abi::Site& site : kernel.sites) {
-    std::string place = site.file.empty() ? "" : fmt::format("{}:{} ", site.file, site.line);
+    std::string place =
+        site.file.empty() ? "" : fmt::format("{}:{} ", harmless(site.file), site.line);
     if (site.function != kernel.names.mangled && site.function != kernel.names.short_name) {
       place += "in " + injector::kernel_names(site.function).short_name;
     }
@@ -111,19 +114,21 @@ std::string as_json(const ListedKernel& kernel, const probes::Spec& spec) {
   return out;
 }
 
-/// Finds out what `rewrite` would do with the kernels of one file, by trying it on a copy. A twin
-/// beside its original shares that module's functions and state, so more kernels can have one.
-class RewriteTrial {
+/// What is worked out once for all the kernels of a module.
+class ListedModule {
  public:
-  bool accepts(const KernelForms& forms, bool is_probeable) {
-    if (find_manifest(*forms.module) != nullptr) return false;
-    if (is_probeable) return true;
-    if (forms.module != source_) {
-      source_ = forms.module;
-      copy_ = *source_;
-    }
+  explicit ListedModule(const ptxparse::Module& module)
+      : index_(module), is_rewritten_(find_manifest(module) != nullptr) {}
+
+  const injector::ModuleIndex& index() const { return index_; }
+
+  /// Finds out what `rewrite` would do with a kernel, by trying it on a copy. A twin beside its
+  /// original shares that module's functions and state, so more kernels can have one.
+  bool is_rewritable(const std::string& kernel, bool is_probeable) {
+    if (is_rewritten_ || is_probeable) return !is_rewritten_;
+    if (!trial_) trial_ = std::make_unique<Trial>(index_.module());
     try {
-      injector_.add_twin(copy_, forms.name, {.fuses = false});
+      trial_->injector.add_twin(trial_->host, kernel, {.fuses = false});
       return true;
     } catch (const injector::Refusal&) {
       return false;
@@ -131,11 +136,19 @@ class RewriteTrial {
   }
 
  private:
-  probes::Spec spec_ =
-      probes::load_specs({{"-e", "at: kernel.entry, aggregate: {n: count()}", true}});
-  injector::Injector injector_{spec_};
-  std::shared_ptr<const ptxparse::Module> source_;
-  ptxparse::Module copy_;
+  struct Trial {
+    explicit Trial(ptxparse::Module original) : copy(std::move(original)) {}
+
+    probes::Spec spec =
+        probes::load_specs({{"-e", "at: kernel.entry, aggregate: {n: count()}", true}});
+    injector::Injector injector{spec};
+    ptxparse::Module copy;
+    injector::HostModule host{copy};
+  };
+
+  injector::ModuleIndex index_;
+  bool is_rewritten_;
+  std::unique_ptr<Trial> trial_;
 };
 
 class Lister {
@@ -144,15 +157,16 @@ class Lister {
       : command_(command), spec_(spec), injector_(spec), matched_(spec.probes.size()) {}
 
   void list(const Inventory& inventory) {
-    for (const std::string& error : inventory.errors) std::cerr << error;
+    for (const std::string& error : inventory.errors) print_lines(error);
     had_error_ = had_error_ || !inventory.errors.empty();
 
+    std::map<const ptxparse::Module*, ListedModule> modules;
     std::string out;
     for (const KernelForms& forms : inventory.kernels) {
       ListedKernel kernel{forms, injector::kernel_names(forms.name)};
       if (!probes::selects(command_.kernels, kernel.names)) continue;
       if (forms.module) {
-        examine(kernel);
+        examine(kernel, modules.try_emplace(forms.module.get(), *forms.module).first->second);
       } else {
         kernel.outcome = inventory.errors.empty() ? abi::Outcome::NoPtx : abi::Outcome::BadPtx;
       }
@@ -181,7 +195,7 @@ class Lister {
   }
 
  private:
-  void examine(ListedKernel& kernel) try {
+  void examine(ListedKernel& kernel, ListedModule& module) try {
     const auto attempt = [&](const auto& step) {
       try {
         step();
@@ -193,26 +207,25 @@ class Lister {
       }
     };
     const KernelForms& forms = kernel.forms;
-    attempt([&] { injector::check_probeable(*forms.module, forms.name); });
-    kernel.rewritable = trial_.accepts(forms, kernel.probeable());
+    attempt([&] { injector::check_probeable(module.index(), forms.name); });
+    kernel.rewritable = module.is_rewritable(forms.name, kernel.probeable());
     if ((kernel.probeable() || kernel.rewritable) && !spec_.probes.empty()) {
-      attempt([&] { kernel.sites = injector_.match(*forms.module, forms.name); });
+      attempt([&] { kernel.sites = injector_.match(module.index(), forms.name); });
     }
   } catch (const ptxparse::ParseError& error) {
     const ptxparse::Diagnostic fault =
-        placed(error, *kernel.forms.module->find_function(kernel.forms.name));
+        placed(error, *module.index().find_function(kernel.forms.name));
     kernel.outcome = abi::Outcome::BadPtx;
     kernel.detail = fault.message;
     kernel.rewritable = false;
-    std::cerr << fmt::format("{}:{}:{}: error: {}\n", kernel.forms.module_name, fault.line,
-                             fault.column, fault.message);
+    print_lines(fmt::format("{}:{}:{}: error: {}\n", kernel.forms.module_name, fault.line,
+                            fault.column, fault.message));
     had_error_ = true;
   }
 
   const ListCommand& command_;
   const probes::Spec& spec_;
   injector::Injector injector_;
-  RewriteTrial trial_;
   std::vector<bool> matched_;
   size_t listed_ = 0;
   size_t probeable_ = 0;

@@ -1,9 +1,8 @@
 // The ptxprobe program: runs one command, and turns what it throws into a message and a status.
-#include <iostream>
-
 #include "cli/commands.h"
 #include "cli/files.h"
 #include "cli/messages.h"
+#include "cli/report/output.h"
 #include "cli/report/text_values.h"
 
 namespace ptxprobe::cli {
@@ -24,9 +23,9 @@ int execute_and_report(const Command& command) {
   try {
     return std::visit([](const auto& which) { return execute(which); }, command);
   } catch (const probes::SpecError& error) {
-    std::cerr << error.what() << '\n';
+    print_lines(std::string(error.what()) + '\n');
   } catch (const SourceError& error) {
-    std::cerr << error.what();
+    print_lines(error.what());
   } catch (const std::exception& error) {
     print_error(error.what());
   }

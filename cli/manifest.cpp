@@ -115,6 +115,7 @@ std::string write_manifest(const Manifest& manifest) {
   for (const injector::TwinInfo& twin : manifest.twins) {
     json node = twin;
     if (twin.needs.phase) node["phase_tests"] = twin.needs.phase_tests;
+    if (!twin.gaps.empty()) node["gaps"] = twin.gaps;
     if (text.back() != '[') text += ',';
     text += dump(node);
   }
@@ -134,6 +135,7 @@ Manifest read_manifest(std::string_view text) try {
   root.at("twins").get_to(manifest.twins);
   for (size_t i = 0; i < manifest.twins.size(); ++i) {
     const json& twin = root.at("twins").at(i);
+    if (twin.contains("gaps")) twin.at("gaps").get_to(manifest.twins[i].gaps);
     abi::LaunchNeeds& needs = manifest.twins[i].needs;
     needs.phase = twin.contains("phase_tests");
     if (needs.phase) twin.at("phase_tests").get_to(needs.phase_tests);

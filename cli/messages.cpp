@@ -2,16 +2,16 @@
 
 #include <fmt/core.h>
 
-#include <iostream>
+#include "cli/report/output.h"
 
 namespace ptxprobe::cli {
 
 void print_error(std::string_view message) {
-  std::cerr << fmt::format("ptxprobe: error: {}\n", message);
+  print_lines(fmt::format("ptxprobe: error: {}\n", message));
 }
 
 void warn(std::string_view message) {
-  std::cerr << fmt::format("ptxprobe: warning: {}\n", message);
+  print_lines(fmt::format("ptxprobe: warning: {}\n", message));
 }
 
 std::string explain(abi::Outcome outcome, std::string_view detail) {

@@ -17,7 +17,8 @@ class SourceError : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-/// Print "ptxprobe: error: MESSAGE" or "ptxprobe: warning: MESSAGE" on stderr.
+/// Print "ptxprobe: error: MESSAGE" or "ptxprobe: warning: MESSAGE" on stderr, as print_lines()
+/// does.
 void print_error(std::string_view message);
 void warn(std::string_view message);
 

@@ -106,6 +106,7 @@ class Rewriter {
     for (const injector::TwinInfo& twin : twins_) {
       for (const uint32_t probe : twin.table.probes) matched[probe] = true;
       std::vector<std::string> warnings = twin.warnings;
+      warnings.insert(warnings.end(), twin.gaps.begin(), twin.gaps.end());
       if (const auto found = trial_warnings_.find(twin.original); found != trial_warnings_.end()) {
         warnings.push_back(found->second);
       }
@@ -151,8 +152,17 @@ class Rewriter {
       if (!settings_.ptxas) return std::nullopt;
       return settings_.ptxas->machine_code(module, architecture_of(module), options_.words);
     };
+    options.cubin_with_lines = [this](const std::string& ptx) -> std::optional<std::string> {
+      if (!settings_.ptxas) return std::nullopt;
+      return settings_.ptxas->cubin_with_lines(ptx, architecture_of(module_), options_.words);
+    };
     try {
       twins_.push_back(injector_.add_twin(host, kernel, options));
+    } catch (const injector::NoSites& none) {
+      if (!none.gaps().empty()) {
+        refusals_.emplace(kernel,
+                          injector::Refusal(abi::Outcome::UnsupportedPtx, none.gaps().front()));
+      }
     } catch (const injector::Refusal& refusal) {
       if (abi::is_unwanted(refusal.outcome())) refusals_.emplace(kernel, refusal);
     } catch (const ptxparse::ParseError& error) {

@@ -4,13 +4,15 @@
 
 #include <csignal>
 #include <filesystem>
-#include <iostream>
 #include <map>
 
 #include "cli/commands.h"
 #include "cli/files.h"
 #include "cli/messages.h"
 #include "cli/module_rewriter.h"
+#include "cli/report/output.h"
+#include "cli/report/status_line.h"
+#include "injector/assemble/subprocess.h"
 #include "injector/code/user_code.h"
 
 namespace ptxprobe::cli {
@@ -57,6 +59,19 @@ std::vector<OutputFile> outputs_in_folder(const RewriteCommand& command) {
   return outputs;
 }
 
+void protect_specs(const LoadedSpecs& specs, const std::vector<OutputFile>& outputs) {
+  for (const probes::SpecSource& source : specs.sources) {
+    for (const OutputFile& output : outputs) {
+      std::error_code absent;
+      if (source.is_inline || !fs::is_regular_file(output.path, absent) ||
+          !fs::equivalent(source.name, output.path, absent)) {
+        continue;
+      }
+      throw std::runtime_error("the rewritten PTX would overwrite a spec, " + output.path);
+    }
+  }
+}
+
 }  // namespace
 
 int execute(const RewriteCommand& command) {
@@ -68,6 +83,7 @@ int execute(const RewriteCommand& command) {
   std::vector<OutputFile> outputs =
       to_folder ? outputs_in_folder(command) : std::vector<OutputFile>{{command.output}};
   const LoadedSpecs specs = load(command.specs);
+  protect_specs(specs, outputs);
   if (names_field(specs.spec, probes::Field::Bounds)) {
     throw std::runtime_error(
         "`bounds` cannot be embedded, because it needs every allocation since the program's start; "
@@ -83,13 +99,17 @@ int execute(const RewriteCommand& command) {
       command.naive};
 
   std::vector<bool> matched(specs.spec.probes.size());
+  injector::end_tools_on_signals();
+  StatusLine status_line = StatusLine::for_assembly();
   size_t failures = 0;
   for (size_t i = 0; i < outputs.size(); ++i) {
     const std::string& input = command.inputs[i];
     try {
-      outputs[i].content = rewrite_module(input_name(input), read_input(input), settings, matched);
+      const std::string text = read_input(input);
+      const auto busy = status_line.show("rewriting and assembling " + input_name(input));
+      outputs[i].content = rewrite_module(input_name(input), text, settings, matched);
     } catch (const SourceError& error) {
-      std::cerr << error.what();
+      print_lines(error.what());
       ++failures;
     } catch (const std::runtime_error& error) {
       print_error(error.what());

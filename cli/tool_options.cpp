@@ -79,6 +79,8 @@ Command parse_doctor(const Words& words) {
       "Says what ptxprobe finds on this machine, and what to fix.");
   parser.path("--assembler", "WHICH", "auto (default), driver, or the path of a ptxas",
               command.assembler);
+  parser.number("--test-kernel", "Only launch the kernel that doctor probes, on GPU N",
+                command.test_kernel_device, 0, INT32_MAX);
   reject_extra(parser.parse(words), 0);
   return command;
 }

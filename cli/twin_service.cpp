@@ -4,17 +4,23 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <atomic>
 #include <cstdlib>
 #include <filesystem>
 #include <fstream>
 #include <future>
+#include <map>
 #include <mutex>
+#include <set>
 
 #include "cli/cache/digest.h"
 #include "cli/cache/twin_entry.h"
+#include "cli/program_assemblers.h"
 #include "injector/assemble/loaded_code.h"
+#include "injector/assemble/running_arithmetic.h"
 #include "injector/assemble/stack_growth.h"
+#include "injector/assemble/subprocess.h"
 #include "injector/assemble/twin_assembly.h"
 #include "injector/kernel_names.h"
 #include "ptxparse/diagnostic.h"
@@ -25,12 +31,28 @@ namespace ptxprobe::cli {
 
 class LoadedImage : public injector::LoadedCode {
  public:
-  using LoadedCode::LoadedCode;
+  LoadedImage(abi::AddImage image, pid_t program)
+      : LoadedCode(std::move(image.parts), std::move(image.jit_options), image.forces_jit),
+        is_closed_(image.is_closed),
+        program_(program) {}
+
+  /// A library that is linked statically shows only in its kernels' names.
+  bool is_closed(std::string_view kernel) const {
+    return is_closed_ ||
+           std::ranges::any_of(
+               std::array{"cublas", "cudnn", "cufft", "cusolver", "cusparse", "nvjet", "xmma"},
+               [&](const char* name) { return kernel.find(name) != std::string_view::npos; });
+  }
+
+  const std::vector<injector::Ptxas>& program_assemblers() {
+    std::call_once(searched_, [this] { assemblers_ = find_program_assemblers(program_); });
+    return assemblers_;
+  }
 
   const std::string& digest() {
     std::call_once(hashed_, [this] {
       Digest digest;
-      digest.add(jit_options());
+      digest.add(jit_options()).add(forces_jit()).add(is_closed_);
       for (const std::string& part : parts()) digest.add(part);
       digest_ = digest.hex();
     });
@@ -38,6 +60,10 @@ class LoadedImage : public injector::LoadedCode {
   }
 
  private:
+  bool is_closed_;
+  pid_t program_;
+  std::once_flag searched_;
+  std::vector<injector::Ptxas> assemblers_;
   std::once_flag hashed_;
   std::string digest_;
 };
@@ -76,6 +102,20 @@ bool is_cubin(std::string_view bytes) {
   return ptxparse::identify(bytes) == ptxparse::ImageKind::kCubin;
 }
 
+/// A linker keeps one copy of a template kernel that several modules define, and nothing says
+/// whose. So where their specs differ, no table is known to fit its twin.
+void drop_ambiguous_twins(std::vector<Manifest>& linked) {
+  std::map<std::string, std::set<std::string>> specs;  // By kernel.
+  for (const Manifest& manifest : linked) {
+    const std::string spec = write_manifest({manifest.sources, manifest.overrides});
+    for (const injector::TwinInfo& twin : manifest.twins) specs[twin.original].insert(spec);
+  }
+  for (Manifest& manifest : linked) {
+    std::erase_if(manifest.twins,
+                  [&](const auto& twin) { return specs[twin.original].size() > 1; });
+  }
+}
+
 /// Of everything that decides a twin, but for the request and its image.
 std::string recipe_digest(const probes::Spec& spec, const std::vector<probes::SpecSource>& sources,
                           const probes::Overrides& overrides, const TwinSettings& settings) {
@@ -103,8 +143,18 @@ TwinSettings TwinSettings::find(const std::string& assembler) {
 }
 
 struct TwinService::State {
+  /// Those that can be asked about the unprobed kernel: the run's own, then the program's.
+  injector::Assemblers assemblers_for(LoadedImage& image) const {
+    return [this, &image](size_t index) -> const injector::Ptxas* {
+      if (settings.ptxas && index-- == 0) return &*settings.ptxas;
+      const std::vector<injector::Ptxas>& others = image.program_assemblers();
+      return index < others.size() ? &others[index] : nullptr;
+    };
+  }
+
   injector::Twin make_twin(const injector::KernelSource& source, const std::string& kernel,
-                           const std::bitset<probes::kMaxProbes>& silenced) {
+                           const std::bitset<probes::kMaxProbes>& silenced,
+                           const injector::Assemblers& assemblers) {
     const uint32_t ring_words =
         (settings.ring_bytes - sizeof(abi::RecordHeader)) / sizeof(uint64_t);
     injector::TwinOptions options{silenced, source.options.fuses,
@@ -112,24 +162,52 @@ struct TwinService::State {
     options.naive = settings.naive;
     options.flight_recorder = settings.flight_recorder;
     options.machine_code = [&](const ptxparse::Module& module) -> std::optional<std::string> {
-      if (!settings.ptxas) return std::nullopt;
-      return settings.ptxas->machine_code(module, source.architecture, source.options.words);
+      const injector::Ptxas* ptxas = assemblers(0);
+      if (ptxas == nullptr) return std::nullopt;
+      return ptxas->machine_code(module, source.architecture, source.options.words);
+    };
+    options.cubin_with_lines = [&](const std::string& ptx) -> std::optional<std::string> {
+      const injector::Ptxas* ptxas = assemblers(0);
+      if (ptxas == nullptr || source.is_closed) return std::nullopt;
+      return ptxas->cubin_with_lines(ptx, source.architecture, source.options.words);
     };
     const std::lock_guard lock(injector_mutex);
     if (!injector) injector.emplace(spec);
     return injector->make_twin(*source.module, kernel, options);
   }
 
+  /// Corrects the options of `source` to those of the running code. The recorded ones mostly hold,
+  /// and are tried first so that a kernel with no sites costs no assembly.
+  injector::Twin make_faithful_twin(injector::KernelSource& source, const std::string& kernel,
+                                    const std::bitset<probes::kMaxProbes>& silenced,
+                                    const injector::Assemblers& assemblers) {
+    const auto is_corrected = [&] {
+      const bool fused = source.options.fuses;
+      source.options = injector::options_of_running_code(source, kernel, assemblers);
+      return source.options.fuses != fused;
+    };
+    std::optional<injector::Twin> twin;
+    try {
+      twin = make_twin(source, kernel, silenced, assemblers);
+    } catch (const injector::Refusal& refusal) {
+      if (refusal.outcome() != abi::Outcome::FusedArithmetic || !is_corrected()) throw;
+    }
+    return twin && !is_corrected() ? std::move(*twin)
+                                   : make_twin(source, kernel, silenced, assemblers);
+  }
+
   /// Starts to assemble the unprobed kernel beside the twin, if it can have spills.
   std::future<uint32_t> original_spills(const injector::KernelSource& source,
                                         const abi::BuildTwin& request) const {
     if (settings.driver_assembles || !request.has_local_memory) return {};
-    return std::async(std::launch::async, [&] {
-      const injector::Assembly assembly = settings.ptxas->assemble(
-          ptxparse::print(injector::isolate_kernel(*source.module, request.kernel)),
-          source.architecture, source.options.words);
-      return assembly.ok() ? assembly.log.spill_bytes : Spills::kUnknown;
-    });
+    return std::async(
+        std::launch::async, [&, is_wanted = injector::ToolPatience::of_this_thread()] {
+          const injector::ToolPatience patience(is_wanted);
+          const injector::Assembly assembly = settings.ptxas->assemble(
+              ptxparse::print(injector::isolate_kernel(*source.module, request.kernel)),
+              source.architecture, source.options.words);
+          return assembly.ok() ? assembly.log.spill_bytes : Spills::kUnknown;
+        });
   }
 
   /// Throws what the steps throw. `built` gets its code and table only once nothing can fail.
@@ -138,12 +216,14 @@ struct TwinService::State {
     if (injector::is_generated_name(request.kernel)) {
       throw injector::Refusal(abi::Outcome::NotSelected, "`ptxprobe rewrite` generated it");
     }
-    const injector::KernelSource source = image.source_of(
-        request.kernel, request.device_sm, request.ptx_sm, settings.allow_ptx_mismatch);
+    injector::KernelSource source = image.source_of(request.kernel, request.device_sm,
+                                                    request.ptx_sm, settings.allow_ptx_mismatch);
+    source.is_closed = image.is_closed(request.kernel);
     const Dump dump(settings.dump_folder, (*settings.dumps_made)++, request.kernel, built.warnings);
     dump.write("original", source.text);
 
-    injector::Twin twin = make_twin(source, request.kernel, silenced);
+    injector::Twin twin =
+        make_faithful_twin(source, request.kernel, silenced, assemblers_for(image));
     std::future<uint32_t> spills = original_spills(source, request);
     // Written twice, so that a twin that ptxas rejects can be seen too.
     if (dump.enabled()) dump.write("twin", ptxparse::print(twin.module));
@@ -168,7 +248,8 @@ struct TwinService::State {
     built.code.cubin = std::move(assembled.cubin);
     built.code.ptx = std::move(assembled.ptx);
     built.code.table = std::move(twin.variables);
-    built.code.takes_jit_options = source.is_jit_compiled;
+    built.code.takes_jit_options = !source.machine_code;
+    built.code.exact_registers = assembled.exact_registers;
     built.code.stack = assembled.stack;
     built.registers = assembled.registers;
     built.spill_bytes = assembled.spill_bytes;
@@ -180,6 +261,9 @@ struct TwinService::State {
     BuiltTwin built;
     try {
       assemble(image, request, silenced, built);
+    } catch (const injector::NoSites& none) {
+      built.code = {none.outcome(), none.what()};
+      built.gaps = none.gaps();
     } catch (const injector::Refusal& refusal) {
       built.code = {refusal.outcome(), refusal.what()};
       if (refusal.outcome() == abi::Outcome::NoPtx && built.code.detail.empty() &&
@@ -197,8 +281,10 @@ struct TwinService::State {
     return built;
   }
 
-  /// Other results may be due to a ptxas that was killed or ran out of memory.
-  bool is_repeatable(const abi::TwinCode& code) const {
+  /// Other results may be due to a ptxas that was killed or ran out of memory, or was not there.
+  bool is_repeatable(const BuiltTwin& built) const {
+    const abi::TwinCode& code = built.code;
+    if (!built.gaps.empty() && !settings.ptxas) return false;
     return code.outcome == abi::Outcome::NoSites ||
            (code.outcome == abi::Outcome::Probed &&
             (settings.driver_assembles || !code.cubin.empty()));
@@ -217,7 +303,7 @@ struct TwinService::State {
       return read_twin_entry(*entry);
     }
     BuiltTwin built = build(image, request, silenced);
-    if (is_repeatable(built.code)) settings.cache.put(key, write_twin_entry(built));
+    if (is_repeatable(built)) settings.cache.put(key, write_twin_entry(built));
     return built;
   }
 
@@ -234,15 +320,16 @@ TwinService::TwinService(const probes::Spec& spec, const std::vector<probes::Spe
 
 TwinService::~TwinService() = default;
 
-std::shared_ptr<LoadedImage> TwinService::load(std::vector<std::string> parts,
-                                               std::string jit_options) {
-  return std::make_shared<LoadedImage>(std::move(parts), std::move(jit_options));
+std::shared_ptr<LoadedImage> TwinService::load(abi::AddImage image, pid_t program) {
+  return std::make_shared<LoadedImage>(std::move(image), program);
 }
 
 std::vector<Manifest> TwinService::manifests(LoadedImage& image, uint32_t device_sm) {
   std::vector<Manifest> all;
   for (const ptxparse::ImageEntry& form : image.runnable_forms(device_sm)) {
-    std::ranges::move(find_manifests(form.contents()), std::back_inserter(all));
+    std::vector<Manifest> linked = find_manifests(form.contents());
+    drop_ambiguous_twins(linked);
+    std::ranges::move(linked, std::back_inserter(all));
   }
   return all;
 }
@@ -256,7 +343,10 @@ BuiltTwin TwinService::describe(injector::TwinInfo twin, const probes::Spec& spe
                      .needs = std::move(twin.needs)};
   if (twin.has_dynamic_stack) code.stack = injector::kUnmeasuredGrowth;
   for (const uint32_t probe : code.probes) code.rates.push_back(spec.probes.at(probe).sample);
-  return {std::move(code), std::move(twin.table), std::move(twin.warnings)};
+  return {.code = std::move(code),
+          .table = std::move(twin.table),
+          .warnings = std::move(twin.warnings),
+          .gaps = std::move(twin.gaps)};
 }
 
 BuiltTwin TwinService::build(LoadedImage& image, const abi::BuildTwin& request,
@@ -266,6 +356,8 @@ BuiltTwin TwinService::build(LoadedImage& image, const abi::BuildTwin& request,
     built.warnings.push_back("the cache is not used: " + *refusal);
   }
   return built;
+} catch (const injector::ToolStopped&) {
+  throw;
 } catch (const std::exception& error) {
   return {{abi::Outcome::AssemblyFailed, fmt::format("internal error: {}", error.what())}};
 }

@@ -1,6 +1,8 @@
 // Answers agents' requests for twins: picks the PTX, probes it, fits its registers, assembles it.
 #pragma once
 
+#include <sys/types.h>
+
 #include <atomic>
 #include <bitset>
 #include <memory>
@@ -26,6 +28,7 @@ struct BuiltTwin {
   uint32_t spill_bytes = 0;
   bool from_cache = false;
   uint32_t original_spill_bytes = Spills::kUnknown;
+  std::vector<std::string> gaps;  ///< Also where the outcome is NoSites.
 
   Spills spills() const {
     return {original_spill_bytes, registers == 0 ? Spills::kUnknown : spill_bytes};
@@ -63,9 +66,8 @@ class TwinService {
               const probes::Overrides& overrides, const TwinSettings& settings);
   ~TwinService();
 
-  /// The arguments are those of abi::AddImage.
-  static std::shared_ptr<LoadedImage> load(std::vector<std::string> parts,
-                                           std::string jit_options = {});
+  /// `program` is the process that loaded it.
+  static std::shared_ptr<LoadedImage> load(abi::AddImage image, pid_t program = 0);
 
   /// What `rewrite` embedded in the forms of `image` that a `device_sm` GPU can run. Each form has
   /// twins of its own, and the first manifest that names a kernel is that of the code that runs.
@@ -75,7 +77,7 @@ class TwinService {
   /// All that is known of a twin of `spec` but its code.
   static BuiltTwin describe(injector::TwinInfo twin, const probes::Spec& spec);
 
-  /// Never throws: a failure is the code's outcome and detail.
+  /// A failure is the code's outcome and detail. Throws only injector::ToolStopped.
   BuiltTwin build(LoadedImage& image, const abi::BuildTwin& request,
                   const std::bitset<probes::kMaxProbes>& silenced);
 

@@ -1,10 +1,11 @@
 add_library(injector STATIC
   injector.cpp kernel_names.cpp
   analysis/accumulators.cpp analysis/bases.cpp analysis/copies.cpp analysis/fusion.cpp
-  analysis/module_index.cpp analysis/placement.cpp analysis/reached_memory.cpp
-  analysis/register_roles.cpp analysis/slice.cpp analysis/stretches.cpp analysis/value_types.cpp
-  analysis/waits.cpp
-  plan/action.cpp plan/columns.cpp plan/counter_layout.cpp plan/end_marks.cpp plan/plan.cpp
+  analysis/merged_accesses.cpp analysis/module_index.cpp analysis/operand_types.cpp
+  analysis/placement.cpp analysis/reached_memory.cpp analysis/register_roles.cpp analysis/slice.cpp
+  analysis/stretches.cpp analysis/value_flow.cpp analysis/value_types.cpp analysis/waits.cpp
+  plan/action.cpp plan/columns.cpp plan/counter_layout.cpp plan/end_marks.cpp plan/gaps.cpp
+  plan/plan.cpp
   plan/regions.cpp plan/sharing.cpp plan/site_facts.cpp plan/site_operands.cpp plan/sites.cpp
   lower/lower_access.cpp lower/lower_accumulators.cpp lower/lower_action.cpp lower/lower_cells.cpp
   lower/lower_counters.cpp lower/lower_field.cpp lower/lower_launch_facts.cpp

@@ -65,7 +65,8 @@ void check_votes(const Slice& slice, const Plan& plan) {
   }
 }
 
-uint32_t context_offset(const Function& kernel, uint32_t context_bytes) {
+uint32_t context_offset(const Slice& slice, uint32_t context_bytes) {
+  const Function& kernel = slice.kernel();
   const auto align = [](uint64_t offset, uint64_t to) { return (offset + to - 1) / to * to; };
   uint64_t end = 0;
   for (const Variable& param : kernel.params) {
@@ -76,7 +77,7 @@ uint32_t context_offset(const Function& kernel, uint32_t context_bytes) {
     end = align(end, param.alignment()) + param.byte_size();
   }
   end = align(end, alignof(abi::LaunchContext));
-  if (end + context_bytes > kMaxParameterBytes) {
+  if (end + context_bytes > max_parameter_bytes(slice.module)) {
     throw Refusal(abi::Outcome::UnsupportedPtx, "its parameters leave no room for one more",
                   kernel.position);
   }
@@ -95,7 +96,10 @@ struct ProbedFunctions {
 
 ProbedFunctions probe(const Slice& slice, const probes::Spec& spec, ProbeCompiler& compiler,
                       const TwinOptions& options) {
-  const KernelSites sites(slice);
+  const KernelSites sites(slice, [&] {
+    return find_machine_accesses(slice, unprobed_module(slice, copy_functions(slice)),
+                                 options.cubin_with_lines);
+  });
   Plan plan = make_plan(sites, spec, {options.silenced, options.max_record_words, options.naive});
   if (options.flight_recorder) add_end_marks(plan, sites);
   check_votes(slice, plan);
@@ -103,8 +107,10 @@ ProbedFunctions probe(const Slice& slice, const probes::Spec& spec, ProbeCompile
                          {.original = slice.kernel().name,
                           .name = slice.kernel().name,
                           .parameter_count = static_cast<uint32_t>(slice.kernel().params.size()),
-                          .context_offset = context_offset(slice.kernel(), plan.context_bytes()),
-                          .needs = plan.needs}};
+                          .context_offset = context_offset(slice, plan.context_bytes()),
+                          .warnings = plan.warnings,
+                          .needs = plan.needs,
+                          .gaps = plan.gaps}};
   const std::vector<Fusion> fusions = keep_rounding(result.functions, slice, plan, options);
   const KernelCode code(sites, plan, compiler);
   for (size_t i = 0; i < result.functions.size(); ++i) {
@@ -126,6 +132,10 @@ Injector::Injector(const probes::Spec& spec)
 Injector::~Injector() = default;
 
 std::vector<abi::Site> Injector::match(const Module& module, std::string_view kernel) const {
+  return match(ModuleIndex(module), kernel);
+}
+
+std::vector<abi::Site> Injector::match(const ModuleIndex& module, std::string_view kernel) const {
   const Slice slice(module, kernel);
   return make_plan(KernelSites(slice), spec_, {}).table.sites;
 }
@@ -142,7 +152,7 @@ Twin Injector::make_twin(const Module& module, std::string_view kernel,
       standalone_module(slice, std::move(variables.declarations), std::move(probed.functions));
   if (!spec_.functions.empty()) hoist_static_variables(twin);  // The tables of the user's code.
   if (options.flight_recorder) use_flight_emitter(twin);
-  raise_dialect(twin, probed.parameter_bytes());
+  fit_dialect(twin, 0, probed.parameter_bytes());
   return {std::move(twin), std::move(probed.info), std::move(variables.table)};
 }
 
@@ -165,17 +175,22 @@ TwinInfo Injector::add_twin(HostModule& host, std::string_view kernel, const Twi
     probed.info.warnings.emplace_back("functions that it calls through pointers are not probed");
   }
   slice.reset();
+  const size_t first_item = host.module().items.size();
   probed.info.name = append_clones(host, std::move(probed.functions));
+  fit_dialect(host.module(), first_item, probed.parameter_bytes());
   if (!spec_.functions.empty()) host.hoist_static_variables();
-  raise_dialect(host.module(), probed.parameter_bytes());
   return std::move(probed.info);
 }
 
 void check_probeable(const Module& module, std::string_view kernel) {
+  check_probeable(ModuleIndex(module), kernel);
+}
+
+void check_probeable(const ModuleIndex& module, std::string_view kernel) {
   const Slice slice(module, kernel);
   check_calls(slice);
   check_static_variables(slice);
-  context_offset(slice.kernel(), abi::context_bytes(1));
+  context_offset(slice, abi::context_bytes(1));
   std::vector<Function> copies = copy_functions(slice);
   share_variables(copies, slice);
 }

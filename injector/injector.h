@@ -33,6 +33,9 @@ struct TwinOptions {
   bool naive = false;
   /// As runtime/abi/flight_recorder.h says. Only for make_twin.
   bool flight_recorder = false;
+  /// Assembles PTX with `-lineinfo` and returns the cubin, or nothing if that cannot be done. It
+  /// tells `bank_conflicts` which accesses ptxas merges. Without it, neighbours are gaps.
+  std::function<std::optional<std::string>(const std::string&)> cubin_with_lines;
 };
 
 /// A twin has the original's parameters and then an abi::LaunchContext.
@@ -46,6 +49,7 @@ struct TwinInfo {
   /// Set for a twin in its original's module, if that has recursion or `alloca`.
   bool has_dynamic_stack = false;
   abi::LaunchNeeds needs;
+  std::vector<std::string> gaps;  ///< The instructions that a probe cannot judge, and why.
 };
 
 /// A twin in a module of its own, under the original's name. It reaches the original module's
@@ -57,6 +61,7 @@ struct Twin {
 };
 
 class HostModule;
+class ModuleIndex;
 class ProbeCompiler;
 
 /// Keeps compiled probe code for reuse. One thread at a time. `spec` must outlive it.
@@ -68,12 +73,15 @@ class Injector {
 
   /// The sites that the spec matches in `kernel` and its callees. Compiles nothing.
   std::vector<abi::Site> match(const ptxparse::Module& module, std::string_view kernel) const;
+  /// The same, for many kernels of a large module.
+  std::vector<abi::Site> match(const ModuleIndex& module, std::string_view kernel) const;
 
   Twin make_twin(const ptxparse::Module& module, std::string_view kernel,
                  const TwinOptions& options);
 
   /// Adds the twin, under a fresh name, to the module itself, where it shares the variables as they
-  /// are. `module` may get a newer version and target; its own kernels mean what they did.
+  /// are. `module` may get a newer version, and a target before sm_60 that one; its own kernels
+  /// mean what they did.
   TwinInfo add_twin(ptxparse::Module& module, std::string_view kernel, const TwinOptions& options);
   /// The same, for adding many to a large module.
   TwinInfo add_twin(HostModule& host, std::string_view kernel, const TwinOptions& options);
@@ -85,6 +93,7 @@ class Injector {
 
 /// Throws the Refusal that make_twin would for any spec: old PTX, function pointers and the like.
 void check_probeable(const ptxparse::Module& module, std::string_view kernel);
+void check_probeable(const ModuleIndex& module, std::string_view kernel);
 
 /// The unprobed kernel with only what it reaches, which is quicker to assemble than a large module.
 /// Throws Refusal.

@@ -3,6 +3,7 @@
 
 #include <stdexcept>
 #include <string>
+#include <vector>
 
 #include "ptxparse/ast.h"
 #include "runtime/abi/outcome.h"
@@ -22,6 +23,19 @@ class Refusal : public std::runtime_error {
  private:
   abi::Outcome outcome_;
   ptxparse::Position position_;
+};
+
+/// No probe has a site in the kernel.
+class NoSites : public Refusal {
+ public:
+  NoSites(const std::string& detail, std::vector<std::string> gaps)
+      : Refusal(abi::Outcome::NoSites, detail), gaps_(std::move(gaps)) {}
+
+  /// Where a probe might have had one, but could not judge the instruction.
+  const std::vector<std::string>& gaps() const { return gaps_; }
+
+ private:
+  std::vector<std::string> gaps_;
 };
 
 }  // namespace ptxprobe::injector

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Installs the large outside programs that read the exports in tests, on Debian 12. Without them
-# those tests skip. What needs no root goes to the build folder, where test.sh looks.
+# Installs the large outside programs that tests use, on Debian 12: readers of the exports, and an
+# older ptxas. Without them those tests skip. What needs no root goes to the build folder.
 set -euo pipefail
 # shellcheck source=scripts/setup.sh
 source "$(dirname "$0")/setup.sh"
@@ -9,6 +9,8 @@ install_packages chromium protobuf-compiler python3-venv
 judges=$build/judges
 [[ -x $judges/bin/pip ]] || python3 -m venv "$judges"
 "$judges/bin/pip" install --quiet --disable-pip-version-check pandas==3.1.2 duckdb==2.0.1
+[[ -d $judges/cuda12 ]] || "$judges/bin/pip" install --quiet --disable-pip-version-check \
+  --target "$judges/cuda12" nvidia-cuda-nvcc-cu12==12.8.93
 
 # Installing the package would also start a server.
 if [[ ! -x $judges/bin/promtool ]]; then

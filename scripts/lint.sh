@@ -30,6 +30,7 @@ files '*.py' | xargs -0 "$venv/bin/ruff" check --no-cache --quiet || status=1
 files '*.py' | xargs -0 "$venv/bin/ruff" format --no-cache --quiet --diff || status=1
 echo "mypy"
 (cd benchmarks && "$venv/bin/mypy" --strict --cache-dir "$build/mypy" bench) || status=1
+"$venv/bin/mypy" --strict --cache-dir "$build/mypy" runtime/agent/python || status=1
 echo "clang-tidy"
 files '*.cpp' | xargs -0 -n 1 -P "$(nproc)" "$tidy" -p "$build" --quiet \
   --extra-arg=-Wno-unknown-warning-option --extra-arg=-fno-caret-diagnostics || status=1

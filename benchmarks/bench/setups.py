@@ -95,7 +95,8 @@ def _conflicts(w: Workload) -> list[Expectation]:
         return [Expectation("bank_conflicts", "accesses", w.warps, "at least")]
     return [
         Expectation("bank_conflicts", "conflicts", w.conflicts),
-        Expectation("bank_conflicts", "accesses", w.shared_accesses),
+        # ptxas merges up to four neighbouring words into one access.
+        Expectation("bank_conflicts", "accesses", w.shared_accesses // 4, "at least"),
     ]
 
 

@@ -15,9 +15,10 @@ struct Entry {
   uint32_t registers = 0;
   uint32_t spill_bytes = 0;
   uint32_t original_spill_bytes = 0;
+  std::vector<std::string> gaps;
 
   auto members() {
-    return std::tie(code, table, warnings, registers, spill_bytes, original_spill_bytes);
+    return std::tie(code, table, warnings, registers, spill_bytes, original_spill_bytes, gaps);
   }
 };
 
@@ -25,7 +26,8 @@ struct Entry {
 
 std::string write_twin_entry(const BuiltTwin& twin) {
   Entry entry{
-      twin.code, {}, twin.warnings, twin.registers, twin.spill_bytes, twin.original_spill_bytes};
+      twin.code, {}, twin.warnings, twin.registers, twin.spill_bytes, twin.original_spill_bytes,
+      twin.gaps};
   json::to_msgpack(twin.table, entry.table);
   return abi::to_bytes(std::move(entry));
 }
@@ -38,7 +40,8 @@ BuiltTwin read_twin_entry(std::string_view bytes) {
           .registers = entry.registers,
           .spill_bytes = entry.spill_bytes,
           .from_cache = true,
-          .original_spill_bytes = entry.original_spill_bytes};
+          .original_spill_bytes = entry.original_spill_bytes,
+          .gaps = std::move(entry.gaps)};
 }
 
 }  // namespace ptxprobe::cli

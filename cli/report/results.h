@@ -37,12 +37,20 @@ struct ProbeSummary {
   bool was_sampled() const { return rates_used != std::vector<uint32_t>{1}; }
 };
 
+/// How much of the program a spec looked at while it was in force.
+struct Reach {
+  uint64_t examined = 0;  ///< Launches that were probed, or whose kernels have no site.
+  uint64_t launches = 0;  ///< 0 if that is not known.
+  bool has_gaps = false;
+};
+
 struct SpecSummary {
   uint32_t number = 1;  ///< From 1, in the order of loading.
   std::vector<std::string> sources;
   bool is_embedded = false;  ///< It came with code that `ptxprobe rewrite` made.
   bool is_replaced = false;
   std::vector<ProbeSummary> probes;
+  Reach reach;
 };
 
 struct ProbeResult {

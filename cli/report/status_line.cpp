@@ -39,13 +39,13 @@ void put(int fd, std::string_view text) { std::ignore = write(fd, text.data(), t
 
 }  // namespace
 
-StatusLine::StatusLine(int fd, Clock::duration patience)
-    : fd_(fd), patience_(patience), is_usable_(takes_escapes(fd)) {}
+StatusLine::StatusLine(int fd, Clock::duration patience, Clock::duration first_log)
+    : fd_(fd), patience_(patience), first_log_(first_log), is_usable_(takes_escapes(fd)) {}
 
 StatusLine::Task::Task(StatusLine& line, std::string text) : line_(line) {
   const std::lock_guard lock(line.mutex_);
   entry_ = line.entries_.insert(line.entries_.end(), {std::move(text), Clock::now()});
-  if (line.is_usable_ && !line.thread_.joinable()) {
+  if ((line.is_usable_ || line.first_log_ != Clock::duration()) && !line.thread_.joinable()) {
     line.thread_ = std::jthread([&line](const std::stop_token& stop) { line.run(stop); });
   }
   line.wake_.notify_one();
@@ -65,8 +65,18 @@ void StatusLine::Task::change(std::string text) {
 void StatusLine::run(const std::stop_token& stop) {
   std::unique_lock lock(mutex_);
   while (!stop.stop_requested() && wake_.wait(lock, stop, [&] { return !entries_.empty(); })) {
-    draw();
+    is_usable_ ? draw() : log();
     wake_.wait_for(lock, stop, kRedrawEvery, [] { return false; });
+  }
+}
+
+void StatusLine::log() {
+  for (Entry& entry : entries_) {
+    const Clock::duration age = Clock::now() - entry.start;
+    if (age < std::max(first_log_, 2 * entry.logged_age)) continue;
+    entry.logged_age = age;
+    put(fd_, fmt::format("ptxprobe: still {} ({} s)\n", harmless(entry.text),
+                         std::chrono::floor<std::chrono::seconds>(age).count()));
   }
 }
 

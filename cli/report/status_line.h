@@ -10,13 +10,14 @@
 
 namespace ptxprobe::cli {
 
-/// Thread-safe. It writes nothing unless its descriptor is a terminal that can erase a line, and
+/// Thread-safe. It draws nothing unless its descriptor is a terminal that can erase a line, and
 /// ptxprobe is in the foreground there.
 class StatusLine {
   using Clock = std::chrono::steady_clock;
   struct Entry {
     std::string text;
     Clock::time_point start;
+    Clock::duration logged_age{};
   };
 
  public:
@@ -36,17 +37,23 @@ class StatusLine {
   };
 
   /// A task that ends within `patience` is never shown. A negative `fd` shows none.
-  explicit StatusLine(int fd = 2, Clock::duration patience = std::chrono::seconds(2));
+  /// Where it cannot be drawn, a whole line is written after `first_log`, unless that is zero, and
+  /// again each time that the task's age has doubled.
+  StatusLine(int fd, Clock::duration patience, Clock::duration first_log = {});
+
+  static StatusLine for_assembly() { return {2, std::chrono::seconds(2), std::chrono::seconds(5)}; }
 
   [[nodiscard]] Task show(std::string text) { return {*this, std::move(text)}; }
 
  private:
   void run(const std::stop_token& stop);
-  /// Needs the mutex.
+  /// These need the mutex.
   void draw();
+  void log();
 
   const int fd_;
   const Clock::duration patience_;
+  const Clock::duration first_log_;
   const bool is_usable_;
   std::mutex mutex_;
   std::condition_variable_any wake_;

@@ -73,7 +73,13 @@ class TextSpecReport : public SpecReport {
       const uint64_t hidden = counts.delivered - std::min(counts.delivered, events.size());
       add(event_table(probe, events, sources_) + more_in_json(hidden, "event"));
     }
-    if (probe.report && counts.sites != 0) add(findings_list(probe, result, sources_));
+    const Reach& reach = results.summary.reach;
+    if (result.finding_count() != 0) {
+      add(findings_list(probe, result, sources_));
+    } else if (probe.report &&
+               (counts.sites != 0 || reach.examined != reach.launches || reach.has_gaps)) {
+      add("  " + found_nothing(reach) + '\n');
+    }
     return text;
   }
 

@@ -195,7 +195,6 @@ std::string spread_table(const probes::Probe& probe, const ProbeResult& result) 
 
 std::string findings_list(const probes::Probe& probe, const ProbeResult& result,
                           SourceLines& sources) {
-  if (result.finding_count() == 0) return "  found nothing\n";
   const std::vector<probes::Finding>& top = result.findings.top;
   const size_t shown = std::min(top.size(), kMaxTextRows);
   const size_t rank_width = std::to_string(shown).size();

@@ -89,6 +89,19 @@ std::string launch_totals(const Results& results) {
                      results.launches_skipped);
 }
 
+std::string found_nothing(const Reach& reach) {
+  std::string text = "found nothing in ";
+  if (reach.launches == 0) {
+    text += "the launches that were probed";
+  } else if (reach.examined == reach.launches) {
+    text += launches(reach.launches);
+  } else {
+    text += fmt::format("{} of {}; {} ran unprobed", reach.examined, launches(reach.launches),
+                        reach.launches - reach.examined);
+  }
+  return text + (reach.has_gaps ? "; results may be missing" : "");
+}
+
 std::string skipped_section(const std::vector<SkippedKernel>& skipped) {
   std::map<abi::Outcome, std::vector<SkippedKernel>> groups;
   for (const SkippedKernel& entry : skipped) groups[entry.outcome].push_back(entry);

@@ -17,6 +17,9 @@ std::string summary_section(const Results& results);
 /// "4 launches probed, 1 unprobed".
 std::string launch_totals(const Results& results);
 
+/// "found nothing in 3 of 5 launches; 2 ran unprobed".
+std::string found_nothing(const Reach& reach);
+
 /// The first of `warnings`, and one that counts the rest.
 std::vector<std::string> first_warnings(std::vector<std::string> warnings);
 

@@ -5,7 +5,6 @@ add_library(cli_run STATIC
   controller.cpp
   coverage.cpp
   file_watcher.cpp
-  framework_settings.cpp
   host_reader.cpp
   preload.cpp
   process_status.cpp

@@ -2,12 +2,15 @@
 
 #include <fcntl.h>
 #include <fmt/core.h>
+#include <unistd.h>
 
 #include <stdexcept>
 #include <system_error>
 
+#include "cli/cache/digest.h"
 #include "cli/report/output.h"
 #include "cli/report/text_values.h"
+#include "injector/kernel_names.h"
 #include "runtime/abi/wire.h"
 #include "runtime/collector/drain.h"
 
@@ -32,6 +35,10 @@ void print_twin(const BuiltTwin& built, const abi::RegisterBudget& budget) {
                            budget.original, budget.limit));
 }
 
+std::string framework_key(const std::string& key) {
+  return Digest().add("framework").add(key).hex();
+}
+
 /// The other sinks take a lock for each record, so more threads would only fight over it.
 uint32_t drain_threads(const RunOptions& options) {
   const bool gains = !options.trace.empty() || options.format == ReportFormat::Text ||
@@ -48,6 +55,7 @@ Connection::Connection(Services services, SpecSet& specs, abi::Descriptor socket
       maker_(services, specs),
       stop_(stop),
       end_program_(std::move(end_program)),
+      peer_(abi::peer_of(socket)),
       socket_(std::move(socket), [stop] { return !stop.stop_requested(); }) {}
 
 void Connection::serve() {
@@ -97,6 +105,7 @@ void Connection::greet(abi::Frame frame) {
   if (frame.type != MessageType::Hello) throw std::runtime_error("the agent did not say hello");
   const auto hello = from_bytes<abi::Hello>(frame.payload);
   pid_ = hello.pid;
+  services_.remarks.note_contact();
   if (hello.version != abi::kProtocolVersion) {
     throw std::runtime_error("its agent is from another version of ptxprobe");
   }
@@ -117,7 +126,7 @@ void Connection::handle(const abi::Frame& frame) {
     case MessageType::AddImage: {
       auto added = from_bytes<abi::AddImage>(payload);
       std::shared_ptr<SentImage>& image = images_[added.image];
-      image = std::make_shared<SentImage>(std::move(added));
+      image = std::make_shared<SentImage>(std::move(added), peer_.pid);
       return;
     }
     case MessageType::DropImage: {
@@ -148,7 +157,19 @@ void Connection::handle(const abi::Frame& frame) {
     case MessageType::AddPhase:
       session_->add(from_bytes<abi::AddPhase>(payload));
       return reply(abi::Done{});
-    case MessageType::Warn: return services_.remarks.warn(from_bytes<abi::Warn>(payload).text);
+    case MessageType::Warn: {
+      auto warning = from_bytes<abi::Warn>(payload);
+      return warning.is_gap ? services_.collector.add_gap(std::move(warning.text))
+                            : services_.remarks.warn(std::move(warning.text));
+    }
+    case MessageType::ReadCache: {
+      const std::string key = framework_key(from_bytes<abi::ReadCache>(payload).key);
+      return reply(abi::CacheEntry{framework_cache().get(key).value_or("")});
+    }
+    case MessageType::WriteCache: {
+      const auto entry = from_bytes<abi::WriteCache>(payload);
+      return framework_cache().put(framework_key(entry.key), entry.bytes);
+    }
     case MessageType::Stop:
       if (!services_.options.stop_on_event) break;
       return end_program_();
@@ -156,6 +177,10 @@ void Connection::handle(const abi::Frame& frame) {
     case MessageType::Reply: break;
   }
   throw std::runtime_error("the agent sent an unexpected message");
+}
+
+DiskCache Connection::framework_cache() const {
+  return peer_.uid == geteuid() ? services_.twin_settings.cache : DiskCache();
 }
 
 void Connection::note(const abi::AddFootprints& added) {
@@ -180,6 +205,9 @@ abi::TwinCode Connection::build(const abi::BuildTwin& request) {
   if (!made) return {.outcome = Outcome::Assembling};
   BuiltTwin& built = made->built;
   for (std::string& warning : built.warnings) services_.remarks.warn(std::move(warning));
+  for (const std::string& gap : built.gaps) {
+    services_.collector.add_gap(injector::kernel_names(request.kernel).short_name + ": " + gap);
+  }
 
   abi::TwinCode& code = built.code;
   if (services_.options.flight_recorder && code.is_own_twin && code.emits_events) {

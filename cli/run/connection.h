@@ -33,6 +33,8 @@ class Connection {
   abi::TwinCode build(const abi::BuildTwin& request);
   std::optional<MadeTwin> make(const SpecHold& present, const abi::BuildTwin& request);
   void note(const abi::AddFootprints& added);
+  /// Off for another user's process, which must not supply code to this user's later runs.
+  DiskCache framework_cache() const;
   template <class T>
   void reply(T message);
 
@@ -41,6 +43,7 @@ class Connection {
   TwinMaker maker_;
   std::stop_token stop_;
   std::function<void()> end_program_;
+  abi::Peer peer_;
   abi::Socket socket_;
   uint32_t pid_ = 0;
   std::optional<collector::Session> session_;

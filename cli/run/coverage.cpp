@@ -8,23 +8,10 @@ namespace ptxprobe::cli {
 namespace {
 
 using abi::Outcome;
-using probes::Field;
-
-bool uses_lines(const probes::Expr& expr) {
-  if (expr.kind == probes::ExprKind::Field) {
-    return expr.field == Field::File || expr.field == Field::Line ||
-           expr.field == Field::InnerFile || expr.field == Field::InnerLine;
-  }
-  return std::ranges::any_of(expr.operands, uses_lines);
-}
-
-bool trigger_uses_lines(const probes::Probe& probe) {
-  return uses_lines(probe.when) || uses_lines(probe.from) || uses_lines(probe.to);
-}
 
 bool probe_uses_lines(const probes::Probe& probe) {
-  const auto uses = [](const auto& named) { return uses_lines(named.expr); };
-  return trigger_uses_lines(probe) || std::ranges::any_of(probe.captures, uses) ||
+  const auto uses = [](const auto& named) { return names_lines(named.expr); };
+  return picks_lines(probe) || std::ranges::any_of(probe.captures, uses) ||
          std::ranges::any_of(probe.by, uses) || std::ranges::any_of(probe.aggregates, uses) ||
          std::ranges::any_of(probe.sets, uses);
 }
@@ -46,15 +33,35 @@ ProbeSet Coverage::probes_of(const std::string& kernel) const {
 Outcome Coverage::select(const std::string& kernel, const ProbeSet& silenced) {
   const ProbeSet named = probes_of(kernel);
   const std::lock_guard lock(mutex_);
-  has_seen_a_launch_ = true;
   named_ |= named;
   for (size_t i = 0; i < spec_.probes.size(); ++i) {
     const probes::Probe& probe = spec_.probes[i];
     const bool gives_results = !probe.aggregates.empty() || (probe.emits_events() && !silenced[i]);
     if (named[i] && gives_results) return Outcome::Probed;
   }
-  if ((named & silenced).any()) return Outcome::LimitReached;
-  return named.any() ? Outcome::Probed : Outcome::NotSelected;
+  if (named.any() && (named & silenced).none()) return Outcome::Probed;
+  has_seen_a_launch_ = true;
+  return named.any() ? Outcome::LimitReached : Outcome::NotSelected;
+}
+
+void Coverage::begin_twin(const std::string& kernel) {
+  const ProbeSet named = probes_of(kernel);
+  const std::lock_guard lock(mutex_);
+  has_seen_a_launch_ = true;
+  attempted_ |= named;
+}
+
+void Coverage::interrupt_twin(const std::string& kernel) {
+  const ProbeSet named = probes_of(kernel);
+  const std::lock_guard lock(mutex_);
+  interrupted_ |= named;
+}
+
+void Coverage::add_no_sites(const std::string& kernel, bool has_lines) {
+  const ProbeSet named = probes_of(kernel);
+  const std::lock_guard lock(mutex_);
+  searched_ |= named;
+  if (has_lines) had_lines_ |= named;
 }
 
 void Coverage::add_sites(const std::string& kernel, const abi::SiteTable& table) {
@@ -68,6 +75,7 @@ void Coverage::add_sites(const std::string& kernel, const abi::SiteTable& table)
     has_lines = has_lines || !site.file.empty();
     sites_.at(site.probe).emplace(kernel, site.id, site.ptx_line);
   }
+  if (has_lines) had_lines_ |= named;
   if (wants_lines && !has_lines) {
     remarks_.warn(
         table.kernel +
@@ -87,12 +95,19 @@ uint64_t Coverage::sites(size_t probe) const {
 
 std::string Coverage::why_unmatched(size_t probe) const {
   const std::lock_guard lock(mutex_);
-  if (!has_seen_a_launch_) return "no kernel was launched while it was in force";
+  if (!has_seen_a_launch_ && named_.none()) return "no kernel was launched while it was in force";
+  if (interrupted_[probe]) return "the run ended while its kernel was being assembled";
   if (searched_[probe]) {
-    return std::string("no site in its kernels fits its `at` and `when`") +
-           (trigger_uses_lines(spec_.probes[probe]) ? " (`file` and `line` need -lineinfo)" : "");
+    const std::string why = "no site in its kernels fits its `at` and `when`";
+    if (!picks_lines(spec_.probes[probe])) return why;
+    return why +
+           (had_lines_[probe]
+                ? " (`ptxprobe list -e 'at: instruction' FILE` shows the lines that have code; "
+                  "for inlined code, use `inner_file` and `inner_line`)"
+                : " (`file` and `line` need -lineinfo)");
   }
-  if (named_[probe]) return "its kernels all ran unprobed";
+  if (attempted_[probe]) return "its kernels all ran unprobed";
+  if (named_[probe]) return "no launch of its kernels was chosen for probing while it was in force";
   return kernels_.empty() ? "no launched kernel fits its `kernel`"
                           : "no launched kernel fits both --kernel and its `kernel`";
 }

@@ -29,9 +29,15 @@ class Coverage {
   /// Whether `kernel`, which is being launched, needs a twin (Probed), and if not, why.
   abi::Outcome select(const std::string& kernel, const ProbeSet& silenced);
 
-  /// Notes the sites that were found in `kernel`, which may be none.
+  /// Notes that a twin of `kernel` is being made, or that this was cut short.
+  void begin_twin(const std::string& kernel);
+  void interrupt_twin(const std::string& kernel);
+  /// Notes the sites that were found in `kernel`.
   void add_sites(const std::string& kernel, const abi::SiteTable& table);
+  void add_no_sites(const std::string& kernel, bool has_lines);
 
+  /// Whether the spec has decided a launch. One that it selected may go on to get the next spec's
+  /// twin.
   bool has_seen_a_launch() const;
   uint64_t sites(size_t probe) const;
   /// For a probe with no sites.
@@ -44,8 +50,11 @@ class Coverage {
 
   mutable std::mutex mutex_;
   bool has_seen_a_launch_ = false;
-  ProbeSet named_;     ///< Those that name a kernel that was launched.
-  ProbeSet searched_;  ///< Those whose sites were looked for in one.
+  ProbeSet named_;        ///< Those that name a kernel that was launched.
+  ProbeSet attempted_;    ///< Those for which a twin of one was asked.
+  ProbeSet interrupted_;  ///< Those for which that was cut short.
+  ProbeSet searched_;     ///< Those whose sites were looked for in one.
+  ProbeSet had_lines_;    ///< Those for which such a kernel had source lines.
   /// For each probe, the kernel, id and PTX line of its sites. Many processes build the same twin.
   std::vector<std::set<std::tuple<std::string, uint32_t, uint32_t>>> sites_;
 };

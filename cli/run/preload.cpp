@@ -9,7 +9,6 @@
 #include <stdexcept>
 
 #include "cli/report/output.h"
-#include "cli/run/framework_settings.h"
 #include "runtime/abi/messages.h"
 
 namespace ptxprobe::cli {
@@ -51,12 +50,19 @@ void require_driver() {
 
 Preload::Preload() {
   const auto prefix = std::filesystem::read_symlink("/proc/self/exe").parent_path().parent_path();
-  name_ = prefix / "lib/ptxprobe/libptxprobe-agent.so";
-  file_ = abi::Descriptor(open(name_.c_str(), O_RDONLY | O_CLOEXEC));
-  if (!file_) abi::throw_errno(("the installation is incomplete: " + name_).c_str());
+  // A link to the agent. GCC's AddressSanitizer stops a program unless the first library's name has
+  // "libasan.so" in it, lest another take over malloc. The agent doesn't, and a name needs no
+  // change to ASAN_OPTIONS, which is the program's to set.
+  const std::string file = "/libptxprobe-agent.so-before-libasan.so";
+  const std::string folder = prefix / "lib/ptxprobe";
+  name_ = folder + file;
+  folder_ = abi::Descriptor(open(folder.c_str(), O_PATH | O_CLOEXEC));
+  if (access(name_.c_str(), R_OK) != 0) {
+    abi::throw_errno(("the installation is incomplete: " + name_).c_str());
+  }
   // The loader splits the list at spaces and colons, expands $, and has no way to quote them.
   if (name_.find_first_of(" :$") != std::string::npos) {
-    name_ = "/proc/" + std::to_string(getpid()) + "/fd/" + std::to_string(file_.get());
+    name_ = "/proc/" + std::to_string(getpid()) + "/fd/" + std::to_string(folder_.get()) + file;
   }
 }
 
@@ -74,7 +80,7 @@ std::vector<std::string> Preload::environment(const std::string& socket, const R
       entries.emplace_back(text);
     }
   }
-  // Last, because sanitizers insist on being first.
+  // Last, so that the user's own see the program's calls first.
   const char* earlier = std::getenv("LD_PRELOAD");
   const bool has_earlier = earlier != nullptr && *earlier != '\0';
   entries.push_back(preload_prefix + (has_earlier ? earlier + std::string(":") : "") + name_);
@@ -84,7 +90,7 @@ std::vector<std::string> Preload::environment(const std::string& socket, const R
     entries.push_back(map_prefix + '1');
   }
   if (may_need_phases(options, spec)) inject_into_nvtx(entries, name_);
-  return with_framework_settings(std::move(entries));
+  return entries;
 }
 
 }  // namespace ptxprobe::cli

@@ -18,14 +18,14 @@ class Preload {
   /// Looks beside this program's own file. Throws std::runtime_error if it is not there.
   Preload();
 
-  /// This process's environment, with the agent preloaded and told to connect to `socket`, and
-  /// with the settings that frameworks need. If the run may need phases, the agent is also NVTX's
-  /// injection library, unless the user has named another: that is said on stderr.
+  /// This process's environment, with the agent preloaded and told to connect to `socket`. If the
+  /// run may need phases, the agent is also NVTX's injection library, unless the user has named
+  /// another: that is said on stderr.
   std::vector<std::string> environment(const std::string& socket, const RunOptions& options,
                                        const probes::Spec& spec) const;
 
  private:
-  abi::Descriptor file_;
+  abi::Descriptor folder_;
   std::string name_;
 };
 

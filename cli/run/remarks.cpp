@@ -33,16 +33,17 @@ void add_launches(Results& results, const collector::Collected& collected,
   for (auto& [kind, entry] : skipped) results.skipped.push_back(std::move(entry));
 }
 
-void add_warnings(Results& results, bool traces_host) {
+void add_warnings(Results& results, bool traces_host, bool has_contact) {
   if (results.specs.empty() && !traces_host) {
     results.warnings.emplace_back(
         "there were no probes: give --spec FILE, -p BUILTIN or -e 'PROBE' before the program, or "
         "use `ptxprobe ctl` while it runs");
   }
   if (results.launches_probed + results.launches_skipped == 0) {
-    results.warnings.emplace_back(
-        "no kernel launch was seen; if there was one, the program may be statically linked or "
-        "setuid, or may clear LD_PRELOAD");
+    results.warnings.emplace_back(has_contact ? "the program ended before it had launched a kernel"
+                                              : "no kernel launch was seen; if there was one, the "
+                                                "program may be statically linked or "
+                                                "setuid, or may clear LD_PRELOAD");
   }
   uint64_t dropped = results.lost;
   for (const SpecSummary& spec : results.specs) {
@@ -101,7 +102,7 @@ Results Remarks::results(std::vector<SpecSummary> specs, const collector::Collec
   add_launches(results, collected, [&](const std::string& kernel) {
     return wanted_.contains(kernel) || is_named(kernel);
   });
-  add_warnings(results, traces_host_);
+  add_warnings(results, traces_host_, has_contact_);
   return results;
 }
 

@@ -1,6 +1,7 @@
 // What a run notes for its summary, whichever spec it came from.
 #pragma once
 
+#include <atomic>
 #include <functional>
 #include <mutex>
 #include <set>
@@ -20,6 +21,8 @@ class Remarks {
 
   /// A warning that was given before is dropped.
   void warn(std::string warning);
+  /// Notes that an agent has got into the program.
+  void note_contact() { has_contact_ = true; }
   /// Notes that a spec asked for `kernel`.
   void want(const std::string& kernel);
   /// Notes how much a twin disturbs its kernel, and warns if that costs occupancy.
@@ -37,6 +40,7 @@ class Remarks {
 
  private:
   bool traces_host_;
+  std::atomic<bool> has_contact_ = false;
   mutable std::mutex mutex_;
   std::vector<std::string> warnings_;
   std::set<std::string> wanted_;

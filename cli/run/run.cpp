@@ -4,6 +4,7 @@
 #include <poll.h>
 
 #include <array>
+#include <ranges>
 
 #include "cli/report/report.h"
 #include "cli/report/text_summary.h"
@@ -58,6 +59,21 @@ void serve_remaining_children(Server& server, SignalRelay& signals) {
   }
 }
 
+/// Throws if `output` is a file that the run or its program may read.
+void protect_inputs(const Output& output, const SpecText& spec, const std::string& program,
+                    const std::vector<std::string>& command) {
+  for (const probes::SpecSource& source : spec.sources) {
+    if (!source.is_inline) output.refuse_to_overwrite(source.name, "a spec");
+  }
+  output.refuse_to_overwrite(program, "the program");
+  output.refuse_to_overwrite("/proc/self/fd/0", "the program's input");
+  for (const std::string& word : command | std::views::drop(1)) {
+    for (const std::string& name : {word, word.substr(word.find('=') + 1)}) {
+      output.refuse_to_overwrite(name, "a file that the program is given");
+    }
+  }
+}
+
 int run_or_throw(CompiledSpec spec, const RunOptions& options) {
   const std::string path = find_program(options.command.at(0));
   require_driver();
@@ -69,19 +85,25 @@ int run_or_throw(CompiledSpec spec, const RunOptions& options) {
   twin_settings.naive = options.naive;
   twin_settings.flight_recorder = options.flight_recorder;
   twin_settings.allow_ptx_mismatch = options.allow_ptx_mismatch;
-  Output output(expand_file_name(options.output, program.pid()));
+  // Text and JSON can be followed while the program runs.
+  const bool streams = options.format == ReportFormat::Text || options.format == ReportFormat::Json;
+  Output output(expand_file_name(options.output, program.pid()), "the results",
+                streams ? Output::Mode::Stream : Output::Mode::Replace);
+  protect_inputs(output, spec.text, path, options.command);
   SignalRelay signals;
 
   const std::unique_ptr<Report> formatted = make_report(options.format, output);
   std::unique_ptr<TraceRecorder> trace;
   if (!options.trace.empty()) {
     const std::string name = expand_file_name(options.trace, program.pid());
+    output.refuse_to_overwrite(name, "the trace");
     trace = std::make_unique<TraceRecorder>(name, *formatted, output);
+    protect_inputs(trace->file(), spec.text, path, options.command);
   }
   Report& report = trace ? *trace : *formatted;
   Remarks remarks(options.host_trace);
   collector::Collector collector;
-  StatusLine status_line;
+  StatusLine status_line = StatusLine::for_assembly();
   const Services services{options,   twin_settings, report,     remarks,
                           collector, status_line,   trace.get()};
   SpecSet specs(services, std::move(spec));

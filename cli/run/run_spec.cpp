@@ -74,9 +74,25 @@ SpecResults RunSpec::final_results() const {
   return results_of(std::move(totals));
 }
 
+Reach RunSpec::run_reach() const {
+  const collector::Collected collected = services_.collector.collected();
+  Reach reach{.launches = collected.untallied, .has_gaps = !collected.gaps.empty()};
+  for (const auto& [kind, launches] : collected.launches) {
+    reach.launches += launches;
+    if (kind.outcome == abi::Outcome::Probed || kind.outcome == abi::Outcome::NoSites) {
+      reach.examined += launches;
+    }
+  }
+  return reach;
+}
+
 SpecResults RunSpec::results_of(std::vector<collector::ProbeTotals> totals) const {
   SpecResults results{
-      .summary = {.number = number_, .is_embedded = is_embedded_, .is_replaced = is_replaced_}};
+      .summary = {.number = number_, .is_embedded = is_embedded_, .is_replaced = is_replaced()}};
+  const Reach now = run_reach();
+  const Reach end = at_end_.value_or(now);
+  results.summary.reach = {end.examined - at_start_.examined, end.launches - at_start_.launches,
+                           now.has_gaps};
   for (const probes::SpecSource& source : text().sources) {
     results.summary.sources.push_back(source.name);
   }

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "cli/report/report.h"
@@ -50,8 +51,8 @@ class RunSpec {
   /// Notes that launches were probed at the present rates.
   void note_rates_used();
 
-  void mark_replaced() { is_replaced_ = true; }
-  bool is_replaced() const { return is_replaced_; }
+  void mark_replaced() { at_end_ = run_reach(); }
+  bool is_replaced() const { return at_end_.has_value(); }
 
   SpecResults results_so_far() const;
   /// Once no twin is left. Also gives the warnings that only the end can.
@@ -60,12 +61,15 @@ class RunSpec {
 
  private:
   SpecResults results_of(std::vector<collector::ProbeTotals> totals) const;
+  /// Of the whole run so far.
+  Reach run_reach() const;
 
   Services services_;
   const uint32_t number_;
   const CompiledSpec compiled_;
   const bool is_embedded_;
-  bool is_replaced_ = false;
+  const Reach at_start_ = is_embedded_ ? Reach() : run_reach();
+  std::optional<Reach> at_end_;
   TwinService twins_;
   Coverage coverage_;
   std::unique_ptr<SpecReport> report_;

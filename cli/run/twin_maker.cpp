@@ -6,6 +6,7 @@
 #include <stdexcept>
 
 #include "cli/twin_check.h"
+#include "injector/assemble/subprocess.h"
 #include "injector/kernel_names.h"
 #include "runtime/collector/captures.h"
 
@@ -23,9 +24,16 @@ MadeTwin build(const SpecHold& spec, SentImage& image, const abi::BuildTwin& req
   const Outcome selection = spec->select(request.kernel);
   if (selection != Outcome::Probed) return refusal(selection);
   const ProbeSet silenced = spec->ledger().silenced();
-  BuiltTwin built = spec->twins().build(image.code(), request, silenced);
+  spec->coverage().begin_twin(request.kernel);
+  BuiltTwin built;
+  try {
+    built = spec->twins().build(image.code(), request, silenced);
+  } catch (const injector::ToolStopped&) {
+    spec->coverage().interrupt_twin(request.kernel);
+    return refusal(Outcome::Assembling);
+  }
   if (built.code.outcome == Outcome::NoSites) {
-    spec->coverage().add_sites(request.kernel, {});
+    spec->coverage().add_no_sites(request.kernel, built.code.detail.empty());
     if ((spec->coverage().probes_of(request.kernel) & silenced).any()) {
       return refusal(Outcome::LimitReached);
     }
@@ -87,11 +95,13 @@ MadeTwin TwinMaker::find_own(SentImage& image, const abi::BuildTwin& request) co
     check_twin(*twin, spec->spec());
     const Outcome selection = spec->select(request.kernel);
     if (selection != Outcome::Probed) return refusal(selection);
+    spec->coverage().begin_twin(request.kernel);
     BuiltTwin built = TwinService::describe(*twin, spec->spec());
     built.code.is_own_twin = true;
     return {std::move(built), spec};
   }
-  throw std::runtime_error("no manifest describes them");
+  throw std::runtime_error(
+      "no manifest describes them, or modules with different specs were linked");
 } catch (const std::exception& error) {
   const std::string_view what = error.what();
   return refusal(Outcome::BadPtx, fmt::format("its embedded probes cannot be used: {}",

@@ -13,8 +13,8 @@ namespace ptxprobe::cli {
 /// A module that an agent has sent. Thread-safe.
 class SentImage {
  public:
-  explicit SentImage(abi::AddImage added)
-      : code_(TwinService::load(std::move(added.parts), std::move(added.jit_options))) {}
+  SentImage(abi::AddImage added, pid_t program)
+      : code_(TwinService::load(std::move(added), program)) {}
 
   LoadedImage& code() { return *code_; }
   /// As TwinService::manifests, but read only once.

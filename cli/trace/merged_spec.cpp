@@ -42,6 +42,12 @@ SpecResults MergedSpec::results(bool is_snapshot) const {
   SpecResults results{.summary = heading_,
                       .is_partial = is_snapshot || !std::ranges::all_of(all, &SpecPart::is_final)};
   results.summary.is_replaced = std::ranges::all_of(all, &SpecPart::is_replaced);
+  Reach& reach = results.summary.reach;
+  for (const SpecPart* part : all) {
+    reach.examined += part->reach().examined;
+    reach.launches += part->reach().launches;
+    reach.has_gaps |= part->reach().has_gaps;
+  }
   const bool is_whole = std::ranges::all_of(all, &SpecPart::is_whole);
   const std::vector<collector::ProbeShape> shapes = probe_shapes(spec());
   for (uint32_t i = 0; i < shapes.size(); ++i) {

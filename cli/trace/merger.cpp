@@ -5,6 +5,17 @@
 #include <algorithm>
 
 namespace ptxprobe::cli {
+namespace {
+
+Reach reach_of(const Results& results) {
+  Reach reach{results.launches_probed, results.launches_probed + results.launches_skipped};
+  for (const SkippedKernel& entry : results.skipped) {
+    if (entry.outcome == abi::Outcome::NoSites) reach.examined += entry.launches;
+  }
+  return reach;
+}
+
+}  // namespace
 
 MergedSpec& Merger::spec_for(const trace::Spec& stored,
                              const std::vector<const MergedSpec*>& taken) {
@@ -48,6 +59,9 @@ void Merger::finish(Results& results) {
     if (spec.ending || spec.is_empty()) continue;
     SpecResults its = spec.results(false);
     its.is_only = specs_.size() == 1;
+    // Older traces count launches only for the whole run, and damage is a gap too.
+    if (its.is_only) its.summary.reach = reach_of(results);
+    its.summary.reach.has_gaps = !results.gaps.empty();
     sections += spec.report().render(its);
     spec.ending = std::move(its.summary);
     if (spec.has_stale_findings()) {

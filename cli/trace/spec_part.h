@@ -6,6 +6,7 @@
 #include <optional>
 #include <vector>
 
+#include "cli/report/results.h"
 #include "probes/spec.h"
 #include "runtime/collector/record.h"
 #include "runtime/trace/payloads.h"
@@ -36,6 +37,12 @@ class SpecPart {
   /// The latest. Events that were counted but not replayed are lost, unless `is_snapshot`: they are
   /// then still to come.
   trace::ProbeCounts counts(uint32_t probe, bool is_snapshot) const;
+
+  Reach reach() const {
+    if (!totals_ || totals_->probes.empty()) return {};
+    const trace::ProbeCounts& first = totals_->probes.front();
+    return {first.launches_examined, first.launches, first.has_gaps};
+  }
 
   bool is_empty() const;
   bool is_replaced() const { return totals_ && totals_->is_replaced; }

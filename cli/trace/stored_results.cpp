@@ -89,10 +89,12 @@ trace::Totals stored_totals(const SpecResults& results) {
   trace::Totals totals{.spec = results.summary.number,
                        .is_partial = results.is_partial,
                        .is_replaced = results.summary.is_replaced};
+  const Reach& reach = results.summary.reach;
   for (const ProbeSummary& probe : results.summary.probes) {
     totals.probes.push_back({probe.sites, probe.delivered, probe.lost, probe.overflow,
                              probe.unclosed, probe.rate, probe.rates_used,
-                             probe.findings_written + probe.findings_omitted});
+                             probe.findings_written + probe.findings_omitted, reach.examined,
+                             reach.launches, reach.has_gaps});
   }
   return totals;
 }

@@ -18,11 +18,6 @@ bool is_unrounded_float(const Instruction& instruction) {
          !instruction.has("rz") && !instruction.has("rm") && !instruction.has("rp");
 }
 
-bool is_add(const Instruction& instruction) {
-  return (instruction.opcode == "add" || instruction.opcode == "sub") &&
-         is_unrounded_float(instruction);
-}
-
 bool is_multiply(const Instruction& instruction) {
   return instruction.opcode == "mul" && is_unrounded_float(instruction);
 }
@@ -93,7 +88,7 @@ class FusionFinder {
 
   void visit(const Instruction& instruction, size_t at) {
     Origin result;
-    if (is_add(instruction)) {
+    if (takes_product(instruction)) {
       const Origin read = sources(instruction, at);
       if (!read.products.empty()) result_.pairs.push_back({*read.products.begin(), at});
       fused_.insert(read.products.begin(), read.products.end());
@@ -156,16 +151,21 @@ bool gives_product(const Instruction& instruction) {
   return is_multiply(instruction) || is_fast_division(instruction) || instruction.has("approx");
 }
 
+bool takes_product(const Instruction& instruction) {
+  return (instruction.opcode == "add" || instruction.opcode == "sub") &&
+         is_unrounded_float(instruction);
+}
+
 Fusion find_fusion(const FunctionView& view) {
   const bool has_add = std::ranges::any_of(view.function.body, [](const Statement& statement) {
     const auto* instruction = std::get_if<Instruction>(&statement);
-    return instruction != nullptr && is_add(*instruction);
+    return instruction != nullptr && takes_product(*instruction);
   });
   return has_add ? FusionFinder(view).run() : Fusion{};
 }
 
 void forbid_fusion(Instruction& instruction) {
-  if (is_add(instruction) || is_multiply(instruction)) {
+  if (takes_product(instruction) || is_multiply(instruction)) {
     instruction.modifiers.insert(instruction.modifiers.begin(), "rn");
   }
 }

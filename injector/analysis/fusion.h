@@ -32,6 +32,9 @@ struct Fusion {
 /// Whether the instruction's machine code may end in a multiply.
 bool gives_product(const ptxparse::Instruction& instruction);
 
+/// Whether it is an add or a subtraction that ptxas may fuse with a multiply.
+bool takes_product(const ptxparse::Instruction& instruction);
+
 Fusion find_fusion(const FunctionView& view);
 
 /// Gives a floating-point add, subtract or multiply its default rounding in so many words, which

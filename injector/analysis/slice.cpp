@@ -115,7 +115,10 @@ class Slicer {
 
 }  // namespace
 
-Slice::Slice(const ModuleIndex& index, std::string_view kernel_name) : module(index.module()) {
+Slice::Slice(const ModuleIndex& index, std::string_view kernel_name)
+    : module(index.module()),
+      dynamic_shared(index.dynamic_shared()),
+      bank_offset(index.bank_offset()) {
   check_dialect(module);
   Slicer(*this, index).run(kernel_name);
 }

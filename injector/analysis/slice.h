@@ -75,6 +75,9 @@ struct Slice {
   std::vector<FunctionView> functions;               ///< The kernel first.
   std::vector<const ptxparse::Function*> externals;  ///< Called, but not defined here.
   std::unordered_map<std::string, const ptxparse::Variable*> variables;  ///< Of module scope.
+  // As in ModuleIndex, whether the kernel reaches them or not.
+  std::vector<const ptxparse::Variable*> dynamic_shared;
+  const ptxparse::Variable* bank_offset = nullptr;
   /// The first place that takes a function's address or calls through one.
   std::optional<ptxparse::Position> function_pointer;
   bool synchronises = false;      ///< Lanes wait for one another somewhere.

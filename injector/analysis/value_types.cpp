@@ -1,8 +1,7 @@
 #include "injector/analysis/value_types.h"
 
 #include <algorithm>
-#include <array>
-#include <cctype>
+#include <set>
 
 #include "ptxparse/builder.h"
 #include "ptxparse/facts.h"
@@ -13,131 +12,33 @@ namespace {
 using namespace ptxparse;
 using probes::Element;
 
-/// Instructions all of whose wide operands have the instruction's type.
-bool is_arithmetic(const Instruction& instruction) {
-  static constexpr std::array<std::string_view, 21> kOpcodes = {
-      "add", "sub", "mul",   "mad", "fma", "div", "rem",  "abs",  "neg",  "min",     "max",
-      "rcp", "sin", "rsqrt", "cos", "lg2", "ex2", "tanh", "sqrt", "setp", "copysign"};
-  return std::ranges::find(kOpcodes, instruction.opcode) != kOpcodes.end();
+bool is_untyped(Element element) { return element <= Element::B64; }
+bool is_float(Element element) { return element >= Element::F16; }
+
+/// The floats that `bits` hold, if they are whole ones.
+std::optional<Layout> floats_in(uint32_t bits, NumberKind kind) {
+  std::optional<Element> element;
+  if (kind == NumberKind::F16) element = Element::F16;
+  // Half of a single is how a bf16 is widened and cut.
+  if (kind == NumberKind::BF16 || (kind == NumberKind::F32 && bits == 16)) element = Element::BF16;
+  if (kind == NumberKind::F32 && bits != 16) element = Element::F32;
+  if (kind == NumberKind::F64) element = Element::F64;
+  if (!element || bits < probes::bit_width(*element) || bits > 64) return std::nullopt;
+  return Layout{*element, bits / probes::bit_width(*element)};
 }
 
-/// Floats of 8 bits or fewer, and integers of fewer. They read as untyped bytes.
-bool is_tiny(std::string_view type) {
-  if (type.starts_with("ue")) type.remove_prefix(1);
-  return (type.size() >= 4 && type[0] == 'e' && std::isdigit(type[1]) != 0) || type == "s4" ||
-         type == "u4" || type == "b1";
-}
-
-struct Layout {
-  Element element{};
-  uint32_t count = 1;
-
-  uint32_t bits() const { return probes::bit_width(element) * count; }
-};
-
-std::optional<Layout> layout_of(std::string_view type) {
-  const uint32_t count = type.ends_with("x4") ? 4 : type.ends_with("x2") ? 2 : 1;
-  if (is_tiny(type)) return Layout{Element::B8, count};
-  if (type == "b128") return Layout{Element::B64, 2};
-  if (type == "tf32") return Layout{Element::F32};
-  const std::optional<Element> element =
-      element_named(count == 1 ? type : type.substr(0, type.size() - 2));
-  return element ? std::optional(Layout{*element, count}) : std::nullopt;
-}
-
-/// What an instruction says of one operand.
-struct Typing {
-  std::string type;
-  std::string_view fallback;  ///< The other type of a mixed-precision instruction.
-  bool is_packed = false;     ///< As many as fit are in each register.
-  bool takes_wider = false;   ///< A wider register holds it in its low bits.
-};
-
-Typing typing_of(const Instruction& instruction, size_t index) {
-  std::vector<std::string_view> types;
-  for (const std::string& modifier : instruction.modifiers) {
-    if (layout_of(modifier)) types.emplace_back(modifier);
+/// Adds the numbers in `holder`. The `stated` layout stands unless it `may_differ`.
+void add_elements(const Operand& holder, Layout stated, bool may_differ, NumberKind kind,
+                  OperandElements& elements) {
+  const std::optional<Layout> inferred = may_differ ? floats_in(stated.bits(), kind) : std::nullopt;
+  const Layout layout = inferred.value_or(stated);
+  const bool is_unknown = may_differ && !is_float(layout.element) && kind != NumberKind::Integer;
+  for (uint32_t i = 0; i < layout.count; ++i) {
+    elements.push_back({holder, layout.element, i, is_unknown});
   }
-  if (types.empty()) return {};
-  const std::string& opcode = instruction.opcode;
-  if (opcode == "mma" || (opcode == "wmma" && instruction.has("mma"))) {
-    if (types.size() == 2) types.insert(types.begin() + 1, 2, "f16");
-    return {.type = std::string(index < std::min<size_t>(types.size(), 4) ? types[index] : "b32"),
-            .is_packed = true};
-  }
-  const bool takes_first = index == 0 || (opcode == "slct" && index < 3);
-  Typing typing{
-      .type = std::string(takes_first ? types.front() : types.back()),
-      .fallback = types.front(),
-      .is_packed = opcode == "wmma",
-      .takes_wider = opcode == "ld" || opcode == "ldu" || opcode == "st" || opcode == "cvt"};
-  if (instruction.has("wide") && (index == 0 || index == 3)) {
-    typing.type = typing.type[0] + std::to_string(2 * type_bits(typing.type));
-  }
-  return typing;
-}
-
-std::optional<Layout> layout_in_register(const Typing& typing, uint32_t bits) {
-  if (bits == 1) return Layout{Element::B8};
-  if (const std::optional<Layout> own = layout_of(typing.type); own && own->bits() <= bits) {
-    if (typing.is_packed) return Layout{own->element, bits / probes::bit_width(own->element)};
-    if (typing.takes_wider || own->bits() == bits) return own;
-  }
-  if (const auto other = layout_of(typing.fallback); other && other->bits() == bits) return other;
-  const bool is_integer = typing.type.starts_with('u') || typing.type.starts_with('s');
-  return layout_of((is_integer && bits <= 64 ? typing.type[0] : 'b') + std::to_string(bits));
-}
-
-std::optional<Layout> layout_of_constant(const Instruction& instruction, const Typing& typing,
-                                         const Operand& operand) {
-  const std::optional<Layout> own = layout_of(typing.type);
-  if (operand.kind == OperandKind::kFloat) {
-    const uint32_t bits = own && own->bits() >= 32 ? own->bits() : operand.width;
-    return Layout{bits == 32 ? Element::F32 : Element::F64};
-  }
-  if (operand.kind == OperandKind::kInteger) {
-    return own && own->bits() <= 64 ? own : Layout{Element::S64};
-  }
-  // A special register or a symbol, which a `mov` of the same size can fetch.
-  const bool is_moved =
-      instruction.opcode == "mov" || instruction.opcode == "cvt" || memory_access(instruction);
-  const bool is_whole_vector = instruction.has("v2") || instruction.has("v4");
-  return operand.kind == OperandKind::kName && is_moved && !is_whole_vector ? own : std::nullopt;
-}
-
-void add_elements(const Operand& holder, Layout layout, OperandElements& elements) {
-  for (uint32_t i = 0; i < layout.count; ++i) elements.push_back({holder, layout.element, i});
 }
 
 }  // namespace
-
-std::optional<Element> element_named(std::string_view type) {
-  for (int i = 0; i <= static_cast<int>(Element::F64); ++i) {
-    if (probes::to_string(static_cast<Element>(i)) == type) return static_cast<Element>(i);
-  }
-  return std::nullopt;
-}
-
-ValueTypes::ValueTypes(const FunctionView& view)
-    : view_(view), uses_(view.symbols.register_count()) {
-  for (size_t at = 0; at < view.function.body.size(); ++at) {
-    const Instruction* instruction = view.instruction(at);
-    if (instruction == nullptr) continue;
-    const bool converts = instruction->opcode == "cvt";
-    if (!converts && !is_arithmetic(*instruction)) continue;
-    for (size_t i = 0; i < instruction->operands.size(); ++i) {
-      note(instruction->operands[i],
-           converts && i == 0 ? first_type(*instruction) : last_type(*instruction), at);
-    }
-  }
-}
-
-void ValueTypes::note(const Operand& operand, std::string_view type, size_t statement) {
-  const RegisterId id = view_.symbols.register_id(operand.name, statement);
-  if (id == kNoRegister) return;
-  if (type == "f32" || type == "f64") uses_[id] |= kAsFloat;
-  if (type.starts_with('u') || type.starts_with('s')) uses_[id] |= kAsInteger;
-}
 
 void ValueTypes::add_holders(const Operand& operand, size_t statement,
                              std::vector<Operand>& holders) const {
@@ -164,23 +65,24 @@ void ValueTypes::add_holders(const Operand& operand, size_t statement,
   }
 }
 
-OperandElements ValueTypes::read_as_floats_if_used_so(OperandElements elements,
-                                                      size_t statement) const {
-  uint8_t uses = 0;
-  for (const OperandElement& element : elements) {
-    if (element.holder.kind == OperandKind::kFloat) uses |= kAsFloat;
-    const Symbol symbol = view_.symbols.resolve(element.holder.name, statement);
-    if (symbol.id == kNoRegister) continue;
-    const std::string& declared = symbol.variable->type;
-    if (type_bits(declared) != probes::bit_width(element.type)) return elements;
-    uses |= declared == "f32" || declared == "f64" ? uint8_t{kAsFloat} : uses_[symbol.id];
+std::vector<NumberKind> ValueTypes::kinds_of(const std::vector<Operand>& holders,
+                                             size_t statement) const {
+  std::vector<NumberKind> kinds;
+  std::set<NumberKind> known;
+  for (const Operand& holder : holders) {
+    const RegisterId id = view_.symbols.register_id(holder.name, statement);
+    const bool is_constant = id == kNoRegister;
+    NumberKind kind = is_constant ? NumberKind::Unknown : kinds_[id];
+    if (holder.kind == OperandKind::kFloat)
+      kind = holder.width == 32 ? NumberKind::F32 : NumberKind::F64;
+    if (kinds.emplace_back(kind) != NumberKind::Unknown) known.insert(kind);
   }
-  if (uses != kAsFloat) return elements;
-  for (OperandElement& element : elements) {
-    if (element.type == Element::B32) element.type = Element::F32;
-    if (element.type == Element::B64) element.type = Element::F64;
+  if (known.size() == 1) std::ranges::replace(kinds, NumberKind::Unknown, *known.begin());
+  for (size_t i = 0; i < holders.size(); ++i) {
+    const bool is_zero = holders[i].kind == OperandKind::kInteger && holders[i].value == 0;
+    if (is_zero && kinds[i] == NumberKind::Unknown) kinds[i] = NumberKind::Integer;
   }
-  return elements;
+  return kinds;
 }
 
 OperandElements ValueTypes::of_operand(size_t statement, size_t index) const {
@@ -188,19 +90,23 @@ OperandElements ValueTypes::of_operand(size_t statement, size_t index) const {
   const Typing typing = typing_of(instruction, index);
   std::vector<Operand> holders;
   add_holders(instruction.operands[index], statement, holders);
+  const std::vector<NumberKind> kinds = kinds_of(holders, statement);
+  const bool is_moved = only_moves_data(instruction);
 
   OperandElements elements;
-  for (const Operand& holder : holders) {
-    const Symbol symbol = view_.symbols.resolve(holder.name, statement);
+  for (size_t i = 0; i < holders.size(); ++i) {
+    const Symbol symbol = view_.symbols.resolve(holders[i].name, statement);
     const bool is_register =
-        holder.kind == OperandKind::kName && symbol.kind == SymbolKind::kRegister;
+        holders[i].kind == OperandKind::kName && symbol.kind == SymbolKind::kRegister;
     const std::optional<Layout> layout =
         is_register ? layout_in_register(typing, type_bits(symbol.variable->type))
-                    : layout_of_constant(instruction, typing, holder);
+                    : layout_of_constant(instruction, typing, holders[i]);
     if (!layout) return {};
-    add_elements(holder, *layout, elements);
+    const bool is_predicate = is_register && symbol.variable->type == "pred";
+    const bool may_differ = !is_predicate && (is_moved || is_untyped(layout->element));
+    add_elements(holders[i], *layout, may_differ, kinds[i], elements);
   }
-  return read_as_floats_if_used_so(std::move(elements), statement);
+  return elements;
 }
 
 OperandElements ValueTypes::of_register(RegisterId id, size_t statement,
@@ -213,8 +119,10 @@ OperandElements ValueTypes::of_register(RegisterId id, size_t statement,
   std::vector<Operand> holders;
   add_holders(name(info.name), statement, holders);
   OperandElements elements;
-  for (const Operand& holder : holders) add_elements(holder, *layout, elements);
-  return read_as_floats_if_used_so(std::move(elements), statement);
+  for (const Operand& holder : holders) {
+    add_elements(holder, *layout, is_untyped(layout->element), kinds_[id], elements);
+  }
+  return elements;
 }
 
 }  // namespace ptxprobe::injector

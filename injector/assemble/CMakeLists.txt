@@ -5,7 +5,8 @@ add_library(injector_assemble STATIC
   ptxas.cpp
   ptxas_log.cpp
   register_limits.cpp
+  running_arithmetic.cpp
   stack_growth.cpp
   subprocess.cpp
   twin_assembly.cpp)
-target_link_libraries(injector_assemble PUBLIC ptxparse runtime_abi PRIVATE deps::fmt)
+target_link_libraries(injector_assemble PUBLIC ptxparse runtime_abi PRIVATE injector deps::fmt)

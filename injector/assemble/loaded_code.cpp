@@ -101,8 +101,8 @@ std::pair<uint32_t, int> rank(Architecture architecture) {
 
 }  // namespace
 
-LoadedCode::LoadedCode(std::vector<std::string> parts, std::string jit_options)
-    : parts_(std::move(parts)), jit_options_(std::move(jit_options)) {}
+LoadedCode::LoadedCode(std::vector<std::string> parts, std::string jit_options, bool forces_jit)
+    : parts_(std::move(parts)), jit_options_(std::move(jit_options)), forces_jit_(forces_jit) {}
 LoadedCode::~LoadedCode() = default;
 
 void LoadedCode::read_entries() {
@@ -112,6 +112,7 @@ void LoadedCode::read_entries() {
     for (ptxparse::Fatbin& fatbin : ptxparse::read_image(part)) {
       for (ptxparse::ImageEntry& entry : fatbin.entries) {
         if (entry.kind == EntryKind::kOther) continue;
+        if (entry.kind == EntryKind::kCubin && forces_jit_ && fatbin.entries.size() > 1) continue;
         entries.push_back(std::make_unique<Entry>(std::move(entry)));
       }
     }
@@ -161,7 +162,7 @@ KernelSource LoadedCode::choose(std::string_view kernel, uint32_t device_sm, uin
                         unit.text,
                         {std::max(sm, module.sm()), target_of(module).suffix},
                         result_options(command_line, module),
-                        running == nullptr};
+                        running != nullptr ? std::optional(running->stored()) : std::nullopt};
   };
 
   // A cubin's own copy comes last, because its source lines are only recovered.

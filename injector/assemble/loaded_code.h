@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -20,8 +21,10 @@ struct KernelSource {
   std::string_view text;
   ptxparse::Architecture architecture;  ///< Of the machine code that runs.
   AssemblerOptions options;
-  bool is_jit_compiled = false;  ///< The driver assembled it, for want of machine code.
-  std::string mismatch;  ///< How the PTX differs from what the code was built from, if it does.
+  /// The cubin that runs. Absent if the driver assembles the PTX.
+  std::optional<ptxparse::ImageEntry> machine_code;
+  std::string mismatch;    ///< How the PTX differs from what the code was built from, if it does.
+  bool is_closed = false;  ///< It is NVIDIA's own, so its machine code is compared but not decoded.
 };
 
 /// A module as a program loaded it. Entries are unpacked and parsed on demand, once each.
@@ -29,8 +32,10 @@ struct KernelSource {
 class LoadedCode {
  public:
   /// Each part is PTX text, a cubin or a fatbin. `jit_options` are those of the load, as a command
-  /// line of ptxas; they count only for kernels that the driver assembles.
-  explicit LoadedCode(std::vector<std::string> parts, std::string jit_options = {});
+  /// line of ptxas; they count only for kernels that the driver assembles. With `forces_jit`, as
+  /// under CUDA_FORCE_PTX_JIT, that is all of them.
+  explicit LoadedCode(std::vector<std::string> parts, std::string jit_options = {},
+                      bool forces_jit = false);
   LoadedCode(const LoadedCode&) = delete;
   LoadedCode& operator=(const LoadedCode&) = delete;
   ~LoadedCode();
@@ -48,6 +53,7 @@ class LoadedCode {
 
   const std::vector<std::string>& parts() const { return parts_; }
   const std::string& jit_options() const { return jit_options_; }
+  bool forces_jit() const { return forces_jit_; }
 
  private:
   class Entry;
@@ -61,6 +67,7 @@ class LoadedCode {
 
   const std::vector<std::string> parts_;
   const std::string jit_options_;
+  const bool forces_jit_;
   std::mutex mutex_;  ///< Guards the entries. What they have unpacked or parsed never changes.
   std::vector<std::unique_ptr<Entry>> entries_;
 };

@@ -106,6 +106,14 @@ std::optional<std::string> Ptxas::machine_code(const ptxparse::Module& module,
   return code;
 }
 
+std::optional<std::string> Ptxas::cubin_with_lines(std::string_view ptx,
+                                                   ptxparse::Architecture architecture,
+                                                   std::vector<std::string> options) const {
+  options.emplace_back("-lineinfo");
+  Assembly assembly = assemble(ptx, architecture, options);
+  return assembly.ok() ? std::optional(std::move(assembly.cubin)) : std::nullopt;
+}
+
 std::optional<Ptxas> select_ptxas(const std::string& assembler) {
   if (assembler == "auto" || assembler == "driver") return Ptxas::find();
   return Ptxas(assembler);

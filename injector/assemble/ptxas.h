@@ -47,6 +47,11 @@ class Ptxas {
                                           ptxparse::Architecture architecture,
                                           const std::vector<std::string>& options) const;
 
+  /// As TwinOptions::cubin_with_lines.
+  std::optional<std::string> cubin_with_lines(std::string_view ptx,
+                                              ptxparse::Architecture architecture,
+                                              std::vector<std::string> options) const;
+
  private:
   std::string path_;
   ptxparse::Version release_;

@@ -9,8 +9,10 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <cerrno>
 #include <csignal>
+#include <memory>
 #include <system_error>
 #include <thread>
 #include <utility>
@@ -23,6 +25,14 @@ namespace {
 constexpr int kOutputDescriptor = 3;
 
 thread_local const ToolPatience* innermost_patience = nullptr;
+
+constinit std::atomic<pid_t> running_tool = 0;  // For end_with_tool().
+
+void end_with_tool(int signal) {
+  if (const pid_t tool = running_tool) kill(-tool, SIGKILL);
+  std::signal(signal, SIG_DFL);
+  std::raise(signal);
+}
 
 class MemoryFile {
  public:
@@ -100,6 +110,9 @@ class Spawner {
 std::string wait_for(pid_t pid, std::chrono::milliseconds timeout) {
   using namespace std::chrono_literals;
   const auto start = std::chrono::steady_clock::now();
+  const std::function<bool()> is_still_wanted = ToolPatience::of_this_thread();
+  running_tool = pid;
+  const std::shared_ptr<void> forget(nullptr, [](void*) { running_tool = 0; });
   int status = 0;
   for (;;) {
     const pid_t ended = waitpid(pid, &status, WNOHANG);
@@ -107,12 +120,12 @@ std::string wait_for(pid_t pid, std::chrono::milliseconds timeout) {
     // With SIGCHLD ignored no status is kept, and only the output can tell.
     if (ended < 0 && errno == ECHILD) return {};
     const std::chrono::nanoseconds elapsed = std::chrono::steady_clock::now() - start;
-    const bool is_wanted = innermost_patience == nullptr || innermost_patience->is_wanted();
+    const bool is_wanted = is_still_wanted();
     if (elapsed >= timeout || !is_wanted) {
       kill(-pid, SIGKILL);
       while (waitpid(pid, &status, 0) < 0 && errno == EINTR) {
       }
-      if (!is_wanted) return "was stopped";
+      if (!is_wanted) throw ToolStopped();
       return fmt::format("did not finish within {:g} s", timeout.count() / 1000.0);
     }
     std::this_thread::sleep_for(std::clamp<std::chrono::nanoseconds>(elapsed / 32, 500us, 20ms));
@@ -128,6 +141,17 @@ ToolPatience::ToolPatience(std::function<bool()> is_wanted)
     : is_wanted_(std::move(is_wanted)), outer_(std::exchange(innermost_patience, this)) {}
 
 ToolPatience::~ToolPatience() { innermost_patience = outer_; }
+
+std::function<bool()> ToolPatience::of_this_thread() {
+  if (innermost_patience != nullptr) return innermost_patience->is_wanted_;
+  return [] { return true; };
+}
+
+void end_tools_on_signals() {
+  for (const int signal : {SIGINT, SIGTERM, SIGHUP}) {
+    if (std::signal(signal, end_with_tool) == SIG_IGN) std::signal(signal, SIG_IGN);
+  }
+}
 
 ToolResult run_tool(const std::vector<std::string>& command, std::string_view input,
                     std::chrono::milliseconds timeout) {

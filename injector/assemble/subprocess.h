@@ -2,6 +2,7 @@
 #pragma once
 
 #include <chrono>
+#include <exception>
 #include <functional>
 #include <string>
 #include <string_view>
@@ -19,6 +20,12 @@ struct ToolResult {
   std::string output;   ///< What it wrote to kToolOutput.
 };
 
+/// A tool was killed because its result is no longer wanted, which says nothing of its input.
+class ToolStopped : public std::exception {
+ public:
+  const char* what() const noexcept override { return "a tool was stopped"; }
+};
+
 /// While it lives, the tools that this thread runs are killed as soon as `is_wanted` gives false.
 class ToolPatience {
  public:
@@ -27,7 +34,8 @@ class ToolPatience {
   ToolPatience(const ToolPatience&) = delete;
   ToolPatience& operator=(const ToolPatience&) = delete;
 
-  bool is_wanted() const { return is_wanted_(); }
+  /// The test of this thread's innermost one, for a helper thread to use too.
+  static std::function<bool()> of_this_thread();
 
  private:
   std::function<bool()> is_wanted_;
@@ -36,8 +44,12 @@ class ToolPatience {
 
 /// Runs `command`, whose first word is a path, with default signal handling and in a process group
 /// of its own, which the terminal's Ctrl-C does not reach. The group is killed after `timeout`.
-/// Safe in any thread. Throws std::system_error only if this process is out of resources.
+/// Safe in any thread. Throws ToolStopped, or std::system_error if this process is out of
+/// resources.
 ToolResult run_tool(const std::vector<std::string>& command, std::string_view input,
                     std::chrono::milliseconds timeout);
+
+/// Where only one thread runs tools: SIGINT, SIGTERM and SIGHUP end its tool with it.
+void end_tools_on_signals();
 
 }  // namespace ptxprobe::injector

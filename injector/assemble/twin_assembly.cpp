@@ -31,6 +31,13 @@ class Fitter {
         stack_(stack_use(twin_)) {}
 
   AssembledTwin run() {
+    AssembledTwin twin = fit();
+    if (exact_) twin.exact_registers = budget_.original;
+    return twin;
+  }
+
+ private:
+  AssembledTwin fit() {
     if (ptxas_ == nullptr) return {.ptx = text_for(budget_.preferred), .stack = growth(nullptr)};
 
     Attempt best = attempt(budget_.preferred);
@@ -53,7 +60,6 @@ class Fitter {
     return accept(std::move(best));
   }
 
- private:
   /// A count of 0 is no limit.
   std::string text_for(uint32_t registers) {
     ptxparse::Function* function = twin_.find_function(kernel_);

@@ -23,6 +23,7 @@ struct AssembledTwin {
   uint32_t spill_bytes = 0;
   std::vector<std::string> warnings;
   abi::StackGrowth stack;
+  uint32_t exact_registers = 0;  ///< As in abi::TwinCode.
 };
 
 /// Assembles `twin`, whose one kernel is `kernel`, as `original` was assembled. It is held to the

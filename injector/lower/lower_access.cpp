@@ -125,7 +125,8 @@ class ConflictCounter {
       : b_(lanes.b),
         lanes_(lanes),
         shape_(shape),
-        width_(std::max(shape.lane_bytes, kBankBytes)),
+        width_(std::max(shape.machine_bytes != 0 ? shape.machine_bytes : shape.lane_bytes,
+                        kBankBytes)),
         banks_(kPassBytes / width_),
         unit_(b_.CreateLShr(b_.low_half(address), std::countr_zero(width_))),
         group_lanes_(b_.getInt32(banks_)) {

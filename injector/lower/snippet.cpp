@@ -17,9 +17,11 @@ bool divides(const Instruction& instruction) {
   return instruction.opcode == "div" || instruction.opcode == "rem" || instruction.opcode == "rcp";
 }
 
+/// For old targets, a `match` becomes a loop.
 bool is_disruptive(const Instruction& instruction) {
   return instruction.guard || is_terminator(instruction) || is_call(instruction) ||
-         memory_access(instruction) || divides(instruction) || writes_carry(instruction);
+         instruction.opcode == "match" || memory_access(instruction) || divides(instruction) ||
+         writes_carry(instruction);
 }
 
 std::vector<uint32_t> bindings_of(const Snippet& snippet) {

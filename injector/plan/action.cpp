@@ -72,13 +72,15 @@ bool is_warp_uniform(const Term& term) {
 std::string to_string(const Action& action) {
   const AccessShape& access = action.access;
   std::string text = fmt::format(
-      "when {} level={} sample={} guarded={} access={},{},{},{},{} region={},{} emits={} limit={} "
+      "when {} level={} sample={} guarded={} access={},{},{},{},{},{} region={},{} emits={} "
+      "limit={} "
       "storage={} slots={} naive={} two_way={} region_known={} ends={}",
       probes::to_string(action.trigger), static_cast<int>(action.level),
       static_cast<int>(action.sampling), action.is_guarded, access.is_generic, access.lane_bytes,
-      access.lanes, access.is_plain_load, access.is_copy, static_cast<int>(action.region_role),
-      action.region_variable, action.emits, action.limit, static_cast<int>(action.storage),
-      action.slots, action.is_naive, action.is_two_way, action.is_region_known, action.ends_thread);
+      access.lanes, access.is_plain_load, access.is_copy, access.machine_bytes,
+      static_cast<int>(action.region_role), action.region_variable, action.emits, action.limit,
+      static_cast<int>(action.storage), action.slots, action.is_naive, action.is_two_way,
+      action.is_region_known, action.ends_thread);
   for (const Store& store : action.stores) {
     text += fmt::format("\nset {} {}", store.variable, probes::to_string(store.value));
   }

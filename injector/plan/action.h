@@ -41,6 +41,7 @@ struct AccessShape {
   uint32_t lanes = 32;  ///< Only these first lanes give an address.
   bool is_plain_load = false;
   bool is_copy = false;  ///< It has a shared address too, and may read less than `lane_bytes`.
+  uint32_t machine_bytes = 0;  ///< In place of `lane_bytes` for `bank_conflicts`, unless it is 0.
 };
 
 struct Store {

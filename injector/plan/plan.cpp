@@ -10,6 +10,7 @@
 
 #include "injector/plan/columns.h"
 #include "injector/plan/counter_layout.h"
+#include "injector/plan/gaps.h"
 #include "injector/plan/regions.h"
 #include "injector/plan/sharing.h"
 #include "injector/plan/site_facts.h"
@@ -71,7 +72,9 @@ class Planner {
     for (const Site& site : sites_.all()) {
       for (const uint32_t probe : chosen_) match(site, probe);
     }
-    if (drafts_.empty()) throw Refusal(abi::Outcome::NoSites, "");
+    plan_.gaps = gaps_.messages();
+    if (drafts_.empty())
+      throw NoSites(lacks_lines() ? "it has no line information" : "", plan_.gaps);
     drop_costly_classes();
     for (Draft& draft : drafts_) add_step(std::move(draft));
     layout_.finish();
@@ -82,8 +85,14 @@ class Planner {
   }
 
  private:
+  /// Whether a probe picks sites by source line, and the kernel has none.
+  bool lacks_lines() const {
+    const auto picks = [&](uint32_t probe) { return picks_lines(spec_.probes[probe]); };
+    return std::ranges::any_of(chosen_, picks) && !sites_.slice().functions[0].source.at(0);
+  }
+
   void add_region(uint32_t probe) {
-    RegionEnds ends = find_region_ends(sites_, spec_.probes[probe]);
+    RegionEnds ends = find_region_ends(sites_, spec_.probes[probe], plan_.warnings);
     if (std::ranges::count(ends.opens, true) != 0) regions_.emplace(probe, std::move(ends));
   }
 
@@ -96,6 +105,8 @@ class Planner {
       add(site, probe);
     } else if (at.contains(AttachPoint::Instruction) && site.is_instruction()) {
       add(site.as(AttachPoint::Instruction), probe);
+    } else if (site.point == AttachPoint::Instruction) {
+      gaps_.check_hidden_access(site, spec_.probes[probe]);
     }
     if (at.contains(AttachPoint::WarpExit) && site.point == AttachPoint::KernelExit) {
       add(site.as(AttachPoint::WarpExit), probe);
@@ -132,7 +143,12 @@ class Planner {
     const Probe& probe = spec_.probes[index];
     const Facts facts(sites_, site, &plan_.needs);
     action.trigger = probes::specialise_condition(probe.when, facts);
-    if (is_constant(action.trigger, false) && action.region_role == RegionRole::None) return;
+    const bool is_judged = site.is_instruction() && site.point != AttachPoint::Region;
+    if (is_judged) gaps_.check_fields(site, probe);
+    if (is_constant(action.trigger, false) && action.region_role == RegionRole::None) {
+      if (is_judged) gaps_.check_types(site, probe, action);
+      return;
+    }
     // There, one lane stands for its warp.
     action.level = site.point == AttachPoint::WarpExit ? probes::Level::Warp : probe.level;
     action.sampling = probe.sample > 1 ? Sampling::First : Sampling::Last;
@@ -152,6 +168,13 @@ class Planner {
     if (site.point == AttachPoint::WarpExit) plan_.table.cells.scratch_bytes = 4 * kWarpSlots;
     if (probe.emits_events() && !options_.silenced[index]) add_captures(probe, facts);
     if (!probe.aggregates.empty()) add_aggregates(probe, facts);
+    Draft& draft = drafts_.back();
+    if (site.access && site.access->matrix_rows == 0 &&
+        draft.step.action.reads(probes::Field::BankConflicts)) {
+      draft.step.action.access.machine_bytes = sites_.machine_access(site).bytes;
+    }
+    if (draft.group && !options_.naive) draft.sharing_class = sharing_.class_of(draft.step);
+    if (is_judged) gaps_.check_types(site, probe, draft.step.action);
   }
 
   void check_length(const Probe& probe, std::string_view what, size_t words, size_t room) const {
@@ -180,7 +203,6 @@ class Planner {
     draft.group = make_group(probe, facts, draft.step.action);
     draft.group->probe = draft.step.probe;
     check_length(probe, "key", draft.step.action.key.size(), kMaxKeyWords);
-    if (!options_.naive) draft.sharing_class = sharing_.class_of(draft.step);
   }
 
   /// Steps share counters by class, which saves code, or else by key, which may save counters.
@@ -244,6 +266,7 @@ class Planner {
   std::vector<uint32_t> chosen_;
   std::map<uint32_t, RegionEnds> regions_;  ///< By probe.
   Sharing sharing_{sites_};
+  Gaps gaps_{sites_};
   std::deque<Draft> drafts_;
   Plan plan_;
   CounterLayout layout_{plan_};

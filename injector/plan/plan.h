@@ -60,6 +60,8 @@ struct Plan {
   abi::SiteTable table;
   bool is_flight_recorder = false;  ///< Its events must not sink past an access.
   abi::LaunchNeeds needs;
+  std::vector<std::string> warnings;
+  std::vector<std::string> gaps;  ///< As in gaps.h.
 
   /// Of the parameter that the twin gains.
   uint32_t context_bytes() const {

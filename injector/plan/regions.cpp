@@ -1,6 +1,10 @@
 #include "injector/plan/regions.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
+#include <map>
+#include <set>
 #include <span>
 #include <utility>
 
@@ -9,6 +13,7 @@
 namespace ptxprobe::injector {
 namespace {
 
+using probes::Field;
 using ptxparse::BlockId;
 
 /// The states that threads may be in.
@@ -16,22 +21,98 @@ using States = uint8_t;
 constexpr States kClosed = 1;
 constexpr States kOpen = 2;
 
+/// How far an end may move.
+constexpr uint64_t kMostLinesWithoutCode = 16;
+
+/// An instruction, as if it were on another line.
+class MovedFacts final : public Facts {
+ public:
+  MovedFacts(const KernelSites& sites, const Site& site, Field field, uint64_t line)
+      : Facts(sites, site), field_(field), line_(line) {}
+
+  probes::Fact field(Field field) const override {
+    return field == field_ ? probes::Fact::integer(line_) : Facts::field(field);
+  }
+
+ private:
+  Field field_;
+  uint64_t line_;
+};
+
+bool holds(const probes::Expr& condition, const Facts& facts) {
+  const probes::Term term = probes::specialise_condition(condition, facts);
+  return term.is_constant() && term.bits != 0;
+}
+
+std::vector<Site> instructions_of(const KernelSites& sites) {
+  std::vector<Site> instructions;
+  for (const Site& site : sites.all()) {
+    if (site.is_instruction()) instructions.push_back(site.as(probes::AttachPoint::Region));
+  }
+  return instructions;
+}
+
+/// Marks the instructions that would match if they were on one of the lines with no code just above
+/// their own. Returns the line of the first, or 0.
+uint64_t match_after_empty_lines(const KernelSites& sites, const probes::Expr& condition,
+                                 std::vector<bool>& matches) {
+  const bool is_inner = !names_field(condition, Field::Line);
+  const Field field = is_inner ? Field::InnerLine : Field::Line;
+  if (!names_field(condition, field)) return 0;
+  const auto place_of = [&](const Site& site) {
+    const Facts facts(sites, site);
+    return std::pair(
+        std::pair(site.function, facts.field(is_inner ? Field::InnerFile : Field::File).string),
+        facts.field(field).bits);
+  };
+  const std::vector<Site> instructions = instructions_of(sites);
+  std::map<std::pair<size_t, std::string>, std::set<uint64_t>> lines;  // By function and file.
+  for (const Site& site : instructions) {
+    const auto [file, line] = place_of(site);
+    lines[file].insert(line);
+  }
+  uint64_t moved_to = 0;
+  for (const Site& site : instructions) {
+    const auto [file, line] = place_of(site);
+    const std::set<uint64_t>& with_code = lines[file];
+    if (line == *with_code.begin()) continue;
+    for (uint64_t above = line - 1;
+         !with_code.contains(above) && line - above <= kMostLinesWithoutCode; --above) {
+      if (!holds(condition, MovedFacts(sites, site, field, above))) continue;
+      matches[site.id] = true;
+      if (moved_to == 0) moved_to = line;
+    }
+  }
+  return moved_to;
+}
+
 class RegionFinder {
  public:
-  RegionFinder(const KernelSites& sites, const probes::Probe& probe)
-      : sites_(sites), matches_{none(), none()}, ends_{none(), none(), none(), none()} {
+  RegionFinder(const KernelSites& sites, const probes::Probe& probe,
+               std::vector<std::string>& warnings)
+      : sites_(sites), ends_{none(), none(), none(), none()} {
+    const auto match = [&](const probes::Expr& condition, std::string_view key) {
+      std::vector<bool> matches = none();
+      for (const Site& site : instructions_of(sites)) {
+        matches[site.id] = holds(condition, Facts(sites, site));
+      }
+      if (std::ranges::count(matches, true) != 0) return matches;
+      if (const uint64_t line = match_after_empty_lines(sites, condition, matches)) {
+        warnings.push_back(
+            fmt::format("the `{}` of probe '{}' names a line with no code, so line {} is used", key,
+                        probe.name, line));
+      }
+      return matches;
+    };
+    matches_.opens = match(probe.from, "from");
+    if (std::ranges::count(matches_.opens, true) == 0) return;
+    matches_.closes = match(probe.to, "to");
+
     for (const FunctionView& view : sites.slice().functions) blocks_.emplace_back(view.cfg.size());
-    for (const Site& own : sites.all()) {
-      if (!own.is_instruction()) continue;
-      const Site site = own.as(probes::AttachPoint::Region);
-      const auto holds = [&](const probes::Expr& condition) {
-        const probes::Term term = probes::specialise_condition(condition, Facts(sites, site));
-        return term.is_constant() && term.bits != 0;
-      };
-      matches_.opens[site.id] = holds(probe.from);
-      matches_.closes[site.id] = holds(probe.to);
+    for (const Site& site : sites.all()) {
+      if (!site.is_instruction()) continue;
       callees_match_ |= site.function != 0 && (matches_.opens[site.id] || matches_.closes[site.id]);
-      blocks_[site.function][site.block].push_back(&own);
+      blocks_[site.function][site.block].push_back(&site);
     }
   }
 
@@ -107,8 +188,9 @@ class RegionFinder {
 
 }  // namespace
 
-RegionEnds find_region_ends(const KernelSites& sites, const probes::Probe& probe) {
-  return RegionFinder(sites, probe).run();
+RegionEnds find_region_ends(const KernelSites& sites, const probes::Probe& probe,
+                            std::vector<std::string>& warnings) {
+  return RegionFinder(sites, probe, warnings).run();
 }
 
 }  // namespace ptxprobe::injector

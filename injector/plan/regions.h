@@ -5,6 +5,7 @@
 // instructions, mostly just the first.
 #pragma once
 
+#include <string>
 #include <vector>
 
 #include "injector/plan/sites.h"
@@ -21,6 +22,9 @@ struct RegionEnds {
   std::vector<bool> may_be_closed;
 };
 
-RegionEnds find_region_ends(const KernelSites& sites, const probes::Probe& probe);
+/// An end that names a line with no code, such as the first of a long statement, moves to the next
+/// line that has some, as a debugger's breakpoint does. `warnings` then says so.
+RegionEnds find_region_ends(const KernelSites& sites, const probes::Probe& probe,
+                            std::vector<std::string>& warnings);
 
 }  // namespace ptxprobe::injector

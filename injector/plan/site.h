@@ -38,6 +38,15 @@ struct Site {
     return site;
   }
 
+  /// The operand that gives its bytes, for a copy or a bulk store that has one.
+  std::optional<size_t> size_operand() const {
+    return access ? access->size : copy ? copy->size : std::nullopt;
+  }
+  /// Whether each lane accesses `size` bytes at its own address.
+  bool is_by_lane() const {
+    return access ? !access->is_whole_matrix && !access->size : copy && copy->lane_bytes != 0;
+  }
+
   bool ends_thread() const {
     return point == probes::AttachPoint::KernelExit || point == probes::AttachPoint::WarpExit;
   }

@@ -42,9 +42,9 @@ Fact barrier_number(const Instruction& instruction) {
 }
 
 Fact size_fact(const Site& site) {
-  if (site.access) return Fact::integer(site.access->bytes);
-  if (!site.copy->size) return Fact::absent();
-  const Operand& size = site.instruction->operands[*site.copy->size];
+  const std::optional<size_t> operand = site.size_operand();
+  if (!operand) return site.access ? Fact::integer(site.access->bytes) : Fact::absent();
+  const Operand& size = site.instruction->operands[*operand];
   return size.kind == OperandKind::kInteger ? Fact::integer(size.value) : Fact::run_time();
 }
 
@@ -101,7 +101,7 @@ Fact Facts::of_instruction(Field field) const {
 Fact Facts::of_memory(Field field) const {
   if (!site_.access && !site_.copy) return Fact::absent();
   const AccessKind kind = site_.access ? site_.access->kind : site_.copy->kind;
-  const bool is_by_lane = site_.access || site_.copy->lane_bytes != 0;
+  const bool is_by_lane = site_.is_by_lane();
   const auto may_be = [&](Space space) {
     return site_.space == space || site_.space == Space::kGeneric;
   };
@@ -114,7 +114,7 @@ Fact Facts::of_memory(Field field) const {
     case Field::Space: return space_fact(site_.space);
     case Field::Addr: return run_time_if(site_.access || site_.copy->address);
     case Field::Bounds: {
-      const bool has_extent = site_.access || (site_.copy->address && site_.copy->size);
+      const bool has_extent = is_by_lane || (site_.copy && site_.copy->address && site_.copy->size);
       return has_extent && may_be(Space::kGlobal) ? of_launch(&abi::LaunchNeeds::memory_map)
                                                   : Fact::absent();
     }
@@ -122,7 +122,9 @@ Fact Facts::of_memory(Field field) const {
     case Field::Latency:
       return run_time_if(site_.access && !operand_elements(sites_, site_, Field::Dst).empty());
     case Field::BankConflicts:
-      return run_time_if(is_by_lane && (site_.copy || may_be(Space::kShared)));
+      if (!is_by_lane || site_.copy) return run_time_if(is_by_lane);
+      return run_time_if(may_be(Space::kShared) &&
+                         sites_.machine_access(site_).kind == MachineAccess::Kind::Runs);
     case Field::SameAddrLanes:  // Each lane has its own local memory.
       return site_.space == Space::kLocal ? Fact::integer(1) : run_time_if(is_by_lane);
     default: return run_time_if(is_by_lane && may_be(Space::kGlobal));

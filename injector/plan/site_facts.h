@@ -10,7 +10,7 @@ namespace ptxprobe::injector {
 
 /// The arguments must outlive it. `needs` notes what it is asked that only a launch can tell; it
 /// may be null for static conditions.
-class Facts final : public probes::SiteFacts {
+class Facts : public probes::SiteFacts {
  public:
   Facts(const KernelSites& sites, const Site& site, abi::LaunchNeeds* needs = nullptr)
       : sites_(sites), site_(site), needs_(needs) {}

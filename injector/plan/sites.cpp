@@ -49,7 +49,8 @@ bool can_leave(const FunctionView& view, BlockId id, LoopId loop) {
 
 }  // namespace
 
-KernelSites::KernelSites(const Slice& slice) : slice_(slice) {
+KernelSites::KernelSites(const Slice& slice, std::function<MachineAccesses()> machine_accesses)
+    : slice_(slice), find_machine_accesses_(std::move(machine_accesses)) {
   for (const FunctionView& view : slice.functions) {
     functions_.push_back({kernel_names(view.function.name), RetryLoops(view),
                           std::vector<uint32_t>(view.cfg.size())});
@@ -160,6 +161,15 @@ const Accumulators& KernelSites::accumulators(const Site& site) const {
   std::unique_ptr<Accumulators>& accumulators = functions_[site.function].accumulators;
   if (!accumulators) accumulators = std::make_unique<Accumulators>(view(site));
   return *accumulators;
+}
+
+MachineAccess KernelSites::machine_access(const Site& site) const {
+  if (!machine_accesses_) {
+    machine_accesses_ = find_machine_accesses_ ? find_machine_accesses_() : MachineAccesses();
+  }
+  const auto found = machine_accesses_->find(site.instruction);
+  return found != machine_accesses_->end() ? found->second
+                                           : MachineAccess{.bytes = site.access->bytes};
 }
 
 const std::string& KernelSites::variant() const {

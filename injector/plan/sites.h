@@ -1,11 +1,14 @@
 // Finds the places in a kernel where probes can attach.
 #pragma once
 
+#include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "injector/analysis/accumulators.h"
+#include "injector/analysis/merged_accesses.h"
 #include "injector/analysis/value_types.h"
 #include "injector/plan/site.h"
 #include "probes/kernel_pattern.h"
@@ -15,7 +18,8 @@ namespace ptxprobe::injector {
 /// All sites of a slice, which must outlive this, and the analyses that their fields need.
 class KernelSites {
  public:
-  explicit KernelSites(const Slice& slice);
+  /// `machine_accesses` is called if a probe needs them. Without it, all run as they are written.
+  explicit KernelSites(const Slice& slice, std::function<MachineAccesses()> machine_accesses = {});
 
   const Slice& slice() const { return slice_; }
   /// Of the kernel, or of another function of the slice.
@@ -30,6 +34,8 @@ class KernelSites {
   const ValueTypes& value_types(const Site& site) const;
   const Accumulators& accumulators(const Site& site) const;
   const std::string& variant() const;
+  /// Of a site that has an `access`.
+  MachineAccess machine_access(const Site& site) const;
 
  private:
   struct Function {
@@ -51,6 +57,8 @@ class KernelSites {
   std::vector<Function> functions_;
   std::vector<Site> sites_;
   mutable std::string variant_;
+  std::function<MachineAccesses()> find_machine_accesses_;
+  mutable std::optional<MachineAccesses> machine_accesses_;
 };
 
 }  // namespace ptxprobe::injector

@@ -36,8 +36,6 @@ void HostModule::hoist_static_variables() {
 }
 
 void HostModule::print_added_bodies() {
-  // Up to this version a body may have warp instructions that raise_dialect() has yet to change.
-  if (module_.version <= Version{6, 3}) return;
   for (; printed_ < module_.items.size(); ++printed_) {
     auto* function = std::get_if<Function>(&module_.items[printed_]);
     if (function != nullptr && function->name.starts_with(kGeneratedPrefix)) print_body(*function);

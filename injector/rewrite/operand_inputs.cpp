@@ -53,7 +53,7 @@ Operand SiteInputs::address(size_t index, Space space) {
 }
 
 Operand SiteInputs::copy_size() {
-  const Operand& size = site_.instruction->operands[*site_.copy->size];
+  const Operand& size = site_.instruction->operands[*site_.size_operand()];
   const uint32_t bits = register_bits(size);
   if (bits == 0) return make("mov.u64", "b64", {size});
   if (bits > 1) return widen(size, bits);
@@ -68,7 +68,7 @@ Operand SiteInputs::element(const Port& port) {
   if (elements.empty()) {
     elements = operand_elements(context_.code.sites, site_, port.field, port.offset);
   }
-  const auto& [own_holder, type, position] = elements.at(port.index);
+  const auto& [own_holder, type, position, is_type_unknown] = elements.at(port.index);
   const uint32_t element_bits = probes::bit_width(type);
   const uint32_t bits = register_bits(own_holder);
   const Operand holder = context_.shadows.stand_in(own_holder, site_.statement);

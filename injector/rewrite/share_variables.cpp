@@ -2,7 +2,7 @@
 
 #include <algorithm>
 #include <map>
-#include <unordered_set>
+#include <set>
 #include <utility>
 
 #include "injector/refusal.h"
@@ -31,36 +31,20 @@ bool is_literal(const Variable& variable) {
   throw Refusal(abi::Outcome::ModuleState, detail, position);
 }
 
-/// A variable whose initialiser holds an offset in the constant bank, which a twin cannot follow.
-const Variable* find_bank_offset(const Module& module) {
-  std::unordered_set<std::string_view> constants;
-  const std::function<bool(const Operand&)> is_offset = [&](const Operand& operand) {
-    return (operand.kind == OperandKind::kName && constants.contains(operand.name)) ||
-           std::ranges::any_of(operand.elements, is_offset);
-  };
-  for (const Item& item : module.items) {
-    const auto* variable = std::get_if<Variable>(&item);
-    if (variable == nullptr) continue;
-    if (variable->space == Space::kConst) constants.insert(variable->name);
-    if (std::ranges::any_of(variable->initializer, is_offset)) return variable;
-  }
-  return nullptr;
-}
-
 class Rebinder {
  public:
   explicit Rebinder(const Slice& slice)
-      : stem_(slice.fresh_stem + 'v'), bank_offset_(find_bank_offset(slice.module)) {
+      : stem_(slice.fresh_stem + 'v'), bank_offset_(slice.bank_offset) {
     result_.table.symbol = std::string(kGeneratedPrefix) + "variables";
-    for (const Item& item : slice.module.items) {
-      const auto* variable = std::get_if<Variable>(&item);
-      if (variable == nullptr) continue;
+    // By address, which is the module's order.
+    std::set<const Variable*> variables(slice.dynamic_shared.begin(), slice.dynamic_shared.end());
+    for (const auto& [name, variable] : slice.variables) variables.insert(variable);
+    for (const Variable* variable : variables) {
       const auto used = slice.variables.find(variable->name);
-      if (used != slice.variables.end() && used->second == variable) {
-        add(*variable);
-      } else if (variable->space == Space::kShared && variable->linkage == Linkage::kExtern &&
-                 used == slice.variables.end()) {
+      if (used == slice.variables.end()) {
         result_.declarations.push_back(*variable);  // Even unused, it aligns the dynamic base.
+      } else if (used->second == variable) {
+        add(*variable);
       }
     }
     if (!slots_.empty()) {

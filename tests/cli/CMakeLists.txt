@@ -12,8 +12,11 @@ target_compile_definitions(commands_test PRIVATE
   PTXPROBE_STANDIN_DIR="$<TARGET_FILE_DIR:standin_cuda>")
 add_dependencies(commands_test ptxprobe ptxprobe_agent sample-pipeline standin_cuda)
 
-ptxprobe_test(twin_service_test SOURCES cache_test.cpp twin_service_test.cpp
+ptxprobe_test(twin_service_test SOURCES arithmetic_test.cpp cache_test.cpp twin_service_test.cpp
               LIBRARIES cli_twins ptxparse Threads::Threads)
+
+target_compile_definitions(twin_service_test PRIVATE
+  PTXPROBE_OLD_PTXAS="${PROJECT_BINARY_DIR}/judges/cuda12/nvidia/cuda_nvcc/bin/ptxas")
 
 ptxprobe_test(disturbance_test SOURCES disturbance_test.cpp
               LIBRARIES cli_report nlohmann_json::nlohmann_json)

@@ -157,7 +157,7 @@ struct Order {
     const std::vector<probes::SpecSource> sources = {{"s.yaml", spec}};
     const probes::Spec loaded = probes::load_specs(sources, overrides);
     return TwinService(loaded, sources, overrides, settings)
-        .build(*TwinService::load({ptx}, jit_options), request, silenced);
+        .build(*TwinService::load({.parts = {ptx}, .jit_options = jit_options}), request, silenced);
   }
 };
 

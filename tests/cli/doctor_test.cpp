@@ -16,11 +16,30 @@ constexpr const char* kStandin = "LD_LIBRARY_PATH=" PTXPROBE_STANDIN_DIR;
 TEST_F(Doctor, ListsWhatItFinds) {
   const RunResult result = ptxprobe({"doctor"}, {{kStandin, "PTXPROBE_STANDIN_DEVICES=2"}});
   EXPECT_EQ(result.status, 0) << result.out;
-  for (const char* line :
-       {"ok       driver", "ok       GPU 1", "ptxas", "NVRTC", "ok       agent"}) {
+  for (const char* line : {"ok       driver", "ok       GPU 1", "ptxas", "NVRTC", "ok       agent",
+                           "ok       probing"}) {
     EXPECT_TRUE(has(result.out, line));
   }
   EXPECT_FALSE(has(result.out, "GPU 2"));
+}
+
+TEST_F(Doctor, AKernelThatCannotBeProbedIsAProblem) {
+  const RunResult result = ptxprobe({"doctor"}, {{kStandin, "PTXPROBE_STANDIN_PINNED_KB=1"}});
+  EXPECT_EQ(result.status, 1);
+  EXPECT_TRUE(has(result.out, "PROBLEM  probing"));
+  EXPECT_TRUE(has(result.out, "driver_error"));
+}
+
+TEST_F(Doctor, TheFlushKernelHasMachineCodeForEveryFamilyThatNvccKnows) {
+  const std::string fatbin = PTXPROBE_BINARY_DIR "/runtime/device/flush.fatbin";
+  const std::string listed = ptxprobe({"list", "--format", "json", fatbin}).out;
+  const std::string machine_code = listed.substr(listed.find("machine_code"));
+  const std::string known = cuda_tool("nvcc", {"--list-gpu-code"}).out;
+  for (const std::string family : {"sm_75", "sm_80", "sm_90", "sm_100", "sm_120"}) {
+    if (has(known, family + '\n')) {
+      EXPECT_TRUE(has(machine_code, '"' + family + '"'));
+    }
+  }
 }
 
 TEST_F(Doctor, ADriverThatDoesNotLoadIsAProblem) {

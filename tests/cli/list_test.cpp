@@ -1,4 +1,5 @@
 // `list`, with and without a file.
+#include <filesystem>
 #include <nlohmann/json.hpp>
 #include <sstream>
 
@@ -189,6 +190,18 @@ TEST_F(List, BadFiles) {
   EXPECT_TRUE(failed(ptxprobe({"list", dir_.write("b.ptx", kBrokenModule)}), 1, "b.ptx:4:"));
   const std::string cut = dir_.write("cut", read_file("/bin/true").substr(0, 200));
   EXPECT_TRUE(failed(ptxprobe({"list", cut}), 1, cut + ": "));
+}
+
+TEST_F(List, NamesASourceOutsideAsciiAsNvccWasGivenIt) {
+  std::filesystem::create_directory(dir_.file("José"));
+  const std::string source =
+      dir_.write("José/größe.cu", "__global__ void k(int* p) {\n  *p = 1;\n}\n");
+  for (const std::string form : {"-ptx", "-cubin"}) {
+    const std::string built = dir_.file("built" + form);
+    ASSERT_TRUE(
+        succeeded(cuda_tool("nvcc", {form, "-lineinfo", "-arch=sm_90", source, "-o", built})));
+    EXPECT_TRUE(has(ptxprobe({"list", "-e", kCaptureStores, built}).out, source + ":2")) << form;
+  }
 }
 
 }  // namespace

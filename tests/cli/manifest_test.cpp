@@ -33,7 +33,7 @@ Manifest example() {
   const abi::LaunchNeeds needs{true, {{abi::PhaseRelation::Matches, "epoch*"}}};
   return {{{"-e", "at: load # é", true}},
           {{{"n", "2"}}, 64},
-          {{"_Z1k", "twin", 14, 16, table, {"w"}, true, needs}}};
+          {{"_Z1k", "twin", 14, 16, table, {"w"}, true, needs, {"g"}}}};
 }
 
 TEST(Manifest, EveryMemberComesBack) {
@@ -51,10 +51,11 @@ TEST(Manifest, EveryMemberComesBack) {
   EXPECT_EQ(read.overrides.sample, 64U);
 
   // Structured bindings, so that a member added to the ABI and not to the manifest stops the build.
-  const auto& [original, name, parameters, offset, table, warnings, has_dynamic_stack, needs] =
-      read.twins.at(0);
+  const auto& [original, name, parameters, offset, table, warnings, has_dynamic_stack, needs,
+               gaps] = read.twins.at(0);
   EXPECT_TRUE(has_dynamic_stack);
   EXPECT_TRUE(needs.phase);
+  EXPECT_EQ(gaps, std::vector<std::string>{"g"});
   EXPECT_EQ(needs.phase_tests, example().twins.at(0).needs.phase_tests);
   EXPECT_EQ(std::tie(original, name, parameters, offset, warnings.at(0)),
             std::tuple("_Z1k", "twin", 14U, 16U, "w"));

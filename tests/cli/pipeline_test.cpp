@@ -85,7 +85,7 @@ TEST_F(Pipeline, ASecondRunTakesItsTwinsFromTheCache) {
     expect_results(probed, 900, 997);
     EXPECT_EQ(static_cast<bool>(has(probed.process.err, "from the cache")), cached);
   }
-  EXPECT_TRUE(has(ptxprobe({"doctor"}, {cache}).out, dir_.file("ptxprobe") + ": 1 twin in"));
+  EXPECT_TRUE(has(ptxprobe({"doctor"}, {cache}).out, dir_.file("ptxprobe") + ": 1 entry in"));
 
   fs::permissions(dir_.file("ptxprobe"), fs::perms::all);
   const ProbedRun refused = probe(module, options, cache);
@@ -98,7 +98,7 @@ TEST_F(Pipeline, DoctorExplainsTheCachesSettings) {
     return ptxprobe({"doctor"}, {{"PTXPROBE_CACHE_DIR=" + output_, "PTXPROBE_CACHE_SIZE=" + size}})
         .out;
   };
-  EXPECT_TRUE(has(report("2M"), output_ + ": 0 twins in 0 of at most 2048 KiB"));
+  EXPECT_TRUE(has(report("2M"), output_ + ": 0 entries in 0 of at most 2048 KiB"));
   EXPECT_TRUE(has(report("0"), "cache     off"));
   for (const char* bad : {"-1", "2 MB", "99999999999G"}) {
     EXPECT_TRUE(has(report(bad), "not a size"));

@@ -28,7 +28,8 @@ constexpr const char* kCopy = "_Z4copyPi";
 
 BuiltTwin build(TwinService& service, const std::string& image, const std::string& kernel = kCopy,
                 const std::bitset<probes::kMaxProbes>& silenced = {}) {
-  return service.build(*TwinService::load({image}), {kernel, 0, 90, 90, {16, 32, 64}}, silenced);
+  return service.build(*TwinService::load({.parts = {image}}), {kernel, 0, 90, 90, {16, 32, 64}},
+                       silenced);
 }
 
 class Twins : public ::testing::Test {
@@ -92,7 +93,8 @@ TEST_F(Twins, CodeLoadedUnoptimisedStaysUnfused) {
   TwinService service = service_for(kPtxas);
   for (const std::string options : {"", "--opt-level=0 "}) {
     const BuiltTwin twin =
-        service.build(*TwinService::load({ptx}, options), {"k", 0, 90, 90, {16, 64, 64}}, {});
+        service.build(*TwinService::load({.parts = {ptx}, .jit_options = options}),
+                      {"k", 0, 90, 90, {16, 64, 64}}, {});
     ASSERT_EQ(twin.code.outcome, Outcome::Probed) << twin.code.detail;
     EXPECT_TRUE(twin.code.takes_jit_options);
     EXPECT_EQ(twin.code.ptx.find("mul.rn.f32") != std::string::npos, !options.empty());
@@ -179,7 +181,7 @@ TEST_F(Twins, ARewrittenModuleIsNotProbedTwice) {
 
 TEST_F(Twins, ThreadsGetTheSameCode) {
   TwinService service = service_for(kPtxas);
-  const auto image = TwinService::load({test::kTwoKernels});
+  const auto image = TwinService::load({.parts = {test::kTwoKernels}});
   std::vector<std::future<BuiltTwin>> builds(4);
   for (auto& future : builds) {
     future = std::async(std::launch::async, [&] {
@@ -241,7 +243,7 @@ std::string assemble_with_manifest(const test::TempDir& dir, const std::string& 
 
 std::vector<std::string> kernels_in_manifests(const std::string& file, uint32_t device_sm) {
   std::vector<std::string> names;
-  const auto image = TwinService::load({test::read_file(file)});
+  const auto image = TwinService::load({.parts = {test::read_file(file)}});
   for (const Manifest& manifest : TwinService::manifests(*image, device_sm)) {
     names.push_back(manifest.twins.at(0).original);
   }

@@ -120,5 +120,20 @@ TEST_F(Check, ABuiltinIsANameAndNoPath) {
   EXPECT_TRUE(failed(ptxprobe({"check", "-p", "../probes/mem-bytes"}), 1, "no built-in spec"));
 }
 
+TEST(Messages, EchoNoEscapeCodes) {
+  const std::string word = "a\x1b[2Jb";
+  for (const Words& arguments :
+       {Words{"list", word}, Words{"list", "--" + word}, Words{"check", "-p", word},
+        Words{"check", "--spec", word}, Words{"check", "-e", "at: " + word}, Words{"report", word},
+        Words{"rewrite", word, "-o", "-"}, Words{"ctl", word, "off"},
+        Words{"--format", word, "true"}, Words{"run", word},
+        Words{"doctor", "--assembler", word}}) {
+    const RunResult result = ptxprobe(arguments);
+    EXPECT_NE(result.status, 0);
+    EXPECT_FALSE(has(result.out + result.err, "\x1b")) << arguments[0] << ' ' << arguments[1];
+  }
+  EXPECT_TRUE(has(ptxprobe({"list", word}).err, "a\\x1b[2Jb"));
+}
+
 }  // namespace
 }  // namespace ptxprobe::test

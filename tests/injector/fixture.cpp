@@ -39,6 +39,11 @@ Twin InjectorTest::twin_of(const std::string& ptx, const std::string& probe,
   options.machine_code = [&](const ptxparse::Module& module) {
     return ptxas_.machine_code(module, kHopper, {});
   };
+  if (!options.cubin_with_lines) {
+    options.cubin_with_lines = [&](const std::string& text) {
+      return ptxas_.cubin_with_lines(text, kHopper, {});
+    };
+  }
   const probes::Spec spec = spec_of(probe);
   return Injector(spec).make_twin(ptxparse::parse(ptx), "k", options);
 }

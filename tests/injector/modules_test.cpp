@@ -43,12 +43,20 @@ TEST_F(Modules, OddButLegalPtxAssembles) {
   }
 }
 
-TEST_F(Modules, AnOldTargetIsRaisedWithItsShuffles) {
-  const std::string ptx = kernel_with("shfl.down.b32 u, a, 1, 31; @g vote.ballot.b32 j, g;", "",
-                                      ".version 6.5\n.target sm_50");
-  const Twin twin = twin_of(ptx, kRecordAccesses);
-  EXPECT_EQ(twin.module.sm(), 70U);
-  EXPECT_TRUE(assemble(twin.module).ok());
+TEST_F(Modules, AnOldTargetStaysInLockStep) {
+  for (const char* header : {".version 6.5\n.target sm_50", ".version 6.0\n.target sm_61"}) {
+    const std::string ptx = kernel_with(
+        "shfl.down.b32 u, a, 1, 31; @g vote.ballot.b32 j, g; @g atom.shared.add.u32 j, [i], 1;", "",
+        header);
+    for (const char* probe :
+         {kRecordAccesses, "{at: memory, capture: [sectors, bank_conflicts, same_addr_lanes]}",
+          "{at: memory, by: [addr], aggregate: {x: sum(1.5), h: hist(addr)}}",
+          "{at: warp.exit, capture: [elapsed], limit: 5}"}) {
+      const Twin twin = twin_of(ptx, probe);
+      EXPECT_LT(twin.module.sm(), 70U) << header << probe;
+      EXPECT_NO_THROW(assemble(twin.module)) << header << probe;
+    }
+  }
 }
 
 TEST_F(Modules, TheContextFollowsTheParameters) {

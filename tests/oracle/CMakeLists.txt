@@ -15,13 +15,14 @@ add_custom_command(
 add_custom_target(oracle_kernels DEPENDS ${kernels})
 
 # Optimised, unlike test bodies: it goes through hundreds of thousands of events.
-add_library(oracle_support STATIC compare.cpp random_kernel.cpp random_trigger.cpp workload.cpp)
+add_library(oracle_support STATIC compare.cpp random_kernel.cpp random_trigger.cpp
+            small_kernel.cpp workload.cpp)
 target_compile_options(oracle_support PRIVATE -O1)
 target_link_libraries(oracle_support PUBLIC standin_event_log test_probed_run deps::fmt GTest::gtest)
 
 ptxprobe_test(oracle_test
   SOURCES fields_test.cpp footprint_test.cpp kernels_test.cpp naive_test.cpp points_test.cpp
-          rings_test.cpp triggers_test.cpp tuning_test.cpp
+          readings_test.cpp rings_test.cpp triggers_test.cpp tuning_test.cpp
   LIBRARIES oracle_support Threads::Threads)
 add_dependencies(oracle_test oracle_runner oracle_kernels ptxprobe ptxprobe_agent)
 

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cmath>
 #include <map>
 
 namespace ptxprobe::oracle {
@@ -60,10 +61,22 @@ Lines describe(const std::vector<Event>& events, const std::vector<Memory>& memo
   return lines;
 }
 
-/// The bits in memory of a captured element. Throws if `type` can't have that value.
+uint64_t half_bits(double value) {
+  const int exponent = std::max(std::ilogb(value), -14);
+  // The leading 1 of a normal number carries into the exponent.
+  const auto mantissa = static_cast<uint64_t>(std::ldexp(std::abs(value), 10 - exponent));
+  return (std::signbit(value) ? 0x8000 : 0) + (static_cast<uint64_t>(exponent + 14) << 10) +
+         mantissa;
+}
+
+/// The bits in memory of a captured element. Throws if `type` can't have that value. A float may
+/// be moved as an integer; those of 16 bits are halves here.
 uint64_t element_bits(const test::Json& element, const std::string& type, unsigned bytes) {
-  if (type == "f32") return std::bit_cast<uint32_t>(element.get<float>());
-  if (type == "f64") return std::bit_cast<uint64_t>(element.get<double>());
+  if (element.is_number_float() || type[0] == 'f') {
+    if (bytes == 2) return half_bits(element);
+    return bytes == 4 ? std::bit_cast<uint32_t>(element.get<float>())
+                      : std::bit_cast<uint64_t>(element.get<double>());
+  }
   const uint64_t bits = bits_of(element);
   const unsigned spare = 64 - 8 * bytes;
   const uint64_t extended =
@@ -94,9 +107,13 @@ Event to_event(const test::Event& reported, const Workload& workload) {
   event.address = reported.u64("addr");
   event.size = reported.u64("size");
   const test::Json& value = reported.fields.at("value");
+  const std::string type = reported.fields.at("type");
+  const unsigned bytes = event.size / value.size();
+  const unsigned packed = std::stoul(type.substr(1)) / 8 / bytes;  // In each element of the log.
+  unsigned index = 0;
   for (const test::Json& element : value) {  // A number iterates as a list of one.
-    event.value.push_back(
-        element_bits(element, reported.fields.at("type"), event.size / value.size()));
+    if (index % packed == 0) event.value.push_back(0);
+    event.value.back() |= element_bits(element, type, bytes) << (index++ % packed * 8 * bytes);
   }
   return event;
 }

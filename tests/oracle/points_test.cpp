@@ -1,45 +1,12 @@
 // Attach points and fields on small kernels, whose answers follow from their text.
 #include <fmt/core.h>
 
-#include "tests/oracle/compare.h"
+#include "tests/oracle/small_kernel.h"
 
 namespace ptxprobe::oracle {
 namespace {
 
 using test::Json;
-
-/// `body` starts on line 10 of a kernel of one warp, in which `t` is the thread's index and `q`
-/// points to its own 64 bytes of `out`. `functions` must be one line.
-Observation observe(const std::string& body, const std::string& spec,
-                    const std::string& functions = "", uint32_t threads = 32) {
-  const Experiment experiment({.ptx = fmt::format(R"(.version 7.8
-.target sm_75
-.address_size 64
-.visible .const .u32 table[2] = {{5, 6}}; .visible .global .u32 tally[1];
-.shared .align 128 .b8 tile[8192];
-{}
-.visible .entry k(.param .u64 in, .param .u64 out, .param .u64 sums) {{
-  .reg .b32 t, i, j, x, y, z, w; .reg .f32 a, b, c; .reg .b64 q, d; .reg .pred g, h; .reg .b16 e;
-  ld.param.u64 q, [out]; mov.u32 t, %tid.x; mad.wide.u32 q, t, 64, q;
-{}
-}})",
-                                                  functions, body),
-                               .block = {threads, 1, 1}});
-  Observation observation = experiment.run_probed(spec);
-  EXPECT_TRUE(same_memory(experiment.truth().memory, observation.memory));
-  EXPECT_EQ(observation.summary.launches_probed, 1U) << test::brief(observation.process);
-  return observation;
-}
-
-/// The captures of the probe's events, sorted.
-Json fields_of(const Observation& observation, const char* probe = "probe1") {
-  std::vector<Json> all;
-  for (const test::Event& event : observation.events_of(probe)) all.push_back(event.fields);
-  std::ranges::sort(all);
-  return all;
-}
-
-Json json(const char* text) { return Json::parse(text); }
 
 // Thread t makes 3 outer trips, with t + 1 inner ones each. Thread 2 leaves both loops at once.
 constexpr const char* kNestedLoops = R"(mov.u32 i, 0;

@@ -1,6 +1,7 @@
 #include "cli/report/html/run_totals.h"
 
 #include <cmath>
+#include "cli/report/text_summary.h"
 
 namespace ptxprobe::cli::html {
 namespace {
@@ -28,6 +29,7 @@ Object spec_counts(const SpecSummary& spec) {
   return Object()
       .set("number", spec.number)
       .set("sources", Array(spec.sources))
+      .set("foundNothing", found_nothing(spec.reach))
       .set("probes", each(spec.probes, probe_counts));
 }
 

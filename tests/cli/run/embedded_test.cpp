@@ -53,7 +53,7 @@ TEST_F(Embedded, ATwinWithRecursionAsksForMoreStack) {
     const RunResult result =
         run({PTXPROBE, "rewrite", "--no-trial", "--spec", stores_, source, "-o", ptx_});
     EXPECT_EQ(result.status, 0) << brief(result);
-    const auto image = cli::TwinService::load({read_file(ptx_)});
+    const auto image = cli::TwinService::load({.parts = {read_file(ptx_)}});
     const cli::Manifest manifest = cli::TwinService::manifests(*image, 90).at(0);
     return cli::TwinService::describe(manifest.twins.at(0), spec_of(manifest)).code.stack.factor >
            1;

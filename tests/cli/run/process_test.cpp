@@ -169,7 +169,7 @@ TEST(RunProgram, WithClosedStreamsItIsProbedAndItsOutputGoesNowhere) {
 TEST(RunProgram, TheAgentComesAfterOtherPreloads) {
   const RunResult result =
       run_text({"-e", kCountStores}, {"printenv", "LD_PRELOAD"}, {"LD_PRELOAD=libm.so.6"});
-  EXPECT_EQ(result.out, "libm.so.6:" + fs::canonical(AGENT).string() + '\n');
+  EXPECT_EQ(result.out, "libm.so.6:" + fs::canonical(AGENT).string() + "-before-libasan.so\n");
 }
 
 TEST(RunProgram, WorksFromAFolderThatLdPreloadCannotName) {
@@ -183,7 +183,7 @@ TEST(RunProgram, WorksFromAFolderThatLdPreloadCannotName) {
                       fill_and_exit(0), on_standin());
   };
   EXPECT_THAT(probe().process.err, HasSubstr("the installation is incomplete"));
-  fs::copy(AGENT, prefix / "lib/ptxprobe");
+  fs::copy(fs::path(AGENT).parent_path(), prefix / "lib/ptxprobe");
   EXPECT_EQ(probe().total("n", "n"), kLaunchThreads);
 }
 

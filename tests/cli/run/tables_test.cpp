@@ -91,7 +91,7 @@ TEST(RunTables, FindingsAreRankedAndDecideTheStatus) {
 
   const RunResult quiet = run_text(options + Args{"-D", "least=9999"}, {LAUNCHER, "fill"});
   EXPECT_EQ(quiet.status, 0);
-  EXPECT_THAT(quiet.err, HasSubstr("  found nothing\n\nptxprobe: 1 launch probed"));
+  EXPECT_THAT(quiet.err, HasSubstr("  found nothing in 1 launch\n\nptxprobe: 1 launch probed"));
 }
 
 TEST(RunTables, FindingsComeLastInText) {
@@ -113,6 +113,21 @@ TEST(RunTables, ThreadsThatEndInsideARegionAreCounted) {
   EXPECT_EQ(run.summary.of("r").unclosed, kLaunchThreads) << brief(run.process);
   EXPECT_THAT(run_text(options, {LAUNCHER, "fill"}).err,
               HasSubstr("probe 'r': 128 threads ended inside the region"));
+}
+
+TEST(RunTables, FindingNothingSaysHowMuchWasLookedAt) {
+  const TempDir dir;
+  const Args options = {"-e", "{at: store, aggregate: {n: count()}, report: {having: n == 0}}"};
+  const char* some = "found nothing in 1 of 3 launches; 2 ran unprobed\n";
+  EXPECT_THAT(run_text(options + Args{"--trace", dir.file("trace")},
+                       {LAUNCHER, "fill", "indirect", "indirect"})
+                  .err,
+              HasSubstr(some));
+  EXPECT_THAT(run({PTXPROBE, "report", dir.file("trace")}).out, HasSubstr(some));
+  EXPECT_THAT(run({PTXPROBE, "report", dir.file("trace"), "--format", "html"}).out,
+              HasSubstr("found nothing in 1 of 3 launches"));
+  EXPECT_THAT(run_text(options, {LAUNCHER, "indirect"}).err,
+              HasSubstr("found nothing in 0 of 1 launch; 1 ran unprobed\n"));
 }
 
 }  // namespace

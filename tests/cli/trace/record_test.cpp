@@ -185,7 +185,10 @@ TEST_F(Trace, IsNeverOverwritten) {
   }
   const RunResult both = run_text({"--trace", path_, "-o", dir_.file("link")}, {DEVICES, "1"});
   EXPECT_EQ(both.status, 125);
-  EXPECT_THAT(both.err, HasSubstr("cannot both go to"));
+  EXPECT_THAT(both.err, HasSubstr("would overwrite a trace"));
+  const std::string fresh = dir_.file("fresh");
+  EXPECT_THAT(run_text({"--trace", fresh, "-o", fresh}, {DEVICES, "1"}).err,
+              HasSubstr("would overwrite the trace"));
   EXPECT_EQ(run_text({"--trace", path_}, {dir_.file("absent")}).status, 127);
   EXPECT_EQ(read_file(path_), before);
 }

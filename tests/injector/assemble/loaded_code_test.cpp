@@ -114,11 +114,11 @@ TEST_F(LoadedCodeTest, KeepsTheOptionsOfAnNvccBuild) {
 TEST_F(LoadedCodeTest, JitOptionsCountOnlyWhereTheDriverAssembles) {
   LoadedCode code({fatbin({"80"}, {"80"})}, "--opt-level=0 ");
   const KernelSource assembled = code.source_of("k", 90, 80);
-  EXPECT_TRUE(assembled.is_jit_compiled);
+  EXPECT_FALSE(assembled.machine_code);
   EXPECT_FALSE(assembled.options.fuses);
   EXPECT_EQ(assembled.options.words, std::vector<std::string>{"--opt-level=0"});
   const KernelSource shipped = code.source_of("k", 80, 80);
-  EXPECT_FALSE(shipped.is_jit_compiled);
+  EXPECT_TRUE(shipped.machine_code);
   EXPECT_TRUE(shipped.options.fuses);
 }
 

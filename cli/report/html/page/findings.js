@@ -28,9 +28,10 @@ function probeFindings(data) {
                      "probe a `report`.");
   }
   const remarks = reports.map(({name, spec, index, findings: {shown, total}}) => {
-    const counts = data.results.specs.find(({number}) => number === spec)?.probes[index];
-    const remark = counts?.sites === "0" ? "matched no site"
-      : total === 0 ? "found nothing"
+    const summary = data.results.specs.find(({number}) => number === spec);
+    const nothing = summary?.foundNothing ?? "found nothing in the launches that were probed";
+    const remark = summary?.probes[index].sites === "0" ? `matched no site, and ${nothing}`
+      : total === 0 ? nothing
       : total > shown.length && `has ${counted(total - shown.length, "more finding")}, not shown`;
     return remark && element("span", element("b", probeName(data, name, spec)), ` ${remark}. `);
   }).filter(Boolean);

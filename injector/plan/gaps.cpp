@@ -1,0 +1,218 @@
+#include "injector/plan/gaps.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "injector/plan/site_facts.h"
+#include "injector/plan/site_operands.h"
+
+namespace ptxprobe::injector {
+namespace {
+
+using namespace ptxparse;
+using probes::AttachPoint;
+using probes::Expr;
+using probes::ExprKind;
+using probes::Fact;
+using probes::Field;
+using probes::Probe;
+using probes::Term;
+
+/// The expressions whose nulls and misreadings would not show in the results. Captures and keys do
+/// show them.
+std::vector<const Expr*> deciding_expressions(const Probe& probe) {
+  std::vector<const Expr*> all = {&probe.when};
+  for (const probes::Aggregate& aggregate : probe.aggregates) all.push_back(&aggregate.expr);
+  for (const probes::Assignment& set : probe.sets) all.push_back(&set.expr);
+  return all;
+}
+
+bool is_false(const Term& trigger) { return trigger.is_constant() && trigger.bits == 0; }
+
+// ---- Fields that cannot be known
+
+struct Unknown {
+  std::vector<Field> fields;
+  std::string_view cause;
+};
+
+Unknown unknown_fields(const KernelSites& sites, const Site& site, const Probe& probe) {
+  using enum Field;
+  const Instruction& instruction = *site.instruction;
+  if (!is_known_opcode(instruction)) return {{Dst, Srcs}, "ptxprobe does not know the instruction"};
+  if (instruction.opcode == "tcgen05" && instruction.has("mma")) {
+    return {{Dst}, "its result is in tensor memory"};
+  }
+  if (site.copy && !site.copy->address) {
+    return {{Addr, Size, Bounds}, "only its descriptor knows its address and size"};
+  }
+  if (!site.access) return {};
+  const bool may_be_shared = site.space == Space::kShared || site.space == Space::kGeneric;
+  if (site.access->is_whole_matrix) {
+    Unknown unknown{{SameAddrLanes}, "the ISA does not say which lane accesses which element"};
+    if (may_be_shared) unknown.fields.push_back(BankConflicts);
+    if (site.space != Space::kShared) {
+      unknown.fields.insert(unknown.fields.end(), {Sectors, SectorsNeeded, Bounds});
+    }
+    return unknown;
+  }
+  const bool counts_conflicts =
+      std::ranges::any_of(deciding_expressions(probe),
+                          [](const Expr* expr) { return names_field(*expr, BankConflicts); });
+  if (may_be_shared && counts_conflicts &&
+      sites.machine_access(site).kind == MachineAccess::Kind::Unknown) {
+    return {{BankConflicts}, "ptxas may merge it with other accesses, in a way that is not known"};
+  }
+  return {};
+}
+
+/// A site as it would be if the `unknown` fields could be had.
+class FullFacts final : public Facts {
+ public:
+  FullFacts(const KernelSites& sites, const Site& site, std::vector<Field> unknown)
+      : Facts(sites, site, &needs_), unknown_(std::move(unknown)) {}
+
+  Fact field(Field field) const override {
+    if (std::ranges::count(unknown_, field) == 0) return Facts::field(field);
+    const bool is_operand = probes::info(field).type == probes::FieldType::Operand;
+    return is_operand ? Fact::operand(probes::Element::F32) : Fact::run_time();
+  }
+
+ private:
+  abi::LaunchNeeds needs_;
+  std::vector<Field> unknown_;
+};
+
+// ---- Values of unknown type
+
+enum class Reading { Bits, Number, Float };
+
+/// How `expr` reads its operand `index`, given how it is read itself.
+Reading reading_of(const Expr& expr, size_t index, Reading own) {
+  using enum probes::Function;
+  const auto is_whole_number = [](const Expr& operand) {
+    return operand.kind == ExprKind::Number && operand.scalar != probes::Scalar::F64;
+  };
+  switch (expr.kind) {
+    case ExprKind::Call:
+      if (expr.function == IsNan || expr.function == IsInf) return Reading::Float;
+      if (expr.function >= AsF16 && expr.function <= AsS64) return Reading::Bits;
+      return expr.function == Has || expr.function == Popcount ? Reading::Bits : Reading::Number;
+    case ExprKind::Equal:
+    case ExprKind::NotEqual:
+      return std::ranges::any_of(expr.operands, is_whole_number) ? Reading::Bits : Reading::Number;
+    case ExprKind::Select: return index == 0 ? Reading::Bits : own;
+    case ExprKind::Not:
+    case ExprKind::And:
+    case ExprKind::Or:
+    case ExprKind::BitNot:
+    case ExprKind::BitAnd:
+    case ExprKind::BitOr:
+    case ExprKind::BitXor:
+    case ExprKind::ShiftLeft:
+    case ExprKind::ShiftRight: return Reading::Bits;
+    default: return Reading::Number;
+  }
+}
+
+/// The most that `expr` assumes about the type of `field`.
+Reading strictest_reading(const Expr& expr, Field field, Reading own) {
+  Reading strictest = is_field(expr, field) ? own : Reading::Bits;
+  for (size_t i = 0; i < expr.operands.size(); ++i) {
+    strictest =
+        std::max(strictest, strictest_reading(expr.operands[i], field, reading_of(expr, i, own)));
+  }
+  return strictest;
+}
+
+}  // namespace
+
+void Gaps::check_fields(const Site& site, const Probe& probe) {
+  const auto [fields, cause] = unknown_fields(sites_, site, probe);
+  if (fields.empty()) return;
+  const FullFacts full(sites_, site, fields);
+  const FullFacts known(sites_, site, {});
+  if (is_false(specialise_condition(probe.when, full))) return;
+  const bool matters = std::ranges::any_of(deciding_expressions(probe), [&](const Expr* expr) {
+    return specialise(*expr, full).terms != specialise(*expr, known).terms;
+  });
+  if (matters) add(site, probe, std::string(cause));
+}
+
+void Gaps::check_hidden_access(const Site& site, const Probe& probe) {
+  const MemoryUse use = memory_use(*site.instruction);
+  const bool is_unknown = use == MemoryUse::kUnknown;
+  if (!is_unknown && (use < MemoryUse::kOpaqueLoad || use > MemoryUse::kOpaqueAtomic)) return;
+  // A texture's layout is the hardware's own, and it keeps accesses within bounds.
+  std::vector<Field> fields = {Field::Size, Field::Value, Field::Dst};
+  if (is_unknown) fields.insert(fields.end(), {Field::Sectors, Field::Bounds});
+  Site visible = site;
+  visible.space = Space::kGlobal;
+  visible.access = {.is_whole_matrix = true};  // So it has no fields about lanes.
+  const auto could_fire = [&](AttachPoint point, AccessKind kind, MemoryUse hidden) {
+    if (!probe.at.contains(point) || (use != hidden && !is_unknown)) return false;
+    visible.point = point;
+    visible.access->kind = kind;
+    return !is_false(specialise_condition(probe.when, FullFacts(sites_, visible, fields)));
+  };
+  if (could_fire(AttachPoint::Load, AccessKind::kLoad, MemoryUse::kOpaqueLoad) ||
+      could_fire(AttachPoint::Store, AccessKind::kStore, MemoryUse::kOpaqueStore) ||
+      could_fire(AttachPoint::Atomic, AccessKind::kAtomic, MemoryUse::kOpaqueAtomic)) {
+    add(site, probe,
+        is_unknown ? "ptxprobe does not know whether the instruction accesses memory"
+                   : "only the hardware knows the address in a texture or a surface");
+  }
+}
+
+void Gaps::check_types(const Site& site, const Probe& probe, const Action& action) {
+  if (!site.access) return;
+  for (const Field field : {Field::Value, Field::Dst, Field::Src, Field::Srcs}) {
+    const auto is_read = [&](const Term& term) {
+      return term.op == probes::Op::Operand && term.field == field;
+    };
+    Reading reading = strictest_reading(probe.when, field, Reading::Bits);
+    for (const Expr* expr : deciding_expressions(probe)) {
+      if (expr != &probe.when)
+        reading = std::max(reading, strictest_reading(*expr, field, Reading::Number));
+    }
+    // A test for a NaN in 8 bits folds to false, and so reads nothing.
+    if (reading == Reading::Bits || (!action.has(is_read) && reading != Reading::Float)) continue;
+    const auto is_misread = [&](const OperandElement& element) {
+      // An instruction's own `.u32` or `.s32` is good enough for a number.
+      return element.is_type_unknown &&
+             (reading == Reading::Float || element.type <= probes::Element::B64);
+    };
+    if (std::ranges::none_of(operand_elements(sites_, site, field), is_misread) ||
+        is_false(specialise_condition(probe.when, FullFacts(sites_, site, {field})))) {
+      continue;
+    }
+    add(site, probe,
+        fmt::format("the type of `{0}` is not known, or is a float of 8 bits; state it, as in "
+                    "as_f32({0}) or as_bf16({0} >> 16)",
+                    probes::info(field).name));
+  }
+}
+
+void Gaps::add(const Site& site, const Probe& probe, const std::string& cause) {
+  Places& places = gaps_[{probe.name, cause}];
+  if (places.count++ != 0) return;
+  const abi::Site shown = Facts(sites_, site).describe(0);
+  places.first = shown.file.empty()
+                     ? fmt::format("{} at PTX line {}", shown.opcode, shown.ptx_line)
+                     : fmt::format("{} at {}:{}", shown.opcode,
+                                   shown.file.substr(shown.file.rfind('/') + 1), shown.line);
+}
+
+std::vector<std::string> Gaps::messages() const {
+  std::vector<std::string> messages;
+  messages.reserve(gaps_.size());
+  for (const auto& [key, places] : gaps_) {
+    messages.push_back(fmt::format(
+        "probe '{}' cannot judge {}{}: {}", key.first, places.first,
+        places.count == 1 ? "" : fmt::format(" and {} more", places.count - 1), key.second));
+  }
+  return messages;
+}
+
+}  // namespace ptxprobe::injector

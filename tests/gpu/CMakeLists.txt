@@ -19,6 +19,7 @@ ptxprobe_runtime_program(gpu-scenarios ${objects}
   scenarios/hazards.cu
   scenarios/launches.cu
   scenarios/main.cpp
+  scenarios/merged_accesses.cu
   scenarios/operands.cu
   scenarios/pointer_chase.cu
   scenarios/resources.cu
@@ -79,6 +80,7 @@ add_executable(ptxprobe-gpu-tests
   phases_test.cpp
   pipeline_test.cpp
   processes_test.cpp
+  programs_test.cpp
   questions_test.cpp
   rings_test.cpp
   samples_test.cpp
@@ -91,6 +93,7 @@ add_dependencies(ptxprobe-gpu-tests gpu-scenarios driver-scenarios jit-scenario 
 add_dependencies(ptxprobe-gpu-tests sample-problems process-scenarios nvrtc-scenario launch-logger)
 add_dependencies(ptxprobe-gpu-tests sample-pipeline clip_ptx clip_cubin clip_fatbin)
 add_dependencies(ptxprobe-gpu-tests live-scenario host-scenarios bounds-scenario)
+add_dependencies(ptxprobe-gpu-tests plugin plugin-host plugin-host-asan)
 ptxprobe_libexec(ptxprobe-gpu-tests)
 gtest_discover_tests(ptxprobe-gpu-tests DISCOVERY_MODE PRE_TEST TEST_PREFIX gpu. NO_PRETTY_VALUES
                      PROPERTIES TIMEOUT 300 LABELS gpu RESOURCE_LOCK gpu)
@@ -99,5 +102,5 @@ gtest_discover_tests(ptxprobe-gpu-tests DISCOVERY_MODE PRE_TEST TEST_PREFIX gpu.
 add_test(NAME standin.gpu_suites
          COMMAND ${CMAKE_COMMAND} -E env PTXPROBE_TEST_STANDIN=1
                  LD_LIBRARY_PATH=${PROJECT_BINARY_DIR}/tests/standin
-                 $<TARGET_FILE:ptxprobe-gpu-tests> --gtest_filter=Live.*:*Question*:*Builtin*:EmbeddedProbes.*:Contexts.*:Children.*:AnotherPreload.*:TwoGpus.*:HostTrace.*:Phases.*:PhaseField.*:Bounds.*:Traces.*)
+                 $<TARGET_FILE:ptxprobe-gpu-tests> --gtest_filter=Live.*:*Question*:*Builtin*:EmbeddedProbes.*:Contexts.*:Children.*:AnotherPreload.*:Programs.*:TwoGpus.*:HostTrace.*:Phases.*:PhaseField.*:Bounds.*:Traces.*)
 set_tests_properties(standin.gpu_suites PROPERTIES TIMEOUT 900)

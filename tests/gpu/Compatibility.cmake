@@ -1,5 +1,5 @@
-# The programs of features_test.cpp and processes_test.cpp. What needs the CUDA runtime is appended
-# to `objects`, for gpu-scenarios.
+# The programs of features_test.cpp, processes_test.cpp and programs_test.cpp. What needs the CUDA
+# runtime is appended to `objects`, for gpu-scenarios.
 
 ptxprobe_cuda_objects(objects SOURCES scenarios/dependent_launch.cu scenarios/thrust_cub.cu
                       ARCHITECTURES 90 FLAGS -Xfatbin=-compress-all)
@@ -36,3 +36,16 @@ target_link_libraries(launch-logger PRIVATE deps::cuda_headers ${CMAKE_DL_LIBS})
 set_target_properties(launch-logger PROPERTIES CXX_VISIBILITY_PRESET default
                       LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/libexec/ptxprobe)
 install(TARGETS launch-logger DESTINATION libexec/ptxprobe)
+
+add_library(plugin MODULE scenarios/plugin.cpp)
+target_link_libraries(plugin PRIVATE deps::cuda_headers CUDA::cuda_driver ${CMAKE_DL_LIBS})
+set_target_properties(plugin PROPERTIES SKIP_BUILD_RPATH ON
+                      LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/libexec/ptxprobe)
+install(TARGETS plugin DESTINATION libexec/ptxprobe)
+foreach(host plugin-host plugin-host-asan)
+  add_executable(${host} scenarios/plugin_host.cpp)
+  target_link_libraries(${host} PRIVATE ${CMAKE_DL_LIBS})
+  ptxprobe_libexec(${host})
+endforeach()
+target_compile_options(plugin-host-asan PRIVATE -fsanitize=address)
+target_link_options(plugin-host-asan PRIVATE -fsanitize=address)

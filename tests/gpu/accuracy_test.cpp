@@ -241,6 +241,34 @@ TEST_F(Accuracy, SectorsAndBankConflictsAgreeWithNsightCompute) {
   EXPECT_EQ(wrong_conflicts, 0U);
 }
 
+TEST_F(Accuracy, BankConflictsAreThoseOfTheMergedAccesses) {
+  const std::string conflicts = kConflictCounter + std::string("mem_shared_op_ld.sum");
+  const std::string loads = "smsp__inst_executed_op_shared_ld.sum";
+  const Words command = scenario_command("merged_accesses");
+  NsightCompute ncu;
+  const auto launches = ncu.by_launch("tiled_product", {conflicts, loads}, command);
+  if (!launches) GTEST_SKIP() << ncu.obstacle();
+  ASSERT_EQ(launches->size(), 3U);
+
+  const Probed run =
+      probe(inline_spec({R"({name: loads, at: load, when: space == "shared", level: warp,
+                             by: [launch], aggregate: {written: count(),
+                             running: sum(has(bank_conflicts)), conflicts: sum(bank_conflicts)}})"}),
+            command);
+  for (unsigned launch = 0; launch < 3; ++launch) {
+    const auto total = [&](const char* name) {
+      return run.total("loads", name, {{"launch", launch}});
+    };
+    const NsightRow& hardware = launches->at(launch);
+    std::cout << "| " << launch << " | " << total("written") << " | " << total("running") << " / "
+              << hardware.number(loads) << " | " << total("conflicts") << " / "
+              << hardware.number(conflicts) << " |\n";
+    EXPECT_GT(total("written"), hardware.number(loads)) << "nothing was merged";
+    EXPECT_EQ(total("running"), hardware.number(loads));
+    EXPECT_EQ(total("conflicts"), hardware.number(conflicts));
+  }
+}
+
 TEST_F(Accuracy, LatencyTellsAnL1HitFromADramMiss) {
   constexpr double kClockReads = 64;  // Cycles allowed for the measurement itself.
   const Words command = scenario_command("pointer_chase");

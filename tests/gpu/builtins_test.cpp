@@ -220,7 +220,7 @@ TEST_F(Builtins, WarpTimeline) {
   EXPECT_EQ(last_block, 0U);
   const double span = last_end - *starts.begin();
   EXPECT_NEAR(top_let(run, "span"), span, span / 20);
-  const double occupancy = 100 * busy / span / top_let(run, "sms") / 64;
+  const double occupancy = 100 * busy / span / top_let(run, "sms") / gpu().warps_per_multiprocessor;
   EXPECT_NEAR(top_let(run, "occupancy"), occupancy, occupancy / 10);
   if (on_standin()) return;
   EXPECT_GT(top_let(run, "percent"), 80);

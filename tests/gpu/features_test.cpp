@@ -1,5 +1,7 @@
 // Whatever parts of CUDA a program uses and however it was built, it computes the same, and each
 // kernel is probed or is listed with its reason.
+#include <gmock/gmock.h>
+
 #include <sstream>
 
 #include "tests/gpu/gpu_test.h"
@@ -47,11 +49,28 @@ std::vector<std::string> lines_with(const std::string& text, const std::string& 
 }
 
 TEST_F(Features, TexturesAndSurfaces) {
-  const Probed run = probe_every_site("textures", 2 * kThreads);
+  const Probed run = probe_only(every_site(), scenario_command("textures"));
+  EXPECT_EQ(run.process.out, test::run(scenario_command("textures")).out);
+  EXPECT_EQ(run.total("exits", "n"), 2 * kThreads);
+  EXPECT_THAT(run.summary.gaps,
+              testing::IsSupersetOf({testing::HasSubstr("'loads' cannot judge tex."),
+                                     testing::HasSubstr("'stores' cannot judge sust.")}));
   EXPECT_TRUE(has_events(run, "loads", {"thread", "addr", "value"}, own_accesses(run, "in", word)));
   EXPECT_TRUE(has_stores(run, "mirror_texture", own_accesses(run, "out", [](unsigned t) {
                            return word(kThreads - 1 - t);
                          })));
+}
+
+TEST_F(Features, WmmaLoadsAndStoresAreAccesses) {
+  const Probed run =
+      probe(inline_spec({"{name: bytes, at: memory, by: [access], aggregate: {n: sum(size)}}",
+                         "{name: stored, at: store, aggregate: {total: sum(value)}}",
+                         "{name: products, at: mma, level: warp, aggregate: {n: count()}}"}),
+            scenario_command("whole_matrices"));
+  EXPECT_EQ(run.total("bytes", "n", {{"access", "read"}}), 2U * 16 * 16 * 2);
+  EXPECT_EQ(run.total("bytes", "n", {{"access", "write"}}), 16U * 16 * 4);
+  EXPECT_EQ(run.value("stored", "total"), 16.0 * 16 * 64);
+  EXPECT_EQ(run.total("products", "n"), 1U);
 }
 
 TEST_F(Features, AFailedAssertionEndsTheProgramInTheSameWay) {

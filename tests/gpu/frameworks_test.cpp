@@ -1,6 +1,7 @@
 // Python frameworks, unmodified. The programs are in frameworks/.
+#include <filesystem>
 #include <future>
-#include <set>
+#include <map>
 #include <sstream>
 
 #include "tests/gpu/gpu_test.h"
@@ -65,7 +66,24 @@ void expect_strided(const Results& results, const char* file, int line) {
   EXPECT_EQ(findings[0].values.at("waste"), 32.0 / sizeof(float));
 }
 
-enum class Caches : std::uint8_t { kCold, kLeftByPlainRun };
+using Files = std::map<std::string, std::string>;
+
+/// The files below `folder` whose names have `part`, with their contents.
+Files files_in(const std::string& folder, const char* part = "") {
+  Files files;
+  for (const auto& entry : std::filesystem::recursive_directory_iterator(folder)) {
+    if (entry.is_regular_file() && contains(entry.path().filename(), part)) {
+      files[entry.path()] = read_file(entry.path());
+    }
+  }
+  return files;
+}
+
+enum class Caches : std::uint8_t {
+  kCold,
+  kColdAfterPlainRun,  ///< So that an autotuner has the GPU to itself.
+  kLeftByPlainRun,
+};
 
 class Frameworks : public GpuTest {
  protected:
@@ -76,13 +94,13 @@ class Frameworks : public GpuTest {
         R"({name: stored, at: store, when: space == "global", aggregate: {bytes: sum(size)},)"
         " by: {kernel: kernel, variant: variant, line: line, blocks: nctaid.x}}");
     const Words command = {"python3", script(name)};
-    const TempDir plain_cache;
-    const TempDir own_cache;
+    const TempDir& cache = caches == Caches::kLeftByPlainRun ? plain_cache_ : own_cache_;
     auto plain =
-        std::async(std::launch::async, [&] { return run(command, options_with(plain_cache)); });
-    if (caches == Caches::kLeftByPlainRun) plain.wait();
+        std::async(std::launch::async, [&] { return run(command, options_with(plain_cache_)); });
+    if (caches != Caches::kCold) plain.wait();
+    const Files before = files_in(cache.file(""));
     probed_ = {run_probed(ptxprobe_path(), inline_spec(probes, {"-p", "coalescing"}), command,
-                          options_with(caches == Caches::kCold ? own_cache : plain_cache))};
+                          options_with(cache))};
     probed_.notes = parse_notes(probed_.process.err);
     plain_ = plain.get();
 
@@ -91,6 +109,9 @@ class Frameworks : public GpuTest {
     EXPECT_NE(plain_.out, "");
     EXPECT_EQ(probed_.process.out, plain_.out);
     EXPECT_TRUE(probed_.summary.complete);
+    if (caches == Caches::kLeftByPlainRun) {
+      EXPECT_TRUE(files_in(cache.file("")) == before) << "the user's caches have changed";
+    }
     return probed_;
   }
 
@@ -107,16 +128,19 @@ class Frameworks : public GpuTest {
     for (const std::string& warning : probed_.summary.warnings) std::cout << warning << '\n';
   }
 
+  const TempDir own_cache_;
+
  private:
   static RunOptions options_with(const TempDir& cache) {
     return {.environment = {"TRITON_CACHE_DIR=" + cache.file("triton"),
+                            "JAX_COMPILATION_CACHE_DIR=" + cache.file("jax"),
                             "TORCHINDUCTOR_CACHE_DIR=" + cache.file("inductor"),
                             "CUPY_CACHE_DIR=" + cache.file("cupy"), "JAX_PLATFORMS=cuda",
-                            "XLA_PYTHON_CLIENT_PREALLOCATE=false",
-                            "XLA_FLAGS=--xla_gpu_autotune_level=0"},  // So a call runs once.
+                            "XLA_PYTHON_CLIENT_PREALLOCATE=false"},
             .timeout_seconds = 120};
   }
 
+  const TempDir plain_cache_;
   RunResult plain_;
   Probed probed_;
 };
@@ -127,17 +151,10 @@ void expect_stores(const Results& results, const char* kernel, std::uint64_t byt
   EXPECT_EQ(results.total("stored", "bytes", key), bytes) << key;
 }
 
-void expect_a_variant_for_each_tile(const Probed& run) {
-  std::set<Json> variants;
-  for (const std::uint64_t tile : {256, 1024}) {
-    const std::vector<Row> rows =
-        run.rows("stored", {{"kernel", "double"}, {"blocks", kN * kN / tile}});
-    ASSERT_EQ(rows.size(), 1U) << tile;
-    EXPECT_EQ(rows[0].values.at("bytes"),
-              run.notes.at("launches_" + std::to_string(tile)) * kMatrixBytes);
-    variants.insert(rows[0].key.at("variant"));
-  }
-  EXPECT_EQ(variants.size(), 2U);
+void expect_only_the_chosen_tile(const Probed& run) {
+  EXPECT_EQ(stored_by(run, "double"), kMatrixBytes);
+  EXPECT_EQ(skipped(run, "double", "autotuning"),
+            run.notes.at("launches_256") + run.notes.at("launches_1024") - 1);
 }
 
 TEST_F(Frameworks, Triton) {
@@ -157,7 +174,7 @@ TEST_F(Frameworks, Triton) {
   // Four blocks of eight warps, and a wgmma covers 16 of the depth.
   EXPECT_EQ(run.total("dots", "n", {{"line", line_of("matmul dot")}}), kN / 16 * 4 * 8);
   EXPECT_EQ(run.total("tiles", "n", {{"line", line_of("tma store")}}), (kN / 64) * (kN / 64));
-  expect_a_variant_for_each_tile(run);
+  expect_only_the_chosen_tile(run);
 
   const std::vector<Row> sums = run.rows("sums");
   ASSERT_EQ(sums.size(), 1U);
@@ -187,7 +204,46 @@ TEST_F(Frameworks, Jax) {
   const Probed& run = compare("jax_program.py");
   // Four calls, each on arrays of 1 to 8 times 1,024 floats.
   EXPECT_EQ(run.total("stored", "bytes"), sizeof(float) * 1024 * (8 * 9 / 2) * 4);
-  EXPECT_EQ(run.summary.launches_skipped, 0U);
+  EXPECT_EQ(run.summary.launches_skipped, skipped(run, "", "autotuning"));
+}
+
+TEST_F(Frameworks, JaxKeepsItsFlagsAndItsCache) {
+  if (!has_modules({"jax"})) GTEST_SKIP() << "needs JAX";
+  const Probed& run = compare("jax_tuning_program.py", {}, Caches::kLeftByPlainRun);
+  EXPECT_TRUE(run.process.out.starts_with("--xla_force_host_platform_device_count=4 4\n"));
+  EXPECT_EQ(stored_by(run, "maximum"), 3 * kMatrixBytes / 2);
+}
+
+TEST_F(Frameworks, XlaTunesUnprobedAndStoresNoExecutableWithLines) {
+  if (!has_modules({"jax"})) GTEST_SKIP() << "needs JAX";
+  const Probed& run = compare("jax_tuning_program.py");
+  EXPECT_EQ(stored_by(run, "maximum"), 3 * kMatrixBytes / 2);
+  EXPECT_GT(skipped(run, "gemm", "autotuning"), 0U);
+  EXPECT_EQ(files_in(own_cache_.file("jax"), "jit_").size(), 0U);
+}
+
+TEST_F(Frameworks, TritonTunesAndRoundsAsWithoutProbes) {
+  if (!has_modules({"numpy", "torch", "triton"})) GTEST_SKIP() << "needs PyTorch and Triton";
+  const Probed& run = compare(
+      "triton_tuning_program.py",
+      {"{name: slow, kernel: tuned, at: load, aggregate: {cycles: hist(latency)}, by: [addr]}",
+       "{name: gates, kernel: gated, at: store,"
+       " aggregate: {nans: sum(isnan(value)), largest: max(value)}}"},
+      Caches::kColdAfterPlainRun);
+  EXPECT_TRUE(run.process.out.starts_with("reads True\n"));
+  EXPECT_EQ(stored_by(run, "tuned"), sizeof(float) << 20);
+  EXPECT_EQ(stored_by(run, "unfused"), sizeof(float) << 20);
+  // Each thread stores eight values at once, of which the even ones are NaN.
+  EXPECT_EQ(run.total("gates", "nans"), 8 * 1024 / 8);
+  EXPECT_EQ(run.value("gates", "largest"), 64.0 * 64);
+}
+
+TEST_F(Frameworks, InductorTunesUnprobed) {
+  if (!has_modules({"numpy", "torch", "triton"})) GTEST_SKIP() << "needs PyTorch and Triton";
+  const Probed& run = compare("inductor_tuning_program.py");
+  EXPECT_EQ(stored_by(run, "fused_add_mul"), 3 * kMatrixBytes);
+  EXPECT_GT(skipped(run, "fused_add_mul", "autotuning"), 0U);
+  EXPECT_EQ(files_in(own_cache_.file("inductor"), ".best_config").size(), 1U);
 }
 
 TEST_F(Frameworks, CuPyAfterARunThatCachedOnlyMachineCode) {

@@ -64,6 +64,8 @@ constexpr Entry kScenarios[] = {
     {"distributed_shared_memory", distributed_shared_memory},
     {"access_patterns", access_patterns},
     {"pointer_chase", pointer_chase},
+    {"merged_accesses", merged_accesses},
+    {"whole_matrices", whole_matrices},
     {"textures", textures},
     {"failed_assertion", failed_assertion},
     {"virtual_calls", virtual_calls},

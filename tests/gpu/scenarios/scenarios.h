@@ -95,6 +95,10 @@ void graph_memory();
 void graph_attributes();
 void graph_limits();
 
+// merged_accesses.cu
+void merged_accesses();
+void whole_matrices();
+
 // rings.cu
 void flood(unsigned blocks, unsigned rounds);
 void wait_for_records();

@@ -42,8 +42,7 @@ void add_warnings(Results& results, bool traces_host, bool has_contact) {
   if (results.launches_probed + results.launches_skipped == 0) {
     results.warnings.emplace_back(has_contact ? "the program ended before it had launched a kernel"
                                               : "no kernel launch was seen; if there was one, the "
-                                                "program may be statically linked or "
-                                                "setuid, or may clear LD_PRELOAD");
+                                                "program may be statically linked or setuid");
   }
   uint64_t dropped = results.lost;
   for (const SpecSummary& spec : results.specs) {

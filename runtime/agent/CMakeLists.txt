@@ -1,7 +1,7 @@
 # The parts that need no driver, which tests link too.
 add_library(agent_core STATIC
-  backlog.cpp jit_options.cpp launch_arguments.cpp register_budget.cpp session.cpp
-  facts/memory_map.cpp facts/phase_facts.cpp
+  backlog.cpp closed_libraries.cpp jit_options.cpp launch_arguments.cpp register_budget.cpp
+  session.cpp facts/memory_map.cpp facts/phase_facts.cpp
   host/host_log.cpp host/live_allocations.cpp host/phase_path.cpp host/phases.cpp)
 target_link_libraries(agent_core PUBLIC runtime_abi deps::cuda_headers Threads::Threads)
 
@@ -13,7 +13,7 @@ add_library(ptxprobe_agent SHARED
   facts/hooks_memory.cpp facts/memory_facts.cpp
   host/gpu_clock.cpp host/gpu_timer.cpp host/hooks_phases.cpp host/hooks_resources.cpp
   host/hooks_transfers.cpp host/host_trace.cpp host/traced_call.cpp host/traced_launch.cpp
-  closed_libraries.cpp deep_binding.cpp environment.cpp hooks_exec.cpp python/interpreter.cpp
+  deep_binding.cpp environment.cpp hooks_exec.cpp python/interpreter.cpp
   stack_limit.cpp twin.cpp footprints.cpp)
 ptxprobe_embed(ptxprobe_agent ptxprobe_frameworks_py ${CMAKE_CURRENT_SOURCE_DIR}/python/frameworks.py)
 target_link_libraries(ptxprobe_agent PRIVATE agent_core flush_fatbin ${CMAKE_DL_LIBS})

@@ -72,8 +72,9 @@ void Agent::on_fork() {
 Session& Agent::session() {
   if (Session* session = session_.load(std::memory_order_acquire)) return *session;
   const std::lock_guard lock(session_mutex_);
-  if (!owned_session_) {
-    owned_session_ = std::make_unique<Session>(socket_name_);
+  if (!owned_session_) owned_session_ = std::make_unique<Session>(socket_name_);
+  if (!owned_session_->settle()) return *owned_session_;
+  if (!budget_) {
     budget_.emplace(driver_, owned_session_->settings().max_overhead);
     quietly([&] { open_host_log(); });
   }
@@ -90,7 +91,7 @@ void Agent::open_host_log() {
 }
 
 HostTrace* Agent::host_trace() {
-  if (!hooks_.traces_host() || !quietly([&] { session(); })) return nullptr;
+  if (!hooks_.traces_host() || !quietly([&] { session(); }) || session_ == nullptr) return nullptr;
   return host_trace_ ? &*host_trace_ : nullptr;
 }
 
@@ -108,6 +109,7 @@ bool Agent::is_in_chosen_phase() {
 
 OverheadBudget& Agent::budget() {
   session();
+  if (session_ == nullptr) throw Stalled("ptxprobe has not answered yet");
   return *budget_;
 }
 

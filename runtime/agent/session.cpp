@@ -28,11 +28,36 @@ Session::Session(const std::string& socket_name)
   try {
     socket_.emplace(abi::connect_to(socket_name), [this] { return has_patience(); });
     socket_identity_ = FileIdentity::of(socket_->descriptor());
-    settings_ = abi::from_bytes<abi::AgentSettings>(
+    take_settings(
         exchange(abi::Hello::kType, abi::to_bytes(abi::Hello{.pid = pid_}), true, memory_.get()));
+  } catch (const Stalled&) {
+    return;  // settle() goes on from here.
   } catch (const std::runtime_error&) {
     close_descriptors();
   }
+}
+
+bool Session::settle() {
+  const std::lock_guard lock(mutex_);
+  if (unanswered_ != abi::Hello::kType) return true;
+  if (is_stalled()) return false;
+  try {
+    check_attached();
+    silent_polls_ = 0;
+    socket_->flush();
+    take_settings(receive_reply());
+  } catch (const abi::OutOfPatience&) {
+    return false;
+  } catch (const std::runtime_error&) {
+    close_descriptors();
+    unanswered_.reset();
+  }
+  return true;
+}
+
+void Session::take_settings(const std::string& reply) {
+  received_settings_ = abi::from_bytes<abi::AgentSettings>(reply);
+  settings_ = &received_settings_;
 }
 
 abi::Mapping Session::allocate(uint64_t size) {
@@ -69,7 +94,7 @@ std::string Session::exchange(abi::MessageType type, const std::string& payload,
                               int attached) {
   check_attached();
   try {
-    if (is_stalled()) {
+    if (is_stalled() || unanswered_ == abi::Hello::kType) {
       if (has_reply) throw abi::OutOfPatience();
       socket_->post(type, payload);
       return {};

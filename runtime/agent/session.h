@@ -3,6 +3,7 @@
 
 #include <sys/types.h>
 
+#include <atomic>
 #include <map>
 #include <mutex>
 #include <optional>
@@ -35,7 +36,10 @@ class Session {
   Session(const Session&) = delete;
   Session& operator=(const Session&) = delete;
 
-  const abi::AgentSettings& settings() const { return settings_; }
+  /// Whether settings() are final. They are the defaults while ptxprobe has stood still ever since
+  /// the connection was made.
+  bool settle();
+  const abi::AgentSettings& settings() const { return *settings_; }
   abi::SessionHeader& header() const { return *header_.at<abi::SessionHeader>(); }
   uint32_t generation() const { return abi::shared(header().generation).load(); }
   uint32_t pid() const { return pid_; }
@@ -74,6 +78,7 @@ class Session {
   std::string exchange(abi::MessageType type, const std::string& payload, bool has_reply,
                        int attached = -1);
   std::string receive_reply();
+  void take_settings(const std::string& reply);
   /// Reads the replies that came too late.
   void catch_up();
   bool is_stalled() const;
@@ -90,7 +95,9 @@ class Session {
   abi::Mapping header_;
   std::optional<abi::Socket> socket_;
   FileIdentity socket_identity_;
-  abi::AgentSettings settings_;
+  const abi::AgentSettings default_settings_;
+  abi::AgentSettings received_settings_;
+  std::atomic<const abi::AgentSettings*> settings_ = &default_settings_;
   uint32_t last_beat_ = 0;
   int silent_polls_ = 0;
   std::optional<abi::MessageType> unanswered_;  ///< A question that was given up on.

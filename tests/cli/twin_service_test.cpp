@@ -287,5 +287,28 @@ TEST_F(Twins, AreDumpedOnRequest) {
   EXPECT_EQ(files, (decltype(files){{".original", test::kTwoKernels}, {".twin", twin.code.ptx}}));
 }
 
+TEST(LoadedManifests, ThatDisagreeAboutAKernelAreNotUsedForIt) {
+  const auto twins_found = [](const char* second_probe) {
+    const test::TempDir dir;
+    std::vector<std::string> link = {PTXPROBE_CUDA_BIN_DIR "/nvlink", "-arch=sm_90", "-o",
+                                     dir.file("linked")};
+    for (const char* probe : {"at: load", second_probe}) {
+      const std::string name = std::to_string(link.size());
+      ptxparse::Module module = ptxparse::parse(
+          ".version 8.0\n.target sm_90\n.address_size 64\n.weak .entry k() { ret; }");
+      embed_manifest(module, write_manifest({{{"-e", probe, true}}, {}, {{"k"}}}), name);
+      test::run({kPtxas, "-c", "-arch=sm_90", dir.write("k.ptx", ptxparse::print(module)), "-o",
+                 link.emplace_back(dir.file(name + ".cubin"))});
+    }
+    test::run(link);
+    size_t twins = 0;
+    const auto image = TwinService::load({.parts = {test::read_file(dir.file("linked"))}});
+    for (const Manifest& found : TwinService::manifests(*image, 90)) twins += found.twins.size();
+    return twins;
+  };
+  EXPECT_EQ(twins_found("at: load"), 2U);
+  EXPECT_EQ(twins_found("at: store"), 0U);
+}
+
 }  // namespace
 }  // namespace ptxprobe::cli

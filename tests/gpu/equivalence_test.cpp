@@ -1,5 +1,7 @@
 // Kernels that are easy to break compute the same bits with a probe at every site. Each scenario
 // checks its own results; the tests here add what the probes must have seen.
+#include <set>
+
 #include "tests/gpu/gpu_test.h"
 
 namespace ptxprobe::test {
@@ -247,13 +249,17 @@ TEST_F(Resources, WarpgroupsThatTradeRegistersAndRunWgmma) {
   if (!supports("warp_specialised")) GTEST_SKIP() << "needs compute capability 9.0";
   using scenario::kWarpgroup;
   const Probed run = probe_every_site("warp_specialised", 3 * kWarpgroup);
-  Table loads;
+  std::multiset<Json> expected;
   for (unsigned t = kWarpgroup; t < 3 * kWarpgroup; ++t) {
     for (unsigned i = 0; i <= scenario::kWgmmaRounds; ++i) {
-      loads.push_back({t, run.notes.at("in") + 4 * i, scenario::two_halves(i)});
+      expected.insert(Json{t, run.notes.at("in") + 4 * i, {1 << i, 1 << i}});  // Two halves.
     }
   }
-  EXPECT_TRUE(has_accesses(run, "loads", loads));
+  std::multiset<Json> loads;
+  for (const Event& load : run.events_of("loads")) {
+    loads.insert(Json{load.u64("thread"), load.u64("addr"), load.fields.at("value")});
+  }
+  EXPECT_EQ(loads, expected);
 }
 
 TEST_F(Resources, ProbedCodeComesFromThePtxOfTheRunningCode) {

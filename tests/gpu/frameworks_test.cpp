@@ -135,7 +135,7 @@ class Frameworks : public GpuTest {
     return {.environment = {"TRITON_CACHE_DIR=" + cache.file("triton"),
                             "JAX_COMPILATION_CACHE_DIR=" + cache.file("jax"),
                             "TORCHINDUCTOR_CACHE_DIR=" + cache.file("inductor"),
-                            "CUPY_CACHE_DIR=" + cache.file("cupy"), "JAX_PLATFORMS=cuda",
+                            "CUPY_CACHE_DIR=" + cache.file("cupy"), "JAX_PLATFORMS=cuda,cpu",
                             "XLA_PYTHON_CLIENT_PREALLOCATE=false"},
             .timeout_seconds = 120};
   }

@@ -31,7 +31,7 @@ TEST_F(Hopper, CopyWithZeroFillReadsItsSourceSize) {
 }
 
 TEST_F(Hopper, BulkCopiesKnowTheirSizeAndTensorCopiesDoNot) {
-  const Probed run = probe(
+  const Probed run = probe_only(
       inline_spec(
           {"{name: copies, at: copy, capture: [thread, access, addr, size, sectors]}",
            R"({name: tile_copy, at: copy, when: opcode ~ "*tensor*", capture: [shared_addr]})",
@@ -60,6 +60,9 @@ TEST_F(Hopper, BulkCopiesKnowTheirSizeAndTensorCopiesDoNot) {
   EXPECT_TRUE(has_events(run, "tile_copy", {"shared_addr"}, {{tile}, {tile}}));
   EXPECT_EQ(run.value("bytes", "n"), 6);
   EXPECT_EQ(run.value("bytes", "known"), 2 * (kBulkBytes[0] + kBulkBytes[1]));
+  ASSERT_EQ(run.summary.gaps.size(), 1U);
+  EXPECT_NE(run.summary.gaps[0].find("'bytes' cannot judge cp.async.bulk.tensor"),
+            std::string::npos);
   EXPECT_EQ(run.value("waits", "n"), 2 * 32);
 }
 

@@ -45,7 +45,7 @@ TEST_F(Language, ValuesKeepTheirTypes) {
         {"ld.global.f64", {8, v + 0.1}},
         {"ld.global.s32", {4, 1000 * v}},
         {"ld.global.s8", {1, v}},
-        {"ld.global.b16", {2, 0x3e00}},
+        {"ld.global.b16", {2, 1.5}},
         {"red.global.add.noftz.f16", {2, 1.5}}};
     const auto found = expected.find(event.fields.at("opcode").get<std::string>());
     ASSERT_NE(found, expected.end()) << event.fields;

@@ -22,6 +22,19 @@ class Interruptions : public LiveFixture {
     return path;
   }
 
+  /// Continues ptxprobe, and launches until a launch is probed. Returns the program's launches.
+  static uint64_t resume(LiveRun& live) {
+    kill(live.pid(), SIGCONT);
+    const auto probed = [&] { return live.status().at("launches").at("probed"); };
+    const Json before = probed();
+    uint64_t launches = 0;
+    live.await("a launch is probed", [&] {
+      launches = live.step("launch 1");
+      return probed() != before;
+    });
+    return launches;
+  }
+
   /// Runs ptxprobe, and sends it `signal` once it has said that it is still at work.
   RunResult signal_after_progress(const char* signal, const Args& arguments) const {
     const std::string script = R"(log=$1 signal=$2; shift 2
@@ -36,23 +49,28 @@ class Interruptions : public LiveFixture {
 };
 
 TEST_F(Interruptions, EventsFlowAgainAfterAStop) {
-  constexpr uint64_t kLaunches = 600;
+  constexpr uint64_t kLaunches = 600;  // Enough to fill the rings.
+  const std::string flood = "launch " + std::to_string(kLaunches);
   LiveRun live =
       start({"-e", "{name: e, at: load, capture: [value, clock]}", "--ring-size", "1024"});
   live.step("launch 1");
   kill(live.pid(), SIGSTOP);
-  const uint64_t stopped_until = live.step("launch " + std::to_string(kLaunches));
+  uint64_t launches = live.step(flood);
   kill(live.pid(), SIGCONT);
-  live.status();
-  live.step("launch " + std::to_string(kLaunches));
+  const uint64_t first_after = launches;
+  live.await("a later launch has all its events", [&] {
+    launches = live.step("launch 1");
+    return launches - 2 >= first_after &&
+           live.lines({{"launch", launches - 2}}).size() == kLiveLoads;
+  });
+  live.step(flood);
   EXPECT_EQ(live.end(), 0);
 
   const Results results = parse_results(live.output());
   EXPECT_GT(results.summary.lost, 0U);
-  EXPECT_EQ(results.summary.delivered + results.summary.lost, (2 * kLaunches + 1) * kLiveLoads);
-  EXPECT_EQ(std::ranges::count_if(
-                results.events, [&](const Event& event) { return event.launch >= stopped_until; }),
-            kLaunches * kLiveLoads);
+  EXPECT_EQ(results.summary.delivered + results.summary.lost, (launches + kLaunches) * kLiveLoads);
+  const auto is_late = [&](const Event& event) { return event.launch >= launches; };
+  EXPECT_EQ(std::ranges::count_if(results.events, is_late), kLaunches * kLiveLoads);
 }
 
 TEST_F(Interruptions, AKernelThatWaitedInVainForItsTwinIsProbedAfterAStop) {
@@ -61,13 +79,21 @@ TEST_F(Interruptions, AKernelThatWaitedInVainForItsTwinIsProbedAfterAStop) {
   live.ctl({"load", stores_});
   kill(live.pid(), SIGSTOP);
   live.step("launch 2");
-  kill(live.pid(), SIGCONT);
-  live.status();
+  const uint64_t launches = resume(live);
   live.step("launch 3");
   EXPECT_EQ(live.end(), 0);
-  const Results results = parse_results(live.output());
-  EXPECT_EQ(live.total(2), 3 * kLiveStores);
-  EXPECT_EQ(results.summary.launches_skipped, 2U);
+  EXPECT_EQ(live.total(2), 4 * kLiveStores);
+  EXPECT_EQ(parse_results(live.output()).summary.launches_skipped, launches - 2);
+}
+
+TEST_F(Interruptions, AProcessThatBeganDuringAStopGetsTheRunsSettingsAfterIt) {
+  LiveRun live = start({"--spec", stores_, "--launch-every", "2"});
+  kill(live.pid(), SIGSTOP);
+  live.step("launch 2");
+  resume(live);
+  live.step("launch 10");
+  EXPECT_EQ(live.end(), 0);
+  EXPECT_EQ(live.total(1), (1 + 10 / 2) * kLiveStores);
 }
 
 TEST_F(Interruptions, QuickLoadsLeaveStrictContent) {

@@ -7,7 +7,8 @@ using namespace scenario;
 
 constexpr unsigned kTileSide = 128;
 constexpr unsigned kDepth = 8;
-constexpr unsigned kPatch = 8;  // Each of 16 x 16 threads works out 8 x 8 results.
+constexpr unsigned kPatch =
+    8;  // A thread reads 8 rows and 8 columns, and 16 threads share their rows.
 
 // Layout 0 has `left` by rows. Layout 1 has it by columns. Layout 2 also gives a thread two runs of
 // four columns, so that neighbouring threads read neighbouring runs.
@@ -38,10 +39,11 @@ __global__ void tiled_product(const unsigned* in, unsigned* out) {
 
 void scenario::merged_accesses() {
   const Buffer<unsigned> in("in", std::vector<unsigned>(kTileSide * kDepth, 2));
-  const Buffer<unsigned> out("out", 256);
+  const Buffer<unsigned> out("out", 32);
   for (auto* kernel : {tiled_product<0>, tiled_product<1>, tiled_product<2>}) {
-    kernel<<<1, 256>>>(in.get(), out.get());
-    verify("out", out.read(), std::vector<unsigned>(256, kDepth * kPatch * 2 * 3));
+    // One warp, since the hardware also counts passes that other warps cause.
+    kernel<<<1, 32>>>(in.get(), out.get());
+    verify("out", out.read(), std::vector<unsigned>(32, kDepth * kPatch * 2 * 3));
   }
 }
 

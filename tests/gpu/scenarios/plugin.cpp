@@ -24,8 +24,8 @@ constexpr const char* kFill = R"(.version 7.0
 }
 )";
 
-// In each round, the odd lanes first take a detour. Then neighbours swap through shared memory with
-// no barrier, which is right only if the warp has joined again.
+// In each round, the odd lanes first take a detour. Then neighbours swap, through shared memory
+// with no barrier and by a shuffle with no mask, which is right only if the warp has joined again.
 constexpr const char* kSwap = R"(.version 6.0
 .target sm_60
 .address_size 64
@@ -56,6 +56,7 @@ swap_now:
   st.volatile.shared.u32 [%own], %value;
   ld.volatile.shared.u32 %odd, [%other];
   mad.lo.u32 %value, %value, 3, %odd;
+  shfl.bfly.b32 %value, %value, 1, 31;
   sub.u32 %left, %left, 1;
   setp.ne.u32 %more, %left, 0;
   @%more bra round;
@@ -91,7 +92,7 @@ extern "C" [[gnu::visibility("default")]] void swap_in_lock_step() {
   std::vector<unsigned> values = sample::tabulate<unsigned>(kLanes, std::identity());
   for (unsigned round = 0; round < kRounds; ++round) {
     values = sample::tabulate<unsigned>(kLanes,
-                                        [&](unsigned t) { return 3 * values[t] + values[t ^ 1]; });
+                                        [&](unsigned t) { return 3 * values[t ^ 1] + values[t]; });
   }
   sample::verify("out", out.read(), values);
 }

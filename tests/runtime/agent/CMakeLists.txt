@@ -13,9 +13,9 @@ target_link_libraries(agent_lookup_program PRIVATE agent_first_library agent_sec
                       ${CMAKE_DL_LIBS})
 
 ptxprobe_test(agent_test
-  SOURCES backlog_test.cpp image_size_test.cpp launch_arguments_test.cpp memory_map_test.cpp
-          preload_test.cpp register_budget_test.cpp session_test.cpp
-  LIBRARIES agent_core)
+  SOURCES backlog_test.cpp closed_libraries_test.cpp image_size_test.cpp launch_arguments_test.cpp
+          memory_map_test.cpp preload_test.cpp register_budget_test.cpp session_test.cpp
+  LIBRARIES agent_core ${CMAKE_DL_LIBS})
 target_compile_definitions(agent_test PRIVATE
   AGENT="$<TARGET_FILE:ptxprobe_agent>"
   TINY_DRIVER="$<TARGET_FILE:agent_tiny_driver>"

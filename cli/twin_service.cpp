@@ -102,6 +102,16 @@ bool is_cubin(std::string_view bytes) {
   return ptxparse::identify(bytes) == ptxparse::ImageKind::kCubin;
 }
 
+/// Runs `work` in another thread, whose tools are stopped when this one's are.
+template <class Work>
+auto beside(Work work) {
+  return std::async(std::launch::async,
+                    [work, is_wanted = injector::ToolPatience::of_this_thread()] {
+                      const injector::ToolPatience patience(is_wanted);
+                      return work();
+                    });
+}
+
 /// A linker keeps one copy of a template kernel that several modules define, and nothing says
 /// whose. So where their specs differ, no table is known to fit its twin.
 void drop_ambiguous_twins(std::vector<Manifest>& linked) {
@@ -176,54 +186,20 @@ struct TwinService::State {
     return injector->make_twin(*source.module, kernel, options);
   }
 
-  /// Corrects the options of `source` to those of the running code. The recorded ones mostly hold,
-  /// and are tried first so that a kernel with no sites costs no assembly.
-  injector::Twin make_faithful_twin(injector::KernelSource& source, const std::string& kernel,
-                                    const std::bitset<probes::kMaxProbes>& silenced,
-                                    const injector::Assemblers& assemblers) {
-    const auto is_corrected = [&] {
-      const bool fused = source.options.fuses;
-      source.options = injector::options_of_running_code(source, kernel, assemblers);
-      return source.options.fuses != fused;
-    };
-    std::optional<injector::Twin> twin;
-    try {
-      twin = make_twin(source, kernel, silenced, assemblers);
-    } catch (const injector::Refusal& refusal) {
-      if (refusal.outcome() != abi::Outcome::FusedArithmetic || !is_corrected()) throw;
-    }
-    return twin && !is_corrected() ? std::move(*twin)
-                                   : make_twin(source, kernel, silenced, assemblers);
-  }
-
   /// Starts to assemble the unprobed kernel beside the twin, if it can have spills.
   std::future<uint32_t> original_spills(const injector::KernelSource& source,
                                         const abi::BuildTwin& request) const {
     if (settings.driver_assembles || !request.has_local_memory) return {};
-    return std::async(
-        std::launch::async, [&, is_wanted = injector::ToolPatience::of_this_thread()] {
-          const injector::ToolPatience patience(is_wanted);
-          const injector::Assembly assembly = settings.ptxas->assemble(
-              ptxparse::print(injector::isolate_kernel(*source.module, request.kernel)),
-              source.architecture, source.options.words);
-          return assembly.ok() ? assembly.log.spill_bytes : Spills::kUnknown;
-        });
+    return beside([&] {
+      const injector::Assembly assembly = settings.ptxas->assemble(
+          ptxparse::print(injector::isolate_kernel(*source.module, request.kernel)),
+          source.architecture, source.options.words);
+      return assembly.ok() ? assembly.log.spill_bytes : Spills::kUnknown;
+    });
   }
 
-  /// Throws what the steps throw. `built` gets its code and table only once nothing can fail.
-  void assemble(LoadedImage& image, const abi::BuildTwin& request,
-                const std::bitset<probes::kMaxProbes>& silenced, BuiltTwin& built) {
-    if (injector::is_generated_name(request.kernel)) {
-      throw injector::Refusal(abi::Outcome::NotSelected, "`ptxprobe rewrite` generated it");
-    }
-    injector::KernelSource source = image.source_of(request.kernel, request.device_sm,
-                                                    request.ptx_sm, settings.allow_ptx_mismatch);
-    source.is_closed = image.is_closed(request.kernel);
-    const Dump dump(settings.dump_folder, (*settings.dumps_made)++, request.kernel, built.warnings);
-    dump.write("original", source.text);
-
-    injector::Twin twin =
-        make_faithful_twin(source, request.kernel, silenced, assemblers_for(image));
+  BuiltTwin assemble(injector::Twin twin, const injector::KernelSource& source,
+                     const abi::BuildTwin& request, const Dump& dump) {
     std::future<uint32_t> spills = original_spills(source, request);
     // Written twice, so that a twin that ptxas rejects can be seen too.
     if (dump.enabled()) dump.write("twin", ptxparse::print(twin.module));
@@ -237,14 +213,13 @@ struct TwinService::State {
     std::vector<std::string>& warnings = twin.info.warnings;
     warnings.insert(warnings.end(), assembled.warnings.begin(), assembled.warnings.end());
     for (std::string& warning : warnings) warning.insert(0, twin.info.table.kernel + ": ");
-    warnings.insert(warnings.end(), built.warnings.begin(), built.warnings.end());
     if (!source.mismatch.empty()) {
       warnings.push_back(
           fmt::format("kernel '{}' is probed from other PTX than it was built from, and may behave "
                       "differently (--allow-ptx-mismatch): {}",
                       twin.info.table.kernel, source.mismatch));
     }
-    built = describe(std::move(twin.info), spec);
+    BuiltTwin built = describe(std::move(twin.info), spec);
     built.code.cubin = std::move(assembled.cubin);
     built.code.ptx = std::move(assembled.ptx);
     built.code.table = std::move(twin.variables);
@@ -254,13 +229,59 @@ struct TwinService::State {
     built.registers = assembled.registers;
     built.spill_bytes = assembled.spill_bytes;
     built.original_spill_bytes = original_spill_bytes;
+    return built;
+  }
+
+  /// The recorded options mostly are those of the running code, so the twin is assembled with them
+  /// while that is checked. A kernel with no sites is not checked at all.
+  BuiltTwin build_as_running(injector::KernelSource source, const injector::Assemblers& assemblers,
+                             const abi::BuildTwin& request,
+                             const std::bitset<probes::kMaxProbes>& silenced, const Dump& dump) {
+    const auto make = [&] { return make_twin(source, request.kernel, silenced, assemblers); };
+    const auto check = [&] {
+      return injector::options_of_running_code(source, request.kernel, assemblers);
+    };
+    std::optional<injector::Twin> twin;
+    injector::AssemblerOptions running;
+    try {
+      twin = make();
+    } catch (const injector::Refusal& refusal) {
+      if (refusal.outcome() != abi::Outcome::FusedArithmetic) throw;
+      running = check();
+      if (running == source.options) throw;
+    }
+    if (twin) {
+      std::future<injector::AssemblerOptions> checking = beside(check);
+      BuiltTwin built = assemble(std::move(*twin), source, request, dump);
+      running = checking.get();
+      if (running == source.options) return built;
+    }
+    source.options = std::move(running);
+    return assemble(make(), source, request, dump);
+  }
+
+  /// Throws what the steps throw. `built` gets its code and table only once nothing can fail.
+  void build_or_throw(LoadedImage& image, const abi::BuildTwin& request,
+                      const std::bitset<probes::kMaxProbes>& silenced, BuiltTwin& built) {
+    if (injector::is_generated_name(request.kernel)) {
+      throw injector::Refusal(abi::Outcome::NotSelected, "`ptxprobe rewrite` generated it");
+    }
+    injector::KernelSource source = image.source_of(request.kernel, request.device_sm,
+                                                    request.ptx_sm, settings.allow_ptx_mismatch);
+    source.is_closed = image.is_closed(request.kernel);
+    const Dump dump(settings.dump_folder, (*settings.dumps_made)++, request.kernel, built.warnings);
+    dump.write("original", source.text);
+    BuiltTwin whole =
+        build_as_running(std::move(source), assemblers_for(image), request, silenced, dump);
+    whole.warnings.insert(whole.warnings.end(), built.warnings.begin(), built.warnings.end());
+    built = std::move(whole);
   }
 
   BuiltTwin build(LoadedImage& image, const abi::BuildTwin& request,
                   const std::bitset<probes::kMaxProbes>& silenced) {
     BuiltTwin built;
     try {
-      assemble(image, request, silenced, built);
+      build_or_throw(image, request, silenced, built);
     } catch (const injector::NoSites& none) {
       built.code = {none.outcome(), none.what()};
       built.gaps = none.gaps();

@@ -39,10 +39,10 @@ std::string unescape_path(std::string_view written) {
   std::string path;
   while (!written.empty()) {
     const std::string_view digits = written.substr(1, 3);
-    const char* const end = digits.data() + digits.size();
     uint8_t byte = 0;
-    const auto octal = std::from_chars(digits.data(), end, byte, 8);
-    if (written[0] == '\\' && digits.size() == 3 && octal.ec == std::errc() && octal.ptr == end) {
+    const auto octal = std::from_chars(digits.begin(), digits.end(), byte, 8);
+    if (written[0] == '\\' && digits.size() == 3 && octal.ec == std::errc() &&
+        octal.ptr == digits.end()) {
       path += static_cast<char>(byte);
       written.remove_prefix(4);
       continue;

@@ -98,7 +98,7 @@ std::string Coverage::why_unmatched(size_t probe) const {
   if (!has_seen_a_launch_ && named_.none()) return "no kernel was launched while it was in force";
   if (interrupted_[probe]) return "the run ended while its kernel was being assembled";
   if (searched_[probe]) {
-    const std::string why = "no site in its kernels fits its `at` and `when`";
+    std::string why = "no site in its kernels fits its `at` and `when`";
     if (!picks_lines(spec_.probes[probe])) return why;
     return why +
            (had_lines_[probe]

@@ -12,6 +12,8 @@ namespace ptxprobe::injector {
 struct AssemblerOptions {
   std::vector<std::string> words;  ///< For ptxas, each as "--long-name" or "--long-name=value".
   bool fuses = true;               ///< Whether multiplies and adds may be fused.
+
+  bool operator==(const AssemblerOptions&) const = default;
 };
 
 /// Picks them out of the command line with which `module` was assembled, in any of ptxas's

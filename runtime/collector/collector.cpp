@@ -4,8 +4,6 @@
 
 #include "runtime/collector/session.h"
 
-#include <algorithm>
-
 namespace ptxprobe::collector {
 
 std::vector<Row> merged_rows(const ProbeShape& probe, const std::vector<Share>& shares) {

@@ -16,6 +16,7 @@ using testing::HasSubstr;
 using Words = std::vector<std::string>;
 
 constexpr const char* kPtxas = PTXPROBE_CUDA_BIN_DIR "/ptxas";
+constexpr const char* kNvcc = PTXPROBE_CUDA_BIN_DIR "/nvcc";
 
 /// Stores x * x + y, computed by `arithmetic`.
 std::string kernel(const std::string& arithmetic = "mul.f32 t, x, x; add.f32 t, t, y;",
@@ -113,7 +114,7 @@ TEST_F(Arithmetic, OfAClosedLibraryHasToBeEqualByteForByte) {
 TEST_F(Arithmetic, IsTheDriversUnderForcedJit) {
   const test::TempDir dir;
   const test::RunResult nvcc =
-      test::run({PTXPROBE_CUDA_BIN_DIR "/nvcc", "-arch=sm_90", "-fatbin", "-Xptxas=--fmad=false",
+      test::run({kNvcc, "-arch=sm_90", "-fatbin", "-Xptxas=--fmad=false",
                  dir.write("k.ptx", kernel()), "-o", dir.file("k.fatbin")});
   ASSERT_EQ(nvcc.status, 0) << nvcc.err;
   const std::string fatbin = test::read_file(dir.file("k.fatbin"));

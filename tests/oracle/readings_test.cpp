@@ -14,9 +14,12 @@ constexpr const char* kNansAndLargest = R"(probes:
   - {name: nans, at: store, when: space == "global" && isnan(value), aggregate: {n: count()}}
   - {name: top, at: store, when: space == "global", aggregate: {x: max(value)}})";
 
-// In `x`, the lower half is a NaN, and the upper is the thread's index.
+// In `x`, the lower half is a NaN, and the upper is the thread's index. `i` points to the
+// thread's own shared word.
 std::string pair_of(const std::string& type) {
-  return "cvt.rn.f32.u32 a, t; mov.f32 b, 0f7FC00000; cvt.rn." + type + "x2.f32 x, a, b;\n";
+  return "mov.u32 i, tile; mad.lo.u32 i, t, 4, i; cvt.rn.f32.u32 a, t; mov.f32 b, 0f7FC00000; "
+         "cvt.rn." +
+         type + "x2.f32 x, a, b;\n";
 }
 
 TEST(Values, OfAPackedPairAreBothSeenHoweverItIsMoved) {
@@ -25,8 +28,7 @@ TEST(Values, OfAPackedPairAreBothSeenHoweverItIsMoved) {
          {"st.global.b32 [q], x;", "st.global.u32 [q], x;", "mov.b32 c, x; st.global.f32 [q], c;",
           "mov.b64 d, {x, x}; st.global.u64 [q], d;",
           "shfl.sync.bfly.b32 y, x, 1, 31, -1; st.global.v2.b32 [q], {y, x};",
-          "mov.u32 i, tile; mad.lo.u32 i, t, 4, i; st.shared.b32 [i], x; ld.shared.b32 y, [i];"
-          "st.global.b32 [q], y;"}) {
+          "st.shared.b32 [i], x; ld.shared.b32 y, [i]; st.global.b32 [q], y;"}) {
       const Observation run = observe(pair_of(type) + route, kNansAndLargest, "", 32, "sm_80");
       EXPECT_EQ(run.total("nans", "n"), 32U) << type << route;
       EXPECT_EQ(run.value("top", "x"), 31.0) << type << route;

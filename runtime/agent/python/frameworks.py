@@ -1,8 +1,8 @@
 """What ptxprobe needs of Triton, PyTorch, JAX and CuPy. The agent runs it inside the program.
 
 It tells the agent when an autotuner is timing kernels, which then run unprobed, and it gets PTX out
-of the frameworks that would drop theirs. It leaves the environment, the frameworks' settings and the
-user's caches as a plain run has them. Each framework's module is adapted once it has been imported.
+of the frameworks that would drop theirs. It leaves the environment, the frameworks' settings and
+the user's caches as a plain run has them. Each framework's module is adapted once it is imported.
 """
 
 from __future__ import annotations
@@ -144,7 +144,9 @@ class ExecutableCache:
         self._users = users
 
     def get(self, key: str) -> bytes | None:
-        kept = getattr(sys.modules["jax"].config, "jax_persistent_cache_enable_xla_caches", "") or ""
+        kept = (
+            getattr(sys.modules["jax"].config, "jax_persistent_cache_enable_xla_caches", "") or ""
+        )
         # Compiling again makes the autotuner's choices again, unless they are kept too.
         if kept != "all" and "autotune" not in kept and (executable := self._users.get(key)):
             return bytes(executable)

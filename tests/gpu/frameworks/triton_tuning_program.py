@@ -9,7 +9,9 @@ from report import result, values
 N = 1 << 20
 
 
-@triton.autotune([triton.Config({"reads": reads}) for reads in (False, True)], [], cache_results=True)
+@triton.autotune(
+    [triton.Config({"reads": reads}) for reads in (False, True)], [], cache_results=True
+)
 @triton.jit
 def tuned(x, out, reads: tl.constexpr):
     """The many reads are the faster way, unless each is probed."""

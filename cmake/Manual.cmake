@@ -10,7 +10,7 @@ install(FILES ${page} DESTINATION share/man/man1)
 install(FILES ${shell_dir}/completion.bash DESTINATION share/bash-completion/completions
         RENAME ptxprobe)
 
-install(FILES README.md DESTINATION share/doc/ptxprobe)
+install(FILES README.md CHANGELOG.md DESTINATION share/doc/ptxprobe)
 install(DIRECTORY docs DESTINATION share/doc/ptxprobe)
 
 foreach(package llvm-19-dev libcli11-dev libfmt-dev liblz4-dev libprotozero-dev libsqlite3-dev

@@ -24,14 +24,15 @@ constexpr const char* kFill = R"(.version 7.0
 }
 )";
 
-// In each round, the odd lanes first take a detour. Then neighbours swap, through shared memory
-// with no barrier and by a shuffle with no mask, which is right only if the warp has joined again.
+// In each round, the odd lanes first wait on a counter; from sm_70 on, such a loop lets other lanes
+// go ahead. Then neighbours swap through shared memory with no barrier, which is right only if the
+// warp has joined again.
 constexpr const char* kSwap = R"(.version 6.0
 .target sm_60
 .address_size 64
 .visible .entry swap(.param .u64 out, .param .u32 rounds) {
   .shared .align 4 .b32 words[32];
-  .reg .u32 %t, %own, %other, %value, %left, %odd, %trips;
+  .reg .u32 %t, %own, %other, %value, %left, %odd;
   .reg .u64 %p;
   .reg .pred %even, %more;
   mov.u32 %t, %tid.x;
@@ -46,17 +47,16 @@ constexpr const char* kSwap = R"(.version 6.0
   mov.u32 %value, %t;
 round:
   @%even bra swap_now;
-  mov.u32 %trips, %t;
 detour:
   atom.global.add.u32 %odd, [%p], 1;
-  sub.u32 %trips, %trips, 1;
-  setp.ne.u32 %more, %trips, 0;
+  add.u32 %odd, %odd, 1;
+  rem.u32 %odd, %odd, %t;
+  setp.ne.u32 %more, %odd, 0;
   @%more bra detour;
 swap_now:
   st.volatile.shared.u32 [%own], %value;
   ld.volatile.shared.u32 %odd, [%other];
   mad.lo.u32 %value, %value, 3, %odd;
-  shfl.bfly.b32 %value, %value, 1, 31;
   sub.u32 %left, %left, 1;
   setp.ne.u32 %more, %left, 0;
   @%more bra round;
@@ -92,7 +92,7 @@ extern "C" [[gnu::visibility("default")]] void swap_in_lock_step() {
   std::vector<unsigned> values = sample::tabulate<unsigned>(kLanes, std::identity());
   for (unsigned round = 0; round < kRounds; ++round) {
     values = sample::tabulate<unsigned>(kLanes,
-                                        [&](unsigned t) { return 3 * values[t ^ 1] + values[t]; });
+                                        [&](unsigned t) { return 3 * values[t] + values[t ^ 1]; });
   }
   sample::verify("out", out.read(), values);
 }

@@ -8,7 +8,8 @@ source "$(dirname "$0")/setup.sh"
 install_packages chromium protobuf-compiler python3-venv
 judges=$build/judges
 [[ -x $judges/bin/pip ]] || python3 -m venv "$judges"
-"$judges/bin/pip" install --quiet --disable-pip-version-check pandas==3.1.2 duckdb==2.0.1
+"$judges/bin/pip" install --quiet --disable-pip-version-check pandas==3.1.2 duckdb==2.0.1 \
+  jsonschema==4.26.0 pyyaml==6.0.5
 [[ -d $judges/cuda12 ]] || "$judges/bin/pip" install --quiet --disable-pip-version-check \
   --target "$judges/cuda12" nvidia-cuda-nvcc-cu12==12.8.93
 

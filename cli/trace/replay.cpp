@@ -47,10 +47,10 @@ class Replay {
     trace::ChunkReader reader(input.open(), input.can_reopen ? UINT64_MAX : kPatienceWithPipes);
     std::set<uint64_t> found;
     bool may_search = input.can_reopen;
-    uint64_t later_chunks = 0;
+    std::optional<uint16_t> other_version;
     while (const std::optional<trace::Chunk> chunk = reader.next()) {
       if (!trace::is_readable(chunk->version)) {
-        ++later_chunks;
+        other_version = chunk->version;
         continue;
       }
       ReplayedRun& run = run_numbered(chunk->run, input);
@@ -64,8 +64,11 @@ class Replay {
     for (const uint64_t number : found) by_number_.at(number)->close_sinks();
 
     const trace::Damage& damage = reader.damage();
-    if (later_chunks != 0) {
-      gaps_.push_back(input.name + " is in a format that only a later ptxprobe can read");
+    if (other_version) {
+      gaps_.push_back(fmt::format("{} is in format {}, which {}", input.name, *other_version,
+                                  *other_version > trace::kVersion
+                                      ? "only a later ptxprobe can read"
+                                      : "no release of ptxprobe wrote"));
     } else if (found.empty()) {
       gaps_.push_back(input.name + (reader.offset() == 0
                                         ? " is empty"

@@ -18,7 +18,7 @@ inline constexpr size_t kHeaderBytes = 40;
 inline constexpr size_t kMaxPayloadBytes = size_t{128} << 20;
 
 /// Whether this ptxprobe reads chunks of `version`.
-constexpr bool is_readable(uint16_t version) { return version >= 1 && version <= kVersion; }
+constexpr bool is_readable(uint16_t version) { return version == kVersion; }
 
 enum class ChunkType : uint16_t {
   Run = 1,

@@ -14,31 +14,6 @@ constexpr uint8_t kFormMask = 0x0F;
 constexpr const char* kImpossible = "a record is impossible";
 constexpr const char* kUnknownForm = "a record has a word in an unknown form";
 
-namespace first_version {
-
-constexpr uint16_t kHasPhase = 0x2000;
-constexpr uint16_t kHasLanes = 0x4000;
-constexpr uint16_t kHasPlace = 0x8000;
-
-enum class Form : uint8_t { Raw = 0, Uniform = 1, Strided = 2, ShortStrided = 3 };
-
-PackedWord take_word(std::string_view& in, uint32_t lanes, uint64_t* raw) {
-  switch (static_cast<Form>(take<uint8_t>(in))) {
-    case Form::Uniform: return {take<uint64_t>(in)};
-    case Form::Strided: return {take<uint64_t>(in), take<uint64_t>(in)};
-    case Form::ShortStrided:
-      return {take<uint64_t>(in), static_cast<uint64_t>(int64_t{take<int32_t>(in)})};
-    case Form::Raw: {
-      const std::string_view bytes = take_bytes(in, std::popcount(lanes) * sizeof(uint64_t));
-      std::memcpy(raw, bytes.data(), bytes.size());
-      return {.raw = raw};
-    }
-  }
-  throw FormatError(kUnknownForm);
-}
-
-}  // namespace first_version
-
 template <std::unsigned_integral T>
 T narrowed(uint64_t number) {
   require(static_cast<T>(number) == number, kImpossible);
@@ -63,42 +38,15 @@ void take_bits(std::string_view& in, std::span<uint64_t> words) {
 
 }  // namespace
 
-RecordUnpacker::RecordUnpacker(const Chunk& chunk) : version_(chunk.version), rest_(chunk.payload) {
+RecordUnpacker::RecordUnpacker(const Chunk& chunk) : rest_(chunk.payload) {
   std::string_view fields = take_bytes(rest_, take<uint32_t>(rest_));
   spec_ = take<uint32_t>(fields);
   pid_ = take<uint32_t>(fields);
   device_ = take<uint32_t>(fields);
-  if (version_ == 1) history_.place.warp = kMaxBlockWarps;  // Its first record must state a place.
 }
 
 bool RecordUnpacker::next() {
   if (rest_.empty()) return false;
-  if (version_ == 1) {
-    take_first_version();
-  } else {
-    take_record();
-  }
-  return true;
-}
-
-void RecordUnpacker::take_first_version() {
-  namespace first = first_version;
-  const auto start = take<uint16_t>(rest_);
-  history_.emitter = take<uint32_t>(rest_);
-  history_.lanes = (start & first::kHasLanes) != 0 ? take<uint32_t>(rest_) : UINT32_MAX;
-  if ((start & first::kHasPlace) != 0) {
-    history_.place = {take<uint64_t>(rest_),
-                      {take<uint32_t>(rest_), take<uint16_t>(rest_), take<uint16_t>(rest_)},
-                      take<uint8_t>(rest_)};
-  }
-  if ((start & first::kHasPhase) != 0) phase_ = take_bytes(rest_, take<uint32_t>(rest_));
-  expect_words(start & ~(first::kHasPhase | first::kHasLanes | first::kHasPlace));
-  for (size_t i = 0; i < words_.size(); ++i) {
-    words_[i] = first::take_word(rest_, lanes(), &raw_[i * kLanes]);
-  }
-}
-
-void RecordUnpacker::take_record() {
   const auto start = take<uint8_t>(rest_);
   RecordHistory::Successor& successor = history_.successor();
   if ((start & kHasEmitter) != 0) {
@@ -114,6 +62,7 @@ void RecordUnpacker::take_record() {
     const uint8_t form = i == 0 ? start & kFormMask : take<uint8_t>(rest_);
     words_[i] = take_word(form, key + i, &raw_[i * kLanes]);
   }
+  return true;
 }
 
 void RecordUnpacker::take_place() {
@@ -131,8 +80,7 @@ void RecordUnpacker::take_place() {
 }
 
 void RecordUnpacker::expect_words(uint64_t count) {
-  require(count <= abi::kMaxRecordWords && lanes() != 0 && place().warp < kMaxBlockWarps,
-          kImpossible);
+  require(count <= abi::kMaxRecordWords && lanes() != 0, kImpossible);
   words_.resize(count);
   if (raw_.size() < count * kLanes) raw_.resize(count * kLanes);
 }

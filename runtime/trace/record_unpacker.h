@@ -1,4 +1,4 @@
-// Reads the payload of a Records chunk, of any version.
+// Reads the payload of a Records chunk.
 #pragma once
 
 #include <cstdint>
@@ -30,15 +30,12 @@ class RecordUnpacker {
   std::span<const PackedWord> words() const { return words_; }
 
  private:
-  void take_first_version();
-  void take_record();
   void take_place();
   /// Checks what has been read of the record, and makes room for its words.
   void expect_words(uint64_t count);
   /// `raw` is room for a word of each lane.
   PackedWord take_word(uint8_t form, size_t key, uint64_t* raw);
 
-  uint16_t version_;
   std::string_view rest_;
   uint32_t spec_ = 0;
   uint32_t pid_ = 0;

@@ -1,5 +1,5 @@
-// The trace of each version, which every later one must read: whole, damaged, and changed as a
-// later or a different writer might have it. They are never made again. Each came from
+// The trace of each released version, which every later one must read: whole, damaged, and changed
+// as a later or a different writer might have it. They are never made again. Each came from
 //   ptxprobe --spec fill.yaml --trace versionN.trace trace-devices 64 32
 #include <gmock/gmock.h>
 
@@ -75,7 +75,7 @@ class Stored : public testing::TestWithParam<int> {
   const KeptReport whole_{{bytes_}};
 };
 
-INSTANTIATE_TEST_SUITE_P(Version, Stored, testing::Range(1, trace::kVersion + 1),
+INSTANTIATE_TEST_SUITE_P(Version, Stored, testing::Range(2, trace::kVersion + 1),
                          testing::PrintToStringParamName());
 
 uint64_t stores_in(const KeptReport& report) {
@@ -184,6 +184,12 @@ TEST_P(Stored, ALaterWritersFieldsAndChunksArePassedOver) {
   EXPECT_EQ(stores_in(report), 96U);
   EXPECT_THAT(report.results.gaps, ElementsAre());
   EXPECT_THAT(report.results.warnings, ElementsAre(HasSubstr("1 part that only a later")));
+}
+
+TEST_P(Stored, AVersionThatWasNeverReleasedIsRefusedByName) {
+  const std::string bytes = edited([](trace::Chunk& chunk, std::string&) { chunk.version = 1; });
+  EXPECT_THAT([&] { KeptReport({bytes}); },
+              testing::ThrowsMessage<std::runtime_error>(HasSubstr("format 1, which no release")));
 }
 
 TEST_P(Stored, ALaterVersionIsRefusedByName) {

@@ -54,10 +54,10 @@ std::string records_of(RecordPacker& packer) {
   return payload.substr(kStart.size());
 }
 
-std::vector<Plain> unpacked(const std::string& bytes, uint16_t version = 2) {
+std::vector<Plain> unpacked(const std::string& bytes) {
   const std::string payload = std::string(kStart) + bytes;
   std::vector<Plain> all;
-  for (RecordUnpacker records({.version = version, .payload = payload}); records.next();) {
+  for (RecordUnpacker records({.payload = payload}); records.next();) {
     const auto& [launch, block, warp] = records.place();
     all.push_back({records.emitter(),
                    records.lanes(),
@@ -108,15 +108,6 @@ TEST(Records, IrregularWordsKeepTheBitsThatVaryOrAreShifted) {
                 {.lanes = 0b1011, .words = {{0x21, 0x35, 0x29}}}},
                "\x3E\0\1\13\0\0\0\x40\2\3\25"
                "\12\2"s);
-}
-
-TEST(Records, TheFirstVersionsAreRead) {
-  const std::string word = "\3\0\x10\0\0\0\0\0\0\4\0\0\0"s;
-  const Plain record{5, UINT32_MAX, 6, {7, 8, 9}, 10, {steps(0x1000, 4)}};
-  const std::string second = "\1\0\5\0\0\0"s + word;
-  EXPECT_EQ(unpacked("\1\x80\5\0\0\0\6\0\0\0\0\0\0\0\7\0\0\0\10\0\11\0\12"s + word + second, 1),
-            std::vector(2, record));
-  EXPECT_THROW(unpacked(second, 1), FormatError);
 }
 
 TEST(Records, ImpossibleOnesAreRefused) {

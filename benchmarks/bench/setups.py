@@ -95,8 +95,7 @@ def _conflicts(w: Workload) -> list[Expectation]:
         return [Expectation("bank_conflicts", "accesses", w.warps, "at least")]
     return [
         Expectation("bank_conflicts", "conflicts", w.conflicts),
-        # ptxas merges up to four neighbouring words into one access.
-        Expectation("bank_conflicts", "accesses", w.shared_accesses // 4, "at least"),
+        Expectation("bank_conflicts", "accesses", w.shared_accesses - w.merged_accesses),
     ]
 
 

@@ -26,6 +26,7 @@ class Workload:
     shared_accesses: int | None
     conflicts: int | None = 0
     splits: int | None = None  # Of warps at branches; None if it has no conditional branch.
+    merged_accesses: int = 0  # The shared ones that ptxas merges into a neighbour.
     nan_events: int | None = 2  # The global accesses that move one NaN of its first input.
     tensor_instructions: int = 0
     trips: int = 0  # Of the main loop, where regions are timed.
@@ -52,7 +53,9 @@ def matmul(n: int) -> Workload:
     trips = n // 32
     base = _coalesced("matmul", n, n * n // WARP, 2 * trips + 1, (2 + 2 * 32) * trips)
     # Each block of the first row loads the NaN, and it spoils that row of the product.
-    return replace(base, threads=1024, splits=0, trips=trips, nan_events=n // 32 + n)
+    base = replace(base, threads=1024, splits=0, trips=trips, nan_events=n // 32 + n)
+    # A row's 32 words are neighbours, which ptxas loads four at a time.
+    return replace(base, merged_accesses=base.warps * trips * (32 - 32 // 4))
 
 
 def transpose(n: int) -> Workload:

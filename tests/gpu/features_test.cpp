@@ -1,7 +1,5 @@
 // Whatever parts of CUDA a program uses and however it was built, it computes the same, and each
 // kernel is probed or is listed with its reason.
-#include <gmock/gmock.h>
-
 #include <sstream>
 
 #include "tests/gpu/gpu_test.h"
@@ -49,12 +47,8 @@ std::vector<std::string> lines_with(const std::string& text, const std::string& 
 }
 
 TEST_F(Features, TexturesAndSurfaces) {
-  const Probed run = probe_only(every_site(), scenario_command("textures"));
-  EXPECT_EQ(run.process.out, test::run(scenario_command("textures")).out);
-  EXPECT_EQ(run.total("exits", "n"), 2 * kThreads);
-  EXPECT_THAT(run.summary.gaps,
-              testing::IsSupersetOf({testing::HasSubstr("'loads' cannot judge tex."),
-                                     testing::HasSubstr("'stores' cannot judge sust.")}));
+  const Probed run = probe_every_site("textures", 2 * kThreads, kAlways,
+                                      {"'loads' cannot judge tex.", "'stores' cannot judge sust."});
   EXPECT_TRUE(has_events(run, "loads", {"thread", "addr", "value"}, own_accesses(run, "in", word)));
   EXPECT_TRUE(has_stores(run, "mirror_texture", own_accesses(run, "out", [](unsigned t) {
                            return word(kThreads - 1 - t);

@@ -2,6 +2,7 @@
 
 #include <cuda.h>
 #include <dlfcn.h>
+#include <gmock/gmock.h>
 
 #include <algorithm>
 #include <cstdlib>
@@ -141,22 +142,25 @@ Probed GpuTest::probe_only(const Words& options, const Words& command, int statu
   return probed;
 }
 
-Probed GpuTest::probe(const Words& options, const Words& command) {
+Probed GpuTest::probe(const Words& options, const Words& command, const Words& gaps) {
   const RunResult plain = run(command, run_options());
   if (plain.status != 0) {
     throw std::runtime_error("the program fails without ptxprobe: " + brief(without_notes(plain)));
   }
   Probed probed = probe_only(options, command);
   EXPECT_EQ(probed.process.out, plain.out);
-  EXPECT_TRUE(probed.summary.complete);
+  EXPECT_EQ(probed.summary.complete, gaps.empty());
+  std::vector<testing::Matcher<std::string>> expected_gaps;
+  for (const std::string& text : gaps) expected_gaps.emplace_back(testing::HasSubstr(text));
+  EXPECT_THAT(probed.summary.gaps, testing::UnorderedElementsAreArray(expected_gaps));
   EXPECT_EQ(probed.summary.lost, 0U);
   EXPECT_EQ(probed.summary.delivered, probed.events.size());
   return probed;
 }
 
 Probed GpuTest::probe_every_site(const std::string& name, std::uint64_t threads,
-                                 const std::string& when) {
-  Probed probed = probe(every_site(when), scenario_command(name));
+                                 const std::string& when, const Words& gaps) {
+  Probed probed = probe(every_site(when), scenario_command(name), gaps);
   for (const Skipped& skipped : probed.summary.skipped) {
     ADD_FAILURE() << skipped.kernel << " ran unprobed: " << skipped.reason << ": " << skipped.hint;
   }

@@ -67,13 +67,13 @@ class GpuTest : public testing::Test {
   Probed probe_only(const Words& options, const Words& command, int status = 0);
 
   /// Runs `command` plain and under ptxprobe. Expects the same stdout, and complete results with
-  /// no event lost.
-  Probed probe(const Words& options, const Words& command);
+  /// no event lost; or else exactly one gap with each of the texts in `gaps`.
+  Probed probe(const Words& options, const Words& command, const Words& gaps = {});
 
   /// probe() for a scenario, with every_site(when). Expects every launch to be probed, and
   /// `threads` threads in all to enter and to exit.
   Probed probe_every_site(const std::string& name, std::uint64_t threads = scenario::kThreads,
-                          const std::string& when = kAlways);
+                          const std::string& when = kAlways, const Words& gaps = {});
 
   /// Runs ptxprobe with exactly these arguments.
   RunResult run_ptxprobe(const Words& arguments);

@@ -31,14 +31,14 @@ TEST_F(Hopper, CopyWithZeroFillReadsItsSourceSize) {
 }
 
 TEST_F(Hopper, BulkCopiesKnowTheirSizeAndTensorCopiesDoNot) {
-  const Probed run = probe_only(
+  const Probed run = probe(
       inline_spec(
           {"{name: copies, at: copy, capture: [thread, access, addr, size, sectors]}",
            R"({name: tile_copy, at: copy, when: opcode ~ "*tensor*", capture: [shared_addr]})",
            R"({name: tile_read, at: load, when: space == "shared" && thread == 0, capture: [addr]})",
            "{name: bytes, at: copy, aggregate: {n: count(), known: sum(size)}}",
            R"({name: waits, at: barrier, when: opcode ~ "mbarrier*", aggregate: {n: count()}})"}),
-      scenario_command("bulk_copies"));
+      scenario_command("bulk_copies"), {"'bytes' cannot judge cp.async.bulk.tensor"});
   const auto copy = [](const char* access, const Json& addr, const Json& size) {
     return Json{
         {"thread", 0}, {"access", access}, {"addr", addr}, {"size", size}, {"sectors", nullptr}};
@@ -60,9 +60,6 @@ TEST_F(Hopper, BulkCopiesKnowTheirSizeAndTensorCopiesDoNot) {
   EXPECT_TRUE(has_events(run, "tile_copy", {"shared_addr"}, {{tile}, {tile}}));
   EXPECT_EQ(run.value("bytes", "n"), 6);
   EXPECT_EQ(run.value("bytes", "known"), 2 * (kBulkBytes[0] + kBulkBytes[1]));
-  ASSERT_EQ(run.summary.gaps.size(), 1U);
-  EXPECT_NE(run.summary.gaps[0].find("'bytes' cannot judge cp.async.bulk.tensor"),
-            std::string::npos);
   EXPECT_EQ(run.value("waits", "n"), 2 * 32);
 }
 

@@ -102,7 +102,8 @@ TEST_F(Phases, NvtxIsLeftAloneUnlessItIsNeededAndFree) {
                {.environment = {"NVTX_INJECTION64_PATH=" + own}});
   };
   EXPECT_EQ(setting("--verbose", "").out, "\n");
-  EXPECT_TRUE(setting("--host-trace", "").out.find("/libptxprobe-agent.so") != std::string::npos);
+  EXPECT_TRUE(
+      setting("--host-trace", "").out.ends_with("libptxprobe-agent.so-before-libasan.so\n"));
   const RunResult kept = setting("--host-trace", "/opt/tool.so");
   EXPECT_EQ(kept.out, "/opt/tool.so\n");
   EXPECT_NE(kept.err.find("NVTX_INJECTION64_PATH=/opt/tool.so is kept"), std::string::npos);

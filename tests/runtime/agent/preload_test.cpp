@@ -31,7 +31,9 @@ TEST(Preload, ExportsExactlyTheHooks) {
   expected.insert({"dlmopen", "dlopen", "dlsym", "execl", "execle", "execlp", "execv", "execve",
                    "execvp", "execvpe", "fexecve", "popen", "posix_spawn", "posix_spawnp",
                    "system"});
-  std::erase_if(exported, [](const std::string& name) { return name.starts_with("ptxprobe_"); });
+  expected.insert({"ptxprobe_mark_phase", "ptxprobe_python_add_ptx", "ptxprobe_python_autotuning",
+                   "ptxprobe_python_module_bytes", "ptxprobe_python_read_cache",
+                   "ptxprobe_python_warn", "ptxprobe_python_write_cache"});
   EXPECT_EQ(exported, expected);
 }
 

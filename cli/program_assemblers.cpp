@@ -4,11 +4,31 @@
 #include <unistd.h>
 
 #include <fstream>
+#include <map>
+#include <mutex>
+#include <optional>
 #include <set>
 #include <stdexcept>
 #include <string>
 
 namespace ptxprobe::cli {
+namespace {
+
+/// Nothing if it does not run here. Triton loads each kernel as a module of its own, and each
+/// module asks, so a ptxas that has answered is remembered.
+std::optional<injector::Ptxas> assembler_at(const std::string& path) {
+  static std::mutex mutex;
+  static std::map<std::string, injector::Ptxas> known;
+  if (access(path.c_str(), X_OK) != 0) return std::nullopt;
+  const std::lock_guard lock(mutex);
+  try {
+    return known.try_emplace(path, path).first->second;
+  } catch (const std::runtime_error&) {
+    return std::nullopt;
+  }
+}
+
+}  // namespace
 
 std::vector<injector::Ptxas> find_program_assemblers(pid_t pid) {
   const std::string maps = "/proc/" + std::to_string(pid) + "/maps";
@@ -30,11 +50,7 @@ std::vector<injector::Ptxas> find_program_assemblers(pid_t pid) {
     for (const char* name :
          {"triton/backends/nvidia/bin/ptxas", "triton/backends/nvidia/bin/ptxas-blackwell",
           "torch/bin/ptxas", "nvidia/cu13/bin/ptxas", "nvidia/cuda_nvcc/bin/ptxas"}) {
-      try {
-        if (access((folder + name).c_str(), X_OK) == 0) found.emplace_back(folder + name);
-      } catch (const std::runtime_error&) {
-        continue;  // It does not run here.
-      }
+      if (auto ptxas = assembler_at(folder + name)) found.push_back(std::move(*ptxas));
     }
   }
   return found;

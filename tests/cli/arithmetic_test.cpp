@@ -1,10 +1,13 @@
 // A twin rounds as the running code does, whatever that code's cubin records.
+#include <fcntl.h>
 #include <gmock/gmock.h>
+#include <unistd.h>
 
 #include <filesystem>
 
 #include "cli/twin_service.h"
 #include "ptxparse/image.h"
+#include "runtime/abi/handles.h"
 #include "tests/support/process.h"
 #include "tests/support/temp_dir.h"
 
@@ -50,9 +53,10 @@ class Arithmetic : public testing::Test {
     return test::read_file(cubin_);
   }
 
-  abi::TwinCode twin_of(abi::AddImage image, const std::string& name = "k") {
+  abi::TwinCode twin_of(abi::AddImage image, const std::string& name = "k", pid_t program = 0) {
     TwinService service(spec_, sources_, {}, settings_);
-    return service.build(*TwinService::load(std::move(image)), {name, 0, 90, 90, {16, 64, 64}}, {})
+    return service
+        .build(*TwinService::load(std::move(image), program), {name, 0, 90, 90, {16, 64, 64}}, {})
         .code;
   }
 
@@ -95,6 +99,25 @@ TEST_F(Arithmetic, NeedsAnAssemblerOnlyWhereItCouldBeFused) {
   EXPECT_THAT(open.detail, HasSubstr("no ptxas"));
   const std::string settled = cubin_of(kPtxas, kernel("fma.rn.f32 t, x, x, y;"), {"-lineinfo"});
   EXPECT_EQ(twin_of({.parts = {settled}}).outcome, Outcome::Probed);
+}
+
+TEST_F(Arithmetic, IsCheckedByThePtxasOfTheProgramsPackagesWhoseVersionIsAskedOnce) {
+  const test::TempDir dir;
+  std::filesystem::create_directories(dir.file("site-packages/torch/bin"));
+  const std::string ptxas = dir.write("site-packages/torch/bin/ptxas",
+                                      "#!/bin/sh\n[ \"$1\" = --version ] && echo >> " +
+                                          dir.file("asked") + "\nexec " + kPtxas + " \"$@\"\n");
+  std::filesystem::permissions(ptxas, std::filesystem::perms::owner_all);
+  const abi::Descriptor library(open(dir.write("site-packages/lib.so", "bytes").c_str(), O_RDWR));
+  const abi::Mapping loaded(library.get(), 0, 1);
+
+  settings_.ptxas.reset();
+  settings_.driver_assembles = true;
+  const std::string cubin = cubin_of(kPtxas, kernel(), {"-lineinfo"});
+  for (int module = 0; module < 3; ++module) {
+    EXPECT_EQ(twin_of({.parts = {cubin}}, "k", getpid()).outcome, Outcome::Probed);
+  }
+  EXPECT_EQ(test::read_file(dir.file("asked")), "\n");
 }
 
 TEST_F(Arithmetic, OfAClosedLibraryHasToBeEqualByteForByte) {

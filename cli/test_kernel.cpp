@@ -48,8 +48,8 @@ std::optional<std::string> fault_in(const std::string& log) {
     if (object.at("type") == "event")
       from_events += object.at("fields").at("value").get<uint64_t>();
     if (object.at("type") == "aggregate") from_counters = object.at("values").at("total");
-    if (object.at("type") != "summary") continue;
-    for (const json& skipped : object.at("skipped")) {
+    if (object.at("type") == "summary" && !object.at("skipped").empty()) {
+      const json& skipped = object.at("skipped").front();
       return fmt::format("it ran unprobed ({}): {}", skipped.value("reason", ""),
                          skipped.value("detail", ""));
     }

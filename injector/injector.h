@@ -80,8 +80,8 @@ class Injector {
                  const TwinOptions& options);
 
   /// Adds the twin, under a fresh name, to the module itself, where it shares the variables as they
-  /// are. `module` may get a newer version, and a target before sm_60 that one; its own kernels
-  /// mean what they did.
+  /// are. `module` may get a newer version, and a target before sm_60 becomes sm_60; its own
+  /// kernels mean what they did.
   TwinInfo add_twin(ptxparse::Module& module, std::string_view kernel, const TwinOptions& options);
   /// The same, for adding many to a large module.
   TwinInfo add_twin(HostModule& host, std::string_view kernel, const TwinOptions& options);

@@ -16,10 +16,8 @@ bool waits_for_all_wgmma(const Instruction& instruction) {
 }
 
 Accumulators::Accumulators(const FunctionView& view) : view_(view) {
-  const bool has_wgmma = std::ranges::any_of(view.function.body, [](const Statement& statement) {
-    const auto* instruction = std::get_if<Instruction>(&statement);
-    return instruction != nullptr && instruction->opcode == "wgmma";
-  });
+  const bool has_wgmma = has_instruction(
+      view.function, [](const Instruction& instruction) { return instruction.opcode == "wgmma"; });
   if (!has_wgmma) return;
 
   before_.assign(view.function.body.size(), none_);

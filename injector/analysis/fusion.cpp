@@ -157,11 +157,7 @@ bool takes_product(const Instruction& instruction) {
 }
 
 Fusion find_fusion(const FunctionView& view) {
-  const bool has_add = std::ranges::any_of(view.function.body, [](const Statement& statement) {
-    const auto* instruction = std::get_if<Instruction>(&statement);
-    return instruction != nullptr && takes_product(*instruction);
-  });
-  return has_add ? FusionFinder(view).run() : Fusion{};
+  return has_instruction(view.function, takes_product) ? FusionFinder(view).run() : Fusion{};
 }
 
 void forbid_fusion(Instruction& instruction) {

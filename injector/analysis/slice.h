@@ -1,6 +1,7 @@
 // The part of a module that one kernel can reach.
 #pragma once
 
+#include <algorithm>
 #include <memory>
 #include <optional>
 #include <string>
@@ -17,6 +18,15 @@
 #include "ptxparse/symbols.h"
 
 namespace ptxprobe::injector {
+
+/// Whether `test` holds for one of the function's instructions.
+template <class Test>
+bool has_instruction(const ptxparse::Function& function, const Test& test) {
+  return std::ranges::any_of(function.body, [&](const ptxparse::Statement& statement) {
+    const auto* instruction = std::get_if<ptxparse::Instruction>(&statement);
+    return instruction != nullptr && test(*instruction);
+  });
+}
 
 /// A function with the analyses that every stage needs.
 struct FunctionView {

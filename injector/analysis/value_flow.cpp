@@ -241,16 +241,14 @@ class Inference {
     }
   }
 
-  static bool names_triton_scratch(const Statement& statement) {
-    const auto* instruction = std::get_if<Instruction>(&statement);
-    return instruction != nullptr &&
-           std::ranges::count(instruction->operands, "global_smem", &Operand::name) != 0;
+  static bool names_triton_scratch(const Instruction& instruction) {
+    return std::ranges::count(instruction.operands, "global_smem", &Operand::name) != 0;
   }
 
   const FunctionView& view_;
   /// Triton passes values of every type through one buffer, and loads each before it stores the
   /// next.
-  const bool is_triton_ = std::ranges::any_of(view_.function.body, names_triton_scratch);
+  const bool is_triton_ = has_instruction(view_.function, names_triton_scratch);
   std::vector<Node> nodes_;                                      ///< The registers first.
   std::vector<std::pair<size_t, std::optional<size_t>>> loads_;  ///< A result, and its memory.
   std::map<Space, size_t> memories_;

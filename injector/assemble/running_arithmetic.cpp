@@ -15,12 +15,9 @@ namespace {
 
 using namespace ptxparse;
 
-bool has_instruction(const Slice& slice, bool (*test)(const Instruction&)) {
+bool some_function_has(const Slice& slice, bool (*test)(const Instruction&)) {
   return std::ranges::any_of(slice.functions, [&](const FunctionView& view) {
-    return std::ranges::any_of(view.function.body, [&](const Statement& statement) {
-      const auto* instruction = std::get_if<Instruction>(&statement);
-      return instruction != nullptr && test(*instruction);
-    });
+    return has_instruction(view.function, test);
   });
 }
 
@@ -32,10 +29,11 @@ bool has_fusable_pair(const Slice& slice) {
 }
 
 /// The functions' code. One with no section of its own lies in its caller's.
-std::string code_in(std::string_view cubin, const Slice& slice) {
+std::string code_in(std::string_view bytes, const Slice& slice) {
+  const Cubin cubin(bytes);
   std::string code;
   for (const FunctionView& view : slice.functions) {
-    code += Cubin(cubin).code(view.function.name).value_or("");
+    code += cubin.code(view.function.name).value_or("");
   }
   return code;
 }
@@ -120,8 +118,8 @@ AssemblerOptions options_of_running_code(const KernelSource& source, std::string
   const Slice slice(*source.module, kernel);
   // Inlining can bring a multiply and an add together from different functions.
   const bool may_fuse = has_fusable_pair(slice) ||
-                        (slice.functions.size() > 1 && has_instruction(slice, gives_product) &&
-                         has_instruction(slice, takes_product));
+                        (slice.functions.size() > 1 && some_function_has(slice, gives_product) &&
+                         some_function_has(slice, takes_product));
   if (!may_fuse) return source.options;
 
   Comparison comparison(source, slice, source.machine_code->contents());

@@ -28,7 +28,9 @@ std::vector<const Expr*> deciding_expressions(const Probe& probe) {
   return all;
 }
 
-bool is_false(const Term& trigger) { return trigger.is_constant() && trigger.bits == 0; }
+bool may_fire(const Probe& probe, const Facts& facts) {
+  return !is_constant(specialise_condition(probe.when, facts), false);
+}
 
 // ---- Fields that cannot be known
 
@@ -133,7 +135,7 @@ void Gaps::check_fields(const Site& site, const Probe& probe) {
   if (fields.empty()) return;
   const FullFacts full(sites_, site, fields);
   const FullFacts known(sites_, site, {});
-  if (is_false(specialise_condition(probe.when, full))) return;
+  if (!may_fire(probe, full)) return;
   const bool matters = std::ranges::any_of(deciding_expressions(probe), [&](const Expr* expr) {
     return specialise(*expr, full).terms != specialise(*expr, known).terms;
   });
@@ -154,7 +156,7 @@ void Gaps::check_hidden_access(const Site& site, const Probe& probe) {
     if (!probe.at.contains(point) || (use != hidden && !is_unknown)) return false;
     visible.point = point;
     visible.access->kind = kind;
-    return !is_false(specialise_condition(probe.when, FullFacts(sites_, visible, fields)));
+    return may_fire(probe, FullFacts(sites_, visible, fields));
   };
   if (could_fire(AttachPoint::Load, AccessKind::kLoad, MemoryUse::kOpaqueLoad) ||
       could_fire(AttachPoint::Store, AccessKind::kStore, MemoryUse::kOpaqueStore) ||
@@ -184,7 +186,7 @@ void Gaps::check_types(const Site& site, const Probe& probe, const Action& actio
              (reading == Reading::Float || element.type <= probes::Element::B64);
     };
     if (std::ranges::none_of(operand_elements(sites_, site, field), is_misread) ||
-        is_false(specialise_condition(probe.when, FullFacts(sites_, site, {field})))) {
+        !may_fire(probe, FullFacts(sites_, site, {field}))) {
       continue;
     }
     add(site, probe,

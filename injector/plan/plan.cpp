@@ -32,10 +32,6 @@ constexpr size_t kFewClasses = 16;
 /// A slot's tag has a bit for each.
 constexpr size_t kMaxKeyWords = 32;
 
-bool is_constant(const Term& condition, bool value) {
-  return condition.is_constant() && (condition.bits != 0) == value;
-}
-
 AccessShape shape_of(const Site& site) {
   if (site.copy) return {.lane_bytes = site.copy->lane_bytes, .is_copy = true};
   if (!site.access) return {};

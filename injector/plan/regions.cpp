@@ -40,8 +40,7 @@ class MovedFacts final : public Facts {
 };
 
 bool holds(const probes::Expr& condition, const Facts& facts) {
-  const probes::Term term = probes::specialise_condition(condition, facts);
-  return term.is_constant() && term.bits != 0;
+  return is_constant(probes::specialise_condition(condition, facts), true);
 }
 
 std::vector<Site> instructions_of(const KernelSites& sites) {

@@ -37,4 +37,9 @@ class Facts : public probes::SiteFacts {
   abi::LaunchNeeds* needs_;
 };
 
+/// Whether a condition that was specialised for a site is `value` whatever happens at run time.
+inline bool is_constant(const probes::Term& condition, bool value) {
+  return condition.is_constant() && (condition.bits != 0) == value;
+}
+
 }  // namespace ptxprobe::injector

@@ -4,6 +4,7 @@
 #include <map>
 
 #include "injector/analysis/register_roles.h"
+#include "injector/analysis/slice.h"
 #include "ptxparse/builder.h"
 #include "ptxparse/cfg.h"
 #include "ptxparse/diagnostic.h"
@@ -22,10 +23,8 @@ using Additions = std::multimap<size_t, Instruction>;  // By the statement that 
 
 /// Their registers may be in flight, and their descriptors belong in uniform registers.
 bool has_async_mma(const Function& function) {
-  return std::ranges::any_of(function.body, [](const Statement& statement) {
-    const auto* instruction = std::get_if<Instruction>(&statement);
-    return instruction != nullptr &&
-           (instruction->opcode == "wgmma" || instruction->opcode == "tcgen05");
+  return has_instruction(function, [](const Instruction& instruction) {
+    return instruction.opcode == "wgmma" || instruction.opcode == "tcgen05";
   });
 }
 

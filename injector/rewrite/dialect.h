@@ -1,6 +1,6 @@
 // Fits probe code and its module's PTX version and target to each other.
 //
-// A target before sm_70 is never raised past sm_62. On any GPU, ptxas keeps the lanes of such code
+// A target before sm_70 is never raised to sm_70. On any GPU, ptxas keeps the lanes of such code
 // in lock step, and programs rely on that. So it is the probe code that does without sm_70.
 #pragma once
 

@@ -1,9 +1,10 @@
 #include "runtime/agent/hook_table.h"
-#include "runtime/agent/environment.h"
 
 #include <algorithm>
 #include <cstring>
 #include <string_view>
+
+#include "runtime/agent/environment.h"
 
 #include "runtime/abi/messages.h"
 

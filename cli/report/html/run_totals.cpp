@@ -1,6 +1,7 @@
 #include "cli/report/html/run_totals.h"
 
 #include <cmath>
+
 #include "cli/report/text_summary.h"
 
 namespace ptxprobe::cli::html {

@@ -6,10 +6,10 @@
 #include <variant>
 #include <vector>
 
-#include "cli/run/control.h"
-#include "cli/run/run.h"
 #include "cli/specs.h"
 #include "probes/kernel_pattern.h"
+#include "session/control.h"
+#include "session/run.h"
 
 namespace ptxprobe::cli {
 

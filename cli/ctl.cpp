@@ -1,7 +1,7 @@
 // `ptxprobe ctl`: one request to a ptxprobe that is running.
 #include "cli/commands.h"
 #include "cli/files.h"
-#include "cli/report/output.h"
+#include "report/output.h"
 
 namespace ptxprobe::cli {
 

@@ -5,15 +5,15 @@
 #include <array>
 #include <optional>
 
-#include "cli/cache/disk_cache.h"
 #include "cli/commands.h"
 #include "cli/driver_library.h"
 #include "cli/files.h"
 #include "cli/messages.h"
-#include "cli/report/text_values.h"
 #include "cli/test_kernel.h"
 #include "injector/assemble/ptxas.h"
 #include "injector/code/nvrtc.h"
+#include "injector/service/disk_cache.h"
+#include "report/text_values.h"
 
 namespace ptxprobe::cli {
 namespace {
@@ -141,7 +141,7 @@ void check_nvrtc(Findings& findings) {
 }
 
 void check_cache(Findings& findings) {
-  const DiskCache cache = DiskCache::from_environment();
+  const injector::DiskCache cache = injector::DiskCache::from_environment();
   if (const std::optional<std::string> refusal = cache.refusal()) {
     findings.note("cache", "not used: " + *refusal);
   } else if (!cache.is_on()) {
@@ -151,7 +151,7 @@ void check_cache(Findings& findings) {
                   fmt::format("cannot write to {}; set PTXPROBE_CACHE_DIR to another folder",
                               cache.folder().string()));
   } else {
-    const DiskCache::Usage usage = cache.usage();
+    const injector::DiskCache::Usage usage = cache.usage();
     findings.good("cache", fmt::format("{}: {} in {} of at most {} KiB", cache.folder().string(),
                                        counted(usage.entries, "entry", "entries"),
                                        usage.bytes >> 10, cache.max_bytes() >> 10));

@@ -14,10 +14,10 @@
 #include <stdexcept>
 #include <system_error>
 
-#include "cli/report/replacement.h"
-#include "cli/write_all.h"
 #include "ptxparse/limits.h"
-#include "runtime/abi/handles.h"
+#include "support/handles.h"
+#include "support/replacement.h"
+#include "support/write_all.h"
 
 namespace ptxprobe::cli {
 namespace {
@@ -82,7 +82,7 @@ void stage(const OutputFile& output, std::list<std::pair<std::string, Replacemen
     write_or_throw(file.fd(), output.content);
     file.close();
   } else {
-    const abi::Descriptor file(open(output.path.c_str(), O_WRONLY | O_APPEND | O_CLOEXEC));
+    const Descriptor file(open(output.path.c_str(), O_WRONLY | O_APPEND | O_CLOEXEC));
     check(file.get() >= 0);
     write_or_throw(file.get(), output.content);
   }
@@ -92,7 +92,7 @@ void stage(const OutputFile& output, std::list<std::pair<std::string, Replacemen
 
 std::string read_input(const std::string& path) try {
   if (path == "-") return read_all(STDIN_FILENO, path);
-  const abi::Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
   check(file.get() >= 0);
   return read_all(file.get(), path);
 } catch (const std::system_error& error) {
@@ -102,7 +102,7 @@ std::string read_input(const std::string& path) try {
 MappedInput::MappedInput(const std::string& path) {
   // Asked by name: opening a named pipe twice would lose its writer.
   if (std::error_code ignored; path != "-" && fs::is_regular_file(path, ignored)) {
-    const abi::Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
+    const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
     const size_t size = size_of(file.get());
     const void* start = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file.get(), 0);
     if (start != MAP_FAILED) mapped_ = {static_cast<const char*>(start), size};

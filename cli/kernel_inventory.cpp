@@ -5,10 +5,10 @@
 #include <algorithm>
 #include <unordered_map>
 
-#include "cli/manifest.h"
-#include "cli/twin_check.h"
 #include "injector/injector.h"
+#include "injector/service/manifest.h"
 #include "ptxparse/parser.h"
+#include "session/twin_check.h"
 
 namespace ptxprobe::cli {
 namespace {
@@ -63,8 +63,8 @@ class InventoryBuilder {
 
  private:
   void add_embedded_probes(const std::string& code) try {
-    for (const Manifest& manifest : find_manifests(code)) {
-      const probes::Spec spec = spec_of(manifest);
+    for (const injector::Manifest& manifest : injector::find_manifests(code)) {
+      const probes::Spec spec = injector::spec_of(manifest);
       for (const injector::TwinInfo& twin : manifest.twins) {
         check_twin(twin, spec);
         for (const uint32_t probe : twin.table.probes) {

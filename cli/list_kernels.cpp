@@ -8,15 +8,15 @@
 #include "cli/files.h"
 #include "cli/json_line.h"
 #include "cli/kernel_inventory.h"
-#include "cli/manifest.h"
 #include "cli/messages.h"
-#include "cli/report/output.h"
-#include "cli/report/text_values.h"
 #include "injector/injector.h"
 #include "injector/kernel_names.h"
 #include "injector/rewrite/host_module.h"
+#include "injector/service/manifest.h"
 #include "probes/schema.h"
 #include "ptxparse/limits.h"
+#include "report/output.h"
+#include "report/text_values.h"
 
 namespace ptxprobe::cli {
 namespace {
@@ -118,7 +118,7 @@ std::string as_json(const ListedKernel& kernel, const probes::Spec& spec) {
 class ListedModule {
  public:
   explicit ListedModule(const ptxparse::Module& module)
-      : index_(module), is_rewritten_(find_manifest(module) != nullptr) {}
+      : index_(module), is_rewritten_(injector::find_manifest(module) != nullptr) {}
 
   const injector::ModuleIndex& index() const { return index_; }
 

@@ -2,8 +2,8 @@
 #include "cli/commands.h"
 #include "cli/files.h"
 #include "cli/messages.h"
-#include "cli/report/output.h"
-#include "cli/report/text_values.h"
+#include "report/output.h"
+#include "report/text_values.h"
 
 namespace ptxprobe::cli {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "cli/report/output.h"
+#include "report/output.h"
 
 namespace ptxprobe::cli {
 

@@ -93,10 +93,10 @@ class Rewriter {
     for (add_twins(); !fit_twins(); add_twins()) module_ = input_.parse();
 
     if (!twins_.empty()) {
-      Manifest manifest = settings_.manifest;
+      injector::Manifest manifest = settings_.manifest;
       manifest.twins = std::move(twins_);
       for (injector::TwinInfo& twin : manifest.twins) twin.has_dynamic_stack = has_dynamic_stack;
-      embed_manifest(module_, write_manifest(manifest), input_.text);
+      injector::embed_manifest(module_, injector::write_manifest(manifest), input_.text);
       twins_ = std::move(manifest.twins);
     }
     return module_;

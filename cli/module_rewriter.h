@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "cli/manifest.h"
 #include "injector/assemble/ptxas.h"
+#include "injector/service/manifest.h"
 #include "probes/spec.h"
 
 namespace ptxprobe::cli {
@@ -14,7 +14,7 @@ namespace ptxprobe::cli {
 /// What is the same for all modules.
 struct RewriteSettings {
   const probes::Spec& spec;
-  Manifest manifest;  ///< Of `spec`, without twins.
+  injector::Manifest manifest;  ///< Of `spec`, without twins.
   std::vector<probes::KernelPattern> kernels;
   std::optional<injector::Ptxas> ptxas;
   bool fuses = true;

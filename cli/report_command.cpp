@@ -9,9 +9,9 @@
 #include <system_error>
 
 #include "cli/commands.h"
-#include "cli/report/status_line.h"
-#include "cli/report/text_summary.h"
-#include "cli/trace/replay.h"
+#include "recording/replay.h"
+#include "report/status_line.h"
+#include "report/text_summary.h"
 
 namespace ptxprobe::cli {
 namespace {
@@ -32,7 +32,7 @@ struct TraceFile {
   }
 
   trace::ByteSource open() const {
-    const auto file = std::make_shared<abi::Descriptor>(
+    const auto file = std::make_shared<Descriptor>(
         is_stdin ? dup(STDIN_FILENO) : ::open(name.c_str(), O_RDONLY | O_CLOEXEC | O_NOCTTY));
     if (!*file) fail_to_read(name, errno);
     return [this, file](std::span<char> buffer) -> size_t {

@@ -10,18 +10,18 @@
 #include "cli/files.h"
 #include "cli/messages.h"
 #include "cli/module_rewriter.h"
-#include "cli/report/output.h"
-#include "cli/report/status_line.h"
-#include "injector/assemble/subprocess.h"
 #include "injector/code/user_code.h"
+#include "report/output.h"
+#include "report/status_line.h"
+#include "support/subprocess.h"
 
 namespace ptxprobe::cli {
 namespace {
 
 namespace fs = std::filesystem;
 
-Manifest manifest_of(const LoadedSpecs& specs, const probes::Overrides& overrides) {
-  Manifest manifest{specs.sources, overrides};
+injector::Manifest manifest_of(const LoadedSpecs& specs, const probes::Overrides& overrides) {
+  injector::Manifest manifest{specs.sources, overrides};
   // Where a spec was read from must not show in the output.
   for (probes::SpecSource& source : manifest.sources)
     source.name = fs::path(source.name).filename();
@@ -99,7 +99,7 @@ int execute(const RewriteCommand& command) {
       command.naive};
 
   std::vector<bool> matched(specs.spec.probes.size());
-  injector::end_tools_on_signals();
+  end_tools_on_signals();
   StatusLine status_line = StatusLine::for_assembly();
   size_t failures = 0;
   for (size_t i = 0; i < outputs.size(); ++i) {

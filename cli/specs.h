@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "cli/run/spec_text.h"
 #include "probes/spec.h"
+#include "session/spec_text.h"
 
 namespace ptxprobe::cli {
 

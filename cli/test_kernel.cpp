@@ -10,7 +10,7 @@
 #include <stdexcept>
 
 #include "cli/driver_library.h"
-#include "injector/assemble/subprocess.h"
+#include "support/subprocess.h"
 
 namespace ptxprobe::cli {
 namespace {
@@ -92,10 +92,10 @@ void launch_test_kernel(int device) {
 
 std::optional<std::string> probe_test_kernel(int device, const std::string& assembler) {
   const std::string self = std::filesystem::read_symlink("/proc/self/exe");
-  const injector::ToolResult run =
-      injector::run_tool({self, "--assembler", assembler, "--format", "json", "-o", "-", "-e",
-                          kProbe, "--", self, "doctor", "--test-kernel", std::to_string(device)},
-                         {}, kTimeout);
+  const ToolResult run =
+      run_tool({self, "--assembler", assembler, "--format", "json", "-o", "-", "-e", kProbe, "--",
+                self, "doctor", "--test-kernel", std::to_string(device)},
+               {}, kTimeout);
   if (run.failure.empty()) return fault_in(run.log);
   return fmt::format("the run {}: {}", run.failure, run.log.substr(0, run.log.find('\n')));
 }

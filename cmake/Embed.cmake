@@ -1,7 +1,7 @@
 # ptxprobe_embed(TARGET SYMBOL FILE): adds a source to TARGET that defines the C strings SYMBOL and
 # SYMBOL_end around FILE's bytes. FILE may be generated.
 function(ptxprobe_embed target symbol file)
-  set(source ${CMAKE_CURRENT_BINARY_DIR}/${symbol}.c)
+  set(source ${CMAKE_CURRENT_BINARY_DIR}/${symbol}.cpp)
   file(CONFIGURE OUTPUT ${source} @ONLY CONTENT [[
 __asm__(".section .rodata\n"
         ".balign 16\n"

@@ -1,5 +1,5 @@
 # Installs ptxparse and the injector, for cmake/package/ptxprobeLibraries.cmake.in to import.
-install(TARGETS ptxparse probes injector injector_assemble runtime_abi emit_ptx flight_emit_ptx
+install(TARGETS support ptxparse probes injector runtime_abi emit_ptx flight_emit_ptx
                 fmt_static
         ARCHIVE DESTINATION lib/ptxprobe COMPONENT libraries)
 

@@ -2,9 +2,9 @@
 
 #include <iterator>
 
-#include "ptxparse/elf_file.h"
 #include "ptxparse/image.h"
-#include "ptxparse/line_table.h"
+#include "ptxparse/image/elf_file.h"
+#include "ptxparse/image/line_table.h"
 
 namespace ptxparse {
 namespace {

@@ -1,3 +1,8 @@
-foreach(part abi device agent collector trace)
-  add_subdirectory(${part})
-endforeach()
+ptxprobe_library(runtime_abi abi/*.cpp)
+target_link_libraries(runtime_abi PUBLIC support)
+
+ptxprobe_library(runtime_collector collector/*.cpp)
+target_link_libraries(runtime_collector PUBLIC runtime_abi Threads::Threads)
+
+add_subdirectory(device)
+add_subdirectory(agent)

@@ -10,9 +10,9 @@ function(ptxprobe_nvcc output source)
   file(MAKE_DIRECTORY ${folder})
   get_filename_component(name ${output} NAME)
   set(depfile ${CMAKE_CURRENT_BINARY_DIR}/${name}.d)
-  set(warnings -Xcompiler=-Wall,-Wextra)
-  if(PTXPROBE_WERROR)
-    list(APPEND warnings -Werror=all-warnings)
+  set(warnings)
+  if(PTXPROBE_WERROR AND CMAKE_CXX_COMPILER_ID STREQUAL GNU)  # Clang warns of CUDA's own headers.
+    set(warnings -Xcompiler=-Wall,-Wextra -Werror=all-warnings)
   endif()
   add_custom_command(
     OUTPUT ${output}

@@ -15,8 +15,8 @@ set_up_sanitizers() {
 
 if [[ ${BASH_SOURCE[0]} == "$0" ]]; then
   # Those that need neither the agent nor the injector.
-  programs=(ptxparse_test probes_test collector_test trace_format_test stored_trace_test
-    report_test disturbance_test host_summary_test fuzz_regression_test)
+  programs=(ptxparse_test probes_test collector_test recording_test report_test
+    fuzz_regression_test)
   set_up_sanitizers
   build_targets "${programs[@]}"
   printf '%s\n' "${programs[@]}" |

@@ -9,8 +9,8 @@
 #include <ctime>
 
 #include "benchmarks/html/synthetic_run.h"
-#include "cli/report/html/html_report.h"
-#include "tests/cli/html/browser.h"
+#include "report/html/html_report.h"
+#include "tests/report/html/browser/browser.h"
 
 namespace {
 

@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-#include "cli/report/report.h"
+#include "report/report.h"
 
 namespace ptxprobe::benchmark {
 

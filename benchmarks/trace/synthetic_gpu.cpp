@@ -132,9 +132,9 @@ void SyntheticGpu::run(uint32_t rounds) {
   std::vector<uint32_t> left(kLayout.ring_count, rounds);
   for (uint64_t all_left = uint64_t{rounds} * left.size(); all_left != 0;) {
     for (uint32_t ring = 0; ring < kLayout.ring_count; ++ring) {
-      const auto published = abi::shared(mirrors.published(ring));
+      const auto published = shared(mirrors.published(ring));
       const uint32_t head = published.load(std::memory_order_relaxed);
-      if (left[ring] == 0 || abi::shared(mirrors.drained(ring)).load() != head) continue;
+      if (left[ring] == 0 || shared(mirrors.drained(ring)).load() != head) continue;
       published.store(head + kLayout.mirror_bytes, std::memory_order_release);
       --left[ring];
       --all_left;

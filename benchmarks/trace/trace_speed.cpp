@@ -15,10 +15,10 @@
 #include <thread>
 
 #include "benchmarks/trace/synthetic_gpu.h"
-#include "cli/report/aggregates.h"
-#include "cli/report/output.h"
-#include "cli/trace/stored_spec.h"
-#include "cli/trace/trace_writer.h"
+#include "recording/stored_spec.h"
+#include "recording/trace_writer.h"
+#include "report/aggregates.h"
+#include "report/output.h"
 #include "runtime/collector/collector.h"
 #include "runtime/collector/drain.h"
 #include "runtime/collector/router.h"
@@ -115,8 +115,8 @@ void print_table(const std::string& path) {
       for (const bool is_kept : {false, true}) {
         std::array<Measured, 3> runs;
         for (Measured& run : runs) {
-          const abi::Descriptor memory(memfd_create("trace", MFD_CLOEXEC));
-          if (!memory) abi::throw_errno("memfd_create");
+          const Descriptor memory(memfd_create("trace", MFD_CLOEXEC));
+          if (!memory) throw_errno("memfd_create");
           const std::string file =
               path.empty() ? fmt::format("/proc/self/fd/{}", memory.get()) : path;
           run = measure(gpu, 1 + used / 2, used, is_kept ? file : "/dev/null");

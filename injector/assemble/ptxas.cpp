@@ -8,9 +8,9 @@
 #include <sstream>
 #include <stdexcept>
 
-#include "injector/assemble/subprocess.h"
-#include "injector/search_path.h"
 #include "ptxparse/printer.h"
+#include "support/search_path.h"
+#include "support/subprocess.h"
 
 namespace ptxprobe::injector {
 namespace {

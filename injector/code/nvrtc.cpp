@@ -7,7 +7,7 @@
 #include <cstdlib>
 #include <memory>
 
-#include "injector/search_path.h"
+#include "support/search_path.h"
 
 namespace ptxprobe::injector {
 namespace {

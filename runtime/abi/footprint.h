@@ -25,4 +25,14 @@ struct Footprints {
   auto operator<=>(const Footprints&) const = default;
 };
 
+/// Bytes of spill stores, which only ptxas can tell from other local memory.
+struct Spills {
+  static constexpr uint32_t kUnknown = UINT32_MAX;
+
+  uint32_t before = kUnknown;
+  uint32_t after = kUnknown;
+
+  auto operator<=>(const Spills&) const = default;
+};
+
 }  // namespace ptxprobe::abi

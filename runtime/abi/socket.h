@@ -7,8 +7,8 @@
 #include <string>
 #include <string_view>
 
-#include "runtime/abi/handles.h"
 #include "runtime/abi/messages.h"
+#include "support/handles.h"
 
 namespace ptxprobe::abi {
 

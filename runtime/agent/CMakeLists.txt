@@ -16,6 +16,8 @@ add_library(ptxprobe_agent SHARED
   deep_binding.cpp environment.cpp hooks_exec.cpp python/interpreter.cpp
   stack_limit.cpp twin.cpp footprints.cpp)
 ptxprobe_embed(ptxprobe_agent ptxprobe_frameworks_py ${CMAKE_CURRENT_SOURCE_DIR}/python/frameworks.py)
+target_precompile_headers(agent_core REUSE_FROM standard_headers)
+target_precompile_headers(ptxprobe_agent REUSE_FROM standard_headers)
 target_link_libraries(ptxprobe_agent PRIVATE agent_core flush_fatbin ${CMAKE_DL_LIBS})
 
 # The program may bring another C++ library, or none.
@@ -28,12 +30,12 @@ set_target_properties(ptxprobe_agent PROPERTIES
   LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 
 # The hooks on dlsym and dlopen must end in a tail call in every kind of build.
-set_source_files_properties(hooks_lookup.cpp PROPERTIES COMPILE_OPTIONS
+set_source_files_properties(hooks_lookup.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON COMPILE_OPTIONS
   "-O2;-foptimize-sibling-calls;-fno-sanitize=all;-fno-profile-arcs")
 
 install(TARGETS ptxprobe_agent LIBRARY DESTINATION lib/ptxprobe)
 
-# The name under which it is preloaded. cli/run/preload.cpp says why.
+# The name under which it is preloaded. session/preload.cpp says why.
 set(preloaded_name ${PROJECT_BINARY_DIR}/lib/ptxprobe/libptxprobe-agent.so-before-libasan.so)
 file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/lib/ptxprobe)
 file(CREATE_LINK libptxprobe-agent.so ${preloaded_name} SYMBOLIC)

@@ -115,7 +115,7 @@ OverheadBudget& Agent::budget() {
 
 bool Agent::has_backlog() const {
   const Session* session = session_;
-  return session != nullptr && abi::shared(session->header().unflushed).load() != 0;
+  return session != nullptr && shared(session->header().unflushed).load() != 0;
 }
 
 bool Agent::is_capturing(Stream stream) const {

@@ -153,7 +153,7 @@ void Context::begin_launch(const std::shared_ptr<Twin>& twin) {
   const std::lock_guard lock(backlog_mutex_);
   const bool was_empty = backlog_.empty();
   backlog_.begin_launch(twin);
-  if (was_empty) ++abi::shared(session_.header().unflushed);
+  if (was_empty) ++shared(session_.header().unflushed);
 }
 
 void Context::end_launch(const Twin& twin, const StreamKey* stream) {
@@ -276,16 +276,16 @@ void Context::finish_flush(const Backlog::Snapshot& snapshot, uint32_t earlier_s
   const CUresult result = driver_.synchronize_stream(stream_);
   running_flush_ = 0;
   if (result != CUDA_SUCCESS) throw DriverError("cuStreamSynchronize", result);
-  if (sequence_ != earlier_sequence && abi::shared(status().unshipped).load() == sequence_) return;
+  if (sequence_ != earlier_sequence && shared(status().unshipped).load() == sequence_) return;
   const std::lock_guard lock(backlog_mutex_);
   if (backlog_.empty()) return;
   backlog_.flushed(snapshot);
-  if (backlog_.empty()) --abi::shared(session_.header().unflushed);
+  if (backlog_.empty()) --shared(session_.header().unflushed);
 }
 
 bool Context::await_start(std::chrono::microseconds patience) {
   const auto start = Clock::now();
-  while (abi::shared(status().started).load() != sequence_) {
+  while (shared(status().started).load() != sequence_) {
     const auto waited = Clock::now() - start;
     if (waited > patience) return false;
     if (waited < kSpinTime) continue;
@@ -302,7 +302,7 @@ uint64_t Context::ring_progress() const {
   if (channel_ == 0) return 0;
   auto* published = rings_.mirrors.host->at<uint32_t>(rings_.layout.published());
   uint64_t sum = 0;
-  for (uint32_t i = 0; i < rings_.layout.ring_count; ++i) sum += abi::shared(published[i]).load();
+  for (uint32_t i = 0; i < rings_.layout.ring_count; ++i) sum += shared(published[i]).load();
   return sum;
 }
 

@@ -9,8 +9,8 @@
 #include <atomic>
 #include <cstring>
 
-#include "runtime/abi/handles.h"
 #include "runtime/agent/hook_table.h"
+#include "support/handles.h"
 
 namespace ptxprobe::agent {
 namespace {
@@ -44,7 +44,7 @@ bool redirect_driver_symbols() {
   // Never closed, so that the changes last.
   void* library = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_LOCAL);
   if (library == nullptr) return false;
-  const abi::Descriptor memory(open("/proc/self/mem", O_WRONLY | O_CLOEXEC));
+  const Descriptor memory(open("/proc/self/mem", O_WRONLY | O_CLOEXEC));
   bool is_whole = true;
   for (size_t i = 0; i < originals.size(); ++i) {
     is_whole &= redirect(library, static_cast<Hook>(i), memory.get());

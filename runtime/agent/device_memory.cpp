@@ -34,8 +34,8 @@ CUdeviceptr Allocations::allocate(size_t bytes) {
   return items_.memory.emplace_back(memory);
 }
 
-Pinned Allocations::pin(abi::Mapping region) {
-  Pinned pinned{std::make_shared<abi::Mapping>(std::move(region))};
+Pinned Allocations::pin(Mapping region) {
+  Pinned pinned{std::make_shared<Mapping>(std::move(region))};
   driver_.pin.must(pinned.host->at(), pinned.host->size(), CU_MEMHOSTREGISTER_DEVICEMAP);
   items_.pinned.push_back(pinned.host);
   driver_.pinned_address.must(&pinned.device, pinned.host->at(), 0);

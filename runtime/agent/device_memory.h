@@ -6,15 +6,15 @@
 #include <mutex>
 #include <vector>
 
-#include "runtime/abi/handles.h"
 #include "runtime/agent/driver.h"
 #include "runtime/agent/jit_options.h"
+#include "support/handles.h"
 
 namespace ptxprobe::agent {
 
 /// A region of the shared memory that the GPU can reach.
 struct Pinned {
-  std::shared_ptr<abi::Mapping> host;
+  std::shared_ptr<Mapping> host;
   CUdeviceptr device = 0;
 };
 
@@ -24,7 +24,7 @@ class Garbage {
   struct Items {
     std::vector<CUmodule> modules;
     std::vector<CUdeviceptr> memory;
-    std::vector<std::shared_ptr<abi::Mapping>> pinned;
+    std::vector<std::shared_ptr<Mapping>> pinned;
   };
 
   void add(Items items);
@@ -48,7 +48,7 @@ class Allocations {
   ~Allocations() { garbage_->add(std::move(items_)); }
 
   CUdeviceptr allocate(size_t bytes);
-  Pinned pin(abi::Mapping region);
+  Pinned pin(Mapping region);
   /// Null if the driver refuses the image; `log` then says why.
   CUmodule load(const void* image, std::string& log, JitOptions jit = {});
 

@@ -10,7 +10,7 @@ namespace ptxprobe::agent {
 using abi::Outcome;
 
 void report_unseen(Agent& agent, const char* what, const char* detail) {
-  quietly([&] { ++abi::shared(agent.session().tally(what, Outcome::Graph, detail)); });
+  quietly([&] { ++shared(agent.session().tally(what, Outcome::Graph, detail)); });
 }
 
 CUresult Replay::run(const Proceed& proceed) {

@@ -14,13 +14,13 @@ namespace {
 
 std::string read_file(const char* path) {
   // A pipe, which the driver has emptied, must not block the program.
-  const abi::Descriptor fd(open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+  const Descriptor fd(open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK));
   struct stat file{};
-  if (fstat(fd.get(), &file) != 0) abi::throw_errno(path);
+  if (fstat(fd.get(), &file) != 0) throw_errno(path);
   std::string bytes(file.st_size, '\0');
   for (size_t done = 0; done < bytes.size();) {
     const ssize_t got = read(fd.get(), bytes.data() + done, bytes.size() - done);
-    if (got <= 0) abi::throw_errno(path);
+    if (got <= 0) throw_errno(path);
     done += got;
   }
   return bytes;

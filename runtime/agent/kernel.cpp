@@ -85,7 +85,7 @@ void Kernel::tally(Session& session, const Verdict& verdict, uint64_t launches) 
     uint64_t* counter = &session.tally(name_, verdict.outcome, text);
     found = tallies_.insert(found, {verdict.outcome, std::move(text), counter});
   }
-  abi::shared(*found->counter).fetch_add(launches, std::memory_order_relaxed);
+  shared(*found->counter).fetch_add(launches, std::memory_order_relaxed);
 }
 
 Kernel::Binding& Kernel::bind(const std::shared_ptr<Context>& context, const KernelHandle& handle) {

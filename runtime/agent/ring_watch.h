@@ -5,9 +5,9 @@
 #include <cstdint>
 #include <utility>
 
-#include "runtime/abi/handles.h"
 #include "runtime/abi/layout.h"
 #include "runtime/abi/silenced_heartbeat.h"
+#include "support/handles.h"
 
 namespace ptxprobe::agent {
 
@@ -20,27 +20,27 @@ class RingWatch {
   /// Silences the heartbeat in `mirrors` once flushes have kept failing to ship anything although
   /// the mirrors are empty. `running_flush` numbers the flush that has started and is being waited
   /// for; 0 if there is none.
-  void look(const abi::Mapping& mirrors, abi::MirrorLayout layout, abi::FlushStatus& status,
+  void look(const Mapping& mirrors, abi::MirrorLayout layout, abi::FlushStatus& status,
             uint32_t running_flush) {
-    const uint32_t unshipped = abi::shared(status.unshipped).load();
+    const uint32_t unshipped = shared(status.unshipped).load();
     const bool has_failed_again = std::exchange(unshipped_, unshipped) != unshipped;
     const bool is_stuck =
         std::exchange(running_flush_, running_flush) == running_flush && running_flush != 0;
     if (!has_failed_again && !is_stuck) {
       // The next flush may not have run yet.
-      if (abi::shared(status.started).load() - unshipped > 1) failures_ = 0;
+      if (shared(status.started).load() - unshipped > 1) failures_ = 0;
       return;
     }
     uint64_t progress = 0;
     bool is_empty = true;
     for (uint32_t ring = 0; ring < layout.ring_count; ++ring) {
-      const uint32_t published = abi::shared(mirrors.at<uint32_t>(layout.published())[ring]).load();
-      is_empty &= published == abi::shared(mirrors.at<uint32_t>(layout.drained())[ring]).load();
+      const uint32_t published = shared(mirrors.at<uint32_t>(layout.published())[ring]).load();
+      is_empty &= published == shared(mirrors.at<uint32_t>(layout.drained())[ring]).load();
       progress += published;
     }
     failures_ = std::exchange(progress_, progress) == progress && is_empty ? failures_ + 1 : 0;
     if (failures_ >= kPatientLooks) {
-      abi::shared(*mirrors.at<uint32_t>()).store(abi::kSilencedHeartbeat);
+      shared(*mirrors.at<uint32_t>()).store(abi::kSilencedHeartbeat);
     }
   }
 

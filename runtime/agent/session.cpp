@@ -13,7 +13,7 @@ constexpr int kPatientPolls = abi::kPatienceNs / 1'000'000 / abi::Socket::kPollM
 
 }  // namespace
 
-Session::FileIdentity Session::FileIdentity::of(const abi::Descriptor& fd) {
+Session::FileIdentity Session::FileIdentity::of(const Descriptor& fd) {
   struct stat file{};
   if (fstat(fd.get(), &file) != 0) return {};
   return {file.st_dev, file.st_ino};
@@ -21,8 +21,8 @@ Session::FileIdentity Session::FileIdentity::of(const abi::Descriptor& fd) {
 
 Session::Session(const std::string& socket_name)
     : pid_(getpid()),
-      memory_(abi::above_standard_streams(abi::Descriptor(memfd_create("ptxprobe", MFD_CLOEXEC)))) {
-  if (!memory_) abi::throw_errno("memfd_create");
+      memory_(above_standard_streams(Descriptor(memfd_create("ptxprobe", MFD_CLOEXEC)))) {
+  if (!memory_) throw_errno("memfd_create");
   memory_identity_ = FileIdentity::of(memory_);
   header_ = grow(sizeof(abi::SessionHeader));
   try {
@@ -60,7 +60,7 @@ void Session::take_settings(const std::string& reply) {
   settings_ = &received_settings_;
 }
 
-abi::Mapping Session::allocate(uint64_t size) {
+Mapping Session::allocate(uint64_t size) {
   const std::lock_guard lock(mutex_);
   check_attached();
   return grow(size);
@@ -136,10 +136,10 @@ void Session::catch_up() {
 
 bool Session::is_stalled() const {
   return socket_ && silent_polls_ >= kPatientPolls &&
-         abi::shared(header().heartbeat).load() == last_beat_;
+         shared(header().heartbeat).load() == last_beat_;
 }
 
-abi::Mapping Session::grow(uint64_t size) {
+Mapping Session::grow(uint64_t size) {
   const auto page = static_cast<uint64_t>(sysconf(_SC_PAGESIZE));
   size = (size + page - 1) / page * page;
   // Going past it would end the program with a signal.
@@ -148,13 +148,13 @@ abi::Mapping Session::grow(uint64_t size) {
     throw std::runtime_error("the shared memory would exceed the limit on file size (ulimit -f)");
   }
   if (ftruncate(memory_.get(), static_cast<off_t>(memory_size_ + size)) != 0) {
-    abi::throw_errno("ftruncate");
+    throw_errno("ftruncate");
   }
   return {memory_.get(), std::exchange(memory_size_, memory_size_ + size), size};
 }
 
 bool Session::has_patience() {
-  const uint32_t beat = abi::shared(header().heartbeat).load();
+  const uint32_t beat = shared(header().heartbeat).load();
   silent_polls_ = std::exchange(last_beat_, beat) == beat ? silent_polls_ + 1 : 0;
   return silent_polls_ < kPatientPolls;
 }
@@ -174,7 +174,7 @@ void Session::close_descriptors() {
   }
   if (FileIdentity::of(memory_) != memory_identity_) memory_.release();
   socket_.reset();
-  memory_ = abi::Descriptor();
+  memory_ = Descriptor();
 }
 
 }  // namespace ptxprobe::agent

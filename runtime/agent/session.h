@@ -41,7 +41,7 @@ class Session {
   bool settle();
   const abi::AgentSettings& settings() const { return *settings_; }
   abi::SessionHeader& header() const { return *header_.at<abi::SessionHeader>(); }
-  uint32_t generation() const { return abi::shared(header().generation).load(); }
+  uint32_t generation() const { return shared(header().generation).load(); }
   uint32_t pid() const { return pid_; }
 
   /// These three throw Detached. Only ask() throws Stalled: what is told waits to be sent.
@@ -57,7 +57,7 @@ class Session {
         exchange(Message::kType, abi::to_bytes(std::move(message)), true));
   }
   /// A new zeroed, page-aligned region of the shared memory.
-  abi::Mapping allocate(uint64_t size);
+  Mapping allocate(uint64_t size);
 
   /// The counter for such launches: `untallied` if ptxprobe cannot be told of a new one.
   uint64_t& tally(const std::string& kernel, abi::Outcome outcome, const std::string& detail);
@@ -71,7 +71,7 @@ class Session {
     dev_t device = 0;
     ino_t inode = 0;
 
-    static FileIdentity of(const abi::Descriptor& fd);
+    static FileIdentity of(const Descriptor& fd);
     bool operator==(const FileIdentity&) const = default;
   };
 
@@ -82,17 +82,17 @@ class Session {
   /// Reads the replies that came too late.
   void catch_up();
   bool is_stalled() const;
-  abi::Mapping grow(uint64_t size);
+  Mapping grow(uint64_t size);
   bool has_patience();
   void check_attached();
   void close_descriptors();
 
   std::mutex mutex_;
   uint32_t pid_;
-  abi::Descriptor memory_;
+  Descriptor memory_;
   FileIdentity memory_identity_;
   uint64_t memory_size_ = 0;
-  abi::Mapping header_;
+  Mapping header_;
   std::optional<abi::Socket> socket_;
   FileIdentity socket_identity_;
   const abi::AgentSettings default_settings_;

@@ -77,7 +77,7 @@ TwinContext Twin::context_for(uint64_t launch, abi::SessionHeader& header) const
   context.fixed.launch = launch;
   context.probes = probes.size();
   for (size_t i = 0; i < probes.size(); ++i) {
-    const uint32_t rate = is_own_twin ? 0 : abi::shared(header.sample_rates[probes[i]]).load();
+    const uint32_t rate = is_own_twin ? 0 : shared(header.sample_rates[probes[i]]).load();
     context.thresholds[i] = abi::sample_threshold(rate != 0 ? rate : rates[i]);
   }
   return context;

@@ -6,7 +6,7 @@
 #include <stdexcept>
 #include <utility>
 
-#include "runtime/abi/handles.h"
+#include "support/handles.h"
 
 namespace ptxprobe::collector {
 namespace {
@@ -40,7 +40,7 @@ void Mirrors::find_news(RingShare share, Visit visit) const {
   const uint32_t* const positions = positions_.data();
   for (uint32_t first = share.index * kDealt; first < rings; first += share.count * kDealt) {
     for (uint32_t ring = first, end = std::min(first + kDealt, rings); ring < end; ++ring) {
-      const uint32_t position = abi::shared(published[ring]).load(std::memory_order_acquire);
+      const uint32_t position = shared(published[ring]).load(std::memory_order_acquire);
       if (position != positions[ring]) visit(ring, position);
     }
   }
@@ -85,7 +85,7 @@ uint32_t MirrorReader::empty_mirror(uint32_t ring, uint32_t published) {
   const uint32_t from = std::exchange(mirrors_.positions_[ring], published);
   const uint32_t bytes = std::min(published - from, mirror_bytes);
   const auto release = [&] {
-    abi::shared(mirrors_.drained_[ring]).store(published, std::memory_order_release);
+    shared(mirrors_.drained_[ring]).store(published, std::memory_order_release);
   };
   if (bytes != published - from || (from | bytes) % abi::kRecordAlignment != 0) {
     skipped_bytes_ += bytes + partial.size() * sizeof(uint64_t);

@@ -53,7 +53,7 @@ class Session::Rings {
     thread_.request_stop();
     thread_.join();
     if (!failure_.empty()) return "its events could not be read: " + failure_;
-    if (abi::shared(*region_.at<uint32_t>()).load() == abi::kSilencedHeartbeat) {
+    if (shared(*region_.at<uint32_t>()).load() == abi::kSilencedHeartbeat) {
       return "its rings were damaged, probably by a kernel that writes out of bounds";
     }
     const uint64_t bytes = drain_.undecoded_bytes();
@@ -71,7 +71,7 @@ class Session::Rings {
     }
   }
 
-  abi::Mapping region_;
+  Mapping region_;
   Router router_;
   Drain drain_;
   std::optional<SharedWords::Member> heartbeat_;
@@ -79,7 +79,7 @@ class Session::Rings {
   std::jthread thread_;
 };
 
-Session::Session(Collector& collector, uint32_t pid, abi::Descriptor memory)
+Session::Session(Collector& collector, uint32_t pid, Descriptor memory)
     : collector_(collector),
       pid_(pid),
       memory_(std::move(memory)),
@@ -154,10 +154,10 @@ void Session::finish() {
   }
   for (const auto& [twin, counters] : counters_) close_counters(*tables_.find_twin(twin), counters);
   read_tallies(collector_.finished_);
-  if (const uint64_t untallied = abi::shared(header_.untallied).load()) {
+  if (const uint64_t untallied = shared(header_.untallied).load()) {
     add_gap(std::to_string(untallied) + " of its launches ran unprobed and could not be named");
   }
-  if (abi::shared(header_.unflushed).load() != 0) {
+  if (shared(header_.unflushed).load() != 0) {
     add_gap(
         "it ended with results still in GPU memory (a crash, a kill, a GPU fault, or ptxprobe "
         "standing still)");
@@ -166,14 +166,14 @@ void Session::finish() {
 
 void Session::write_sample_rates() {
   for (uint32_t probe = 0; probe < abi::kMaxProbes; ++probe) {
-    abi::shared(header_.sample_rates[probe]).store(collector_.sample_rates_[probe]);
+    shared(header_.sample_rates[probe]).store(collector_.sample_rates_[probe]);
   }
 }
 
 void Session::read_tallies(Collected& collected) const {
-  collected.untallied += abi::shared(header_.untallied).load();
+  collected.untallied += shared(header_.untallied).load();
   for (const auto& [slot, kind] : tallies_) {
-    const uint64_t launches = abi::shared(header_.tallies[slot]).load();
+    const uint64_t launches = shared(header_.tallies[slot]).load();
     if (launches != 0) collected.launches[kind] += launches;
   }
 }

@@ -6,9 +6,9 @@
 #include <memory>
 #include <vector>
 
-#include "runtime/abi/handles.h"
 #include "runtime/abi/messages.h"
 #include "runtime/collector/collector.h"
+#include "support/handles.h"
 
 namespace ptxprobe::collector {
 
@@ -16,7 +16,7 @@ namespace ptxprobe::collector {
 /// std::exception if what they are told does not fit the memory or the known twins.
 class Session {
  public:
-  Session(Collector& collector, uint32_t pid, abi::Descriptor memory);
+  Session(Collector& collector, uint32_t pid, Descriptor memory);
   ~Session();
 
   /// `ledger` is held until the twin is dropped or the session is destroyed.
@@ -52,8 +52,8 @@ class Session {
 
   Collector& collector_;
   uint32_t pid_;
-  abi::Descriptor memory_;
-  abi::Mapping header_mapping_;
+  Descriptor memory_;
+  Mapping header_mapping_;
   abi::SessionHeader& header_;
   SharedWords::Member heartbeat_;
   SharedWords::Member generation_;

@@ -3,8 +3,8 @@
 #include <chrono>
 #include <condition_variable>
 
-#include "runtime/abi/handles.h"
 #include "runtime/abi/silenced_heartbeat.h"
+#include "support/handles.h"
 
 namespace ptxprobe::collector {
 
@@ -21,8 +21,8 @@ SharedWords::Member::~Member() {
 void SharedWords::advance() {
   const std::lock_guard lock(mutex_);
   for (uint32_t* word : words_) {
-    uint32_t seen = abi::shared(*word).load();
-    if (seen != abi::kSilencedHeartbeat) abi::shared(*word).compare_exchange_strong(seen, seen + 1);
+    uint32_t seen = shared(*word).load();
+    if (seen != abi::kSilencedHeartbeat) shared(*word).compare_exchange_strong(seen, seen + 1);
   }
 }
 

@@ -1,6 +1,5 @@
 # The device code ships inside the programs: emit.cu as PTX, which the injector links into twins,
 # and flush.cu as a fatbin, which the agent loads.
-include(${PROJECT_SOURCE_DIR}/cmake/Embed.cmake)
 
 function(ptxprobe_device_code target source output)
   add_custom_command(

@@ -3,7 +3,7 @@
 namespace ptxprobe::test {
 
 RunResult ptxprobe(Words arguments, const RunOptions& options) {
-  arguments.insert(arguments.begin(), PTXPROBE_PROGRAM);
+  arguments.insert(arguments.begin(), PTXPROBE);
   return run(arguments, options);
 }
 

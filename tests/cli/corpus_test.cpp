@@ -5,7 +5,7 @@
 #include <sstream>
 #include <thread>
 
-#include "cli/manifest.h"
+#include "injector/service/manifest.h"
 #include "ptxparse/parser.h"
 #include "tests/cli/command_fixture.h"
 
@@ -71,8 +71,9 @@ void rewrite_and_assemble(CorpusFile file, const std::string& spec) {
 
   // No kernel is passed over in silence.
   const ptxparse::Module rewritten = ptxparse::parse(read_file(output));
-  const ptxparse::Variable* array = cli::find_manifest(rewritten);
-  size_t accounted = array ? cli::read_manifest(cli::manifest_text(*array)).twins.size() : 0;
+  const ptxparse::Variable* array = injector::find_manifest(rewritten);
+  size_t accounted =
+      array ? injector::read_manifest(injector::manifest_text(*array)).twins.size() : 0;
   for (size_t at = 0; (at = result.err.find("is left unprobed", at)) != std::string::npos; ++at) {
     ++accounted;
   }

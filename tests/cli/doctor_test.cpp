@@ -11,7 +11,7 @@ namespace fs = std::filesystem;
 
 using Doctor = CommandTest;
 
-constexpr const char* kStandin = "LD_LIBRARY_PATH=" PTXPROBE_STANDIN_DIR;
+constexpr const char* kStandin = "LD_LIBRARY_PATH=" STANDIN_DIR;
 
 TEST_F(Doctor, ListsWhatItFinds) {
   const RunResult result = ptxprobe({"doctor"}, {{kStandin, "PTXPROBE_STANDIN_DEVICES=2"}});
@@ -76,7 +76,7 @@ TEST_F(Doctor, ABadAssemblerIsAProblem) {
 TEST_F(Doctor, AProgramCopiedAloneMissesItsFiles) {
   fs::create_directory(dir_.file("bin"));
   const std::string copy = dir_.file("bin/ptxprobe");
-  fs::copy_file(PTXPROBE_PROGRAM, copy);
+  fs::copy_file(PTXPROBE, copy);
   const RunResult result = run({copy, "doctor"}, {{kStandin}});
   EXPECT_EQ(result.status, 1);
   EXPECT_TRUE(has(result.out, "PROBLEM  agent"));
@@ -84,12 +84,12 @@ TEST_F(Doctor, AProgramCopiedAloneMissesItsFiles) {
 }
 
 TEST_F(Doctor, ALinkToTheProgramFindsItsFiles) {
-  fs::create_symlink(PTXPROBE_PROGRAM, dir_.file("link"));
+  fs::create_symlink(PTXPROBE, dir_.file("link"));
   EXPECT_TRUE(succeeded(run({dir_.file("link"), "check", "-p", "mem-bytes"})));
 }
 
 TEST(Program, NeedsOnlyTheCLibrary) {
-  const RunResult result = run({"readelf", "--dynamic", PTXPROBE_PROGRAM}, {{"LC_ALL=C"}});
+  const RunResult result = run({"readelf", "--dynamic", PTXPROBE}, {{"LC_ALL=C"}});
   ASSERT_TRUE(has(result.out, "[libc.so"));
   std::istringstream lines(result.out);
   for (std::string line; std::getline(lines, line);) {

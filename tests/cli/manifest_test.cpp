@@ -1,5 +1,5 @@
 // The manifest through JSON and PTX text, and back.
-#include "cli/manifest.h"
+#include "injector/service/manifest.h"
 
 #include <gtest/gtest.h>
 
@@ -20,7 +20,7 @@ std::vector<abi::Value> every_kind_of_value() {
           UINT64_MAX, 1.0,  -HUGE_VAL,  std::string("é\"")};
 }
 
-Manifest example() {
+injector::Manifest example() {
   const abi::Site site{1, 2, "f", "ld.u32", 3, "a.cu", 4, "load"};
   const abi::Capture capture{
       std::nan(""), {WordType::Choice, WordType::Float}, true, {"x", "y"}, {"%r1", "%r2"}};
@@ -38,11 +38,12 @@ Manifest example() {
 
 TEST(Manifest, EveryMemberComesBack) {
   ptxparse::Module module = ptxparse::parse(test::kTwoKernels);
-  EXPECT_EQ(find_manifest(module), nullptr);
-  embed_manifest(module, write_manifest(example()), test::kTwoKernels);
+  EXPECT_EQ(injector::find_manifest(module), nullptr);
+  injector::embed_manifest(module, injector::write_manifest(example()), test::kTwoKernels);
   module = ptxparse::parse(ptxparse::print(module));
-  ASSERT_NE(find_manifest(module), nullptr);
-  const Manifest read = read_manifest(manifest_text(*find_manifest(module)));
+  ASSERT_NE(injector::find_manifest(module), nullptr);
+  const injector::Manifest read =
+      injector::read_manifest(injector::manifest_text(*injector::find_manifest(module)));
 
   const probes::SpecSource& source = read.sources.at(0);
   EXPECT_EQ(std::tie(source.name, source.text, source.is_inline),
@@ -94,20 +95,20 @@ TEST(Manifest, EveryMemberComesBack) {
 }
 
 TEST(Manifest, OtherVersionsAndDamageAreRefused) {
-  const std::string text = write_manifest(example());
+  const std::string text = injector::write_manifest(example());
   for (const std::string key : {"\"format\":", "\"abi\":"}) {
     std::string changed = text;
     changed.insert(changed.find(key) + key.size(), "9");
-    EXPECT_THROW(read_manifest(changed), std::runtime_error) << key;
+    EXPECT_THROW(injector::read_manifest(changed), std::runtime_error) << key;
   }
   for (const char* number : {"14.5", "1e30", "99999999999999999999"}) {
     std::string changed = text;
     changed.replace(changed.find(":14,") + 1, 2, number);
-    EXPECT_THROW(read_manifest(changed), std::runtime_error) << number;
+    EXPECT_THROW(injector::read_manifest(changed), std::runtime_error) << number;
   }
   for (const std::string& damaged :
        {text.substr(0, text.size() / 2), std::string("[]"), std::string("{}")}) {
-    EXPECT_THROW(read_manifest(damaged), std::runtime_error);
+    EXPECT_THROW(injector::read_manifest(damaged), std::runtime_error);
   }
 }
 

@@ -13,7 +13,7 @@ namespace {
 namespace fs = std::filesystem;
 using testing::ElementsAre;
 
-constexpr const char* kStandin = "LD_LIBRARY_PATH=" PTXPROBE_STANDIN_DIR;
+constexpr const char* kStandin = "LD_LIBRARY_PATH=" STANDIN_DIR;
 constexpr const char* kSample = PTXPROBE_SOURCE_DIR "/samples/pipeline";
 /// The sum of the numbers up to 900, and 99 times 900 more.
 constexpr const char* kSampleOutput = "clipped 99, sum 494550\n";
@@ -40,7 +40,7 @@ class Pipeline : public CommandTest {
   static ProbedRun probe(const std::string& module, const Words& options = {},
                          Words environment = {}) {
     environment.emplace_back(kStandin);
-    return run_probed(PTXPROBE_PROGRAM, options, {PTXPROBE_PIPELINE, module}, {environment});
+    return run_probed(PTXPROBE, options, {PTXPROBE_PIPELINE, module}, {environment});
   }
 
   std::string sample_ptx() const {

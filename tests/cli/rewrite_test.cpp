@@ -3,7 +3,7 @@
 
 #include <filesystem>
 
-#include "cli/manifest.h"
+#include "injector/service/manifest.h"
 #include "ptxparse/image.h"
 #include "ptxparse/parser.h"
 #include "tests/cli/command_fixture.h"
@@ -21,10 +21,11 @@ class Rewrite : public CommandTest {
     return ptxprobe(arguments);
   }
 
-  cli::Manifest manifest() const {
+  injector::Manifest manifest() const {
     const ptxparse::Module module = ptxparse::parse(read_file(output_));
-    const ptxparse::Variable* array = cli::find_manifest(module);
-    return array != nullptr ? cli::read_manifest(cli::manifest_text(*array)) : cli::Manifest();
+    const ptxparse::Variable* array = injector::find_manifest(module);
+    return array != nullptr ? injector::read_manifest(injector::manifest_text(*array))
+                            : injector::Manifest();
   }
 
   Words originals() const {
@@ -124,8 +125,8 @@ TEST_F(Rewrite, ManifestsSurviveAssemblingAndLinking) {
         ".version 8.0\n.target sm_90\n.address_size 64\n.visible .entry " + name + "() { ret; }\n");
     ASSERT_TRUE(succeeded(ptxprobe({"rewrite", "-e", "at: kernel.entry", ptx, "-o", ptx})));
     const ptxparse::Module module = ptxparse::parse(read_file(ptx));
-    ASSERT_NE(cli::find_manifest(module), nullptr);
-    texts.push_back(cli::manifest_text(*cli::find_manifest(module)));
+    ASSERT_NE(injector::find_manifest(module), nullptr);
+    texts.push_back(injector::manifest_text(*injector::find_manifest(module)));
     EXPECT_TRUE(has(assemble(ptx), texts.back()));
     assemble(ptx, "--compile-only");
     link.push_back(ptx + ".cubin");
@@ -173,8 +174,8 @@ TEST_F(Rewrite, ErrorsLeaveTheOutputUntouched) {
 TEST_F(Rewrite, AFailedWriteLeavesTheOutputAndNoLitter) {
   dir_.write("out.ptx", "precious");
   dir_.write("in.ptx", std::string(kTwoKernels) + ".global .u32 " + std::string(2000, 'x') + ";");
-  const RunResult result = run({"sh", "-c", "ulimit -f 1; exec \"$@\"", "sh", PTXPROBE_PROGRAM,
-                                "rewrite", input_, "-o", output_});
+  const RunResult result = run(
+      {"sh", "-c", "ulimit -f 1; exec \"$@\"", "sh", PTXPROBE, "rewrite", input_, "-o", output_});
   EXPECT_TRUE(failed(result, 1, "cannot write " + output_));
   EXPECT_EQ(read_file(output_), "precious");
   EXPECT_EQ(std::distance(fs::directory_iterator(dir_.path()), {}), 2);
@@ -194,7 +195,7 @@ TEST_F(Rewrite, WritesThroughLinksAndKeepsPermissions) {
   fs::permissions(target, fs::perms(0640));
   ASSERT_TRUE(succeeded(rewrite({"-e", kCountLoads, output_})));  // In place.
   EXPECT_TRUE(fs::is_symlink(output_));
-  EXPECT_TRUE(has(read_file(target), cli::kManifestPrefix));
+  EXPECT_TRUE(has(read_file(target), injector::kManifestPrefix));
   EXPECT_EQ(fs::status(target).permissions(), fs::perms(0640));
 }
 
@@ -202,7 +203,7 @@ TEST_F(Rewrite, WritesIntoPipesAndOpenDescriptors) {
   ASSERT_EQ(mkfifo(output_.c_str(), 0600), 0);
   const std::string printed = ptxprobe({"rewrite", input_, "-o", "-"}).out;
   const auto script = [&](const char* text) {
-    return run({"sh", "-c", text, PTXPROBE_PROGRAM, input_, output_}, {.timeout_seconds = 60}).out;
+    return run({"sh", "-c", text, PTXPROBE, input_, output_}, {.timeout_seconds = 60}).out;
   };
   EXPECT_EQ(script(R"("$0" rewrite "$1" -o "$2" & cat "$2")"), printed);
   ASSERT_TRUE(fs::is_fifo(output_));

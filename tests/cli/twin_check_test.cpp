@@ -1,12 +1,12 @@
 // Manifests whose tables would send a reader out of bounds.
-#include "cli/twin_check.h"
+#include "session/twin_check.h"
 
 #include <gmock/gmock.h>
 
 #include <filesystem>
 #include <functional>
 
-#include "cli/manifest.h"
+#include "injector/service/manifest.h"
 #include "ptxparse/parser.h"
 #include "ptxparse/printer.h"
 #include "tests/cli/command_fixture.h"
@@ -18,10 +18,10 @@ using injector::TwinInfo;
 
 class TwinCheck : public CommandTest {
  protected:
-  cli::Manifest rewritten(Words specs) const {
+  injector::Manifest rewritten(Words specs) const {
     specs.insert(specs.begin(), {"rewrite", "--no-trial", input_, "-o", output_});
     EXPECT_TRUE(succeeded(ptxprobe(specs)));
-    return cli::find_manifests(read_file(output_)).at(0);
+    return injector::find_manifests(read_file(output_)).at(0);
   }
 };
 
@@ -36,19 +36,19 @@ TEST_F(TwinCheck, WhatRewriteMakesOfTheBuiltinsPasses) {
   for (const char* option : {"--naive", "--sample=3"}) {
     Words words = specs;
     words.emplace_back(option);
-    const cli::Manifest manifest = rewritten(words);
+    const injector::Manifest manifest = rewritten(words);
     ASSERT_EQ(manifest.twins.size(), 2U);
     for (const TwinInfo& twin : manifest.twins) {
-      EXPECT_NO_THROW(cli::check_twin(twin, spec_of(manifest)));
+      EXPECT_NO_THROW(cli::check_twin(twin, injector::spec_of(manifest)));
     }
   }
 }
 
 TEST_F(TwinCheck, EachIndexAndCountIsChecked) {
-  const cli::Manifest manifest = rewritten(
+  const injector::Manifest manifest = rewritten(
       {"-e", "name: a, at: load, aggregate: {h: hist(value), m: max(value)}", "-e",
        "name: b, at: store, by: [addr], aggregate: {s: sum(value)}", "-e", kCaptureStores});
-  const probes::Spec spec = spec_of(manifest);
+  const probes::Spec spec = injector::spec_of(manifest);
   const TwinInfo& whole = manifest.twins.at(0);
   ASSERT_NO_THROW(cli::check_twin(whole, spec));
   ASSERT_EQ(whole.table.groups.size(), 2U);
@@ -90,10 +90,10 @@ TEST_F(TwinCheck, EachIndexAndCountIsChecked) {
 }
 
 TEST_F(TwinCheck, ListNamesTheFile) {
-  cli::Manifest manifest = rewritten({"-e", kCountLoads});
+  injector::Manifest manifest = rewritten({"-e", kCountLoads});
   manifest.twins.at(0).table.groups.at(0).firings_cell = 1000;
   ptxparse::Module module = ptxparse::parse(kTwoKernels);
-  cli::embed_manifest(module, cli::write_manifest(manifest), "");
+  injector::embed_manifest(module, injector::write_manifest(manifest), "");
   const RunResult result = ptxprobe({"list", dir_.write("damaged.ptx", ptxparse::print(module))});
   EXPECT_EQ(result.status, 1);
   EXPECT_TRUE(has(result.err, "damaged.ptx: error: the manifest is malformed: a row's counter"));

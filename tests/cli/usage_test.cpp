@@ -8,7 +8,7 @@ using Usage = CommandTest;
 using Check = CommandTest;
 
 RunResult on_standin(const Words& arguments) {
-  return ptxprobe(arguments, {.environment = {"LD_LIBRARY_PATH=" PTXPROBE_STANDIN_DIR}});
+  return ptxprobe(arguments, {.environment = {"LD_LIBRARY_PATH=" STANDIN_DIR}});
 }
 
 TEST_F(Usage, VersionAndHelp) {

@@ -1,6 +1,6 @@
 ptxprobe_test(fuzz_regression_test
   SOURCES huge_input_test.cpp regression_test.cpp ${PROJECT_SOURCE_DIR}/cli/files.cpp
-  LIBRARIES cli_manifest runtime_abi deps::fmt)
+  LIBRARIES report)
 
 # ptxprobe_fuzz_target(NAME LIBRARY...): NAME_target.cpp, for the regression test and, in a build
 # that has libFuzzer, as the program fuzz-NAME.
@@ -19,6 +19,6 @@ function(ptxprobe_fuzz_target name)
 endfunction()
 
 ptxprobe_fuzz_target(ptx ptxparse)
-ptxprobe_fuzz_target(image cli_manifest cli_report cli_twin_check)
+ptxprobe_fuzz_target(image session)
 ptxprobe_fuzz_target(spec probes)
-ptxprobe_fuzz_target(trace cli_trace)
+ptxprobe_fuzz_target(trace recording)

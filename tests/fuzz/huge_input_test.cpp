@@ -4,7 +4,7 @@
 #include <filesystem>
 
 #include "cli/files.h"
-#include "cli/manifest.h"
+#include "injector/service/manifest.h"
 #include "tests/support/temp_dir.h"
 
 namespace ptxprobe::cli {
@@ -45,7 +45,8 @@ TEST(HugeInput, WhatCannotBeMappedIsReadOrNamed) {
 
 TEST(HugeInput, ADeeplyNestedManifestIsMalformed) {
   const std::string nested = std::string(100'000, '[') + std::string(100'000, ']');
-  EXPECT_THAT([&] { read_manifest(R"({"format":)" + nested + "}"); }, refuses("malformed"));
+  EXPECT_THAT([&] { injector::read_manifest(R"({"format":)" + nested + "}"); },
+              refuses("malformed"));
 }
 
 }  // namespace

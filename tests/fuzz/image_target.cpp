@@ -1,9 +1,9 @@
-#include "cli/manifest.h"
-#include "cli/report/aggregates.h"
-#include "cli/twin_check.h"
+#include "injector/service/manifest.h"
 #include "ptxparse/image.h"
+#include "report/aggregates.h"
 #include "runtime/abi/image_size.h"
 #include "runtime/collector/totals.h"
+#include "session/twin_check.h"
 #include "tests/fuzz/targets.h"
 
 namespace ptxprobe::fuzz {
@@ -34,7 +34,7 @@ void read_cubin(std::string_view bytes) {
   attempt<ImageError>([&] {
     for (const std::string& kernel : cubin.kernels()) cubin.code(kernel);
   });
-  attempt<std::runtime_error>([&] { cli::find_manifests(bytes); });
+  attempt<std::runtime_error>([&] { injector::find_manifests(bytes); });
   for (const std::string& text : cubin.embedded_modules()) {
     require(identify(text) == ImageKind::kPtx, "embedded PTX is PTX");
   }
@@ -58,8 +58,8 @@ void read_entries(std::string_view input) {
 }
 
 /// A table that passes its check must be fit to add up counters by.
-void use_manifest(const cli::Manifest& manifest) {
-  const probes::Spec spec = cli::spec_of(manifest);
+void use_manifest(const injector::Manifest& manifest) {
+  const probes::Spec spec = injector::spec_of(manifest);
   collector::Totals totals(cli::probe_shapes(spec));
   for (const injector::TwinInfo& twin : manifest.twins) {
     cli::check_twin(twin, spec);
@@ -73,7 +73,7 @@ void use_manifest(const cli::Manifest& manifest) {
 
 void image(std::string_view input) {
   if (input.starts_with('{')) {
-    attempt<std::runtime_error>([&] { use_manifest(cli::read_manifest(input)); });
+    attempt<std::runtime_error>([&] { use_manifest(injector::read_manifest(input)); });
   } else {
     attempt<ImageError>([&] { read_entries(input); });
   }

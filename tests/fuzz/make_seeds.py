@@ -68,7 +68,7 @@ def spec_seeds() -> Iterator[bytes]:
 
 
 def trace_seeds() -> Iterator[bytes]:
-    for stored in sorted((ROOT / "tests/cli/trace").glob("version*.trace")):
+    for stored in sorted((ROOT / "tests/recording").glob("version*.trace")):
         for options in range(8):  # See trace_target.cpp.
             yield bytes([options]) + stored.read_bytes()
 

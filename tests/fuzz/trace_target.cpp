@@ -1,7 +1,7 @@
 #include <algorithm>
 
-#include "cli/trace/replay.h"
-#include "runtime/trace/little_endian.h"
+#include "recording/format/little_endian.h"
+#include "recording/replay.h"
 #include "tests/fuzz/targets.h"
 
 namespace ptxprobe::fuzz {

@@ -1,8 +1,3 @@
-add_library(test_probed_run STATIC ../support/probed_run.cpp)
-target_link_libraries(test_probed_run PUBLIC test_support nlohmann_json::nlohmann_json)
-add_library(test_live_run STATIC ../support/live_run.cpp)
-target_link_libraries(test_live_run PUBLIC test_probed_run runtime_abi)
-
 ptxprobe_cuda_objects(objects SOURCES scenarios/sass_only.cu SASS_ONLY)
 ptxprobe_cuda_objects(objects SOURCES scenarios/per_thread_stream.cu
                       FLAGS --default-stream=per-thread)
@@ -43,15 +38,18 @@ ptxprobe_driver_program(jit-scenario scenarios/jit_main.cpp)
 ptxprobe_driver_program(live-scenario scenarios/live_main.cpp)
 ptxprobe_driver_program(bounds-scenario scenarios/bounds_main.cpp)
 ptxprobe_driver_program(fault-scenario scenarios/fault_main.cpp)
+ptxprobe_driver_program(host-scenarios scenarios/host_main.cpp)
+target_include_directories(host-scenarios PRIVATE ${PROJECT_BINARY_DIR}/include)
+target_link_libraries(host-scenarios PRIVATE Threads::Threads)
 
 add_library(gpu_fixture STATIC gpu_test.cpp)
 target_compile_options(gpu_fixture PRIVATE -O1)  # Sorts large tables.
-target_link_libraries(gpu_fixture PUBLIC test_live_run deps::cuda_headers GTest::gmock
+target_link_libraries(gpu_fixture PUBLIC test_probed_run deps::cuda_headers GTest::gmock
                       ${CMAKE_DL_LIBS})
 
-# tests/cli/faults runs these on the stand-in.
-add_library(gpu_fault_tests OBJECT faults_test.cpp flight_recorder_test.cpp)
-target_compile_options(gpu_fault_tests PRIVATE -O0)
+# tests/session/faults runs these on the stand-in.
+add_library(gpu_fault_tests OBJECT)
+ptxprobe_test_sources(gpu_fault_tests faults_test.cpp flight_recorder_test.cpp)
 target_link_libraries(gpu_fault_tests PUBLIC gpu_fixture)
 add_dependencies(gpu_fault_tests fault-scenario)
 
@@ -59,34 +57,10 @@ include(Pipeline.cmake)
 add_subdirectory(frameworks)
 
 # Not a ptxprobe_test: this program is installed, so it must know no path of the source tree.
-add_executable(ptxprobe-gpu-tests
-  accuracy_test.cpp
-  bounds_test.cpp
-  builtins_nan_test.cpp
-  builtins_test.cpp
-  equivalence_test.cpp
-  features_test.cpp
-  frameworks_test.cpp
-  graphs_test.cpp
-  hopper_test.cpp
-  host_run.cpp
-  host_trace_test.cpp
-  language_test.cpp
-  launches_test.cpp
-  live_test.cpp
-  nsight_compute.cpp
-  operands_test.cpp
-  phase_field_test.cpp
-  phases_test.cpp
-  pipeline_test.cpp
-  processes_test.cpp
-  programs_test.cpp
-  questions_test.cpp
-  rings_test.cpp
-  samples_test.cpp
-  state_test.cpp
-  trace_test.cpp)
-target_compile_options(ptxprobe-gpu-tests PRIVATE -O0)
+file(GLOB suites CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.cpp)
+list(REMOVE_ITEM suites faults_test.cpp flight_recorder_test.cpp gpu_test.cpp)
+add_executable(ptxprobe-gpu-tests)
+ptxprobe_test_sources(ptxprobe-gpu-tests ${suites})
 target_link_libraries(ptxprobe-gpu-tests PRIVATE gpu_fault_tests GTest::gtest_main)
 add_dependencies(ptxprobe-gpu-tests gpu-scenarios driver-scenarios jit-scenario sample-spmv
                  sample-spmv-driver sample-despeckle sample-matmul sample-vector-add sample-questions)

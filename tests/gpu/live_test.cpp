@@ -67,7 +67,7 @@ struct Holdings {
 
 /// Some sandboxes cannot free part of a file.
 bool can_punch_holes() {
-  const abi::Descriptor file(memfd_create("test", MFD_CLOEXEC));
+  const Descriptor file(memfd_create("test", MFD_CLOEXEC));
   return fallocate(file.get(), FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, 0, 4096) == 0;
 }
 

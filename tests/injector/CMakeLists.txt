@@ -1,6 +1,5 @@
-ptxprobe_test(injector_test
-  SOURCES fixture.cpp gaps_test.cpp hazards_test.cpp modules_test.cpp sites_test.cpp
-  LIBRARIES injector injector_assemble deps::fmt)
-
-add_subdirectory(assemble)
-add_subdirectory(code)
+ptxprobe_test(injector_test SOURCES *.cpp */*.cpp ../standin/gpu_fixture.cpp
+              LIBRARIES injector oracle_support standin_cuda Threads::Threads
+              RUNS oracle_runner ptxprobe ptxprobe_agent)
+target_compile_definitions(injector_test PRIVATE
+  PTXPROBE_OLD_PTXAS="${PROJECT_BINARY_DIR}/judges/cuda12/nvidia/cuda_nvcc/bin/ptxas")

@@ -37,8 +37,9 @@ ptxprobe_test(drain_race_test
           ${collector}/drain.cpp ${collector}/mirrors.cpp
           ${PROJECT_SOURCE_DIR}/tests/runtime/collector/drain_threads_test.cpp
           ${collector}/shared_words.cpp ${collector}/twin_tables.cpp
-  LIBRARIES Threads::Threads)
-if(PTXPROBE_HAS_TSAN)
+  LIBRARIES support Threads::Threads)
+if(PTXPROBE_HAS_TSAN AND NOT PTXPROBE_SANITIZE)
+  set_target_properties(drain_race_test PROPERTIES DISABLE_PRECOMPILE_HEADERS ON)
   target_compile_options(drain_race_test PRIVATE -fsanitize=thread -g1)
   target_link_options(drain_race_test PRIVATE -fsanitize=thread)
   target_compile_definitions(drain_race_test PRIVATE PTXPROBE_HAS_TSAN)

@@ -1,3 +1,3 @@
+ptxprobe_test(collector_test SOURCES collector/*.cpp LIBRARIES runtime_collector)
+
 add_subdirectory(agent)
-add_subdirectory(collector)
-add_subdirectory(trace)

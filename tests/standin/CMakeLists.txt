@@ -2,37 +2,13 @@
 
 add_library(standin_event_log STATIC interpreter/event_log.cpp)
 
-add_library(standin_interpreter STATIC
-  interpreter/address_space.cpp
-  interpreter/alu_float.cpp
-  interpreter/alu_integer.cpp
-  interpreter/executor.cpp
-  interpreter/executor_control.cpp
-  interpreter/executor_memory.cpp
-  interpreter/executor_sync.cpp
-  interpreter/grid.cpp
-  interpreter/instruction_decoder.cpp
-  interpreter/kernel_decoder.cpp
-  interpreter/loaded_module.cpp
-  interpreter/name_table.cpp
-  interpreter/reconvergence.cpp
-  interpreter/settings.cpp
-  interpreter/value.cpp
-  interpreter/warp.cpp)
-target_compile_options(standin_interpreter PRIVATE -O2 -fno-semantic-interposition)
+file(GLOB interpreter CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} interpreter/*.cpp)
+list(REMOVE_ITEM interpreter interpreter/event_log.cpp)
+ptxprobe_library(standin_interpreter ${interpreter})
 target_link_libraries(standin_interpreter PUBLIC standin_event_log ptxparse deps::fmt)
 
-add_library(standin_cuda SHARED
-  driver/api_context.cpp
-  driver/api_graph.cpp
-  driver/api_green.cpp
-  driver/api_lookup.cpp
-  driver/api_memory.cpp
-  driver/api_module.cpp
-  driver/api_stream.cpp
-  driver/api_unified.cpp
-  driver/launch.cpp
-  driver/machine.cpp)
+add_library(standin_cuda SHARED)
+ptxprobe_sources(standin_cuda standard_headers driver/*.cpp)
 set(exports ${CMAKE_CURRENT_SOURCE_DIR}/driver/exports.map)
 set_target_properties(standin_cuda PROPERTIES
   OUTPUT_NAME cuda

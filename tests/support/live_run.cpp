@@ -51,9 +51,9 @@ LiveRun::LiveRun(std::string ptxprobe, const std::vector<std::string>& options,
   words.insert(words.end(), options.begin(), options.end());
   words.insert(words.end(), command.begin(), command.end());
   int ends[2];
-  if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0) abi::throw_errno("socketpair");
-  line_ = abi::Descriptor(ends[0]);
-  pid_ = spawn(std::move(words), abi::Descriptor(ends[1]).get(), dir_.write("errors", ""));
+  if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0) throw_errno("socketpair");
+  line_ = Descriptor(ends[0]);
+  pid_ = spawn(std::move(words), Descriptor(ends[1]).get(), dir_.write("errors", ""));
   if (pid_ == 0) fail("cannot start ptxprobe");
   program_pid_ = static_cast<pid_t>(read_number());
 }

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "runtime/abi/handles.h"
+#include "support/handles.h"
 #include "tests/support/probed_run.h"
 #include "tests/support/temp_dir.h"
 
@@ -72,7 +72,7 @@ class LiveRun {
 
   std::string ptxprobe_;
   TempDir dir_;
-  abi::Descriptor line_;  ///< The program's stdin and stdout.
+  Descriptor line_;  ///< The program's stdin and stdout.
   pid_t pid_ = 0;
   pid_t program_pid_ = 0;
   bool has_ended_ = false;

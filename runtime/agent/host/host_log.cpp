@@ -44,11 +44,11 @@ bool HostLog::write(abi::HostEntry& entry) {
 }
 
 void HostLog::count(uint64_t abi::HostCounts::* which, uint64_t more) {
-  abi::shared(header().counts.*which).fetch_add(more, std::memory_order_relaxed);
+  shared(header().counts.*which).fetch_add(more, std::memory_order_relaxed);
 }
 
 void HostLog::settle_memory() {
-  if (abi::shared(header().read).load() < memory_written_) await_reader();
+  if (shared(header().read).load() < memory_written_) await_reader();
 }
 
 template <class Entry>
@@ -66,7 +66,7 @@ bool HostLog::append(Entry& entry, bool waits) {
   std::copy_n(buffer_.data(), before_wrap, ring + at);
   std::copy_n(buffer_.data() + before_wrap, buffer_.size() - before_wrap, ring);
   written_ += buffer_.size();
-  abi::shared(header().written).store(written_, std::memory_order_release);
+  shared(header().written).store(written_, std::memory_order_release);
   return true;
 }
 
@@ -75,7 +75,7 @@ template bool HostLog::append(abi::ClockEntry&, bool);
 
 bool HostLog::make_room(uint64_t bytes, bool waits) {
   const auto fits = [&] {
-    const uint64_t read = abi::shared(header().read).load(std::memory_order_acquire);
+    const uint64_t read = shared(header().read).load(std::memory_order_acquire);
     return written_ - read + bytes <= abi::kHostLogBytes;
   };
   return fits() || (waits && await_reader() && fits());

@@ -42,7 +42,7 @@ class HostLog {
   abi::HostLogHeader& header() const { return *memory_.at<abi::HostLogHeader>(); }
 
   Session& session_;
-  abi::Mapping memory_;
+  Mapping memory_;
   std::mutex mutex_;
   std::string buffer_;
   uint64_t written_ = 0;

@@ -55,8 +55,8 @@ class Archives : public CommandTest {
   /// With a built-in spec, no assembler and nothing on PATH.
   static void expect_main_job(const std::string& program) {
     const ProbedRun probed =
-        run_probed(program, {"--assembler", "driver", "-p", "coalescing"}, {PTXPROBE_SPMV},
-                   {{"LD_LIBRARY_PATH=" PTXPROBE_STANDIN_DIR, "PATH=/nowhere"}});
+        run_probed(program, {"--assembler", "driver", "-p", "coalescing"}, {SPMV},
+                   {{"LD_LIBRARY_PATH=" STANDIN_DIR, "PATH=/nowhere"}});
     ASSERT_TRUE(succeeded(probed.process));
     ASSERT_EQ(probed.findings.size(), 1U);
     EXPECT_TRUE(has(probed.findings[0].message, "spmv.cu:12"));

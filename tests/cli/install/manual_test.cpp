@@ -13,7 +13,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr const char* kStandin = "LD_LIBRARY_PATH=" PTXPROBE_STANDIN_DIR;
+constexpr const char* kStandin = "LD_LIBRARY_PATH=" STANDIN_DIR;
 
 /// A line of a `console` block that starts with "$ ", and the lines that follow it.
 struct Step {

@@ -18,7 +18,7 @@ Words completions(const Words& words) {
   const char* const script = R"(source "$0"; COMP_WORDS=("$@"); COMP_CWORD=$(($# - 1))
                                 _ptxprobe; echo "${COMPREPLY[@]}")";
   const char* const file = PTXPROBE_SOURCE_DIR "/cli/shell/completion.bash";
-  Words command = {"bash", "-c", script, file, PTXPROBE_PROGRAM};
+  Words command = {"bash", "-c", script, file, PTXPROBE};
   command.insert(command.end(), words.begin(), words.end());
   const RunResult result = run(command);
   EXPECT_EQ(result.err, "");

@@ -7,8 +7,8 @@
 
 #include "injector/analysis/fusion.h"
 #include "injector/assemble/assembler_options.h"
-#include "injector/assemble/subprocess.h"
 #include "ptxparse/parser.h"
+#include "support/subprocess.h"
 
 namespace ptxprobe::injector {
 namespace {

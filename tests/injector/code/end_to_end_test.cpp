@@ -82,7 +82,7 @@ TEST(EndToEnd, CheckPointsIntoTheSpec) {
     when: odd(addr)
     capture: [addr]
 )");
-  const test::RunResult result = test::run({PTXPROBE_PROGRAM, "check", "--spec", spec});
+  const test::RunResult result = test::run({PTXPROBE, "check", "--spec", spec});
   EXPECT_EQ(result.status, 1);
   EXPECT_THAT(result.err, testing::StartsWith(spec + ":6:16: error: "));
   EXPECT_THAT(result.err, testing::HasSubstr("\"b\" is undefined"));

@@ -17,7 +17,6 @@ ptxprobe_test(agent_test
           memory_map_test.cpp preload_test.cpp register_budget_test.cpp session_test.cpp
   LIBRARIES agent_core ${CMAKE_DL_LIBS})
 target_compile_definitions(agent_test PRIVATE
-  AGENT="$<TARGET_FILE:ptxprobe_agent>"
   TINY_DRIVER="$<TARGET_FILE:agent_tiny_driver>"
   LOOKUP_PROGRAM="$<TARGET_FILE:agent_lookup_program>"
   NM="${CMAKE_NM}" READELF="${CMAKE_READELF}")

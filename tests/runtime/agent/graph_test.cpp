@@ -95,11 +95,11 @@ class AgentGraph : public testing::Test {
   }
   void probe_with(const abi::TwinCode& code) {
     server.probe(name, [code](const abi::BuildTwin&) { return code; });
-    if (first_number != 0) ++abi::shared(server.header().generation);
+    if (first_number != 0) ++shared(server.header().generation);
   }
   void turn_off() {
     server.stop_probing(name);
-    ++abi::shared(server.header().generation);
+    ++shared(server.header().generation);
   }
 
   /// Its arguments last until the next call.

@@ -61,7 +61,7 @@ TEST_F(AgentLaunch, TheDriverAssemblesATwinWithTheOptionsOfItsOriginal) {
     probe_with(code);
     CHECK(launch());
     EXPECT_EQ(launches(Outcome::AssemblyFailed), takes_options ? 1 : 0);
-    ++abi::shared(server.header().generation);
+    ++shared(server.header().generation);
   }
   CHECK(cuLibraryUnload(library));
 }

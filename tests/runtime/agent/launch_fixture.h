@@ -127,7 +127,7 @@ class AgentLaunch : public testing::Test {
     return value;
   }
   uint64_t launches(Outcome outcome) { return server.launches(name, outcome); }
-  uint32_t unflushed() { return abi::shared(server.header().unflushed).load(); }
+  uint32_t unflushed() { return shared(server.header().unflushed).load(); }
 
   ScriptedPtxprobe& server = ScriptedPtxprobe::get();
   const std::string name = testing::UnitTest::GetInstance()->current_test_info()->name();

@@ -125,7 +125,7 @@ TEST_F(AgentLaunch, ANewGenerationGetsNewTwinsAndLosesNoCounts) {
   probe_with(twin(name));
   CHECK(launch());
   probe_with(twin(name, "state"));
-  ++abi::shared(server.header().generation);
+  ++shared(server.header().generation);
   CHECK(launch());
   EXPECT_EQ(result(), 77);
   EXPECT_EQ(server.total(name), 64);

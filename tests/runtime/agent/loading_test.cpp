@@ -42,7 +42,7 @@ TEST_F(AgentLaunch, TheStackSuitsTheHungriestTwin) {
   for (const uint32_t factor : {2, 4, 3}) {
     probe_with_stack({factor, 0});
     CHECK(launch());
-    ++abi::shared(server.header().generation);
+    ++shared(server.header().generation);
   }
   EXPECT_EQ(stack_in_force(), 4096);
 }

@@ -49,7 +49,7 @@ uint64_t ScriptedPtxprobe::total(const std::string& kernel) {
   const auto lock = catch_up();
   uint64_t sum = 0;
   for (const auto& [name, totals] : totals_) {
-    if (name == kernel) sum += abi::shared(*totals.at<uint64_t>()).load();
+    if (name == kernel) sum += shared(*totals.at<uint64_t>()).load();
   }
   return sum;
 }
@@ -65,7 +65,7 @@ abi::AddImage ScriptedPtxprobe::latest_image() {
 }
 
 void ScriptedPtxprobe::serve() {
-  abi::Descriptor connection(accept(listener_.get(), nullptr, nullptr));
+  Descriptor connection(accept(listener_.get(), nullptr, nullptr));
   pollfd request{connection.get(), POLLIN, 0};
   {
     const std::lock_guard lock(mutex_);
@@ -88,7 +88,7 @@ void ScriptedPtxprobe::handle(abi::Frame frame) {
   ++received_[frame.type];
   if (frame.type == MessageType::Hello) {
     memory_ = std::move(frame.attached);
-    header_ = abi::Mapping(memory_.get(), 0, sizeof(abi::SessionHeader));
+    header_ = Mapping(memory_.get(), 0, sizeof(abi::SessionHeader));
     reply(abi::AgentSettings{});
   } else if (frame.type == MessageType::Select) {
     const bool is_wanted = builders_.contains(from_bytes<abi::Select>(frame.payload).kernel);
@@ -103,7 +103,7 @@ void ScriptedPtxprobe::handle(abi::Frame frame) {
     reply(code);
   } else if (frame.type == MessageType::AddCounters) {
     const auto counters = from_bytes<abi::AddCounters>(frame.payload);
-    totals_.emplace(twins_.at(counters.twin), abi::Mapping(memory_.get(), counters.offset, 8));
+    totals_.emplace(twins_.at(counters.twin), Mapping(memory_.get(), counters.offset, 8));
   } else if (frame.type == MessageType::AddRings) {
     reply(abi::Done{});
   } else if (frame.type == MessageType::AddTally) {

@@ -32,20 +32,20 @@ class ScriptedPtxprobe {
   abi::SessionHeader& header() { return *header_.at<abi::SessionHeader>(); }
 
  private:
-  explicit ScriptedPtxprobe(abi::Descriptor listener) : listener_(std::move(listener)) {}
+  explicit ScriptedPtxprobe(Descriptor listener) : listener_(std::move(listener)) {}
 
   void serve();
   std::unique_lock<std::mutex> catch_up();
   void handle(abi::Frame frame);
 
-  abi::Descriptor listener_;
+  Descriptor listener_;
   std::mutex mutex_;
   std::optional<abi::Socket> socket_;
-  abi::Descriptor memory_;
-  abi::Mapping header_;
+  Descriptor memory_;
+  Mapping header_;
   std::map<std::string, Builder> builders_;
   std::vector<std::string> twins_;
-  std::multimap<std::string, abi::Mapping> totals_;
+  std::multimap<std::string, Mapping> totals_;
   std::vector<abi::AddTally> tallies_;
   abi::AddImage latest_image_;
   std::map<abi::MessageType, int> received_;

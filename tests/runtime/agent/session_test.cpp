@@ -18,13 +18,13 @@ class SessionTest : public testing::Test {
  protected:
   void SetUp() override {
     const std::string name = "ptxprobe-session-test-" + std::to_string(getpid());
-    const abi::Descriptor listener = abi::listen_on(name);
+    const Descriptor listener = abi::listen_on(name);
     auto connecting = std::async([&] { session.emplace(name); });
-    peer.emplace(abi::Descriptor(accept(listener.get(), nullptr, nullptr)), [] { return true; });
+    peer.emplace(Descriptor(accept(listener.get(), nullptr, nullptr)), [] { return true; });
     abi::Frame hello = peer->receive().value();
     EXPECT_EQ(abi::from_bytes<abi::Hello>(hello.payload).pid, getpid());
     memory = std::move(hello.attached);
-    header = abi::Mapping(memory.get(), 0, sizeof(abi::SessionHeader));
+    header = Mapping(memory.get(), 0, sizeof(abi::SessionHeader));
     reply(abi::AgentSettings{.ring_bytes = 2048});
     connecting.get();
   }
@@ -36,18 +36,18 @@ class SessionTest : public testing::Test {
 
   std::optional<Session> session;
   std::optional<abi::Socket> peer;
-  abi::Descriptor memory;
-  abi::Mapping header;
+  Descriptor memory;
+  Mapping header;
 };
 
 TEST_F(SessionTest, SharesSettingsAndRegions) {
   EXPECT_EQ(session->settings().ring_bytes, 2048);
-  const abi::Mapping first = session->allocate(8);
-  const abi::Mapping second = session->allocate(8);
+  const Mapping first = session->allocate(8);
+  const Mapping second = session->allocate(8);
   EXPECT_GE(first.offset(), sizeof(abi::SessionHeader));
   EXPECT_GE(second.offset(), first.offset() + first.size());
   *second.at<int>() = 42;
-  EXPECT_EQ(*abi::Mapping(memory.get(), second.offset(), 8).at<int>(), 42);
+  EXPECT_EQ(*Mapping(memory.get(), second.offset(), 8).at<int>(), 42);
 }
 
 TEST_F(SessionTest, AnnouncesEachTallyOnce) {
@@ -90,7 +90,7 @@ TEST_F(SessionTest, WaitsAsLongAsTheHeartBeats) {
   const std::chrono::nanoseconds patience(abi::kPatienceNs);
   for (int beat = 0; beat < 12; ++beat) {
     std::this_thread::sleep_for(patience / 10);
-    ++abi::shared(shared_header().heartbeat);
+    ++shared(shared_header().heartbeat);
   }
   reply(abi::Selection{Outcome::NoSites});
   EXPECT_EQ(answer.get(), Outcome::NoSites);
@@ -111,9 +111,9 @@ TEST_F(SessionTest, LeavesAloneADescriptorThatIsNowTheProgramsOwn) {
   ASSERT_LT(number, 256);
   int ends[2];
   ASSERT_EQ(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends), 0);
-  const abi::Descriptor reader(ends[0]);
-  const abi::Descriptor writer(ends[1]);
-  const abi::Descriptor reused(dup2(writer.get(), number));
+  const Descriptor reader(ends[0]);
+  const Descriptor writer(ends[1]);
+  const Descriptor reused(dup2(writer.get(), number));
 
   EXPECT_THROW(session->tell(abi::DropImage{1}), Detached);
   char byte = 0;

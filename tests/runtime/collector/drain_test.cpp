@@ -176,7 +176,7 @@ TEST_F(DrainTest, AStalledSinkLeavesTheMirrorsFull) {
     const std::jthread drainer([&](const std::stop_token& stop) { drain.run(stop); });
     const std::lock_guard stall(mutex_);
     gpu_.ship_all(0, record);
-    while (abi::shared(gpu_.drained(0)).load() == 0) std::this_thread::yield();
+    while (shared(gpu_.drained(0)).load() == 0) std::this_thread::yield();
     while (shipped < 100 && gpu_.ship(0, record).empty()) ++shipped;
   }
   EXPECT_EQ(shipped, 1 + kLayout.mirror_bytes / 32);

@@ -9,8 +9,8 @@
 #include <thread>
 #include <vector>
 
-#include "runtime/abi/handles.h"
 #include "runtime/collector/record.h"
+#include "support/handles.h"
 
 namespace ptxprobe::test {
 
@@ -66,15 +66,15 @@ class MirrorWriter {
 
   /// Publishes as much as fits, and returns the rest.
   std::span<const uint64_t> ship(uint32_t ring, std::span<const uint64_t> words) const {
-    uint32_t head = abi::shared(published(ring)).load(std::memory_order_relaxed);
-    const uint32_t used = head - abi::shared(drained(ring)).load(std::memory_order_acquire);
+    uint32_t head = shared(published(ring)).load(std::memory_order_relaxed);
+    const uint32_t used = head - shared(drained(ring)).load(std::memory_order_acquire);
     const size_t count = std::min<size_t>(words.size(), (layout_.mirror_bytes - used) / 8);
     std::byte* mirror = region_ + layout_.mirrors() + ring * layout_.mirror_bytes;
     for (const uint64_t word : words.first(count)) {
       std::memcpy(mirror + head % layout_.mirror_bytes, &word, 8);
       head += 8;
     }
-    abi::shared(published(ring)).store(head, std::memory_order_release);
+    shared(published(ring)).store(head, std::memory_order_release);
     return words.subspan(count);
   }
 

@@ -41,19 +41,19 @@ abi::SiteTable counting_table() {
   return table;
 }
 
-abi::Descriptor make_memory(uint64_t bytes) {
-  abi::Descriptor memory(memfd_create("test", MFD_CLOEXEC));
-  if (ftruncate(memory.get(), static_cast<off_t>(bytes)) != 0) abi::throw_errno("ftruncate");
+Descriptor make_memory(uint64_t bytes) {
+  Descriptor memory(memfd_create("test", MFD_CLOEXEC));
+  if (ftruncate(memory.get(), static_cast<off_t>(bytes)) != 0) throw_errno("ftruncate");
   return memory;
 }
 
 struct Process {
-  explicit Process(Collector& collector) : session(collector, 7, abi::Descriptor(dup(file.get()))) {
+  explicit Process(Collector& collector) : session(collector, 7, Descriptor(dup(file.get()))) {
     session.add(abi::AddRings{.offset = kRingsOffset, .layout = kLayout});
   }
 
-  abi::Descriptor file = make_memory(kMemoryBytes);
-  abi::Mapping memory{file.get(), 0, kMemoryBytes};
+  Descriptor file = make_memory(kMemoryBytes);
+  Mapping memory{file.get(), 0, kMemoryBytes};
   abi::SessionHeader& header = *memory.at<abi::SessionHeader>();
   uint64_t* cells = memory.at<uint64_t>(kCountersOffset);
   MirrorWriter gpu{memory.at(kRingsOffset), kLayout};
@@ -166,8 +166,8 @@ TEST(Session, HeartsBeatWhileTheSinkIsStalled) {
   {
     const std::lock_guard stall(sink.mutex);
     process.gpu.ship_all(0, encode({}));
-    while (abi::shared(process.header.heartbeat).load() < 2 ||
-           abi::shared(*process.memory.at<uint32_t>(kRingsOffset)).load() < 2) {
+    while (shared(process.header.heartbeat).load() < 2 ||
+           shared(*process.memory.at<uint32_t>(kRingsOffset)).load() < 2) {
       std::this_thread::sleep_for(std::chrono::milliseconds(5));
     }
   }

@@ -1,0 +1,10 @@
+// Precompiled for every test. A file still includes what it uses.
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include <fstream>
+#include <nlohmann/json.hpp>
+#include <random>
+#include <regex>
+
+#include "cmake/standard_headers.h"

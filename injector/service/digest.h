@@ -1,0 +1,31 @@
+// Naming content by a cryptographic hash (BLAKE3).
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <string_view>
+
+namespace ptxprobe::injector {
+
+/// The hash of a sequence of values. Where one ends and the next begins is part of it.
+class Digest {
+ public:
+  static constexpr size_t kHexSize = 64;
+
+  Digest();
+  ~Digest();
+
+  Digest& add(std::string_view bytes);
+  Digest& add(uint64_t number);
+  std::string hex() const;
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+/// What the linker derived from this program's contents. Empty if it recorded nothing.
+std::string_view own_build_id();
+
+}  // namespace ptxprobe::injector

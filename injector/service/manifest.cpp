@@ -1,0 +1,177 @@
+#include "injector/service/manifest.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+#include <stdexcept>
+
+#include "injector/service/site_table_json.h"
+#include "ptxparse/builder.h"
+
+namespace ptxprobe::probes {
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(SpecSource, name, text, is_inline)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(UserFunction, name, result, parameters)
+}  // namespace ptxprobe::probes
+
+namespace ptxprobe::abi {
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(PhaseTest, relation, text)
+}  // namespace ptxprobe::abi
+
+namespace ptxprobe::injector {
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TwinInfo, original, name, parameter_count, context_offset, table,
+                                   warnings, has_dynamic_stack)
+}  // namespace ptxprobe::injector
+
+namespace ptxprobe::injector {
+namespace {
+
+using nlohmann::json;
+
+/// FNV-1a, which unlike std::hash is the same in every build.
+uint64_t hash(std::string_view bytes, uint64_t state = 0xcbf29ce484222325) {
+  for (const unsigned char byte : bytes) state = (state ^ byte) * 0x100000001b3;
+  return state;
+}
+
+std::string dump(const json& node) {
+  return node.dump(-1, ' ', false, json::error_handler_t::replace);
+}
+
+/// "{1, 22, 255}".
+std::string braced_bytes(std::string_view bytes) {
+  constexpr size_t kLongest = std::size("255, ") - 1;
+  std::array<std::array<char, kLongest>, 256> spellings{};
+  std::array<uint8_t, 256> lengths{};
+  for (size_t byte = 0; byte < spellings.size(); ++byte) {
+    lengths[byte] = fmt::format_to_n(spellings[byte].data(), kLongest, "{}, ", byte).size;
+  }
+  std::string text(kLongest * bytes.size() + 2, '{');
+  size_t end = 1;
+  for (const unsigned char byte : bytes) {
+    // Copying a fixed length takes neither a call nor a branch.
+    std::memcpy(&text[end], spellings[byte].data(), kLongest);
+    end += lengths[byte];
+  }
+  text.resize(bytes.empty() ? end : end - 2);
+  text += '}';
+  return text;
+}
+
+/// The format has none, and converting a large one to an integer is undefined.
+void reject_floats(const json& root) {
+  for (std::vector<const json*> pending = {&root}; !pending.empty();) {
+    const json& node = *pending.back();
+    pending.pop_back();
+    if (node.is_number_float()) {
+      throw std::runtime_error("the manifest is malformed: a number is no 64-bit integer");
+    }
+    if (!node.is_structured()) continue;
+    for (const json& element : node) pending.push_back(&element);
+  }
+}
+
+void expect_version(const json& root, const char* key, uint32_t expected) {
+  // Read as a number first: printing any other value would recurse as deep as it is nested.
+  if (const auto found = root.at(key).get<uint64_t>(); found != expected) {
+    throw std::runtime_error(
+        fmt::format("the manifest has {} version {} and this ptxprobe reads {}; rewrite the module",
+                    key, found, expected));
+  }
+}
+
+}  // namespace
+
+probes::Spec spec_of(const Manifest& manifest) {
+  const auto recall = [&](const std::string& code, const std::vector<std::string>& names) {
+    const auto found = manifest.code.find(code);
+    if (found == manifest.code.end()) throw probes::CodeError(0, 0, "the manifest lacks this code");
+    std::vector<probes::UserFunction> functions;
+    for (const std::string& name : names) {
+      const auto function = std::ranges::find(found->second, name, &probes::UserFunction::name);
+      if (function != found->second.end()) functions.push_back(*function);
+    }
+    return functions;
+  };
+  return probes::load_specs(manifest.sources, manifest.overrides, recall);
+}
+
+std::string write_manifest(const Manifest& manifest) {
+  json root;
+  root["format"] = kManifestFormat;
+  root["abi"] = abi::kVersion;
+  root["sources"] = manifest.sources;
+  root["params"] = manifest.overrides.params;
+  if (manifest.overrides.sample) root["sample"] = *manifest.overrides.sample;
+  if (!manifest.code.empty()) root["code"] = manifest.code;
+  root["twins"] = json::array();
+
+  // One twin at a time, since a tree of them all takes many times their text. Theirs is the last
+  // key.
+  constexpr std::string_view kClosing = "]}";
+  std::string text = dump(root);
+  text.resize(text.size() - kClosing.size());
+  for (const TwinInfo& twin : manifest.twins) {
+    json node = twin;
+    if (twin.needs.phase) node["phase_tests"] = twin.needs.phase_tests;
+    if (!twin.gaps.empty()) node["gaps"] = twin.gaps;
+    if (text.back() != '[') text += ',';
+    text += dump(node);
+  }
+  text += kClosing;
+  return text;
+}
+
+Manifest read_manifest(std::string_view text) try {
+  const json root = json::parse(text);
+  reject_floats(root);
+  expect_version(root, "format", kManifestFormat);
+  expect_version(root, "abi", abi::kVersion);
+  Manifest manifest;
+  root.at("sources").get_to(manifest.sources);
+  root.at("params").get_to(manifest.overrides.params);
+  if (root.contains("sample")) manifest.overrides.sample = root.at("sample").get<uint32_t>();
+  root.at("twins").get_to(manifest.twins);
+  for (size_t i = 0; i < manifest.twins.size(); ++i) {
+    const json& twin = root.at("twins").at(i);
+    if (twin.contains("gaps")) twin.at("gaps").get_to(manifest.twins[i].gaps);
+    abi::LaunchNeeds& needs = manifest.twins[i].needs;
+    needs.phase = twin.contains("phase_tests");
+    if (needs.phase) twin.at("phase_tests").get_to(needs.phase_tests);
+    if (needs.phase_tests.size() > abi::kMaxPhaseTests) {
+      throw std::runtime_error("the manifest is malformed: a twin has too many tests of `phase`");
+    }
+  }
+  if (root.contains("code")) root.at("code").get_to(manifest.code);
+  return manifest;
+} catch (const json::exception& error) {
+  throw std::runtime_error(fmt::format("the manifest is malformed: {}", error.what()));
+}
+
+void embed_manifest(ptxparse::Module& module, std::string_view text, std::string_view module_text) {
+  const std::string name = fmt::format("{}{:016x}", kManifestPrefix, hash(text, hash(module_text)));
+  ptxparse::Variable array = ptxparse::make_bytes(ptxparse::Space::kGlobal, name, text.size(), 1);
+  array.linkage = ptxparse::Linkage::kVisible;
+  // One node for all the bytes, of which there may be tens of millions.
+  array.initializer.push_back({.kind = ptxparse::OperandKind::kName, .name = braced_bytes(text)});
+  module.items.emplace_back(std::move(array));
+}
+
+const ptxparse::Variable* find_manifest(const ptxparse::Module& module) {
+  for (const ptxparse::Item& item : module.items) {
+    const auto* variable = std::get_if<ptxparse::Variable>(&item);
+    if (variable != nullptr && variable->name.starts_with(kManifestPrefix)) return variable;
+  }
+  return nullptr;
+}
+
+std::string manifest_text(const ptxparse::Variable& array) {
+  std::string text;
+  for (const ptxparse::Operand& root : array.initializer) {
+    for (const ptxparse::Operand& byte : root.elements) text += static_cast<char>(byte.value);
+  }
+  return text;
+}
+
+}  // namespace ptxprobe::injector

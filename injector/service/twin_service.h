@@ -1,0 +1,89 @@
+// Answers agents' requests for twins: picks the PTX, probes it, fits its registers, assembles it.
+#pragma once
+
+#include <sys/types.h>
+
+#include <atomic>
+#include <bitset>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "injector/assemble/ptxas.h"
+#include "injector/service/disk_cache.h"
+#include "injector/service/manifest.h"
+#include "probes/spec.h"
+#include "runtime/abi/footprint.h"
+#include "runtime/abi/messages.h"
+#include "runtime/abi/site_table.h"
+
+namespace ptxprobe::injector {
+
+struct BuiltTwin {
+  abi::TwinCode code;    ///< `twin`, `first_emitter` and `spec` are left for the caller to number.
+  abi::SiteTable table;  ///< Empty unless the outcome is Probed.
+  std::vector<std::string> warnings;
+  uint32_t registers = 0;  ///< 0 if the driver assembles it.
+  uint32_t spill_bytes = 0;
+  bool from_cache = false;
+  uint32_t original_spill_bytes = abi::Spills::kUnknown;
+  std::vector<std::string> gaps;  ///< Also where the outcome is NoSites.
+
+  abi::Spills spills() const {
+    return {original_spill_bytes, registers == 0 ? abi::Spills::kUnknown : spill_bytes};
+  }
+};
+
+/// What holds for all the specs of a run. Cheap to copy.
+struct TwinSettings {
+  /// Looks for the assembler and reads the environment. `assembler` is "auto" (ptxas if found, else
+  /// the driver), "driver", or the path of a ptxas. Throws std::runtime_error if that does not
+  /// work.
+  static TwinSettings find(const std::string& assembler);
+
+  std::optional<Ptxas> ptxas;
+  bool driver_assembles = true;
+  uint32_t ring_bytes = abi::kDefaultRingBytes;
+  bool allow_ptx_mismatch = false;  ///< Use PTX that the running code was not built from.
+  bool naive = false;               ///< As in TwinOptions.
+  bool flight_recorder = false;
+  DiskCache cache;
+  std::string dump_folder;  ///< Of PTXPROBE_DUMP, which bypasses the cache.
+  /// Shared by the copies, so that the dumps of one spec do not replace those of another.
+  std::shared_ptr<std::atomic<uint32_t>> dumps_made = std::make_shared<std::atomic<uint32_t>>();
+};
+
+/// A module that an agent has sent. It keeps what has been parsed, for the module's other kernels.
+class LoadedImage;
+
+/// Cheap to make. Any number of threads may use one service, or one image, at once.
+class TwinService {
+ public:
+  /// `spec` must outlive the service. It was loaded from `sources` with `overrides`, by which the
+  /// cache knows it.
+  TwinService(const probes::Spec& spec, const std::vector<probes::SpecSource>& sources,
+              const probes::Overrides& overrides, const TwinSettings& settings);
+  ~TwinService();
+
+  /// `program` is the process that loaded it.
+  static std::shared_ptr<LoadedImage> load(abi::AddImage image, pid_t program = 0);
+
+  /// What `rewrite` embedded in the forms of `image` that a `device_sm` GPU can run. Each form has
+  /// twins of its own, and the first manifest that names a kernel is that of the code that runs.
+  /// Throws as find_manifests does.
+  static std::vector<Manifest> manifests(LoadedImage& image, uint32_t device_sm);
+
+  /// All that is known of a twin of `spec` but its code.
+  static BuiltTwin describe(TwinInfo twin, const probes::Spec& spec);
+
+  /// A failure is the code's outcome and detail. Throws only ToolStopped.
+  BuiltTwin build(LoadedImage& image, const abi::BuildTwin& request,
+                  const std::bitset<probes::kMaxProbes>& silenced);
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace ptxprobe::injector

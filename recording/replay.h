@@ -1,0 +1,39 @@
+// Reads traces into a report.
+#pragma once
+
+#include <functional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "recording/format/chunks.h"
+#include "report/report.h"
+
+namespace ptxprobe::cli {
+
+struct TraceInput {
+  std::string name;
+  /// Each source starts at the beginning. Both may throw std::runtime_error.
+  std::function<trace::ByteSource()> open;
+  bool can_reopen = true;  ///< Not a pipe.
+};
+
+/// `bytes` must outlive it.
+TraceInput trace_in_memory(std::string_view bytes, std::string name = "trace");
+
+struct ReplayHooks {
+  /// Once there is something to report, and before the report is given any of it.
+  std::function<void()> begin = [] {};
+  /// With the bytes read so far, of all inputs.
+  std::function<void(uint64_t)> progress = [](uint64_t) {};
+  /// When all is read, before the report is finished.
+  std::function<void()> end = [] {};
+};
+
+/// Gives `report` what is intact in `inputs`, merged, and finishes it. Whatever is missing is among
+/// the gaps of the results. Throws std::runtime_error if an input can't be read, or if none has
+/// anything of a trace.
+Results replay(const std::vector<TraceInput>& inputs, Report& report,
+               const ReplayHooks& hooks = {});
+
+}  // namespace ptxprobe::cli

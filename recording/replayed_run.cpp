@@ -1,0 +1,271 @@
+#include "recording/replayed_run.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <bit>
+
+#include "recording/format/little_endian.h"
+#include "recording/format/record_unpacker.h"
+#include "recording/stored_results.h"
+#include "report/text_values.h"
+#include "runtime/abi/flight_recorder.h"
+
+namespace ptxprobe::cli {
+namespace {
+
+using trace::ChunkType;
+using trace::decode;
+using trace::require;
+
+/// Each may have a buffer, and a run may have had any number of processes.
+constexpr size_t kMostOpenSinks = 64;
+
+bool is_known(const abi::HostEvent& event) {
+  return event.kind <= abi::HostKind::GraphLaunch && event.memory <= abi::MemoryKind::Managed &&
+         event.source_memory <= abi::MemoryKind::Managed;
+}
+
+void fill(collector::Record& record, const trace::RecordUnpacker& from) {
+  require(from.words().size() == record.source->word_count && !abi::is_end_mark(record.site()),
+          "a record does not fit its site");
+  record.lanes = from.lanes();
+  record.warp = from.place().warp;
+  record.launch = from.place().launch;
+  record.block = from.place().block;
+  record.phase = from.phase();
+  auto column = record.columns.begin();
+  for (const trace::PackedWord& word : from.words()) *column++ = {word.first, word.step, word.raw};
+}
+
+}  // namespace
+
+void ReplayedRun::take(const trace::Chunk& chunk, const Search& search) try {
+  if (!seen_.insert(chunk.sequence)) return;
+  if (!run_ && chunk.type != ChunkType::Run) search();
+  dispatch(chunk, search);
+} catch (const trace::FormatError& error) {
+  if (unusable_chunks_++ == 0) first_fault_ = error.what();
+}
+
+void ReplayedRun::define(const trace::Chunk& chunk) try {
+  if (chunk.type == ChunkType::Run || chunk.type == ChunkType::Spec ||
+      chunk.type == ChunkType::Sites) {
+    dispatch(chunk, [] {});
+  }
+} catch (const trace::FormatError&) {
+  return;  // It is counted when its turn comes.
+}
+
+void ReplayedRun::dispatch(const trace::Chunk& chunk, const Search& search) {
+  switch (chunk.type) {
+    case ChunkType::Run: run_ = decode<trace::Run>(chunk.payload); return;
+    case ChunkType::Spec: return add(decode<trace::Spec>(chunk.payload));
+    case ChunkType::Sites: return add(decode<trace::Sites>(chunk.payload), search);
+    case ChunkType::Records: return add_records(chunk, search);
+    case ChunkType::Host: return add(decode<trace::Host>(chunk.payload));
+    case ChunkType::Summary: return add(decode<trace::Summary>(chunk.payload), chunk.sequence);
+    case ChunkType::Totals: {
+      auto totals = decode<trace::Totals>(chunk.payload);
+      const Spec& its = spec(totals.spec, search);
+      fresh_specs_.insert(totals.spec);
+      its.part.add(std::move(totals));
+      return retire_if_ended(its);
+    }
+    case ChunkType::Rows: {
+      auto rows = decode<trace::Rows>(chunk.payload);
+      const Spec& its = spec(rows.spec, search);
+      collector::Origin origin;
+      if (rows.origin) origin = origin_of(rows.origin->first, rows.origin->second);
+      its.part.add(std::move(rows), std::move(origin));
+      return retire_if_ended(its);
+    }
+  }
+  ++unknown_parts_;
+}
+
+void ReplayedRun::add(const trace::Spec& stored) {
+  if (specs_.contains(stored.number)) return;
+  std::vector<const MergedSpec*> taken;
+  taken.reserve(specs_.size());
+  for (const auto& [number, each] : specs_) taken.push_back(&each.merged);
+  MergedSpec& merged = merger_.spec_for(stored, taken);
+  specs_.emplace(stored.number, Spec{merged, merged.join()});
+}
+
+void ReplayedRun::add(trace::Sites sites, const Search& search) {
+  const Spec& its = spec(sites.spec, search);
+  const uint32_t first = sites.first_emitter;
+  if (twins_.contains(first)) return;
+  check_sites(sites.table, its.merged.spec());
+  const auto next = twins_.upper_bound(first);
+  const uint32_t room = (next != twins_.end() ? next->first : UINT32_MAX) - first;
+  const size_t count = sites.table.emitters.size();
+  require(count != 0 && count <= room && find_twin(first) == nullptr, "site tables overlap");
+  its.part.note_sites(sites.table);
+  Twin& twin = twins_.emplace(first, Twin{sites.spec, std::move(sites.table)}).first->second;
+  for (const abi::Emitter& emitter : twin.table.emitters) {
+    twin.emitters.push_back({static_cast<uint32_t>(first + twin.emitters.size()),
+                             static_cast<uint32_t>(collector::word_count(emitter.captures)),
+                             &twin.table, &emitter});
+  }
+}
+
+void ReplayedRun::add_records(const trace::Chunk& chunk, const Search& search) {
+  trace::RecordUnpacker records(chunk);
+  const Spec& its = spec(records.spec(), search);
+  require(!its.merged.ending, "records come after the end of their spec");
+  collector::RecordSink& sink = sink_for(records.spec(), records.pid(), records.device());
+  collector::Record record;
+  const Twin* twin = nullptr;
+  bool has_strays = false;
+  while (records.next()) {
+    const uint32_t emitter = records.emitter();
+    if (twin == nullptr || emitter - twin->emitters.front().number >= twin->emitters.size()) {
+      if (find_twin(emitter) == nullptr) search();
+      twin = find_twin(emitter);
+    }
+    if (twin == nullptr || twin->spec != records.spec()) {
+      has_strays = true;
+      continue;
+    }
+    record.source = &twin->emitters[emitter - twin->emitters.front().number];
+    fill(record, records);
+    its.part.count_events(record.site().probe, std::popcount(record.lanes));
+    sink.take(record);
+  }
+  require(!has_strays, "the site table of some records is missing");
+}
+
+void ReplayedRun::add(const trace::Host& host) {
+  collector::HostSink* const sink = merger_.report().host_sink();
+  for (const trace::HostEntry& entry : host.entries) {
+    if (entry.event && !is_known(*entry.event)) {
+      ++unknown_parts_;
+    } else if (sink != nullptr) {
+      const collector::Origin origin = origin_of(entry.pid, entry.device);
+      if (entry.event) sink->take(origin, *entry.event);
+      if (entry.clock) sink->align(origin, *entry.clock);
+    }
+  }
+}
+
+void ReplayedRun::add(trace::Summary summary, uint64_t sequence) {
+  std::vector<MergedSpec*> fresh;
+  fresh.reserve(fresh_specs_.size());
+  for (const uint32_t number : fresh_specs_) fresh.push_back(&specs_.at(number).merged);
+  fresh_specs_.clear();
+  if (summary_ && sequence < summary_sequence_) return;
+  summary_ = std::move(summary);
+  summary_sequence_ = sequence;
+  if (has_ended()) {
+    close_sinks();
+    if (seen_.missing() == 0) twins_.clear();
+  } else if (is_alone_ && summary_->occasion == trace::Occasion::Snapshot) {
+    for (const auto& [key, sink] : sinks_) sink->flush();
+    Status status{.so_far = {.warnings = summary_->warnings, .gaps = summary_->gaps},
+                  .seconds = summary_->seconds};
+    add_launches(status.so_far, *summary_);
+    merger_.write_snapshot(fresh, std::move(status));
+  }
+}
+
+void ReplayedRun::retire_if_ended(const Spec& spec) {
+  if (!is_alone_ || spec.merged.ending || spec.merged.is_shared()) return;
+  if (!spec.part.is_replaced() || !spec.part.is_final()) return;
+  close_sinks();
+  merger_.retire(spec.merged);
+}
+
+const ReplayedRun::Spec& ReplayedRun::spec(uint32_t number, const Search& search) {
+  if (!specs_.contains(number)) search();
+  require(specs_.contains(number), "their spec is missing");
+  return specs_.at(number);
+}
+
+const ReplayedRun::Twin* ReplayedRun::find_twin(uint32_t emitter) const {
+  const auto after = twins_.upper_bound(emitter);
+  if (after == twins_.begin()) return nullptr;
+  const auto& [first, twin] = *std::prev(after);
+  return emitter - first < twin.emitters.size() ? &twin : nullptr;
+}
+
+collector::Origin ReplayedRun::origin_of(uint32_t pid, uint32_t device) {
+  const auto [host, is_new] = hosts_.try_emplace(pid);
+  if (is_new) host->second = merger_.name_host(run_ ? run_->host : "unknown", pid);
+  return {pid, device, host->second};
+}
+
+collector::RecordSink& ReplayedRun::sink_for(uint32_t spec, uint32_t pid, uint32_t device) {
+  const std::tuple key(spec, pid, device);
+  if (!sinks_.contains(key)) {
+    if (sinks_.size() == kMostOpenSinks) close_sinks();
+    sinks_.emplace(key, specs_.at(spec).merged.report().open(origin_of(pid, device)));
+  }
+  return *sinks_.at(key);
+}
+
+void ReplayedRun::close_sinks() {
+  for (const auto& [key, sink] : sinks_) {
+    sink->flush();
+    sink->forget();
+  }
+  sinks_.clear();
+}
+
+void ReplayedRun::add_launches(Results& results, const trace::Summary& summary) const {
+  add_summary(results, summary, [&](uint32_t number) {
+    return specs_.contains(number) ? specs_.at(number).merged.number() : number;
+  });
+}
+
+void ReplayedRun::finish(Results& results) {
+  if (summary_) add_launches(results, *summary_);
+  for (const auto& [number, spec] : specs_) {
+    if (has_ended() && std::ranges::count(summary_->specs, number) == 0) {
+      spec.merged.leave_out(spec.part);
+    }
+  }
+}
+
+std::vector<std::string> ReplayedRun::warnings() const {
+  std::vector<std::string> warnings;
+  // Those of a snapshot take events that are on their way for lost.
+  if (summary_ && summary_->occasion != trace::Occasion::Snapshot) warnings = summary_->warnings;
+  if (unknown_parts_ != 0) {
+    warnings.push_back(fmt::format("the trace has {} that only a later ptxprobe can show",
+                                   counted(unknown_parts_, "part")));
+  }
+  return warnings;
+}
+
+std::vector<std::string> ReplayedRun::gaps() const {
+  std::vector<std::string> gaps;
+  if (summary_) gaps = summary_->gaps;
+  if (const uint64_t missing = seen_.missing()) {
+    gaps.push_back(fmt::format("the trace lacks {}", counted(missing, "chunk")));
+  }
+  if (unusable_chunks_ != 0) {
+    gaps.push_back(fmt::format("{} of the trace could not be used: {}",
+                               counted(unusable_chunks_, "chunk"), first_fault_));
+  }
+  if (!has_ended()) {
+    gaps.push_back(
+        "the trace stops before the end of its run (ptxprobe was killed or still runs, or the file "
+        "was cut), so " +
+        (summary_ ? fmt::format("launches are counted up to {:.1f} s", summary_->seconds)
+                  : "launches are not counted"));
+  }
+  for (const auto& [number, spec] : specs_) {
+    const bool never_ran = has_ended() && std::ranges::count(summary_->specs, number) == 0;
+    if (never_ran || spec.part.is_final()) continue;
+    const char* state = spec.part.batches() == nullptr ? "missing"
+                        : spec.part.is_whole()         ? "from before its end"
+                                                       : "incomplete";
+    gaps.push_back(
+        fmt::format("the aggregates and losses of spec {} are {}", spec.merged.number(), state));
+  }
+  return gaps;
+}
+
+}  // namespace ptxprobe::cli

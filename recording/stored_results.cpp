@@ -1,0 +1,169 @@
+#include "recording/stored_results.h"
+
+#include <algorithm>
+#include <tuple>
+
+#include "probes/histogram.h"
+#include "recording/format/little_endian.h"
+#include "report/aggregates.h"
+
+namespace ptxprobe::cli {
+namespace {
+
+using State = collector::Accumulator::State;
+
+/// So that damage to one chunk costs few.
+constexpr size_t kRowsInChunk = 256;
+
+trace::Cell cell_of(const State& state) {
+  return {static_cast<uint64_t>(state.integer),
+          static_cast<int64_t>(state.integer >> 64),
+          state.real,
+          state.divisor,
+          state.has_signed,
+          state.has_unsigned,
+          state.has_float,
+          {state.buckets.begin(), state.buckets.end()}};
+}
+
+State state_of(const trace::Cell& cell) {
+  return {__int128{cell.integer_high} << 64 | cell.integer_low,
+          cell.real,
+          cell.divisor,
+          cell.has_signed,
+          cell.has_unsigned,
+          cell.has_float,
+          {cell.buckets.begin(), cell.buckets.end()}};
+}
+
+/// `batch` says whose they are.
+void store_probe(const ProbeResult& result, trace::Rows batch, std::vector<std::string>& payloads) {
+  const auto send = [&] {
+    payloads.push_back(trace::encode(batch));
+    batch.rows.clear();
+    batch.findings.clear();
+  };
+  for (const probes::Finding& finding : result.findings.top) {
+    batch.findings.push_back({result.rows.at(finding.row).key, finding.message, finding.lets});
+    if (batch.findings.size() == kRowsInChunk) send();
+  }
+  if (!batch.findings.empty()) send();
+  for (const collector::Share& share : result.shares) {
+    batch.origin = {share.origin.pid, share.origin.device};
+    for (const auto& [key, accumulators] : share.table.entries()) {
+      if (batch.rows.size() == kRowsInChunk) send();
+      trace::Row& row = batch.rows.emplace_back(trace::Row{key});
+      for (const auto& accumulator : accumulators)
+        row.cells.push_back(cell_of(accumulator.state()));
+    }
+    send();  // Even with no rows: the share counts towards a mean.
+  }
+}
+
+SkippedKernel skipped_from(const trace::Skipped& stored) {
+  SkippedKernel skipped{.kernel = stored.kernel, .detail = stored.detail};
+  for (uint32_t i = 1; i < abi::kOutcomeCount; ++i) {
+    skipped.outcome = static_cast<abi::Outcome>(i);
+    if (abi::describe(skipped.outcome).name == stored.reason) return skipped;
+  }
+  // A later version's reason.
+  skipped.outcome = stored.was_wanted ? abi::Outcome::UnsupportedPtx : abi::Outcome::NotSelected;
+  skipped.detail = stored.reason + (stored.detail.empty() ? "" : ": " + stored.detail);
+  return skipped;
+}
+
+void add_skipped(std::vector<SkippedKernel>& all, const trace::Skipped& stored) {
+  const auto order = [](const SkippedKernel& entry) {
+    return std::tie(entry.outcome, entry.kernel, entry.detail);
+  };
+  const SkippedKernel added = skipped_from(stored);
+  auto place = std::ranges::lower_bound(all, order(added), {}, order);
+  if (place == all.end() || order(*place) != order(added)) place = all.insert(place, added);
+  place->launches += stored.launches;
+  place->was_wanted |= stored.was_wanted;
+}
+
+}  // namespace
+
+trace::Totals stored_totals(const SpecResults& results) {
+  trace::Totals totals{.spec = results.summary.number,
+                       .is_partial = results.is_partial,
+                       .is_replaced = results.summary.is_replaced};
+  const Reach& reach = results.summary.reach;
+  for (const ProbeSummary& probe : results.summary.probes) {
+    totals.probes.push_back({probe.sites, probe.delivered, probe.lost, probe.overflow,
+                             probe.unclosed, probe.rate, probe.rates_used,
+                             probe.findings_written + probe.findings_omitted, reach.examined,
+                             reach.launches, reach.has_gaps});
+  }
+  return totals;
+}
+
+std::vector<std::string> stored_rows(const SpecResults& results, uint64_t serial) {
+  std::vector<std::string> payloads;
+  for (uint32_t probe = 0; probe < results.probes.size(); ++probe) {
+    if (results.probes[probe].rows.empty()) continue;
+    store_probe(results.probes[probe], {results.summary.number, serial, probe}, payloads);
+  }
+  return payloads;
+}
+
+void check_rows(const trace::Rows& rows, const probes::Probe& probe) {
+  using trace::require;
+  require(rows.origin || rows.rows.empty(), "rows come from nowhere");
+  for (const trace::Row& row : rows.rows) {
+    require(row.key.size() == probe.by.size() && row.cells.size() == probe.aggregates.size() &&
+                !row.cells.empty(),
+            "a row does not fit its probe");
+    for (size_t i = 0; i < row.cells.size(); ++i) {
+      const probes::Aggregate& aggregate = probe.aggregates[i];
+      for (const auto& [bucket, count] : row.cells[i].buckets) {
+        require(is_histogram(aggregate) && bucket < probes::bucket_count(aggregate),
+                "a histogram has no such bucket");
+      }
+    }
+  }
+}
+
+void add_rows(collector::Table& table, const std::vector<trace::Row>& rows) {
+  for (const trace::Row& row : rows) {
+    std::vector<collector::Accumulator>& accumulators = table.row(row.key);
+    for (size_t i = 0; i < row.cells.size(); ++i) accumulators[i].merge(state_of(row.cells[i]));
+  }
+}
+
+trace::Summary stored_summary(const Results& results, trace::Occasion occasion, double seconds) {
+  trace::Summary summary{.occasion = occasion,
+                         .seconds = seconds,
+                         .launches_probed = results.launches_probed,
+                         .launches_skipped = results.launches_skipped,
+                         .warnings = results.warnings,
+                         .gaps = results.gaps,
+                         .stopped = results.stopped};
+  for (const SpecSummary& spec : results.specs) summary.specs.push_back(spec.number);
+  for (const SkippedKernel& entry : results.skipped) {
+    summary.skipped.push_back({std::string(abi::describe(entry.outcome).name), entry.kernel,
+                               entry.detail, entry.launches, entry.was_wanted});
+  }
+  for (const Disturbance& entry : results.kernels) {
+    summary.kernels.push_back(
+        {entry.kernel, entry.spec, entry.spills.before, entry.spills.after, entry.footprints});
+  }
+  return summary;
+}
+
+void add_summary(Results& results, const trace::Summary& summary,
+                 const std::function<uint32_t(uint32_t)>& spec_number) {
+  results.launches_probed += summary.launches_probed;
+  results.launches_skipped += summary.launches_skipped;
+  results.stopped |= summary.stopped;
+  for (const trace::Skipped& entry : summary.skipped) add_skipped(results.skipped, entry);
+  for (const trace::Disturbance& entry : summary.kernels) {
+    add_disturbance(results.kernels, {entry.kernel,
+                                      spec_number(entry.spec),
+                                      {entry.spills_before, entry.spills_after},
+                                      entry.footprints});
+  }
+}
+
+}  // namespace ptxprobe::cli

@@ -1,0 +1,65 @@
+// Puts a run's definitions, records and host events in a trace, in an order that a reader can
+// follow in one pass.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "recording/format/payloads.h"
+#include "runtime/collector/host_sink.h"
+
+namespace ptxprobe::cli {
+
+/// Thread-safe. What cannot be written is counted, and never holds up the caller.
+class TraceWriter : public collector::HostSink {
+ public:
+  /// As trace::ChunkWriter.
+  TraceWriter(uint64_t run, std::function<bool(std::string_view)> write)
+      : chunks_(run, std::move(write)) {}
+
+  /// Writes `run`, and the specs that were held back until now. Nothing else may come before it.
+  void begin(const trace::Run& run);
+  void define(const trace::Spec& spec);
+  /// Writes a second copy of each definition that has none, as all else is useless without them.
+  void repeat_definitions();
+
+  /// For the records of a spec that has been defined. It must not outlive this.
+  std::unique_ptr<collector::RecordSink> open(uint32_t spec, const collector::Origin& origin);
+
+  void take(const collector::Origin& origin, const abi::HostEvent& event) override;
+  void align(const collector::Origin& origin, const abi::ClockAlignment& clock) override;
+  void flush_host_events();
+
+  trace::ChunkWriter& chunks() { return chunks_; }
+
+  uint64_t unwritten_events(uint32_t spec, uint32_t probe) const;
+  uint64_t unwritten_host_events() const;
+
+ private:
+  class Sink;
+
+  /// The trace's number for the table's first emitter, or nothing if it could not be written.
+  std::optional<uint32_t> define(uint32_t spec, const abi::SiteTable& table);
+  void count_unwritten(uint32_t spec, uint32_t probe, uint64_t events);
+  void add(trace::HostEntry entry);
+  /// Needs the mutex.
+  void write_host_events();
+
+  trace::ChunkWriter chunks_;
+  mutable std::mutex mutex_;
+  bool has_begun_ = false;
+  std::vector<std::pair<trace::ChunkType, std::string>> unrepeated_;
+  /// By the checksum and size of their payloads: processes share equal tables.
+  std::map<std::pair<uint64_t, size_t>, std::optional<uint32_t>> tables_;
+  uint32_t next_emitter_ = 0;
+  trace::Host host_;
+  std::map<std::pair<uint32_t, uint32_t>, uint64_t> unwritten_;  ///< By spec and probe.
+  uint64_t unwritten_host_events_ = 0;
+};
+
+}  // namespace ptxprobe::cli

@@ -1,0 +1,43 @@
+#include "report/formats.h"
+
+#include <algorithm>
+#include <stdexcept>
+
+#include "recording/format/chunks.h"
+#include "report/exports/exports.h"
+#include "report/html/html_report.h"
+
+namespace ptxprobe::cli {
+
+std::vector<std::pair<std::string, ReportFormat>> report_format_names() {
+  return {{"text", ReportFormat::Text}, {"json", ReportFormat::Json},
+          {"csv", ReportFormat::Csv},   {"sqlite", ReportFormat::Sqlite},
+          {"html", ReportFormat::Html}, {"perfetto", ReportFormat::Perfetto}};
+}
+
+std::unique_ptr<Report> make_report(ReportFormat format, Output& output) {
+  const bool is_lines =
+      format == ReportFormat::Text || format == ReportFormat::Json || format == ReportFormat::Csv;
+  if (!is_lines && (output.is_terminal() || output.is_stderr())) {
+    const auto names = report_format_names();
+    const auto entry = std::ranges::find(names, format, &decltype(names)::value_type::second);
+    throw std::runtime_error("--format " + entry->first + " is not written to " +
+                             (output.is_terminal() ? "a terminal" : "stderr") + ": give -o FILE");
+  }
+  if (trace::starts_a_trace(output.old_start())) {
+    throw std::runtime_error("the results would overwrite a trace, " + output.name() +
+                             "; give -o another name, or remove it");
+  }
+  if (format == ReportFormat::Text) output.allow_colour();
+  switch (format) {
+    case ReportFormat::Text: return make_text_report(output);
+    case ReportFormat::Json: return make_json_report(output);
+    case ReportFormat::Csv: return make_csv_report(output);
+    case ReportFormat::Sqlite: return make_sqlite_report(output);
+    case ReportFormat::Html: return make_html_report(output);
+    case ReportFormat::Perfetto: return make_perfetto_report(output);
+  }
+  throw std::invalid_argument("no such format");
+}
+
+}  // namespace ptxprobe::cli

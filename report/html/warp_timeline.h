@@ -1,0 +1,45 @@
+// When and on which SM the warps of one probe ran, on one device of one process.
+#pragma once
+
+#include <map>
+#include <mutex>
+#include <optional>
+
+#include "probes/spec.h"
+#include "report/html/spans.h"
+
+namespace ptxprobe::cli::html {
+
+/// Thread-safe. A record is one span, from its lanes' earliest start to their latest end.
+class WarpTimeline {
+ public:
+  static constexpr size_t kMostWarps = 100'000;  ///< That are kept one by one.
+  static constexpr size_t kMostLaunches = 20'000;
+
+  /// How to read one emitter's records.
+  struct Reader {
+    std::optional<uint32_t> start, end, sm;
+    uint32_t kernel = 0;
+  };
+
+  /// Whether it captures `start`, `time` as `end`, and `sm`.
+  static bool suits(const probes::Probe& probe);
+
+  Reader reader_for(const probes::Probe& probe, const collector::EmitterInfo& source);
+  void take(const Reader& reader, const collector::Record& record);
+  /// With one `share`-th of the detail.
+  Object json(uint32_t share);
+
+ private:
+  void extend_launch(const Span& warp);
+
+  std::mutex mutex_;
+  Names names_;
+  Spans warps_{kMostWarps};
+  std::map<uint64_t, Span> launches_;
+  Span* last_launch_ = nullptr;
+  bool has_more_launches_ = false;
+  uint64_t not_drawn_ = 0;
+};
+
+}  // namespace ptxprobe::cli::html

@@ -1,1 +1,0 @@
-add_library(runtime_abi STATIC handles.cpp image_size.cpp outcome.cpp socket.cpp)

@@ -1,0 +1,49 @@
+#include "session/checkpoints.h"
+
+#include <algorithm>
+#include <condition_variable>
+
+#include "recording/recorder.h"
+
+namespace ptxprobe::cli {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+using Seconds = std::chrono::duration<double>;
+
+/// Checkpoints take at most one part in this many of the time, and lag by as much of the run.
+constexpr double kParts = 20;
+constexpr Seconds kLongestLag(60);
+constexpr double kMostBytesPerSecond = 64 << 10;
+
+void keep_recording(const std::stop_token& stop, SpecSet& specs, TraceRecorder& trace) {
+  std::mutex mutex;
+  std::unique_lock lock(mutex);
+  std::condition_variable_any sleeper;
+  const Clock::time_point start = Clock::now();
+  const auto age = [&] { return Seconds(Clock::now() - start); };
+  Seconds due(0);
+  while (!sleeper.wait_for(lock, stop, std::chrono::seconds(1),
+                           [&] { return stop.stop_requested(); })) {
+    trace.writer().flush_host_events();
+    const Seconds before = age();
+    if (before < due) continue;
+    const auto bytes = static_cast<double>(specs.write_checkpoint());
+    due = before + std::max({std::min(before / kParts, kLongestLag), (age() - before) * kParts,
+                             Seconds(bytes / kMostBytesPerSecond)});
+  }
+}
+
+}  // namespace
+
+std::jthread start_checkpoints(SpecSet& specs, TraceRecorder& trace) {
+  return std::jthread([&](const std::stop_token& stop) {
+    try {
+      keep_recording(stop, specs, trace);
+    } catch (const std::exception& error) {
+      print_notice(std::string("warning: the trace gets no more checkpoints: ") + error.what());
+    }
+  });
+}
+
+}  // namespace ptxprobe::cli

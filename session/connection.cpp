@@ -1,0 +1,232 @@
+#include "session/connection.h"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <stdexcept>
+#include <system_error>
+
+#include "injector/kernel_names.h"
+#include "injector/service/digest.h"
+#include "report/output.h"
+#include "report/text_values.h"
+#include "runtime/abi/wire.h"
+#include "runtime/collector/drain.h"
+
+namespace ptxprobe::cli {
+namespace {
+
+using abi::from_bytes;
+using abi::MessageType;
+using abi::Outcome;
+
+std::string origin_of(const injector::BuiltTwin& built) {
+  if (built.code.is_own_twin) return "embedded in its module";
+  const std::string use = built.registers == 0 ? "assembled by the driver"
+                                               : fmt::format("{} registers, {} bytes of spills",
+                                                             built.registers, built.spill_bytes);
+  return use + (built.from_cache ? ", from the cache" : "");
+}
+
+void print_twin(const injector::BuiltTwin& built, const abi::RegisterBudget& budget) {
+  print_notice(fmt::format("{}: {}, {} (unprobed: {} registers; at most {})", built.table.kernel,
+                           counted(built.table.sites.size(), "site"), origin_of(built),
+                           budget.original, budget.limit));
+}
+
+std::string framework_key(const std::string& key) {
+  return injector::Digest().add("framework").add(key).hex();
+}
+
+/// The other sinks take a lock for each record, so more threads would only fight over it.
+uint32_t drain_threads(const RunOptions& options) {
+  const bool gains = !options.trace.empty() || options.format == ReportFormat::Text ||
+                     options.format == ReportFormat::Json;
+  return gains && !options.flight_recorder ? collector::default_drain_threads() : 1;
+}
+
+}  // namespace
+
+Connection::Connection(Services services, SpecSet& specs, Descriptor socket,
+                       const std::stop_token& stop, std::function<void()> end_program)
+    : services_(services),
+      specs_(specs),
+      maker_(services, specs),
+      stop_(stop),
+      end_program_(std::move(end_program)),
+      peer_(abi::peer_of(socket)),
+      socket_(std::move(socket), [stop] { return !stop.stop_requested(); }) {}
+
+void Connection::serve() {
+  std::string trouble = "it was still running when ptxprobe was told to stop";
+  try {
+    while (!stop_.stop_requested()) {
+      std::optional<abi::Frame> frame = socket_.receive();
+      if (!frame) {
+        trouble.clear();
+        break;
+      }
+      if (session_) {
+        handle(*frame);
+      } else {
+        greet(std::move(*frame));
+      }
+    }
+  } catch (const std::exception& error) {
+    if (!stop_.stop_requested()) trouble = std::string("contact was lost: ") + error.what();
+  }
+  if (!trouble.empty()) services_.collector.add_gap(fmt::format("process {}: {}", pid_, trouble));
+  socket_.descriptor() = Descriptor();
+  queue_.reset();
+  images_.clear();
+}
+
+void Connection::finish() {
+  if (host_reader_) host_reader_->finish();
+  host_reader_.reset();
+  if (session_) session_->finish();
+  session_.reset();
+}
+
+template <class T>
+void Connection::reply(T message) {
+  try {
+    socket_.send(MessageType::Reply, abi::to_bytes(std::move(message)));
+  } catch (const std::system_error& error) {
+    // A process may end while it waits. What it sent before that is still to be read.
+    if (error.code() != std::errc::broken_pipe && error.code() != std::errc::connection_reset) {
+      throw;
+    }
+  }
+}
+
+void Connection::greet(abi::Frame frame) {
+  if (frame.type != MessageType::Hello) throw std::runtime_error("the agent did not say hello");
+  const auto hello = from_bytes<abi::Hello>(frame.payload);
+  pid_ = hello.pid;
+  services_.remarks.note_contact();
+  if (hello.version != abi::kProtocolVersion) {
+    throw std::runtime_error("its agent is from another version of ptxprobe");
+  }
+  const RunOptions& options = services_.options;
+  const bool has_host_log = options.host_trace || !options.phases.empty() || !options.trace.empty();
+  if (has_host_log) memory_ = Descriptor(fcntl(frame.attached.get(), F_DUPFD_CLOEXEC, 0));
+  session_.emplace(services_.collector, pid_, std::move(frame.attached));
+  reply(abi::AgentSettings{options.filter, options.ring_bytes, options.overflow,
+                           options.stop_on_event, options.max_overhead, options.flight_recorder,
+                           options.phases, has_host_log});
+}
+
+void Connection::handle(const abi::Frame& frame) {
+  const std::string_view payload = frame.payload;
+  switch (frame.type) {
+    case MessageType::Select:
+      return reply(abi::Selection{maker_.select(from_bytes<abi::Select>(payload))});
+    case MessageType::AddImage: {
+      auto added = from_bytes<abi::AddImage>(payload);
+      std::shared_ptr<SentImage>& image = images_[added.image];
+      image = std::make_shared<SentImage>(std::move(added), peer_.pid);
+      return;
+    }
+    case MessageType::DropImage: {
+      const uint64_t image = from_bytes<abi::DropImage>(payload).image;
+      images_.erase(image);
+      if (queue_) queue_->forget_image(image);
+      return;
+    }
+    case MessageType::BuildTwin: return reply(build(from_bytes<abi::BuildTwin>(payload)));
+    case MessageType::DropTwin:
+      disturbances_.erase(from_bytes<abi::DropTwin>(payload).twin);
+      return session_->drop(from_bytes<abi::DropTwin>(payload));
+    case MessageType::AddFootprints: return note(from_bytes<abi::AddFootprints>(payload));
+    case MessageType::AddCounters: return session_->add(from_bytes<abi::AddCounters>(payload));
+    case MessageType::AddRings:
+      session_->add(from_bytes<abi::AddRings>(payload), drain_threads(services_.options));
+      return reply(abi::Done{});
+    case MessageType::AddTally: return session_->add(from_bytes<abi::AddTally>(payload));
+    case MessageType::AddHostLog:
+      if (!memory_) break;
+      host_reader_.emplace(services_, pid_, std::exchange(memory_, Descriptor()),
+                           from_bytes<abi::AddHostLog>(payload));
+      return;
+    case MessageType::ReadHostLog:
+      if (!host_reader_) break;
+      host_reader_->catch_up();
+      return reply(abi::Done{});
+    case MessageType::AddPhase:
+      session_->add(from_bytes<abi::AddPhase>(payload));
+      return reply(abi::Done{});
+    case MessageType::Warn: {
+      auto warning = from_bytes<abi::Warn>(payload);
+      return warning.is_gap ? services_.collector.add_gap(std::move(warning.text))
+                            : services_.remarks.warn(std::move(warning.text));
+    }
+    case MessageType::ReadCache: {
+      const std::string key = framework_key(from_bytes<abi::ReadCache>(payload).key);
+      return reply(abi::CacheEntry{framework_cache().get(key).value_or("")});
+    }
+    case MessageType::WriteCache: {
+      const auto entry = from_bytes<abi::WriteCache>(payload);
+      return framework_cache().put(framework_key(entry.key), entry.bytes);
+    }
+    case MessageType::Stop:
+      if (!services_.options.stop_on_event) break;
+      return end_program_();
+    case MessageType::Hello:
+    case MessageType::Reply: break;
+  }
+  throw std::runtime_error("the agent sent an unexpected message");
+}
+
+injector::DiskCache Connection::framework_cache() const {
+  return peer_.uid == geteuid() ? services_.twin_settings.cache : injector::DiskCache();
+}
+
+void Connection::note(const abi::AddFootprints& added) {
+  Disturbance disturbance = disturbances_.at(added.twin);
+  disturbance.footprints = added.footprints;
+  if (services_.options.verbose) print_notice(describe(disturbance));
+  services_.remarks.note(std::move(disturbance));
+}
+
+std::optional<MadeTwin> Connection::make(const SpecHold& present, const abi::BuildTwin& request) {
+  const auto image = images_.find(request.image);
+  if (image == images_.end()) throw std::runtime_error("the agent named an unknown module");
+  if (request.waits) return maker_.make(present, *image->second, request);
+  if (!queue_) queue_.emplace(maker_);
+  return queue_->poll(present, image->second, request);
+}
+
+abi::TwinCode Connection::build(const abi::BuildTwin& request) {
+  const SpecHold present = specs_.present();
+  if (!present) return {.outcome = Outcome::NotSelected};
+  std::optional<MadeTwin> made = make(present, request);
+  if (!made) return {.outcome = Outcome::Assembling};
+  injector::BuiltTwin& built = made->built;
+  for (std::string& warning : built.warnings) services_.remarks.warn(std::move(warning));
+  for (const std::string& gap : built.gaps) {
+    services_.collector.add_gap(injector::kernel_names(request.kernel).short_name + ": " + gap);
+  }
+
+  abi::TwinCode& code = built.code;
+  if (services_.options.flight_recorder && code.is_own_twin && code.emits_events) {
+    services_.remarks.warn(
+        "probes from `ptxprobe rewrite` publish their events early under --flight-recorder, but a "
+        "fault can still lose some, and their last events are not shown");
+  }
+  if (code.outcome == Outcome::Probed) {
+    const SpecHold spec(made->spec);  // `present` or an embedded one, so it is alive.
+    if (services_.options.verbose) print_twin(built, request.registers);
+    spec->coverage().add_sites(request.kernel, built.table);
+    Disturbance disturbance{built.table.kernel, spec->number(), built.spills()};
+    const auto numbers = session_->add_twin(std::move(built.table), {spec, &spec->ledger()});
+    disturbances_.emplace(numbers.twin, std::move(disturbance));
+    code.twin = numbers.twin;
+    code.first_emitter = numbers.first_emitter;
+    code.spec = spec->number();
+  }
+  return std::move(code);
+}
+
+}  // namespace ptxprobe::cli

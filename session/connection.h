@@ -1,0 +1,57 @@
+// ptxprobe's end of the conversation with one agent (runtime/abi/messages.h).
+#pragma once
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <optional>
+#include <stop_token>
+
+#include "runtime/abi/socket.h"
+#include "runtime/collector/session.h"
+#include "session/host_reader.h"
+#include "session/twin_queue.h"
+
+namespace ptxprobe::cli {
+
+class Connection {
+ public:
+  /// `end_program` is called when the agent sends abi::Stop.
+  Connection(Services services, SpecSet& specs, Descriptor socket, const std::stop_token& stop,
+             std::function<void()> end_program);
+
+  /// Answers until the agent hangs up, says something senseless, or the stop is requested. Never
+  /// throws: trouble is reported as a gap in the results.
+  void serve();
+
+  /// Hands the process's totals to the collector.
+  void finish();
+
+ private:
+  void greet(abi::Frame frame);
+  void handle(const abi::Frame& frame);
+  abi::TwinCode build(const abi::BuildTwin& request);
+  std::optional<MadeTwin> make(const SpecHold& present, const abi::BuildTwin& request);
+  void note(const abi::AddFootprints& added);
+  /// Off for another user's process, which must not supply code to this user's later runs.
+  injector::DiskCache framework_cache() const;
+  template <class T>
+  void reply(T message);
+
+  Services services_;
+  SpecSet& specs_;
+  TwinMaker maker_;
+  std::stop_token stop_;
+  std::function<void()> end_program_;
+  abi::Peer peer_;
+  abi::Socket socket_;
+  uint32_t pid_ = 0;
+  std::optional<collector::Session> session_;
+  Descriptor memory_;  ///< Until the host log has been mapped.
+  std::optional<HostReader> host_reader_;
+  std::map<uint64_t, std::shared_ptr<SentImage>> images_;
+  std::optional<TwinQueue> queue_;
+  std::map<uint32_t, Disturbance> disturbances_;  ///< By twin, without their footprints.
+};
+
+}  // namespace ptxprobe::cli

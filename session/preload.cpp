@@ -1,0 +1,96 @@
+#include "session/preload.h"
+
+#include <dlfcn.h>
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <cstdlib>
+#include <filesystem>
+#include <stdexcept>
+
+#include "report/output.h"
+#include "runtime/abi/messages.h"
+
+namespace ptxprobe::cli {
+namespace {
+
+using abi::kNvtxVariable;
+
+/// NVTX looks for its library once, so a spec that may come later counts too.
+bool may_need_phases(const RunOptions& options, const probes::Spec& spec) {
+  return !options.phases.empty() || options.host_trace || !options.trace.empty() || options.watch ||
+         spec.probes.empty() || names_field(spec, probes::Field::Phase);
+}
+
+void inject_into_nvtx(std::vector<std::string>& entries, const std::string& agent) {
+  const std::string prefix = std::string(kNvtxVariable) + '=';
+  const char* own = std::getenv(kNvtxVariable);
+  if (own == nullptr || *own == '\0') {
+    std::erase(entries, prefix);
+    entries.push_back(prefix + agent);
+  } else if (own != agent) {
+    print_notice(
+        "warning: " + prefix + own +
+        " is kept, so NVTX ranges go to that tool and are not phases; unset it to have them");
+  }
+}
+
+}  // namespace
+
+void require_driver() {
+  if (void* driver = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_LOCAL)) {
+    dlclose(driver);
+    return;
+  }
+  throw std::runtime_error(
+      std::string("no NVIDIA driver was found, so the program was not started (") + dlerror() +
+      "). Install the driver or add its folder to LD_LIBRARY_PATH; `ptxprobe list`, `check` and "
+      "`rewrite` work without one");
+}
+
+Preload::Preload() {
+  const auto prefix = std::filesystem::read_symlink("/proc/self/exe").parent_path().parent_path();
+  // A link to the agent. GCC's AddressSanitizer stops a program unless the first library's name has
+  // "libasan.so" in it, lest another take over malloc. The agent doesn't, and a name needs no
+  // change to ASAN_OPTIONS, which is the program's to set.
+  const std::string file = "/libptxprobe-agent.so-before-libasan.so";
+  const std::string folder = prefix / "lib/ptxprobe";
+  name_ = folder + file;
+  folder_ = Descriptor(open(folder.c_str(), O_PATH | O_CLOEXEC));
+  if (access(name_.c_str(), R_OK) != 0) {
+    throw_errno(("the installation is incomplete: " + name_).c_str());
+  }
+  // The loader splits the list at spaces and colons, expands $, and has no way to quote them.
+  if (name_.find_first_of(" :$") != std::string::npos) {
+    name_ = "/proc/" + std::to_string(getpid()) + "/fd/" + std::to_string(folder_.get()) + file;
+  }
+}
+
+std::vector<std::string> Preload::environment(const std::string& socket, const RunOptions& options,
+                                              const probes::Spec& spec) const {
+  const std::string preload_prefix = "LD_PRELOAD=";
+  const std::string socket_prefix = std::string(abi::kSocketVariable) + '=';
+  const std::string trace_prefix = std::string(abi::kHostTraceVariable) + '=';
+  const std::string map_prefix = std::string(abi::kMemoryMapVariable) + '=';
+  std::vector<std::string> entries;
+  for (char** entry = environ; *entry != nullptr; ++entry) {
+    const std::string_view text = *entry;
+    if (!text.starts_with(preload_prefix) && !text.starts_with(socket_prefix) &&
+        !text.starts_with(trace_prefix) && !text.starts_with(map_prefix)) {
+      entries.emplace_back(text);
+    }
+  }
+  // Last, so that the user's own see the program's calls first.
+  const char* earlier = std::getenv("LD_PRELOAD");
+  const bool has_earlier = earlier != nullptr && *earlier != '\0';
+  entries.push_back(preload_prefix + (has_earlier ? earlier + std::string(":") : "") + name_);
+  entries.push_back(socket_prefix + socket);
+  if (options.host_trace) entries.push_back(trace_prefix + '1');
+  if (options.host_trace || names_field(spec, probes::Field::Bounds)) {
+    entries.push_back(map_prefix + '1');
+  }
+  if (may_need_phases(options, spec)) inject_into_nvtx(entries, name_);
+  return entries;
+}
+
+}  // namespace ptxprobe::cli

@@ -1,0 +1,157 @@
+#include "session/run.h"
+
+#include <fmt/core.h>
+#include <poll.h>
+
+#include <array>
+#include <ranges>
+
+#include "recording/recorder.h"
+#include "report/report.h"
+#include "report/text_summary.h"
+#include "report/text_values.h"
+#include "session/checkpoints.h"
+#include "session/controller.h"
+#include "session/preload.h"
+#include "session/process_status.h"
+#include "session/program.h"
+#include "session/server.h"
+#include "session/signal_relay.h"
+#include "session/verdict.h"
+
+namespace ptxprobe::cli {
+namespace {
+
+constexpr int kNoTimeout = -1;
+
+/// Returns false if the time ran out.
+bool await_activity(const Server& server, const SignalRelay& signals, int milliseconds) {
+  std::array<pollfd, 3> requests = {
+      {{server.listening_fd(), POLLIN}, {server.news_fd(), POLLIN}, {signals.fd(), POLLIN}}};
+  return poll(requests.data(), requests.size(), milliseconds) != 0;
+}
+
+int serve_program(Program& program, Server& server, SignalRelay& signals) {
+  for (;;) {
+    server.accept();
+    if (server.has_event_to_stop_on()) {
+      kill_tree(program.pid());
+      server.kill_peers();
+    }
+    // Signals first: the one that ends the program must not also cut short the wait for the rest.
+    signals.relay_to(program.pid());
+    if (const std::optional<int> status = program.status()) return *status;
+    await_activity(server, signals, kNoTimeout);
+  }
+}
+
+void serve_remaining_children(Server& server, SignalRelay& signals) {
+  constexpr int kQuietMilliseconds = 2000;
+  int timeout = kQuietMilliseconds;
+  for (server.accept(); server.open_connections() != 0; server.accept()) {
+    if (server.has_event_to_stop_on()) server.kill_peers();
+    if (!await_activity(server, signals, timeout)) {
+      print_notice(fmt::format("the program has ended; waiting for {} (Ctrl-C stops waiting)",
+                               counted(server.open_connections(), "child", "children")));
+      timeout = kNoTimeout;
+    }
+    if (signals.take_stop_request()) return;
+  }
+}
+
+/// Throws if `output` is a file that the run or its program may read.
+void protect_inputs(const Output& output, const SpecText& spec, const std::string& program,
+                    const std::vector<std::string>& command) {
+  for (const probes::SpecSource& source : spec.sources) {
+    if (!source.is_inline) output.refuse_to_overwrite(source.name, "a spec");
+  }
+  output.refuse_to_overwrite(program, "the program");
+  output.refuse_to_overwrite("/proc/self/fd/0", "the program's input");
+  for (const std::string& word : command | std::views::drop(1)) {
+    for (const std::string& name : {word, word.substr(word.find('=') + 1)}) {
+      output.refuse_to_overwrite(name, "a file that the program is given");
+    }
+  }
+}
+
+int run_or_throw(CompiledSpec spec, const RunOptions& options) {
+  const std::string path = find_program(options.command.at(0));
+  require_driver();
+  const Preload preload;
+  Listener listener;
+  Program program(path, options.command, preload.environment(listener.name, options, spec.spec));
+  injector::TwinSettings twin_settings = injector::TwinSettings::find(options.assembler);
+  twin_settings.ring_bytes = options.ring_bytes;
+  twin_settings.naive = options.naive;
+  twin_settings.flight_recorder = options.flight_recorder;
+  twin_settings.allow_ptx_mismatch = options.allow_ptx_mismatch;
+  // Text and JSON can be followed while the program runs.
+  const bool streams = options.format == ReportFormat::Text || options.format == ReportFormat::Json;
+  Output output(expand_file_name(options.output, program.pid()), "the results",
+                streams ? Output::Mode::Stream : Output::Mode::Replace);
+  protect_inputs(output, spec.text, path, options.command);
+  SignalRelay signals;
+
+  const std::unique_ptr<Report> formatted = make_report(options.format, output);
+  std::unique_ptr<TraceRecorder> trace;
+  if (!options.trace.empty()) {
+    const std::string name = expand_file_name(options.trace, program.pid());
+    output.refuse_to_overwrite(name, "the trace");
+    trace = std::make_unique<TraceRecorder>(name, *formatted, output);
+    protect_inputs(trace->file(), spec.text, path, options.command);
+  }
+  Report& report = trace ? *trace : *formatted;
+  Remarks remarks(options.host_trace);
+  collector::Collector collector;
+  StatusLine status_line = StatusLine::for_assembly();
+  const Services services{options,   twin_settings, report,     remarks,
+                          collector, status_line,   trace.get()};
+  SpecSet specs(services, std::move(spec));
+  int program_status = 0;
+  bool stopped = false;
+  {
+    Controller controller(options, specs, listener.name);
+    Server server(services, specs, std::move(listener));
+    program.start();
+    output.begin();
+    std::jthread checkpoints;
+    if (trace) {
+      trace->begin(options.command);
+      checkpoints = start_checkpoints(specs, *trace);
+    }
+    controller.start();
+    program_status = serve_program(program, server, signals);
+    serve_remaining_children(server, signals);
+    stopped = server.has_event_to_stop_on();
+  }
+
+  auto [sections, results] = specs.finish();
+  results.stopped = stopped;
+  if (trace) trace->add_remarks(results);
+  if (!output.is_stderr()) print_concerns(results);
+  report.finish(sections, results);
+  Verdict verdict = judge(results, options, program_status, output.close());
+  if (const std::string error = trace ? trace->close() : ""; !error.empty()) {
+    verdict.errors.push_back(error);
+    verdict.status = kRunFailure;
+  }
+  for (const std::string& error : verdict.errors) print_notice("error: " + error);
+  return verdict.status;
+}
+
+}  // namespace
+
+int run(CompiledSpec spec, const RunOptions& options) {
+  const auto reserved = reserve_standard_streams();
+  try {
+    return run_or_throw(std::move(spec), options);
+  } catch (const StartError& error) {
+    print_notice(std::string("error: ") + error.what());
+    return error.status();
+  } catch (const std::exception& error) {
+    print_notice(std::string("error: ") + error.what());
+    return kRunFailure;
+  }
+}
+
+}  // namespace ptxprobe::cli

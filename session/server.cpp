@@ -1,0 +1,135 @@
+#include "session/server.h"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <sys/eventfd.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <chrono>
+#include <condition_variable>
+#include <csignal>
+#include <cstdlib>
+#include <random>
+#include <system_error>
+
+#include "session/process_status.h"
+#include "support/subprocess.h"
+
+namespace ptxprobe::cli {
+namespace {
+
+std::string random_name() {
+  std::random_device random;
+  return fmt::format("ptxprobe-{}-{:08x}{:08x}{:08x}", getpid(), random(), random(), random());
+}
+
+/// An abstract socket has no permissions. Root's program may have changed to another user.
+bool is_welcome(const abi::Peer& peer) {
+  return peer.uid == geteuid() || (geteuid() == 0 && is_descendant(peer.pid, getpid()));
+}
+
+bool has_ended(pid_t pid) { return pid > 0 && kill(pid, 0) != 0 && errno != EPERM; }
+
+void await_end(pid_t pid, const std::stop_token& stop) {
+  constexpr std::chrono::milliseconds kPeriod{20};
+  std::mutex mutex;
+  std::condition_variable_any stopped;
+  std::unique_lock lock(mutex);
+  while (pid > 0 && !has_ended(pid) && !stop.stop_requested()) {
+    stopped.wait_for(lock, stop, kPeriod, [] { return false; });
+  }
+}
+
+/// Each process takes two descriptors. The program was forked earlier, and keeps its own limit.
+void allow_many_descriptors() {
+  rlimit limit{};
+  if (getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
+  limit.rlim_cur = limit.rlim_max;
+  setrlimit(RLIMIT_NOFILE, &limit);
+}
+
+bool has_room_for_shared_memory() {
+  rlimit limit{};
+  return getrlimit(RLIMIT_FSIZE, &limit) != 0 || limit.rlim_cur >= 2 * sizeof(abi::SessionHeader);
+}
+
+}  // namespace
+
+Listener::Listener() : name(random_name()), socket(abi::listen_on(name)) {
+  if (fcntl(socket.get(), F_SETFL, O_NONBLOCK) != 0) throw_errno("fcntl");
+}
+
+Server::Server(Services services, SpecSet& specs, Listener listener)
+    : services_(services),
+      specs_(specs),
+      listener_(std::move(listener)),
+      news_(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) {
+  if (!news_) throw_errno("eventfd");
+  allow_many_descriptors();
+  if (!has_room_for_shared_memory()) {
+    services_.remarks.warn(
+        "the limit on file size (ulimit -f) also holds for shared memory, and may leave too little "
+        "of that to probe with");
+  }
+}
+
+Server::~Server() {
+  listener_.socket = Descriptor();
+  for (Worker& worker : workers_) worker.thread.request_stop();
+}
+
+void Server::accept() {
+  eventfd_t news = 0;
+  eventfd_read(news_.get(), &news);
+  workers_.remove_if([](const Worker& worker) { return worker.is_done.load(); });
+
+  while (listener_.socket) {
+    Descriptor socket(accept4(listening_fd(), nullptr, nullptr, SOCK_CLOEXEC));
+    if (!socket) {
+      if (errno == EAGAIN || errno == EINTR || errno == ECONNABORTED) return;
+      services_.collector.add_gap("later processes ran unprobed: accept: " +
+                                  std::generic_category().message(errno));
+      listener_.socket = Descriptor();
+      return;
+    }
+    const abi::Peer peer = abi::peer_of(socket);
+    if (!is_welcome(peer)) {
+      services_.remarks.warn(
+          fmt::format("a process of another user (uid {}) was not probed", peer.uid));
+      continue;
+    }
+    Worker& worker = workers_.emplace_back();
+    worker.peer = peer.pid;
+    ++open_;
+    worker.thread = std::jthread(
+        [this, &worker, peer, socket = std::move(socket)](const std::stop_token& stop) mutable {
+          serve(stop, std::move(socket), peer.pid);
+          worker.is_done = true;
+        });
+  }
+}
+
+void Server::kill_peers() const {
+  for (const Worker& worker : workers_) {
+    if (!worker.is_done) kill_tree(worker.peer);
+  }
+}
+
+void Server::serve(const std::stop_token& stop, Descriptor socket, pid_t peer) {
+  Connection connection(services_, specs_, std::move(socket), stop, [this] {
+    has_event_to_stop_on_ = true;
+    eventfd_write(news_.get(), 1);
+  });
+  const ToolPatience patience([&] { return !stop.stop_requested() && !has_ended(peer); });
+  connection.serve();
+  --open_;
+  eventfd_write(news_.get(), 1);
+  // A program that closes descriptors wholesale may still have probed kernels running.
+  await_end(peer, stop);
+  connection.finish();
+}
+
+}  // namespace ptxprobe::cli

@@ -1,0 +1,51 @@
+// Keeps ptxprobe alive through signals that are meant for the program, and sees that the program
+// gets each exactly once.
+#pragma once
+
+#include <sys/types.h>
+
+#include <optional>
+
+#include "support/handles.h"
+
+namespace ptxprobe::cli {
+
+/// A signal sent to the whole process group has reached the program already, and one sent to
+/// ptxprobe alone has not, but they look alike on arrival. This is an idle member of the group with
+/// its signals blocked: only the first kind is left pending in it.
+class GroupWitness {
+ public:
+  GroupWitness();
+  ~GroupWitness();
+  GroupWitness(const GroupWitness&) = delete;
+  GroupWitness& operator=(const GroupWitness&) = delete;
+
+  /// False too if the witness could not be started.
+  bool has_seen(int signal) const;
+
+ private:
+  Descriptor lifeline_;  ///< It ends when this closes, however ptxprobe ends.
+  pid_t pid_ = -1;
+};
+
+/// Blocks the signals for good, and with them those that a failed write raises. Threads inherit
+/// that, so it must be made before any is started.
+class SignalRelay {
+ public:
+  SignalRelay();
+
+  /// Readable when a signal has come, or a child has ended.
+  int fd() const { return fd_.get(); }
+
+  /// Passes what has come on to `program`.
+  void relay_to(pid_t program);
+
+  /// For when there is no program any more: whether a request to stop has come.
+  bool take_stop_request();
+
+ private:
+  Descriptor fd_;
+  std::optional<GroupWitness> witness_;
+};
+
+}  // namespace ptxprobe::cli

@@ -1,0 +1,100 @@
+#include "session/twin_check.h"
+
+#include <algorithm>
+#include <bit>
+#include <functional>
+
+#include "injector/rewrite/dialect.h"
+#include "probes/histogram.h"
+#include "recording/format/little_endian.h"
+#include "recording/stored_spec.h"
+#include "report/aggregates.h"
+#include "runtime/collector/captures.h"
+
+namespace ptxprobe::cli {
+namespace {
+
+using trace::require;
+
+/// Of a shard or a slot. Far more than a spec can need, and few enough for 32-bit byte counts.
+constexpr uint64_t kMaxCells = uint64_t{1} << 28;
+
+void check_parameters(const injector::TwinInfo& twin) {
+  const std::vector<uint32_t>& probes = twin.table.probes;
+  require(std::ranges::adjacent_find(probes, std::greater_equal()) == probes.end(),
+          "a twin's probes are out of order");
+  require(twin.parameter_count <= twin.context_offset &&
+              twin.context_offset <= injector::kMaxParameterBytes,
+          "a twin has impossible parameters");
+  for (const abi::PhaseTest& test : twin.needs.phase_tests) {
+    require(test.relation <= abi::PhaseRelation::IsMatchedBy,
+            "a test of `phase` is of no known kind");
+  }
+}
+
+void check_counts(const abi::SiteTable& table, const probes::Spec& spec) {
+  const abi::CellCounts& cells = table.cells;
+  uint64_t slots = 0;
+  for (const uint32_t probe : table.probes) {
+    slots += std::bit_ceil(uint64_t{2} * spec.probes[probe].max_keys);
+  }
+  require(uint64_t{cells.integer_sums} + cells.float_sums + cells.maxima <= kMaxCells &&
+              cells.slots <= slots && cells.slot_cells <= kMaxCells &&
+              (cells.slots == 0 || cells.slot_cells != 0),
+          "a twin has an impossible number of counters");
+  for (const auto* counters :
+       {&table.event_counters, &table.overflow_counters, &table.unclosed_counters}) {
+    for (const auto& [probe, cell] : *counters) {
+      require(probe < spec.probes.size() && cell < cells.total(), "a probe's counter is missing");
+    }
+  }
+}
+
+bool is_possible_key(const abi::Capture& column) {
+  const auto is_known = [](abi::WordType type) {
+    return type >= abi::WordType::Bool && type <= abi::WordType::Phase;
+  };
+  return (column.is_list || column.words.size() <= 1) &&
+         std::ranges::all_of(column.words, is_known);
+}
+
+void check_group(const abi::Group& group, const probes::Probe& probe,
+                 const collector::ProbeShape& shape, const abi::CellCounts& counts) {
+  require(group.key.size() == probe.by.size() && std::ranges::all_of(group.key, is_possible_key),
+          "a row does not have its probe's key");
+  const uint64_t key_words = collector::word_count(group.key);
+  const auto has_cells = [&](uint64_t first, uint64_t count) {
+    return key_words == 0 ? first + count <= counts.total()
+                          : 1 + key_words + first + count <= counts.slot_cells;
+  };
+  require(has_cells(group.firings_cell, 1), "a row's counter is missing");
+  for (const abi::Contribution& part : group.contributions) {
+    require(part.aggregate < shape.aggregates.size() &&
+                part.reduction == shape.aggregates[part.aggregate],
+            "a row does not have its probe's aggregates");
+    const bool is_histogram = part.reduction == abi::Reduction::Histogram;
+    require(!is_histogram || (part.cell >= 0 &&
+                              part.count == probes::bucket_count(probe.aggregates[part.aggregate])),
+            "a histogram does not have its buckets");
+    require(part.cell < 0 || has_cells(part.cell, is_histogram ? part.count : 1),
+            "a row's counter is missing");
+  }
+}
+
+}  // namespace
+
+void check_twin(const injector::TwinInfo& twin, const probes::Spec& spec) try {
+  const abi::SiteTable& table = twin.table;
+  check_sites(table, spec);
+  check_parameters(twin);
+  check_counts(table, spec);
+  const std::vector<collector::ProbeShape> shapes = probe_shapes(spec);
+  for (const abi::Group& group : table.groups) {
+    require(group.probe < spec.probes.size(), "a row names a missing probe");
+    check_group(group, spec.probes[group.probe], shapes[group.probe], table.cells);
+  }
+} catch (const trace::FormatError& error) {
+  throw std::runtime_error(std::string("the manifest is malformed: ") + error.what());
+}
+
+}  // namespace ptxprobe::cli

@@ -1,0 +1,1 @@
+ptxprobe_library(support *.cpp)

@@ -1,0 +1,22 @@
+// Where the toolkit's programs are looked for.
+#pragma once
+
+#include <cstdlib>
+#include <sstream>
+#include <string>
+#include <vector>
+
+namespace ptxprobe {
+
+/// The folders of PATH, in order. An empty entry does not stand for the current folder here.
+inline std::vector<std::string> search_path_folders() {
+  const char* search_path = std::getenv("PATH");
+  std::istringstream entries(search_path != nullptr ? search_path : "");
+  std::vector<std::string> folders;
+  for (std::string folder; std::getline(entries, folder, ':');) {
+    if (!folder.empty()) folders.push_back(folder);
+  }
+  return folders;
+}
+
+}  // namespace ptxprobe

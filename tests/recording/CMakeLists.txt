@@ -1,0 +1,1 @@
+ptxprobe_test(recording_test SOURCES *.cpp format/*.cpp LIBRARIES recording)

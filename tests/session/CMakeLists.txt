@@ -1,0 +1,24 @@
+add_executable(run-launcher programs/launcher.cpp)
+add_executable(trace-devices programs/devices.cpp)
+foreach(program run-launcher trace-devices)
+  target_link_libraries(${program} PRIVATE deps::cuda_headers CUDA::cuda_driver)
+  # A run path would lead to the toolkit's stub of the driver.
+  set_target_properties(${program} PROPERTIES SKIP_BUILD_RPATH ON)
+endforeach()
+
+ptxprobe_test(session_test SOURCES *.cpp
+  LIBRARIES session test_probed_run test_reports Threads::Threads ${CMAKE_DL_LIBS}
+  RUNS live-scenario ptxprobe ptxprobe_agent run-launcher sample-spmv-driver sample-vector-add
+       standin_cuda trace-devices)
+target_compile_definitions(session_test PRIVATE
+  VECTOR_ADD="$<TARGET_FILE:sample-vector-add>"
+  VECTOR_ADD_PTX="${PROJECT_SOURCE_DIR}/samples/vector_add/vector_add.ptx")
+
+add_library(full-disk MODULE faults/full_disk.cpp)
+target_link_libraries(full-disk PRIVATE ${CMAKE_DL_LIBS})
+
+# It also runs the GPU suite's fault tests, on the stand-in.
+ptxprobe_test(faults_test SOURCES faults/*_test.cpp faults/on_standin.cpp
+              LIBRARIES gpu_fault_tests report standin_cuda RUNS full-disk ptxprobe ptxprobe_agent)
+target_compile_definitions(faults_test PRIVATE FULL_DISK="$<TARGET_FILE:full-disk>")
+target_link_options(faults_test PRIVATE LINKER:--no-as-needed)

@@ -71,6 +71,7 @@ constexpr FieldInfo kFields[] = {
     {F::InnerFile, "inner_file", G::Static, T::Text, kAnywhere, "Source file of the innermost inlined frame; needs -lineinfo"},
     {F::InnerLine, "inner_line", G::Static, T::I64, kAnywhere, "Line in that file"},
     {F::PtxLine, "ptx_line", G::Static, T::I64, kAnywhere, "Line in the PTX"},
+    {F::Location, "location", G::Static, T::Text, kAnywhere, "The file's base name and the line, as in spmv.cu:41; PTX:ptx_line without -lineinfo"},
     {F::Access, "access", G::Static, T::Text, kAccesses, "read, write or atomic", kAccessKinds},
     {F::Size, "size", G::Static, T::I64, kAccesses, "Bytes that each lane accesses; null where only a descriptor knows"},
     {F::Target, "target", G::Static, T::Text, {A::Call, A::Branch, A::Instruction}, "The label branched to, or the function called"},

@@ -88,6 +88,8 @@ bool shows_field(const Expr& expr, Field field) {
 }
 
 bool names_field(const Expr& expr, Field field) {
+  if (is_field(expr, Field::Location) && (field == Field::File || field == Field::Line))
+    return true;
   return is_field(expr, field) || std::ranges::any_of(expr.operands, [&](const Expr& operand) {
            return names_field(operand, field);
          });

@@ -77,7 +77,7 @@ bool calls(const Expr& expr, Function function);
 
 /// Whether `expr` is the field, or a `?:` that may give it.
 bool shows_field(const Expr& expr, Field field);
-/// Whether the field is anywhere in `expr`.
+/// Whether the field is anywhere in `expr`. `location` counts as `file` and `line` too.
 bool names_field(const Expr& expr, Field field);
 /// Whether a source file or line is.
 bool names_lines(const Expr& expr);

@@ -1,4 +1,4 @@
-// The one meaning of "glob", for kernel patterns and for `~`.
+// Globs, for kernel patterns and for `~`, and the parts of a path.
 #pragma once
 
 #include <fnmatch.h>
@@ -11,6 +11,11 @@ namespace ptxprobe::probes {
 /// even if it has brackets.
 inline bool glob_matches(const std::string& pattern, const std::string& text) {
   return pattern == text || fnmatch(pattern.c_str(), text.c_str(), 0) == 0;
+}
+
+/// The last part of a POSIX or Windows path.
+inline std::string base_name(const std::string& path) {
+  return path.substr(path.find_last_of("/\\") + 1);
 }
 
 /// Whether `holds` for `path`, or for what follows one of its slashes. Tables show only that much.

@@ -6,6 +6,7 @@
 #include <cmath>
 #include <optional>
 
+#include "probes/glob.h"
 #include "probes/host_value.h"
 #include "probes/lexer.h"
 #include "probes/term_builder.h"
@@ -45,7 +46,7 @@ bool ends_in(std::string_view format, std::string_view letters) {
 }
 
 std::string format_text(const std::string& text, const std::string& format) {
-  if (format == "name") return text.substr(text.find_last_of("/\\") + 1);
+  if (format == "name") return base_name(text);
   return format == "path" ? text : in_format(format, text);
 }
 

@@ -3,6 +3,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <limits>
 #include <stdexcept>
 #include <utility>
@@ -10,6 +11,7 @@
 #include "probes/aggregate_reader.h"
 #include "probes/expr_reader.h"
 #include "probes/keys.h"
+#include "probes/parser.h"
 #include "probes/report_reader.h"
 #include "probes/yaml_fields.h"
 
@@ -44,6 +46,7 @@ class ProbeReader {
     with("by", &ProbeReader::read_by);
     with("max_keys", &ProbeReader::read_max_keys);
     with("aggregate", &ProbeReader::read_aggregates);
+    add_implied_keys();
     with("set", &ProbeReader::read_set);
     check_combinations();
     with("report", &ProbeReader::read_report);
@@ -213,6 +216,21 @@ class ProbeReader {
     }
     if (probe_.aggregates.empty()) {
       source_.fail(value->offset, "'aggregate' is empty", "try {n: count()}");
+    }
+  }
+
+  // `location` is for printing. Results also need the whole path, and the line as a number.
+  void add_implied_keys() {
+    std::vector<NamedExpr>& by = probe_.by;
+    auto at = std::ranges::find_if(
+        by, [](const NamedExpr& key) { return is_field(key.expr, Field::Location); });
+    if (at == by.end()) return;
+    for (const auto& [name, text] : {std::pair{"file", R"(has(line) ? file : "PTX")"},
+                                     {"line", "has(line) ? line : ptx_line"}}) {
+      if (std::ranges::count(by, name, &NamedExpr::name) != 0 ||
+          std::ranges::count(probe_.aggregates, name, &Aggregate::name) != 0)
+        continue;
+      at = by.insert(at + 1, {name, parse_expression(text, scope_), /*is_implied=*/true});
     }
   }
 

@@ -3,6 +3,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <limits>
 #include <utility>
 
@@ -35,6 +36,7 @@ class ReportReader {
         if (shows_field(key.expr, path)) field = path;
       }
       add_column(key.name, check(key.expr, probe.at).type, field);
+      if (key.is_implied) shown_.pop_back();
     }
     for (const Aggregate& aggregate : probe.aggregates) add_aggregate(aggregate);
   }
@@ -191,8 +193,9 @@ class ReportReader {
 
   // "kernel=spmv, line=41: n=1024, waste=8".
   void list_every_column() {
+    const size_t keys = std::ranges::count(probe_.by, false, &NamedExpr::is_implied);
     for (size_t i = 0; i < shown_.size(); ++i) {
-      const std::string_view separator = i == 0 ? "" : i == probe_.by.size() ? ": " : ", ";
+      const std::string_view separator = i == 0 ? "" : i == keys ? ": " : ", ";
       report_.message.push_back(
           {fmt::format("{}{}=", separator, shown_[i].text), shown_[i], plain_format(shown_[i])});
     }
@@ -204,7 +207,7 @@ class ReportReader {
   Scope scope_;
   ExprReader reader_{source_, scope_};
   uint32_t columns_ = 0;
-  std::vector<Expr> shown_;  // The columns that have a name and a value.
+  std::vector<Expr> shown_;  // The columns that a report without a message lists.
   Report report_;
 };
 

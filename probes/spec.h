@@ -20,7 +20,7 @@ namespace ptxprobe::probes {
 inline constexpr size_t kMaxProbes = 256;     ///< In all sources together.
 inline constexpr size_t kMaxCaptures = 32;    ///< In one probe.
 inline constexpr size_t kMaxAggregates = 32;  ///< In one probe.
-inline constexpr size_t kMaxKeys = 32;        ///< In one probe's `by`.
+inline constexpr size_t kMaxKeys = 32;        ///< In one probe's `by`, less implied ones.
 inline constexpr size_t kMaxVariables = 64;   ///< In all sources together.
 inline constexpr uint32_t kDefaultMaxKeys = 4096;
 inline constexpr size_t kMaxSpecBytes = size_t{1} << 20;
@@ -30,6 +30,8 @@ enum class Level { Lane, Warp };
 struct NamedExpr {
   std::string name;
   Expr expr;
+  /// The spec doesn't list it: it is the `file` or `line` that a `location` key brings along.
+  bool is_implied = false;
 };
 
 struct Aggregate {

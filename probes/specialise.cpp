@@ -211,7 +211,7 @@ class Specialiser {
     switch (expr.kind) {
       case ExprKind::Number: return number(build::constant(expr.scalar, expr.bits));
       case ExprKind::Text: return text(expr.text, expr.field);
-      case ExprKind::Field: return field(expr);
+      case ExprKind::Field: return expr.field == Field::Location ? location() : field(expr);
       case ExprKind::Variable:
         return number({.op = Op::Variable, .type = expr.scalar, .index = expr.index});
       case ExprKind::Param: return param(expr.param);
@@ -311,6 +311,16 @@ class Specialiser {
         break;
     }
     return result;
+  }
+
+  Value location() const {
+    const Fact line = facts_.field(Field::Line);
+    if (line.kind != Fact::Kind::Absent) {
+      return text(base_name(facts_.field(Field::File).string) + ":" + std::to_string(line.bits));
+    }
+    const Fact ptx_line = facts_.field(Field::PtxLine);
+    if (ptx_line.kind == Fact::Kind::Absent) return {};
+    return text("PTX:" + std::to_string(ptx_line.bits));
   }
 
   Value param(const ParamRef& ref) const {

@@ -48,7 +48,7 @@ class SiteFacts {
  public:
   virtual ~SiteFacts() = default;
 
-  /// Never asked for Param, Src or Reg. No static field but Size may be RunTime.
+  /// Never asked for Param, Src, Reg or Location. No static field but Size may be RunTime.
   virtual Fact field(Field field) const = 0;
   /// `src(index)` and `reg("name")`: Absent or Operand.
   virtual Fact source(uint32_t /*index*/) const { return Fact::absent(); }

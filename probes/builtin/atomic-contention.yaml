@@ -7,10 +7,7 @@ probes:
   - name: atomic_contention
     at: atomic
     level: warp
-    by:
-      kernel: kernel
-      file: 'has(line) ? file : "PTX"'  # Without -lineinfo, name the line of the PTX.
-      line: 'has(line) ? line : ptx_line'
+    by: [kernel, location]
     aggregate:
       queued: sum(same_addr_lanes - 1)  # Lanes behind the first, at the busiest address.
       atomics: count()
@@ -22,5 +19,5 @@ probes:
       order_by: queued
       top: 5
       message: >-
-        {file:name}:{line} in {kernel}: {lanes:.1f} lanes of a warp update the same address, in
+        {location} in {kernel}: {lanes:.1f} lanes of a warp update the same address, in
         {atomics} atomics. Combine their values first and let one lane do it.

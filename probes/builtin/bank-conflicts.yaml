@@ -9,10 +9,7 @@ probes:
     # The `space` of a cp.async is that of its global side.
     when: has(bank_conflicts) && (has(shared_addr) || space == "shared")
     level: warp
-    by:
-      kernel: kernel
-      file: 'has(line) ? file : "PTX"'  # Without -lineinfo, name the line of the PTX.
-      line: 'has(line) ? line : ptx_line'
+    by: [kernel, location]
     aggregate:
       conflicts: sum(bank_conflicts)
       accesses: count()
@@ -24,5 +21,5 @@ probes:
       order_by: conflicts
       top: 5
       message: >-
-        {file:name}:{line} in {kernel}: bank conflicts add {per_access:.1f} passes to each access
+        {location} in {kernel}: bank conflicts add {per_access:.1f} passes to each access
         ({conflicts} in all). Pad the array's rows or swizzle its index.

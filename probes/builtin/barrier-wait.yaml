@@ -8,10 +8,7 @@ probes:
   - name: barrier_wait
     at: barrier
     level: warp
-    by:
-      kernel: kernel
-      file: 'has(line) ? file : "PTX"'  # Without -lineinfo, name the line of the PTX.
-      line: 'has(line) ? line : ptx_line'
+    by: [kernel, location]
     aggregate:
       cycles: sum(elapsed)
       waits: count()
@@ -23,5 +20,5 @@ probes:
       order_by: cycles
       top: 5
       message: >-
-        {file:name}:{line} in {kernel}: warps wait {average:.0f} cycles at this barrier on average, and
+        {location} in {kernel}: warps wait {average:.0f} cycles at this barrier on average, and
         up to {longest}. Share the work before it evenly among the warps.

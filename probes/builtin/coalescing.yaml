@@ -8,11 +8,7 @@ probes:
     at: memory
     when: has(sectors) && space == "global"  # Bulk copies have no sectors.
     level: warp
-    by:
-      kernel: kernel
-      file: 'has(line) ? file : "PTX"'  # Without -lineinfo, name the line of the PTX.
-      line: 'has(line) ? line : ptx_line'
-      access: access
+    by: [kernel, location, access]
     aggregate:
       used: sum(sectors)
       accesses: count()
@@ -24,5 +20,5 @@ probes:
       order_by: used - needed
       top: 5
       message: >-
-        {file:name}:{line} in {kernel}: this {access} uses {waste:.1f}x the sectors it needs
+        {location} in {kernel}: this {access} uses {waste:.1f}x the sectors it needs
         ({used} for {needed}). Give neighbouring threads neighbouring addresses.

@@ -8,10 +8,7 @@ probes:
   - name: divergence
     at: branch
     level: warp
-    by:
-      kernel: kernel
-      file: 'has(line) ? file : "PTX"'  # Without -lineinfo, name the line of the PTX.
-      line: 'has(line) ? line : ptx_line'
+    by: [kernel, location]
     aggregate:
       split: sum(divergent)
       branches: count()
@@ -22,5 +19,5 @@ probes:
       order_by: split
       top: 5
       message: >-
-        {file:name}:{line} in {kernel}: the warp splits at {percent:.0f}% of these branches
+        {location} in {kernel}: the warp splits at {percent:.0f}% of these branches
         ({split} of {branches}). Put threads that go the same way in the same warp.

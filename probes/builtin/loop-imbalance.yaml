@@ -8,10 +8,7 @@ probes:
   - name: loop_imbalance
     at: loop
     level: warp
-    by:
-      kernel: kernel
-      file: 'has(line) ? file : "PTX"'  # Without -lineinfo, name the line of the PTX.
-      line: 'has(line) ? line : ptx_line'
+    by: [kernel, location]
     aggregate:
       warp_trips: count()
       thread_trips: sum(active_lanes)
@@ -25,5 +22,5 @@ probes:
       order_by: warps * (per_warp - per_thread)
       top: 5
       message: >-
-        {file:name}:{line} in {kernel}: a warp makes {per_warp:.1f} trips of this loop, but its average
+        {location} in {kernel}: a warp makes {per_warp:.1f} trips of this loop, but its average
         thread needs {per_thread:.1f}. Sort the work by length, or share long items among lanes.

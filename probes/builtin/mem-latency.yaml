@@ -9,10 +9,7 @@ probes:
     at: load
     when: space == "global"
     level: warp
-    by:
-      kernel: kernel
-      file: 'has(line) ? file : "PTX"'  # Without -lineinfo, name the line of the PTX.
-      line: 'has(line) ? line : ptx_line'
+    by: [kernel, location]
     aggregate:
       cycles: sum(latency)
       loads: count()
@@ -25,5 +22,5 @@ probes:
       order_by: cycles
       top: 5
       message: >-
-        {file:name}:{line} in {kernel}: a load takes {average:.0f} cycles on average, {percent:.0f}% of
+        {location} in {kernel}: a load takes {average:.0f} cycles on average, {percent:.0f}% of
         all waiting for loads. Pack the data so that it stays in the cache, or load it earlier.

@@ -14,10 +14,7 @@ probes:
     at: memory
     when: has(sectors) && space == "global"  # Bulk copies have no sectors.
     level: warp
-    by:
-      kernel: kernel
-      file: 'has(line) ? file : "PTX"'  # Without -lineinfo, name the line of the PTX.
-      line: 'has(line) ? line : ptx_line'
+    by: [kernel, location]
     aggregate:
       accesses: count()
       reach: avg(warp_max(addr) - warp_min(addr))
@@ -27,5 +24,5 @@ probes:
       order_by: accesses * pieces
       top: 5
       message: >-
-        {file:name}:{line} in {kernel}: a warp's addresses are scattered over {reach:.0f} bytes, in
+        {location} in {kernel}: a warp's addresses are scattered over {reach:.0f} bytes, in
         {pieces:.0f} sectors. Store together what is used together, or sort the indices.

@@ -32,11 +32,7 @@ probes:
             - opcode ~ "tcgen05.mma*" && !(opcode ~ "*kind::i8*") && has(dst)
             - not: all(abs(dst) < inf)
     level: warp
-    by:
-      kernel: kernel
-      file: 'has(line) ? file : "PTX"'  # Without -lineinfo, name the line of the PTX.
-      line: 'has(line) ? line : ptx_line'
-      opcode: opcode
+    by: [kernel, location, opcode]
     # Each aggregate adds code to every floating-point instruction, so there are few.
     aggregate:
       times: count()
@@ -54,4 +50,4 @@ probes:
       having: times >= nan_least && (from_finite > 0 || unchecked || total(from_finite) == 0)
       order_by: -first_time
       top: 10
-      message: "{file:name}:{line} in {kernel}: {opcode} made {made} (warp executions: {times})."
+      message: "{location} in {kernel}: {opcode} made {made} (warp executions: {times})."

@@ -12,11 +12,7 @@ probes:
     when: bounds == "outside"
     limit: 1000  # Of events. The counts go on.
     capture: [access, addr, size, file, line]
-    by:
-      kernel: kernel
-      file: 'has(line) ? file : "PTX"'  # Without -lineinfo, name the line of the PTX.
-      line: 'has(line) ? line : ptx_line'
-      access: access
+    by: [kernel, location, access]
     aggregate:
       accesses: count()
       lowest: min(addr)
@@ -24,5 +20,5 @@ probes:
       order_by: accesses
       top: 10
       message: >-
-        {file:name}:{line} in {kernel}: {access} outside every live allocation, from address
+        {location} in {kernel}: {access} outside every live allocation, from address
         {lowest:#x} (accesses: {accesses}).

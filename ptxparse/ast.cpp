@@ -5,6 +5,7 @@
 #include <bit>
 #include <charconv>
 #include <stdexcept>
+#include <unordered_map>
 #include <utility>
 
 namespace ptxparse {
@@ -25,21 +26,6 @@ constexpr std::pair<std::string_view, uint32_t> kTypeBits[] = {
     {"ue4m3", 8},    {"e4m3x2", 16}, {"e5m2x2", 16}, {"e2m3x2", 16}, {"e3m2x2", 16}, {"e2m1x2", 8},
     {"ue8m0x2", 16}, {"e4m3x4", 32}, {"e5m2x4", 32}, {"e2m3x4", 32}, {"e3m2x4", 32}, {"e2m1x4", 16},
     {"s4", 4},       {"u4", 4},      {"s2", 2},      {"u2", 2},      {"b1", 1}};
-
-constexpr size_t kLongestWord = 7;
-
-/// A word of up to kLongestWord characters as one number, which compares without a call.
-constexpr uint64_t packed(std::string_view word) {
-  uint64_t number = word.size();
-  for (const char c : word) number = number << 8 | static_cast<unsigned char>(c);
-  return number;
-}
-
-constexpr auto kPackedTypes = [] {
-  std::array<uint64_t, std::size(kTypeBits)> types{};
-  for (size_t i = 0; i < types.size(); ++i) types[i] = packed(kTypeBits[i].first);
-  return types;
-}();
 
 uint32_t element_bytes(const Variable& variable) {
   // Textures, samplers and surfaces are passed as 64-bit handles.
@@ -75,16 +61,16 @@ std::string_view to_string(Linkage linkage) { return kLinkageNames[static_cast<s
 std::optional<Space> space_from(std::string_view modifier) {
   modifier = modifier.substr(0, modifier.find(':'));
   for (size_t i = 1; i < kSpaceNames.size(); ++i) {
-    if (modifier.starts_with(kSpaceNames[i][0]) && kSpaceNames[i] == modifier)
-      return static_cast<Space>(i);
+    if (kSpaceNames[i] == modifier) return static_cast<Space>(i);
   }
   return std::nullopt;
 }
 
 uint32_t type_bits(std::string_view type) {
-  if (type.size() > kLongestWord) return 0;
-  const size_t index = std::ranges::find(kPackedTypes, packed(type)) - kPackedTypes.begin();
-  return index < kPackedTypes.size() ? kTypeBits[index].second : 0;
+  static const std::unordered_map<std::string_view, uint32_t> kBits(std::begin(kTypeBits),
+                                                                    std::end(kTypeBits));
+  const auto found = kBits.find(type);
+  return found == kBits.end() ? 0 : found->second;
 }
 
 bool Variable::has_attribute(std::string_view attribute) const {

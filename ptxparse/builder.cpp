@@ -5,22 +5,11 @@
 #include <utility>
 
 namespace ptxparse {
-namespace {
-
-Operand make_operand(OperandKind kind, int64_t value = 0, std::vector<Operand> elements = {}) {
-  Operand operand;
-  operand.kind = kind;
-  operand.value = value;
-  operand.elements = std::move(elements);
-  return operand;
-}
-
-}  // namespace
 
 Operand name(std::string_view text, int64_t offset) {
-  Operand operand = make_operand(OperandKind::kName, offset);
   const size_t dot = text.find('.');
-  operand.name = text.substr(0, dot);
+  Operand operand{
+      .kind = OperandKind::kName, .value = offset, .name = std::string(text.substr(0, dot))};
   if (dot != std::string_view::npos) operand.component = Component(text.substr(dot + 1));
   return operand;
 }
@@ -31,24 +20,18 @@ Operand negated(std::string_view predicate) {
   return operand;
 }
 
-Operand integer(int64_t value) { return make_operand(OperandKind::kInteger, value); }
+Operand integer(int64_t value) { return {.kind = OperandKind::kInteger, .value = value}; }
 
 Operand unsigned_integer(uint64_t value) {
-  Operand operand = integer(static_cast<int64_t>(value));
-  operand.is_unsigned = true;
-  return operand;
+  return {.kind = OperandKind::kInteger, .is_unsigned = true, .value = static_cast<int64_t>(value)};
 }
 
 Operand float32(float value) {
-  Operand operand = make_operand(OperandKind::kFloat, std::bit_cast<uint32_t>(value));
-  operand.width = 32;
-  return operand;
+  return {.kind = OperandKind::kFloat, .width = 32, .value = std::bit_cast<uint32_t>(value)};
 }
 
 Operand float64(double value) {
-  Operand operand = make_operand(OperandKind::kFloat, std::bit_cast<int64_t>(value));
-  operand.width = 64;
-  return operand;
+  return {.kind = OperandKind::kFloat, .width = 64, .value = std::bit_cast<int64_t>(value)};
 }
 
 Operand address(std::string_view base, int64_t offset) {
@@ -58,29 +41,28 @@ Operand address(std::string_view base, int64_t offset) {
 }
 
 Operand vector_of(std::vector<Operand> elements) {
-  return make_operand(OperandKind::kVector, 0, std::move(elements));
+  return {.kind = OperandKind::kVector, .elements = std::move(elements)};
 }
 
 Operand list_of(std::vector<Operand> elements) {
-  return make_operand(OperandKind::kList, 0, std::move(elements));
+  return {.kind = OperandKind::kList, .elements = std::move(elements)};
 }
 
 Operand pair_of(Operand first, Operand second) {
-  return make_operand(OperandKind::kPair, 0, {std::move(first), std::move(second)});
+  return {.kind = OperandKind::kPair, .elements = {std::move(first), std::move(second)}};
 }
 
-Operand sink() { return make_operand(OperandKind::kSink); }
+Operand sink() { return {.kind = OperandKind::kSink}; }
 
 Instruction make_instruction(std::string_view opcode, std::vector<Operand> operands) {
-  Instruction instruction;
   size_t dot = opcode.find('.');
-  instruction.opcode = opcode.substr(0, dot);
+  Instruction instruction{.opcode = std::string(opcode.substr(0, dot)),
+                          .operands = std::move(operands)};
   while (dot != std::string_view::npos) {
     opcode.remove_prefix(dot + 1);
     dot = opcode.find('.');
     instruction.modifiers.emplace_back(opcode.substr(0, dot));
   }
-  instruction.operands = std::move(operands);
   return instruction;
 }
 
@@ -101,11 +83,7 @@ Instruction make_call(std::string_view callee, std::vector<Operand> returns,
 Label make_label(std::string_view label) { return {std::string(label), {}}; }
 
 Variable make_variable(Space space, std::string_view type, std::string_view variable) {
-  Variable result;
-  result.space = space;
-  result.type = type;
-  result.name = variable;
-  return result;
+  return {.space = space, .type = std::string(type), .name = std::string(variable)};
 }
 
 Variable make_register(std::string_view type, std::string_view variable) {

@@ -1,12 +1,13 @@
 // Splitting a body into basic blocks and joining them.
 #include "ptxparse/cfg.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
-#include <string>
 #include <utility>
 
-#include "ptxparse/diagnostic.h"
 #include "ptxparse/facts.h"
+#include "ptxparse/lexer.h"
 #include "ptxparse/limits.h"
 
 namespace ptxparse {
@@ -16,10 +17,8 @@ size_t declaration_of(const SymbolTable& symbols, std::string_view name, SymbolK
                       Position position) {
   const Symbol symbol = symbols.resolve(name, at);
   if (symbol.kind != kind) {
-    throw ParseError({position.line, position.column,
-                      "'" + std::string(name) + "' is not a " +
-                          (kind == SymbolKind::kLabel ? "label" : "target list") + " in scope",
-                      ""});
+    const char* wanted = kind == SymbolKind::kLabel ? "label" : "target list";
+    fail(position, fmt::format("'{}' is not a {} in scope", name, wanted));
   }
   return symbol.statement;
 }
@@ -40,9 +39,8 @@ std::vector<bool> find_leaders(const Function& function, const SymbolTable& symb
     for (const size_t label : labels) leaders[label] = true;
     targets += labels.size();
     if (targets > kMaxBranchTargets) {
-      throw ParseError({terminator->position.line, terminator->position.column,
-                        "the function's branches have more than " +
-                            std::to_string(kMaxBranchTargets) + " targets"});
+      fail(terminator->position,
+           fmt::format("the function's branches have more than {} targets", kMaxBranchTargets));
     }
   }
   return leaders;

@@ -1,4 +1,4 @@
-// A vector in the space of one pointer, for the tree's lists that are mostly empty or mostly alike.
+// A pointer-sized vector with optional copy-on-write, for lists that are mostly empty or equal.
 #pragma once
 
 #include <atomic>
@@ -13,9 +13,9 @@ namespace ptxparse {
 
 /// A value with std::vector's members, which converts to and from one. Empty, it allocates nothing.
 ///
-/// Copies of one that was made by shared() have the same items in memory, and may go to different
-/// threads. Each takes items of its own at its first use as non-const, so that use counts as a
-/// write. References from before it stay valid, but don't see later changes.
+/// Copies of one that was made by shared() point to the same items, and may go to different
+/// threads. Any non-const access copies the items first, so it counts as a write. References from
+/// before that stay valid, but don't see later changes.
 ///
 /// A template that asks for a std::vector, such as std::erase_if, needs a `std::vector<T>&` to it.
 template <typename T>

@@ -1,4 +1,4 @@
-// Reading facts off an instruction's opcode, modifiers and operands.
+// Derives facts from an instruction's opcode, modifiers and operands.
 #include "ptxparse/facts.h"
 
 #include <algorithm>
@@ -16,10 +16,6 @@ constexpr OperandUse kUpdated{true, true};
 
 bool is_address(const Operand& operand) {
   return operand.kind == OperandKind::kAddress || operand.kind == OperandKind::kElement;
-}
-
-bool is_opcode(const Instruction& instruction, std::string_view opcode) {
-  return instruction.opcode == opcode;
 }
 
 bool is_type(const std::string& modifier) { return type_bits(modifier) != 0; }
@@ -143,21 +139,21 @@ void for_each_write(const Instruction& instruction,
 }
 
 bool reads_carry(const Instruction& instruction) {
-  return is_opcode(instruction, "addc") || is_opcode(instruction, "subc") ||
-         is_opcode(instruction, "madc");
+  return instruction.opcode == "addc" || instruction.opcode == "subc" ||
+         instruction.opcode == "madc";
 }
 
 bool writes_carry(const Instruction& instruction) { return instruction.has("cc"); }
 
 bool is_branch(const Instruction& instruction) {
-  return is_opcode(instruction, "bra") || is_indirect_branch(instruction);
+  return instruction.opcode == "bra" || is_indirect_branch(instruction);
 }
 
-bool is_indirect_branch(const Instruction& instruction) { return is_opcode(instruction, "brx"); }
-bool is_call(const Instruction& instruction) { return is_opcode(instruction, "call"); }
-bool is_return(const Instruction& instruction) { return is_opcode(instruction, "ret"); }
-bool is_exit(const Instruction& instruction) { return is_opcode(instruction, "exit"); }
-bool is_trap(const Instruction& instruction) { return is_opcode(instruction, "trap"); }
+bool is_indirect_branch(const Instruction& instruction) { return instruction.opcode == "brx"; }
+bool is_call(const Instruction& instruction) { return instruction.opcode == "call"; }
+bool is_return(const Instruction& instruction) { return instruction.opcode == "ret"; }
+bool is_exit(const Instruction& instruction) { return instruction.opcode == "exit"; }
+bool is_trap(const Instruction& instruction) { return instruction.opcode == "trap"; }
 
 bool is_terminator(const Instruction& instruction) {
   return is_branch(instruction) || is_return(instruction) || is_exit(instruction) ||

@@ -1,4 +1,4 @@
-// What an instruction does, as far as its text says.
+// Properties of one instruction: the operands it reads and writes, control flow, memory accesses.
 #pragma once
 
 #include <cstddef>

@@ -3,19 +3,19 @@
 
 #include <fmt/core.h>
 
-#include <cstring>
+#include <algorithm>
 #include <utility>
 
-#include "ptxparse/characters.h"
 #include "ptxparse/diagnostic.h"
 
 namespace ptxparse {
 namespace {
 
-/// Punctuation that is always a token by itself.
-constexpr CharacterSet kLoneCharacters = CharacterSet().with(",;[]{}()+-*^~?:@");
+bool is_digit(char c) { return c >= '0' && c <= '9'; }
 
-bool is_lone(char c) { return kLoneCharacters.has(c); }
+bool is_word(char c) {
+  return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || is_digit(c) || c == '_' || c == '$';
+}
 
 std::string describe(const Token& token) {
   constexpr size_t kLongest = 40;
@@ -43,47 +43,15 @@ Token Lexer::peek() const {
   return ahead.token();
 }
 
-// The parser spends more time here than anywhere else, so the common tokens are found without a
-// call, and with the cursor in a register.
 const Token& Lexer::take() {
-  current_ ^= 1;
-  const char* start = next_;
-  for (; start != end_ && *start <= ' '; ++start) {
-    if (*start == '\n') {
-      ++line_;
-      line_start_ = start + 1;
-    } else if (*start != ' ' && *start != '\t') {
-      break;
-    }
-  }
-  next_ = start;
-  if (end_ - start < 2) return take_rare();
-
-  const char first = *start;
-  const char* stop = start + 1;
-  TokenKind kind = TokenKind::kPunctuation;
-  if (!is_lone(first)) {
-    const char letter = first == '.' || first == '%' ? *stop : first;
-    if (!is_word(letter) || is_digit(letter)) return take_rare();
-    while (stop != end_ && is_word(*stop)) ++stop;
-    if (stop != end_ && *stop == ':') return take_rare();
-    kind = first == '.' ? TokenKind::kDotted : TokenKind::kIdentifier;
-  }
-  tokens_[current_] = {kind, kind == TokenKind::kPunctuation ? first : '\0', {start, stop}, here()};
-  next_ = stop;
-  return previous();
-}
-
-/// The rest of take(), for any token.
-const Token& Lexer::take_rare() {
+  previous_ = token_;
   skip_blanks();
   const char* start = next_;
-  Token& next = tokens_[current_];
-  next.position = here();
-  next.single = '\0';
-  next.kind = scan();
-  next.text = {start, static_cast<size_t>(next_ - start)};
-  return previous();
+  token_.position = here();
+  token_.kind = scan();
+  token_.text = {start, next_};
+  token_.single = token_.kind == TokenKind::kPunctuation && next_ == start + 1 ? *start : '\0';
+  return previous_;
 }
 
 void Lexer::expect(char punctuation) {
@@ -117,7 +85,6 @@ void Lexer::fail_missing_semicolon() const {
 void Lexer::skip_blanks() {
   while (next_ != end_) {
     const char c = *next_;
-    if (c > '/') return;
     if (c == ' ' || c == '\t' || c == '\r' || c == '\f' || c == '\v') {
       ++next_;
     } else if (c == '\n') {
@@ -135,10 +102,7 @@ void Lexer::skip_blanks() {
   }
 }
 
-void Lexer::skip_line() {
-  const void* newline = std::memchr(next_, '\n', end_ - next_);
-  next_ = newline != nullptr ? static_cast<const char*>(newline) : end_;
-}
+void Lexer::skip_line() { next_ = std::find(next_, end_, '\n'); }
 
 void Lexer::skip_block_comment() {
   const Position start = here();
@@ -162,11 +126,7 @@ void Lexer::skip_line_marker() {
   skip_line();
 }
 
-void Lexer::skip_word() {
-  const char* cursor = next_;
-  while (cursor != end_ && is_word(*cursor)) ++cursor;
-  next_ = cursor;
-}
+void Lexer::skip_word() { next_ = std::find_if_not(next_, end_, is_word); }
 
 TokenKind Lexer::scan() {
   if (next_ == end_) return TokenKind::kEnd;
@@ -198,7 +158,7 @@ TokenKind Lexer::scan_dotted() {
   return TokenKind::kDotted;
 }
 
-// Takes all that could belong to the number; the expression parser judges it.
+// Takes every character that could belong to the number. parse_constant.cpp validates it.
 TokenKind Lexer::scan_number() {
   while (is_digit(look(0))) ++next_;
   if (look(0) == '.') {
@@ -230,15 +190,12 @@ TokenKind Lexer::scan_punctuation() {
     case '|': doubled = look(1) == c; break;
     case '=':
     case '!': doubled = look(1) == '='; break;
-    case '/':
-    case '%': break;
     default:
-      if (is_lone(c)) break;
+      if (std::string_view(",;[]{}()+-*/%^~?:@").find(c) != std::string_view::npos) break;
       if (c > ' ' && c <= '~') fail(here(), fmt::format("unexpected character '{}'", c));
       fail(here(), fmt::format("unexpected byte 0x{:02x}", static_cast<unsigned char>(c)),
            "PTX is ASCII text");
   }
-  if (!doubled) tokens_[current_].single = c;
   next_ += doubled ? 2 : 1;
   return TokenKind::kPunctuation;
 }

@@ -1,7 +1,6 @@
 // PTX text as a stream of tokens. Internal to the parser.
 #pragma once
 
-#include <array>
 #include <cstdint>
 #include <string>
 #include <string_view>
@@ -45,39 +44,28 @@ class Lexer {
  public:
   explicit Lexer(std::string_view text);
 
-  /// Both last until the next move.
-  const Token& token() const { return tokens_[current_]; }
-  const Token& previous() const { return tokens_[current_ ^ 1]; }
+  /// Both references see the next token after take().
+  const Token& token() const { return token_; }
+  const Token& previous() const { return previous_; }
   bool at(TokenKind kind) const { return token().kind == kind; }
   bool at(char punctuation) const { return token().is(punctuation); }
+  bool at_dotted(std::string_view name) const { return token().is_dotted(name); }
   /// Whether a line break lies between the previous token and this one.
   bool at_new_line() const { return token().position.line != previous().position.line; }
   /// Whether nothing lies between them.
   bool is_adjacent() const { return previous().text.end() == token().text.begin(); }
-  /// The text from this token on.
-  std::string_view rest() const { return {token().text.data(), end_}; }  // NOLINT(*-data-usage)
   /// The token after this one.
   Token peek() const;
 
-  /// Moves on, and returns the token left behind, which lasts until the next move.
+  /// Consumes the token and returns it. The reference is valid until the next call.
   const Token& take();
-  /// Moves past that `;`, which lies ahead on the token's line.
-  void take_through(const char* semicolon) {
-    next_ = semicolon;
-    tokens_[current_] = {TokenKind::kPunctuation, ';', {semicolon, 1}, here()};
-    ++next_;
-    take();
-  }
-  /// Moves on if the token is that punctuation.
-  bool accept(char punctuation) {
-    if (!at(punctuation)) return false;
-    take();
-    return true;
-  }
+  /// These consume the token if it matches, and return whether it did.
+  bool accept(char punctuation) { return take_if(at(punctuation)); }
+  bool accept_dotted(std::string_view name) { return take_if(at_dotted(name)); }
   void expect(char punctuation);
   /// The token's text; `what` describes it in the error if it is of another kind.
   std::string_view expect(TokenKind kind, std::string_view what);
-  /// Like expect(';'), but blames the end of the statement rather than the start of the next.
+  /// Like expect(';'), but reports the end of this statement, not the start of the next.
   void expect_semicolon();
 
   /// "expected WHAT, found TOKEN".
@@ -90,7 +78,10 @@ class Lexer {
   }
   Position here() const { return {line_, static_cast<uint32_t>(next_ - line_start_) + 1}; }
 
-  const Token& take_rare();
+  bool take_if(bool matches) {
+    if (matches) take();
+    return matches;
+  }
   void skip_blanks();
   void skip_line();
   void skip_block_comment();
@@ -106,8 +97,8 @@ class Lexer {
   const char* end_;
   const char* line_start_;
   uint32_t line_ = 1;
-  uint32_t current_ = 0;
-  std::array<Token, 2> tokens_;  ///< They take turns as the current one, which saves a copy.
+  Token token_;
+  Token previous_;
 };
 
 }  // namespace ptxparse

@@ -1,4 +1,4 @@
-// What is refused as too large, each far above what compilers make. docs/limits.md lists them.
+// Size limits on input, each far above what compilers produce. docs/limits.md lists them.
 // Most guard a place where a little text or a few bytes would cost a great deal of time or memory.
 #pragma once
 

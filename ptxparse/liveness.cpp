@@ -2,9 +2,10 @@
 // is the size of the answer, where bit sets would cost blocks times registers.
 #include "ptxparse/liveness.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <bit>
-#include <numeric>
 #include <span>
 #include <string>
 #include <utility>
@@ -16,45 +17,22 @@
 namespace ptxparse {
 namespace {
 
-/// A read is at the point before its statement, and so even; a write that ends a life is odd.
+/// 2i is a read by statement i, and 2i+1 a write that kills the value.
 using Point = uint32_t;
 
 bool is_read(Point point) { return point % 2 == 0; }
 
-/// The reads and complete writes of each register, in order.
-class Events {
- public:
-  struct Event {
-    RegisterId id = 0;
-    Point point = 0;
-  };
-
-  /// A counting sort, which keeps the order of each register's.
-  Events(const std::vector<Event>& events, size_t registers)
-      : starts_(registers + 1), points_(events.size()) {
-    for (const Event& event : events) ++starts_[event.id];
-    std::partial_sum(starts_.begin(), starts_.end(), starts_.begin());
-    for (size_t i = events.size(); i-- > 0;) points_[--starts_[events[i].id]] = events[i].point;
-  }
-
-  std::span<const Point> of(RegisterId id) const {
-    return std::span(points_).subspan(starts_[id], starts_[id + 1] - starts_[id]);
-  }
-
- private:
-  std::vector<size_t> starts_;
-  std::vector<Point> points_;
-};
+/// For each register, its reads and complete writes in order.
+using Events = std::vector<std::vector<Point>>;
 
 /// The carry flag counts as the register after the last.
 Events collect_events(const Function& function, const SymbolTable& symbols,
                       const std::vector<RegisterId>& results) {
   const auto carry = static_cast<RegisterId>(symbols.register_count());
-  std::vector<Events::Event> events;
-  events.reserve(3 * function.body.size());
+  Events events(size_t{carry} + 1);
   Point at = 0;
   const auto note = [&](RegisterId id, Point point) {
-    if (id != kNoRegister) events.push_back({id, point});
+    if (id != kNoRegister) events[id].push_back(point);
   };
   const std::function<void(const std::string&)> read = [&](const std::string& name) {
     note(symbols.register_id(name, at), 2 * at);
@@ -74,7 +52,7 @@ Events collect_events(const Function& function, const SymbolTable& symbols,
     for_each_write(*instruction, write);
     if (writes_carry(*instruction)) note(carry, 2 * at + 1);
   }
-  return {events, size_t{carry} + 1};
+  return events;
 }
 
 std::vector<RegisterId> result_registers(const Function& function, const SymbolTable& symbols) {
@@ -195,11 +173,12 @@ Liveness::Liveness(const Function& function, const SymbolTable& symbols, const C
   for (RegisterId id = 0; id <= carry_; ++id) {
     offsets_.push_back(static_cast<uint32_t>(ranges_.size()));
     for (const auto& [first, last] :
-         finder.find(events.of(id), std::ranges::binary_search(results, id))) {
+         finder.find(events[id], std::ranges::binary_search(results, id))) {
       if (ranges_.size() == kMaxLiveRanges) {
-        throw ParseError({function.position.line, function.position.column,
-                          "this function's registers are live in more than " +
-                              std::to_string(kMaxLiveRanges) + " separate stretches"});
+        throw ParseError(
+            {function.position.line, function.position.column,
+             fmt::format("this function's registers are live in more than {} separate stretches",
+                         kMaxLiveRanges)});
       }
       ranges_.push_back({first, last, id});
     }
@@ -208,6 +187,7 @@ Liveness::Liveness(const Function& function, const SymbolTable& symbols, const C
   build_index();
 }
 
+// An interval tree, so that live_at() need not look at every register.
 void Liveness::build_index() {
   by_first_.assign(ranges_.begin(), ranges_.begin() + offsets_[carry_]);
   std::ranges::sort(by_first_, {}, &Range::first);

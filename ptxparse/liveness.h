@@ -1,4 +1,4 @@
-// Which registers, and whether the carry flag, hold a value that may still be read.
+// Liveness analysis: which registers, and whether the carry flag, may be read later.
 #pragma once
 
 #include <cstddef>
@@ -11,7 +11,7 @@
 
 namespace ptxparse {
 
-/// A guarded write, a write to one component and a write by an unknown opcode end no life. A
+/// A guarded write, a write to one component and a write by an unknown opcode kill no value. A
 /// function's `.reg` results are read where it returns. A live register may be out of scope or
 /// shadowed: see SymbolTable::is_visible. The arguments need not outlive the analysis.
 class Liveness {

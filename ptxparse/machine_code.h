@@ -1,4 +1,4 @@
-// The little that ptxprobe reads of machine code, for sm_75 and later. Instructions take 128 bits,
+// Decodes a few SASS instructions, for sm_75 and later. An instruction takes 128 bits,
 // of which the lowest 9 are the operation and the next 3 the kinds of its operands.
 #pragma once
 

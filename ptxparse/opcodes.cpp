@@ -5,22 +5,17 @@
 #include <initializer_list>
 #include <unordered_map>
 
-#include "ptxparse/characters.h"
 #include "ptxparse/facts.h"
 
 namespace ptxparse {
 namespace {
-
-struct WordHash {
-  size_t operator()(std::string_view word) const { return hash_word(word); }
-};
 
 struct Entry {
   OpcodeClass operands = OpcodeClass::kUnknown;
   MemoryUse memory = MemoryUse::kUnknown;  ///< kUnknown for a family, whose forms are in kForms.
 };
 
-using Table = std::unordered_map<std::string_view, Entry, WordHash>;
+using Table = std::unordered_map<std::string_view, Entry>;
 
 Table make_table() {
   using enum OpcodeClass;

@@ -1,9 +1,10 @@
 // Constant expressions: C's operators over .s64, .u64 and .f64.
 #include "ptxparse/parse_constant.h"
 
+#include <fmt/format.h>
+
 #include <bit>
 #include <charconv>
-#include <cstdlib>
 #include <string>
 #include <utility>
 
@@ -63,10 +64,8 @@ Constant read_number(const Token& token) {
   if (prefix == 'x' || prefix == 'b') {
     base = prefix == 'x' ? 16 : 2;
     text.remove_prefix(2);
-  } else {
-    for (const char c : text) {
-      if (c == '.' || c == 'e' || c == 'E') return read_decimal_float(token);
-    }
+  } else if (text.find_first_of(".eE") != std::string_view::npos) {
+    return read_decimal_float(token);
   }
   const bool suffixed = text.ends_with('U');
   if (suffixed) text.remove_suffix(1);
@@ -158,8 +157,8 @@ Constant parse_unary(Lexer& lexer, int depth);
 
 Constant parse_cast(Lexer& lexer, int depth) {
   const Token type = lexer.token();
-  if (!type.is_dotted("s64") && !type.is_dotted("u64")) lexer.fail_expected(".s64 or .u64");
-  lexer.take();
+  if (!lexer.accept_dotted("s64") && !lexer.accept_dotted("u64"))
+    lexer.fail_expected(".s64 or .u64");
   lexer.expect(')');
   const Constant value = parse_unary(lexer, depth + 1);
   require_integer(type, value);
@@ -219,16 +218,17 @@ Constant parse_conditional(Lexer& lexer, int depth) {
 void check_nesting(const Lexer& lexer, int depth) {
   if (depth > kMaxOperandDepth) {
     fail(lexer.token().position,
-         "this operand is nested more than " + std::to_string(kMaxOperandDepth) + " deep");
+         fmt::format("this operand is nested more than {} deep", kMaxOperandDepth));
   }
 }
 
-void parse_constant(Lexer& lexer, Operand& result) {
+Operand parse_constant(Lexer& lexer) {
   const Constant constant = parse_conditional(lexer, 0);
-  result.kind = constant.is_float() ? OperandKind::kFloat : OperandKind::kInteger;
-  result.value = constant.as_signed();
-  result.is_unsigned = constant.type == Type::kUnsigned;
+  Operand result{.kind = constant.is_float() ? OperandKind::kFloat : OperandKind::kInteger,
+                 .is_unsigned = constant.type == Type::kUnsigned,
+                 .value = constant.as_signed()};
   if (constant.is_float()) result.width = constant.type == Type::kFloat32 ? 32 : 64;
+  return result;
 }
 
 int64_t parse_integer_constant(Lexer& lexer) {

@@ -15,8 +15,8 @@ inline constexpr std::string_view kWarpSizeName = "WARP_SZ";
 /// Fails if `depth` is beyond what the recursive parts of the parser may put on the stack.
 void check_nesting(const Lexer& lexer, int depth);
 
-/// A constant expression, into the kInteger or kFloat `result`.
-void parse_constant(Lexer& lexer, Operand& result);
+/// A constant expression, as a kInteger or a kFloat.
+Operand parse_constant(Lexer& lexer);
 /// A constant expression that must be an integer.
 int64_t parse_integer_constant(Lexer& lexer);
 /// The `+4`, `+-4` or `-4` after a name; 0 if there is none.

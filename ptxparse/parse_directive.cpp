@@ -1,6 +1,8 @@
 // The grammar of declarations, debug information and unknown directives.
 #include "ptxparse/parse_directive.h"
 
+#include <fmt/format.h>
+
 #include <string>
 #include <utility>
 
@@ -20,36 +22,39 @@ bool at_space(const Lexer& lexer) {
   return lexer.at(TokenKind::kDotted) && space_from(lexer.token().word());
 }
 
-/// `count` of `what` lie before the token, which is another.
+/// Enforces limits.h on the token, which follows `count` others of `what`.
 void check_one_more(const Lexer& lexer, size_t count, size_t most, std::string_view what) {
   if (count == most) {
-    fail(lexer.token().position,
-         "there are more than " + std::to_string(most) + " " + std::string(what) + " here");
+    fail(lexer.token().position, fmt::format("there are more than {} {} here", most, what));
   }
   if (lexer.token().text.size() > kMaxQualifierBytes) {
-    fail(lexer.token().position,
-         "this is longer than " + std::to_string(kMaxQualifierBytes) + " bytes");
+    fail(lexer.token().position, fmt::format("this is longer than {} bytes", kMaxQualifierBytes));
   }
 }
 
-/// From the state space to just before the name. Returns false at a qualifier too many.
+/// These two qualifiers may come before the state space as well as after it.
+bool at_align_or_attribute(const Lexer& lexer) {
+  return lexer.at_dotted("align") || lexer.at_dotted("attribute");
+}
+
+void parse_align_or_attribute(Lexer& lexer, Variable& variable) {
+  if (!lexer.accept_dotted("align")) return parse_attributes(lexer, variable.attributes);
+  const uint32_t align = parse_literal32(lexer, "an alignment");
+  if (variable.pointer) {
+    variable.pointer->align = align;
+  } else {
+    variable.align = align;
+  }
+}
+
+/// From the state space to just before the name. Returns false at a qualifier that it doesn't know.
 bool parse_qualifiers(Lexer& lexer, Variable& variable) {
   variable.space = *space_from(lexer.take().word());
   for (size_t count = 0; lexer.at(TokenKind::kDotted); ++count) {
     check_one_more(lexer, count, kMaxQualifiers, "qualifiers");
     const std::string_view word = lexer.token().word();
-    if (word == "attribute") {
-      parse_attributes(lexer, variable.attributes);
-      continue;
-    }
-    if (word == "align") {
-      lexer.take();
-      const uint32_t align = parse_literal32(lexer, "an alignment");
-      if (variable.pointer) {
-        variable.pointer->align = align;
-      } else {
-        variable.align = align;
-      }
+    if (at_align_or_attribute(lexer)) {
+      parse_align_or_attribute(lexer, variable);
       continue;
     }
     if (word == "ptr") {
@@ -86,11 +91,8 @@ void parse_declarator(Lexer& lexer, Variable& variable) {
 }
 
 SourcePoint parse_source_point(Lexer& lexer) {
-  SourcePoint point;
-  point.file = parse_literal32(lexer, "a file index");
-  point.line = parse_literal32(lexer, "a line number");
-  point.column = parse_literal32(lexer, "a column number");
-  return point;
+  return {parse_literal32(lexer, "a file index"), parse_literal32(lexer, "a line number"),
+          parse_literal32(lexer, "a column number")};
 }
 
 /// A label, or a section's name, which may have several dots.
@@ -148,10 +150,7 @@ char closer_of(const Token& token) {
 Linkage parse_linkage(Lexer& lexer) {
   for (const Linkage linkage :
        {Linkage::kExtern, Linkage::kVisible, Linkage::kWeak, Linkage::kCommon}) {
-    if (lexer.token().is_dotted(to_string(linkage))) {
-      lexer.take();
-      return linkage;
-    }
+    if (lexer.accept_dotted(to_string(linkage))) return linkage;
   }
   return Linkage::kNone;
 }
@@ -177,16 +176,9 @@ std::optional<std::vector<Variable>> parse_declaration(Lexer& lexer) {
   const Lexer start = lexer;
   Variable common;
   common.linkage = parse_linkage(lexer);
-  // These two may also come before the state space.
-  for (size_t count = 0; lexer.token().is_dotted("align") || lexer.token().is_dotted("attribute");
-       ++count) {
+  for (size_t count = 0; at_align_or_attribute(lexer); ++count) {
     check_one_more(lexer, count, kMaxQualifiers, "qualifiers");
-    if (lexer.token().is_dotted("attribute")) {
-      parse_attributes(lexer, common.attributes);
-    } else {
-      lexer.take();
-      common.align = parse_literal32(lexer, "an alignment");
-    }
+    parse_align_or_attribute(lexer, common);
   }
   if (!at_space(lexer) || !parse_qualifiers(lexer, common)) {
     if (!lexer.at(TokenKind::kDotted)) lexer.fail_expected("a state space, .entry or .func");
@@ -240,8 +232,7 @@ Pragma parse_pragma(Lexer& lexer) {
 
 Loc parse_loc(Lexer& lexer) {
   lexer.take();
-  Loc loc;
-  loc.point = parse_source_point(lexer);
+  Loc loc{parse_source_point(lexer)};
   while (lexer.accept(',')) {
     if (lexer.token().text == "function_name") {
       lexer.take();
@@ -259,17 +250,14 @@ Loc parse_loc(Lexer& lexer) {
 
 FileDirective parse_file(Lexer& lexer) {
   lexer.take();
-  FileDirective file;
-  file.index = parse_literal32(lexer, "a file index");
-  file.path = parse_string(lexer, "a quoted path");
+  FileDirective file{parse_literal32(lexer, "a file index"), parse_string(lexer, "a quoted path")};
   while (lexer.accept(',')) file.details.push_back(parse_literal(lexer, "a time stamp or size"));
   return file;
 }
 
 Section parse_section(Lexer& lexer) {
   lexer.take();
-  Section section;
-  section.name = parse_section_symbol(lexer);
+  Section section{parse_section_symbol(lexer)};
   lexer.expect('{');
   while (!lexer.accept('}')) section.entries.push_back(parse_section_entry(lexer));
   return section;
@@ -287,7 +275,7 @@ Alias parse_alias(Lexer& lexer) {
 
 UnknownDirective parse_unknown_directive(Lexer& lexer, bool takes_block) {
   const Token first = lexer.take();
-  std::string open;  // The closing brackets still owed, innermost last.
+  std::string open;  // The closing brackets that are expected, innermost last.
   while (!open.empty() || !lexer.previous().is(';')) {
     if (open.empty()) {
       const bool continued = lexer.previous().is(',') || lexer.previous().is('=') ||

@@ -1,11 +1,12 @@
 // The grammar of instructions, operands and initialisers.
 #include "ptxparse/parse_instruction.h"
 
+#include <iterator>
 #include <utility>
 
+#include "ptxparse/builder.h"
 #include "ptxparse/opcodes.h"
 #include "ptxparse/parse_constant.h"
-#include "ptxparse/size_hints.h"
 
 namespace ptxparse {
 namespace {
@@ -23,20 +24,24 @@ bool is_selector(const Token& token) {
           word.find_first_not_of("01234567", 1) == std::string_view::npos);
 }
 
-void parse_operand(Lexer& lexer, Operand& operand, int depth);
+Operand parse_operand(Lexer& lexer, int depth);
 
-void parse_elements(Lexer& lexer, Operand& operand, char close, int depth) {
+/// A kVector or a kList, after its opening bracket.
+Operand parse_elements(Lexer& lexer, OperandKind kind, int depth,
+                       Operand (*parse_element)(Lexer&, int) = parse_operand) {
   check_nesting(lexer, depth);
-  if (lexer.accept(close)) return;
-  operand.elements.reserve(guess_items(lexer.rest()));
+  const char close = kind == OperandKind::kList ? ')' : '}';
+  Operand operand{.kind = kind};
+  if (lexer.accept(close)) return operand;
   do {
-    parse_operand(lexer, operand.elements.emplace_back(), depth + 1);
+    operand.elements.push_back(parse_element(lexer, depth + 1));
   } while (lexer.accept(','));
   lexer.expect(close);
+  return operand;
 }
 
 void parse_name_and_offset(Lexer& lexer, Operand& operand) {
-  operand.name.append(lexer.take().text);  // It is empty, and appending is the faster.
+  operand.name = lexer.take().text;
   if (lexer.at(TokenKind::kDotted) && (lexer.is_adjacent() || is_selector(lexer.token()))) {
     if (lexer.token().word().size() > Component::kCapacity) lexer.fail_expected("a component");
     operand.component = Component(lexer.take().word());
@@ -47,168 +52,146 @@ void parse_name_and_offset(Lexer& lexer, Operand& operand) {
   }
 }
 
-void parse_named(Lexer& lexer, Operand& operand, int depth) {
+Operand parse_named(Lexer& lexer, int depth) {
   if (lexer.token().text == "_") {
     lexer.take();
-    operand.kind = OperandKind::kSink;
-    return;
+    return {.kind = OperandKind::kSink};
   }
-  operand.kind = OperandKind::kName;
+  Operand operand{.kind = OperandKind::kName};
   parse_name_and_offset(lexer, operand);
   if (lexer.accept('[')) {
     check_nesting(lexer, depth);
     operand.kind = OperandKind::kElement;
-    parse_operand(lexer, operand.elements.emplace_back(), depth + 1);
+    operand.elements.push_back(parse_operand(lexer, depth + 1));
     lexer.expect(']');
   }
+  return operand;
 }
 
-void parse_address(Lexer& lexer, Operand& operand, int depth) {
-  operand.kind = OperandKind::kAddress;
+Operand parse_address(Lexer& lexer, int depth) {
+  if (lexer.at(']') || lexer.at(TokenKind::kEnd)) lexer.fail_expected("an address");
+  Operand operand{.kind = OperandKind::kAddress};
   if (is_name(lexer.token())) {
     parse_name_and_offset(lexer, operand);
-  } else if (lexer.at(']') || lexer.at(TokenKind::kEnd)) {
-    lexer.fail_expected("an address");
   } else {
     operand.value = parse_integer_constant(lexer);
   }
   while (lexer.accept(',')) {
     check_nesting(lexer, depth);
-    parse_operand(lexer, operand.elements.emplace_back(), depth + 1);
+    operand.elements.push_back(parse_operand(lexer, depth + 1));
   }
   lexer.expect(']');
-  if (lexer.token().is_dotted("unified")) {
-    lexer.take();
-    operand.unified = true;
+  operand.unified = lexer.accept_dotted("unified");
+  return operand;
+}
+
+Operand parse_operand(Lexer& lexer, int depth) {
+  if (is_name(lexer.token())) return parse_named(lexer, depth);
+  if (lexer.accept('[')) return parse_address(lexer, depth);
+  if (lexer.accept('{')) return parse_elements(lexer, OperandKind::kVector, depth);
+  if ((lexer.at('!') || lexer.at('-')) && is_name(lexer.peek())) {
+    const bool is_not = lexer.take().is('!');
+    Operand operand = parse_named(lexer, depth);
+    (is_not ? operand.negated : operand.minus) = true;
+    return operand;
   }
-}
-
-void parse_operand(Lexer& lexer, Operand& operand, int depth) {
-  if (is_name(lexer.token())) {
-    parse_named(lexer, operand, depth);
-  } else if (lexer.accept('[')) {
-    parse_address(lexer, operand, depth);
-  } else if (lexer.accept('{')) {
-    operand.kind = OperandKind::kVector;
-    parse_elements(lexer, operand, '}', depth);
-  } else if ((lexer.at('!') || lexer.at('-')) && is_name(lexer.peek())) {
-    (lexer.take().is('!') ? operand.negated : operand.minus) = true;
-    parse_named(lexer, operand, depth);
-  } else if (lexer.at(TokenKind::kNumber) || lexer.at(TokenKind::kIdentifier) || lexer.at('-') ||
-             lexer.at('+') || lexer.at('(') || lexer.at('!') || lexer.at('~')) {
-    parse_constant(lexer, operand);
-  } else {
-    lexer.fail_expected("an operand");
+  if (lexer.at(TokenKind::kNumber) || lexer.at(TokenKind::kIdentifier) || lexer.at('-') ||
+      lexer.at('+') || lexer.at('(') || lexer.at('!') || lexer.at('~')) {
+    return parse_constant(lexer);
   }
+  lexer.fail_expected("an operand");
 }
 
-void parse_second_of_pair(Lexer& lexer, Operand& operand) {
-  Operand pair;
-  pair.kind = OperandKind::kPair;
-  pair.elements.resize(2);
-  pair.elements[0] = std::move(operand);
-  parse_operand(lexer, pair.elements[1], 0);
-  operand = std::move(pair);
+/// Lists and pairs can't be inside another operand.
+Operand parse_top_level_operand(Lexer& lexer, const Instruction& instruction) {
+  // Outside a call, a parenthesis opens a constant expression, which holds no names.
+  if (lexer.at('(') &&
+      (instruction.opcode == "call" || lexer.peek().is(')') || is_name(lexer.peek()))) {
+    lexer.take();
+    return parse_elements(lexer, OperandKind::kList, 0);
+  }
+  Operand operand = parse_operand(lexer, 0);
+  if (!lexer.accept('|')) return operand;
+  return pair_of(std::move(operand), parse_operand(lexer, 0));
 }
 
-void parse_initial_value(Lexer& lexer, Operand& value, int depth) {
-  check_nesting(lexer, depth);
-  if (lexer.accept('{')) {
-    value.kind = OperandKind::kVector;
-    if (lexer.accept('}')) return;
-    value.elements.reserve(guess_items(lexer.rest()));
-    do {
-      parse_initial_value(lexer, value.elements.emplace_back(), depth + 1);
-    } while (lexer.accept(','));
-    lexer.expect('}');
-  } else if (!is_name(lexer.token())) {
-    parse_constant(lexer, value);
-    if (value.kind == OperandKind::kInteger && lexer.accept('(')) {
-      value.kind = OperandKind::kMask;
-      value.is_unsigned = false;
-      parse_initial_value(lexer, value.elements.emplace_back(), depth + 1);
-      lexer.expect(')');
-    }
-  } else if (lexer.token().text == "generic" && lexer.peek().is('(')) {
-    lexer.take();
-    lexer.take();
-    value.kind = OperandKind::kGeneric;
-    value.name = lexer.expect(TokenKind::kIdentifier, "a variable's name");
-    lexer.expect(')');
-    value.value = parse_offset(lexer);
-  } else {
-    parse_named(lexer, value, depth);
-    if (depth > 0 && value.kind == OperandKind::kName && lexer.accept('=')) {
-      value.kind = OperandKind::kField;
-      parse_initial_value(lexer, value.elements.emplace_back(), depth + 1);
-    }
+// Without this, an instruction that has no operands and lacks its `;` would take the next
+// statement for one.
+void check_first_operand(const Lexer& lexer, const Instruction& instruction) {
+  if (lexer.at('}') || lexer.at('@') || lexer.at(TokenKind::kEnd)) {
+    lexer.fail_missing_semicolon();
+  }
+  if (!lexer.at_new_line()) return;
+  if (opcode_class(instruction.opcode) == OpcodeClass::kNoOperands) {
+    lexer.fail_missing_semicolon();
+  }
+  if (!lexer.at(TokenKind::kIdentifier)) return;
+  const Token next = lexer.peek();
+  const OpcodeClass as_opcode = opcode_class(lexer.token().text);
+  if (next.is(':') || (as_opcode == OpcodeClass::kNoOperands && instruction.opcode != "bra") ||
+      (as_opcode != OpcodeClass::kUnknown && next.kind == TokenKind::kDotted &&
+       !is_selector(next))) {
+    lexer.fail_missing_semicolon();
   }
 }
 
 }  // namespace
 
-void InstructionParser::parse_after_opcode(Instruction& instruction) {
-  parse_modifiers(instruction);
-  if (lexer_.accept(';')) return;
-  check_first_operand(instruction);
-  instruction.operands.reserve(guess_items(lexer_.rest()));
+Position InstructionParser::parse_after_opcode(Lexer& lexer, Instruction& instruction) {
+  instruction.modifiers = parse_modifiers(lexer);
+  Position last_operand;
+  if (lexer.accept(';')) return last_operand;
+  check_first_operand(lexer, instruction);
+  operands_.clear();
   do {
-    last_operand_ = lexer_.token().position;
-    Operand& operand = instruction.operands.emplace_back(OperandKind::kSink);
-    if (lexer_.at('(') && opens_list(instruction)) {
-      lexer_.take();
-      operand.kind = OperandKind::kList;
-      parse_elements(lexer_, operand, ')', 0);
-    } else {
-      parse_operand(lexer_, operand, 0);
-      if (lexer_.accept('|')) parse_second_of_pair(lexer_, operand);
+    last_operand = lexer.token().position;
+    operands_.push_back(parse_top_level_operand(lexer, instruction));
+  } while (lexer.accept(','));
+  lexer.expect_semicolon();
+  instruction.operands.assign(std::move_iterator(operands_.begin()),
+                              std::move_iterator(operands_.end()));
+  return last_operand;
+}
+
+CompactVector<std::string> InstructionParser::parse_modifiers(Lexer& lexer) {
+  if (!lexer.at(TokenKind::kDotted)) return {};
+  Lexer start = lexer;
+  for (; lexer.at(TokenKind::kDotted); lexer.take()) {
+    if (lexer.at_new_line() &&
+        (lexer.at_dotted("loc") || lexer.at_dotted("reg") || lexer.at_dotted("pragma"))) {
+      lexer.fail_missing_semicolon();
     }
-  } while (lexer_.accept(','));
-  lexer_.expect_semicolon();
+  }
+  auto& shared = modifiers_[{start.token().text.begin(), lexer.previous().text.end()}];
+  if (shared.empty()) {
+    std::vector<std::string> words;
+    while (start.at(TokenKind::kDotted)) words.emplace_back(start.take().word());
+    shared = CompactVector<std::string>::shared(std::move(words));
+  }
+  return shared;
 }
 
-void InstructionParser::parse_modifiers(Instruction& instruction) {
-  modifiers_.clear();
-  while (lexer_.at(TokenKind::kDotted)) {
-    const std::string_view word = lexer_.token().word();
-    if (lexer_.at_new_line() && (word == "loc" || word == "reg" || word == "pragma")) {
-      lexer_.fail_missing_semicolon();
-    }
-    modifiers_.push_back(word);
-    lexer_.take();
+Operand parse_initializer(Lexer& lexer, int depth) {
+  check_nesting(lexer, depth);
+  if (lexer.accept('{'))
+    return parse_elements(lexer, OperandKind::kVector, depth, parse_initializer);
+  if (lexer.token().text == "generic" && lexer.peek().is('(')) {
+    lexer.take();
+    lexer.take();
+    const std::string_view name = lexer.expect(TokenKind::kIdentifier, "a variable's name");
+    lexer.expect(')');
+    return {.kind = OperandKind::kGeneric, .value = parse_offset(lexer), .name = std::string(name)};
   }
-  instruction.modifiers = std::vector<std::string>(modifiers_.begin(), modifiers_.end());
-}
-
-// Without this, an instruction that has no operands and lacks its `;` would take the next
-// statement for one.
-void InstructionParser::check_first_operand(const Instruction& instruction) const {
-  if (lexer_.at('}') || lexer_.at('@') || lexer_.at(TokenKind::kEnd)) {
-    lexer_.fail_missing_semicolon();
+  Operand value = is_name(lexer.token()) ? parse_named(lexer, depth) : parse_constant(lexer);
+  if (value.kind == OperandKind::kInteger && lexer.accept('(')) {
+    value.kind = OperandKind::kMask;
+    value.is_unsigned = false;
+    value.elements.push_back(parse_initializer(lexer, depth + 1));
+    lexer.expect(')');
+  } else if (value.kind == OperandKind::kName && depth > 0 && lexer.accept('=')) {
+    value.kind = OperandKind::kField;
+    value.elements.push_back(parse_initializer(lexer, depth + 1));
   }
-  if (!lexer_.at_new_line()) return;
-  if (opcode_class(instruction.opcode) == OpcodeClass::kNoOperands) {
-    lexer_.fail_missing_semicolon();
-  }
-  if (!lexer_.at(TokenKind::kIdentifier)) return;
-  const Token next = lexer_.peek();
-  const OpcodeClass as_opcode = opcode_class(lexer_.token().text);
-  if (next.is(':') || (as_opcode == OpcodeClass::kNoOperands && instruction.opcode != "bra") ||
-      (as_opcode != OpcodeClass::kUnknown && next.kind == TokenKind::kDotted &&
-       !is_selector(next))) {
-    lexer_.fail_missing_semicolon();
-  }
-}
-
-// Outside a call, a parenthesis opens a constant expression, which holds no names.
-bool InstructionParser::opens_list(const Instruction& instruction) const {
-  const Token next = lexer_.peek();
-  return instruction.opcode == "call" || next.is(')') || is_name(next);
-}
-
-Operand parse_initializer(Lexer& lexer) {
-  Operand value;
-  parse_initial_value(lexer, value, 0);
   return value;
 }
 

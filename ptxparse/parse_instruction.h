@@ -2,6 +2,7 @@
 #pragma once
 
 #include <string_view>
+#include <unordered_map>
 #include <vector>
 
 #include "ptxparse/ast.h"
@@ -9,27 +10,20 @@
 
 namespace ptxparse {
 
-/// Keeps scratch space between instructions.
+/// One instance serves a module, so that instructions with equal modifiers share one list.
 class InstructionParser {
  public:
-  explicit InstructionParser(Lexer& lexer) : lexer_(lexer) {}
-
-  /// What follows an instruction's opcode, which the lexer has just left, up to and with the `;`.
-  void parse_after_opcode(Instruction& instruction);
-  /// Where the last operand parsed begins.
-  Position last_operand_position() const { return last_operand_; }
+  /// Parses what follows the opcode, through the `;`. Returns where the last operand begins.
+  Position parse_after_opcode(Lexer& lexer, Instruction& instruction);
 
  private:
-  void parse_modifiers(Instruction& instruction);
-  void check_first_operand(const Instruction& instruction) const;
-  bool opens_list(const Instruction& instruction) const;
+  CompactVector<std::string> parse_modifiers(Lexer& lexer);
 
-  Lexer& lexer_;
-  std::vector<std::string_view> modifiers_;
-  Position last_operand_;
+  std::unordered_map<std::string_view, CompactVector<std::string>> modifiers_;  ///< By their text.
+  std::vector<Operand> operands_;  ///< Scratch, so that each instruction allocates once.
 };
 
-/// What follows a declaration's `=`.
-Operand parse_initializer(Lexer& lexer);
+/// What follows a declaration's `=`, or an element of that at `depth`.
+Operand parse_initializer(Lexer& lexer, int depth = 0);
 
 }  // namespace ptxparse

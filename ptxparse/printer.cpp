@@ -1,11 +1,10 @@
 // Writing the tree as PTX text.
 #include "ptxparse/printer.h"
 
-#include <algorithm>
-#include <bit>
-#include <concepts>
+#include <fmt/format.h>
 
-#include "ptxparse/text_buffer.h"
+#include <concepts>
+#include <utility>
 
 namespace ptxparse {
 namespace {
@@ -14,22 +13,23 @@ constexpr std::string_view kMostIndent = "\t\t\t\t\t\t\t\t";
 
 class Printer {
  public:
-  explicit Printer(size_t expected_size) { out_.reserve(expected_size); }
+  template <typename... Parts>
+  static std::string text_of(const Parts&... parts) {
+    Printer printer;
+    printer.put(parts...);
+    return std::move(printer.out_);
+  }
 
-  std::string take() { return out_.take(); }
-
+ private:
   /// Writes each part in turn: text, integers or nodes.
   template <typename... Parts>
   void put(const Parts&... parts) {
     (write(parts), ...);
   }
 
- private:
-  void write(char c) { out_.add(c); }
-  void write(const char* text) { out_.add(text); }
-  void write(std::string_view text) { out_.add(text); }
-  void write(const std::string& text) { out_.add(text); }
-  void write(std::integral auto number) { out_.add_number(number); }
+  void write(char c) { out_ += c; }
+  void write(std::string_view text) { out_ += text; }
+  void write(std::integral auto number) { out_ += fmt::format_int(number).c_str(); }
 
   template <typename... Nodes>
   void write(const std::variant<Nodes...>& node) {
@@ -38,15 +38,12 @@ class Printer {
 
   template <typename Node>
   void write(const std::vector<Node>& nodes) {
-    for (const Node& node : nodes) {
-      if (&node != nodes.data()) put(',', ' ');
-      write(node);
-    }
+    join(nodes, ", ");
   }
 
   template <typename Node>
   void write(const CompactVector<Node>& nodes) {
-    write(static_cast<const std::vector<Node>&>(nodes));
+    join(nodes, ", ");
   }
 
   void join(const auto& nodes, std::string_view separator) {
@@ -54,10 +51,6 @@ class Printer {
       if (i > 0) write(separator);
       write(nodes[i]);
     }
-  }
-
-  void hex(uint64_t bits, int digits) {
-    while (digits-- > 0) write("0123456789ABCDEF"[(bits >> (4 * digits)) & 0xF]);
   }
 
   // ptxas wants `+-4` for a negative offset.
@@ -99,8 +92,8 @@ class Printer {
       case OperandKind::kName: return name_and_offset(operand);
       case OperandKind::kInteger: return integer(operand);
       case OperandKind::kFloat:
-        write(operand.width == 32 ? "0f" : "0d");
-        return hex(operand.bits(), operand.width == 32 ? 8 : 16);
+        if (operand.width != 32) return write(fmt::format("0d{:016X}", operand.bits()));
+        return write(fmt::format("0f{:08X}", static_cast<uint32_t>(operand.value)));
       case OperandKind::kAddress: return address(operand);
       case OperandKind::kVector: return put('{', operand.elements, '}');
       case OperandKind::kList: return put('(', operand.elements, ')');
@@ -109,9 +102,7 @@ class Printer {
       case OperandKind::kElement: name_and_offset(operand); return put('[', operand.elements, ']');
       case OperandKind::kGeneric: put("generic(", operand.name, ')'); return offset(operand.value);
       case OperandKind::kMask:
-        write("0x");
-        hex(operand.bits(), std::max(1, (67 - std::countl_zero(operand.bits())) / 4));
-        return put('(', operand.elements, ')');
+        return put(fmt::format("0x{:X}(", operand.bits()), operand.elements, ')');
       case OperandKind::kField: return put(operand.name, " = ", operand.elements);
     }
   }
@@ -166,14 +157,21 @@ class Printer {
     write(';');
   }
 
-  void parameters(const std::vector<Variable>& list, bool one_a_line) {
+  // `indent` starts the line of each parameter. If it is empty, all are on one line.
+  void parameters(const std::vector<Variable>& list, std::string_view indent = "") {
     write('(');
     for (size_t i = 0; i < list.size(); ++i) {
-      if (i > 0) write(one_a_line ? "," : ", ");
-      if (one_a_line) write("\n\t");
+      if (i > 0) write(indent.empty() ? ", " : ",");
+      write(indent);
       declaration(list[i]);
     }
-    write(one_a_line && !list.empty() ? "\n)" : ")");
+    write(indent.empty() || list.empty() ? ")" : "\n)");
+  }
+
+  void results(const std::vector<Variable>& list) {
+    if (list.empty()) return;
+    parameters(list);
+    write(' ');
   }
 
   void write(const Label& label) { put(label.name, ':'); }
@@ -199,12 +197,9 @@ class Printer {
 
   void write(const CallPrototype& prototype) {
     put(prototype.label, ": .callprototype ");
-    if (!prototype.returns.empty()) {
-      parameters(prototype.returns, false);
-      write(' ');
-    }
+    results(prototype.returns);
     write("_ ");
-    parameters(prototype.params, false);
+    parameters(prototype.params);
     for (const FunctionDirective& directive : prototype.directives) put(' ', directive);
     write(';');
   }
@@ -236,12 +231,9 @@ class Printer {
     put(function.linkage, function.is_kernel ? ".entry" : ".func");
     attributes(function.attributes);
     write(' ');
-    if (!function.returns.empty()) {
-      parameters(function.returns, false);
-      write(' ');
-    }
+    results(function.returns);
     write(function.name);
-    parameters(function.params, true);
+    parameters(function.params, "\n\t");
     for (const FunctionDirective& directive : function.directives) put('\n', directive);
     for (const Pragma& pragma : function.pragmas) put('\n', pragma);
     if (function.is_definition) {
@@ -289,50 +281,15 @@ class Printer {
     }
   }
 
-  TextBuffer out_;
+  std::string out_;
 };
-
-/// More than most take: room that is never written costs nothing, and growing costs a copy.
-size_t guess_size(const Function& function) {
-  constexpr size_t kStatementBytes = 64;
-  size_t size = function.name.size() * (function.params.size() + 1);
-  for (const Statement& statement : function.body) {
-    const auto* directive = std::get_if<UnknownDirective>(&statement);
-    size += kStatementBytes + (directive != nullptr ? directive->text.size() : 0);
-  }
-  return size;
-}
-
-size_t guess_size(const Module& module) {
-  constexpr size_t kItemBytes = 256;
-  constexpr size_t kNumberBytes = 5;
-  size_t size = kItemBytes * module.items.size();
-  for (const Item& item : module.items) {
-    if (const auto* function = std::get_if<Function>(&item)) {
-      size += guess_size(*function);
-    } else if (const auto* variable = std::get_if<Variable>(&item)) {
-      for (const Operand& root : variable->initializer) size += kNumberBytes * root.elements.size();
-    } else if (const auto* directive = std::get_if<UnknownDirective>(&item)) {
-      size += directive->text.size();
-    }
-  }
-  return size;
-}
-
-std::string text_of(size_t expected_size, const auto&... parts) {
-  Printer printer(expected_size);
-  printer.put(parts...);
-  return printer.take();
-}
 
 }  // namespace
 
-std::string print(const Module& module) { return text_of(guess_size(module), module); }
-std::string print(const Function& function) {
-  return text_of(guess_size(function), function, '\n');
-}
-std::string print(const Statement& statement) { return text_of(0, statement); }
-std::string print(const Instruction& instruction) { return text_of(0, instruction); }
-std::string print(const Operand& operand) { return text_of(0, operand); }
+std::string print(const Module& module) { return Printer::text_of(module); }
+std::string print(const Function& function) { return Printer::text_of(function, '\n'); }
+std::string print(const Statement& statement) { return Printer::text_of(statement); }
+std::string print(const Instruction& instruction) { return Printer::text_of(instruction); }
+std::string print(const Operand& operand) { return Printer::text_of(operand); }
 
 }  // namespace ptxparse

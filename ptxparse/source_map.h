@@ -1,4 +1,4 @@
-// From statements to source lines, through `.loc` and `.file`.
+// Maps statements to source lines, through `.loc` and `.file`.
 #pragma once
 
 #include <cstddef>

@@ -1,9 +1,8 @@
 // Building and searching a function's scopes.
 #include "ptxparse/symbols.h"
 
-#include <utility>
+#include <charconv>
 
-#include "ptxparse/characters.h"
 #include "ptxparse/names.h"
 
 namespace ptxparse {
@@ -15,71 +14,7 @@ constexpr uint32_t kBodyScope = 1;
 
 constexpr size_t kMaxIndexDigits = 9;
 
-/// A range's members are its prefix and all the digits that end the name.
-struct SplitName {
-  explicit SplitName(std::string_view name) : prefix(name) {
-    size_t length = name.size();
-    while (length > 0 && is_digit(name[length - 1])) --length;
-    numbered = length < name.size() && name.size() - length <= kMaxIndexDigits;
-    if (numbered) prefix = name.substr(0, length);
-    for (const char digit : name.substr(prefix.size())) member = member * 10 + (digit - '0');
-    prefix_hash = hash_word(prefix);
-    hash = prefix_hash + (uint64_t{member} << 32) + name.size() - prefix.size();
-  }
-
-  std::string_view prefix;  ///< The whole name, unless it is numbered.
-  bool numbered = false;
-  uint32_t member = 0;
-  uint64_t prefix_hash = 0;
-  uint64_t hash = 0;
-};
-
-uint64_t name_key(uint64_t hash, uint32_t scope) { return mix(hash, scope); }
-
-/// No two members have the same.
-uint64_t member_key(uint32_t declaration, uint32_t member) {
-  return mix(uint64_t{declaration} << 32, member);
-}
-
 }  // namespace
-
-void SymbolTable::Index::add(uint64_t key, uint32_t value) {
-  const auto place = [&](const Slot& slot) {
-    size_t at = slot.key & (slots_.size() - 1);
-    while (slots_[at].value != UINT32_MAX) at = (at + 1) & (slots_.size() - 1);
-    slots_[at] = slot;
-  };
-  if (2 * ++size_ > slots_.size()) {
-    for (const Slot& slot : std::exchange(slots_, std::vector<Slot>(4 * slots_.size()))) {
-      if (slot.value != UINT32_MAX) place(slot);
-    }
-  }
-  place({key, value});
-}
-
-// The searches are inlined by force: g++ returns an optional number through memory, which stalls.
-template <typename Test>
-[[gnu::always_inline]] inline std::optional<uint32_t> SymbolTable::Index::find(
-    uint64_t key, const Test& is_wanted) const {
-  const size_t mask = slots_.size() - 1;
-  for (size_t at = key & mask; slots_[at].value != UINT32_MAX; at = (at + 1) & mask) {
-    if (slots_[at].key == key && is_wanted(slots_[at].value)) return slots_[at].value;
-  }
-  return std::nullopt;
-}
-
-[[gnu::always_inline]] inline std::optional<uint32_t> SymbolTable::find_declaration(
-    std::string_view name, uint64_t hash, uint32_t scope, bool is_range) const {
-  return names_.find(name_key(hash, scope), [&](uint32_t index) {
-    const Declaration& found = declarations_[index];
-    return found.scope == scope && found.is_range == is_range && found.name == name;
-  });
-}
-
-[[gnu::always_inline]] inline std::optional<RegisterId> SymbolTable::find_member(
-    uint32_t declaration, uint32_t member) const {
-  return members_.find(member_key(declaration, member), [](RegisterId) { return true; });
-}
 
 SymbolTable::SymbolTable(const Function& function) : scopes_(2) {
   for (const auto* list : {&function.returns, &function.params}) {
@@ -90,14 +25,17 @@ SymbolTable::SymbolTable(const Function& function) : scopes_(2) {
   for (size_t i = 0; i < function.body.size(); ++i) {
     scope_of_.push_back(scope);
     const Statement& statement = function.body[i];
+    const auto declare_label = [&](std::string_view name, SymbolKind kind) {
+      scopes_[scope].names.emplace(name, Symbol{.kind = kind, .statement = i});
+    };
     if (const auto* variable = std::get_if<Variable>(&statement)) {
       declare(*variable, scope, i);
     } else if (const auto* label = std::get_if<Label>(&statement)) {
-      declare(label->name, SymbolKind::kLabel, scope, i);
+      declare_label(label->name, SymbolKind::kLabel);
     } else if (const auto* prototype = std::get_if<CallPrototype>(&statement)) {
-      declare(prototype->label, SymbolKind::kPrototype, scope, i);
+      declare_label(prototype->label, SymbolKind::kPrototype);
     } else if (const auto* list = std::get_if<TargetList>(&statement)) {
-      declare(list->label, SymbolKind::kTargetList, scope, i);
+      declare_label(list->label, SymbolKind::kTargetList);
     } else if (std::holds_alternative<ScopeBegin>(statement)) {
       scopes_.push_back({scope, scopes_[scope].depth + 1});
       scope = static_cast<uint32_t>(scopes_.size() - 1);
@@ -109,48 +47,24 @@ SymbolTable::SymbolTable(const Function& function) : scopes_(2) {
   number_range_members(function);
 }
 
-Symbol* SymbolTable::add_declaration(std::string_view name, uint32_t scope, bool is_range) {
-  const uint64_t hash = SplitName(name).hash;
-  if (find_declaration(name, hash, scope, is_range)) return nullptr;
-  names_.add(name_key(hash, scope), static_cast<uint32_t>(declarations_.size()));
-  scopes_[scope].has_names = true;
-  declarations_.push_back({name, scope, is_range, {}});
-  return &declarations_.back().symbol;
-}
-
+// If a scope declares a name twice, the first declaration holds.
 void SymbolTable::declare(const Variable& variable, uint32_t scope, size_t statement) {
-  Symbol* added = add_declaration(variable.name, scope, variable.count.has_value());
-  if (added == nullptr) return;
-  Symbol& symbol = *added;
-  symbol.variable = &variable;
-  symbol.statement = statement;
-  if (variable.space != Space::kReg) {
-    symbol.kind = scope == kSignatureScope ? SymbolKind::kParameter : SymbolKind::kVariable;
-    return;
-  }
-  symbol.kind = SymbolKind::kRegister;
-  if (variable.count) return;
-  symbol.id = static_cast<RegisterId>(registers_.size());
+  const SymbolKind kind = variable.space == Space::kReg ? SymbolKind::kRegister
+                          : scope == kSignatureScope    ? SymbolKind::kParameter
+                                                        : SymbolKind::kVariable;
+  auto& table = variable.count ? scopes_[scope].ranges : scopes_[scope].names;
+  const auto [entry, is_new] = table.emplace(variable.name, Symbol{kind, &variable, statement});
+  if (!is_new || kind != SymbolKind::kRegister || variable.count) return;
+  entry->second.id = static_cast<RegisterId>(registers_.size());
   registers_.push_back({variable.name, &variable, statement});
-}
-
-void SymbolTable::declare(std::string_view name, SymbolKind kind, uint32_t scope,
-                          size_t statement) {
-  if (Symbol* symbol = add_declaration(name, scope, false)) {
-    symbol->kind = kind;
-    symbol->statement = statement;
-  }
 }
 
 void SymbolTable::number_range_members(const Function& function) {
   size_t at = 0;
   const NameVisitor number = [&](const std::string& name, NameRole) {
-    uint32_t member = 0;
-    const std::optional<uint32_t> found = find(name, at, member);
-    if (!found) return;
-    const auto& [prefix, scope, is_range, symbol] = declarations_[*found];
-    if (symbol.kind != SymbolKind::kRegister || !is_range || find_member(*found, member)) return;
-    members_.add(member_key(*found, member), static_cast<RegisterId>(registers_.size()));
+    const Symbol symbol = resolve(name, at);
+    if (symbol.kind != SymbolKind::kRegister || symbol.id != kNoRegister) return;
+    member_ids_[{symbol.variable, symbol.range_index}] = static_cast<RegisterId>(registers_.size());
     registers_.push_back({name, symbol.variable, symbol.statement});
   };
   for (; at < function.body.size(); ++at) {
@@ -160,39 +74,33 @@ void SymbolTable::number_range_members(const Function& function) {
   }
 }
 
-[[gnu::always_inline]] inline std::optional<uint32_t> SymbolTable::find(
-    std::string_view name, size_t at, uint32_t& range_index) const {
-  const SplitName split(name);
-  const auto is_declared = [&](const Declaration& declaration) {
-    return declaration.symbol.variable == nullptr || declaration.scope == kSignatureScope ||
-           declaration.symbol.statement <= at;
-  };
-  for (uint32_t scope = scope_of_[at];; scope = scopes_[scope].parent) {
-    if (scopes_[scope].has_names) {
-      const auto single = find_declaration(name, split.hash, scope, false);
-      if (single && is_declared(declarations_[*single])) return single;
-      const auto range = split.numbered
-                             ? find_declaration(split.prefix, split.prefix_hash, scope, true)
-                             : std::nullopt;
-      if (range && is_declared(declarations_[*range]) &&
-          split.member < *declarations_[*range].symbol.variable->count) {
-        range_index = split.member;
-        return range;
-      }
-    }
-    if (scope == kSignatureScope) return std::nullopt;
-  }
-}
-
 Symbol SymbolTable::resolve(std::string_view name, size_t at) const {
-  uint32_t member = 0;
-  const std::optional<uint32_t> found = find(name, at, member);
-  if (!found) return {};
-  const Declaration& declaration = declarations_[*found];
-  Symbol symbol = declaration.symbol;
-  symbol.range_index = member;
-  if (declaration.is_range) symbol.id = find_member(*found, member).value_or(kNoRegister);
-  return symbol;
+  // A member of a range is its prefix and then all the digits that end the name.
+  size_t prefix = name.size();
+  while (prefix > 0 && name[prefix - 1] >= '0' && name[prefix - 1] <= '9') --prefix;
+  uint32_t index = 0;
+  const bool is_numbered =
+      name.size() - prefix <= kMaxIndexDigits &&
+      std::from_chars(name.begin() + prefix, name.end(), index).ec == std::errc();
+  for (uint32_t scope = scope_of_[at];; scope = scopes_[scope].parent) {
+    const auto find = [&](const auto& table, std::string_view key) -> const Symbol* {
+      const auto found = table.find(key);
+      if (found == table.end()) return nullptr;
+      const Symbol& symbol = found->second;
+      return symbol.variable == nullptr || scope == kSignatureScope || symbol.statement <= at
+                 ? &symbol
+                 : nullptr;
+    };
+    if (const Symbol* single = find(scopes_[scope].names, name)) return *single;
+    const Symbol* range =
+        is_numbered ? find(scopes_[scope].ranges, name.substr(0, prefix)) : nullptr;
+    if (range != nullptr && index < *range->variable->count) {
+      const auto member = member_ids_.find({range->variable, index});
+      return {range->kind, range->variable, range->statement, index,
+              member == member_ids_.end() ? kNoRegister : member->second};
+    }
+    if (scope == kSignatureScope) return {};
+  }
 }
 
 bool SymbolTable::is_visible(RegisterId id, size_t at) const {

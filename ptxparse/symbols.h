@@ -1,11 +1,12 @@
-// Scope-correct resolution of the names inside one function.
+// The symbol table of one function: what a name refers to at a given statement.
 #pragma once
 
 #include <cstddef>
 #include <cstdint>
-#include <optional>
 #include <string>
 #include <string_view>
+#include <unordered_map>
+#include <utility>
 #include <vector>
 
 #include "ptxparse/ast.h"
@@ -71,47 +72,24 @@ class SymbolTable {
   struct Scope {
     uint32_t parent = 0;
     uint32_t depth = 0;
-    bool has_names = false;
-  };
-  struct Declaration {
-    std::string_view name;
-    uint32_t scope = 0;
-    bool is_range = false;
-    Symbol symbol;
+    std::unordered_map<std::string_view, Symbol> names;
+    std::unordered_map<std::string_view, Symbol> ranges;  ///< By prefix: the `r` of `r<200>`.
   };
 
-  /// A hash table of numbers, in one array. Several may have the same key.
-  class Index {
-   public:
-    void add(uint64_t key, uint32_t value);
-    /// A value under `key` that `is_wanted` accepts.
-    template <typename Test>
-    std::optional<uint32_t> find(uint64_t key, const Test& is_wanted) const;
-
-   private:
-    struct Slot {
-      uint64_t key = 0;
-      uint32_t value = UINT32_MAX;  ///< So in a free slot.
-    };
-    std::vector<Slot> slots_ = std::vector<Slot>(16);  ///< A power of two, at most half full.
-    size_t size_ = 0;
+  /// A range, and an index in it.
+  using Member = std::pair<const Variable*, uint32_t>;
+  struct MemberHash {
+    size_t operator()(const Member& member) const noexcept {
+      return std::hash<const Variable*>()(member.first) * 1'000'003 + member.second;
+    }
   };
 
-  /// Null if the scope has that name already.
-  Symbol* add_declaration(std::string_view name, uint32_t scope, bool is_range);
-  std::optional<uint32_t> find_declaration(std::string_view name, uint64_t hash, uint32_t scope,
-                                           bool is_range) const;
-  std::optional<RegisterId> find_member(uint32_t declaration, uint32_t member) const;
   void declare(const Variable& variable, uint32_t scope, size_t statement);
-  void declare(std::string_view name, SymbolKind kind, uint32_t scope, size_t statement);
   void number_range_members(const Function& function);
-  std::optional<uint32_t> find(std::string_view name, size_t at, uint32_t& range_index) const;
 
   std::vector<Scope> scopes_;
   std::vector<uint32_t> scope_of_;
-  std::vector<Declaration> declarations_;
-  Index names_;    ///< Of declarations_.
-  Index members_;  ///< The ids of ranges' members.
+  std::unordered_map<Member, RegisterId, MemberHash> member_ids_;
   std::vector<Register> registers_;
 };
 

@@ -1,6 +1,8 @@
 // What ptxas records in a device ELF file.
 #include <algorithm>
+#include <iterator>
 #include <set>
+#include <sstream>
 #include <utility>
 
 #include "ptxparse/image.h"
@@ -144,15 +146,9 @@ std::vector<Cubin::Section> Cubin::sections() const {
 }
 
 std::vector<std::string> Cubin::assembler_options() const {
-  const std::string_view line =
-      ptxas_command_line(section_named(read_elf_sections(bytes_), ".note.nv.tkinfo"));
-  std::vector<std::string> words;
-  for (size_t start = line.find_first_not_of(' '); start != std::string_view::npos;) {
-    const size_t end = line.find(' ', start);
-    words.emplace_back(line.substr(start, end - start));
-    start = line.find_first_not_of(' ', end);
-  }
-  return words;
+  std::istringstream line{
+      std::string(ptxas_command_line(section_named(read_elf_sections(bytes_), ".note.nv.tkinfo")))};
+  return {std::istream_iterator<std::string>(line), {}};
 }
 
 std::vector<std::string> Cubin::embedded_modules() const {

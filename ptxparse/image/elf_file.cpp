@@ -23,11 +23,11 @@ bool takes_room(const Elf64_Ehdr& file, const Elf64_Shdr& section) {
                                        type != kCudaShared && type != kCudaReservedShared);
 }
 
-/// Sections may share their bytes, and so may names: NVIDIA's tools do both. Without a bound, a
-/// small file could hold any amount of either.
-class SharedBytes {
+/// Bounds how often the same bytes are referenced. NVIDIA's tools let sections, and names, overlap,
+/// so without a bound a small file could expand to any size.
+class OverlapBudget {
  public:
-  SharedBytes(uint64_t size, std::string_view what) : left_(kMostUses * size), what_(what) {}
+  OverlapBudget(uint64_t size, std::string_view what) : left_(kMostUses * size), what_(what) {}
 
   std::string_view use(std::string_view bytes) {
     if (bytes.size() <= kFree) return bytes;
@@ -94,7 +94,7 @@ std::vector<ElfSection> read_elf_sections(std::string_view file) {
       slice(file, header.e_shoff, count * sizeof(Elf64_Shdr), "the ELF section table");
 
   std::vector<ElfSection> sections(count);
-  SharedBytes contents(file.size(), "sections");
+  OverlapBudget contents(file.size(), "sections");
   for (size_t i = 0; i < count; ++i) {
     ElfSection& section = sections[i];
     section.header = read_at<Elf64_Shdr>(table, i * sizeof(Elf64_Shdr), "a section header");
@@ -103,7 +103,7 @@ std::vector<ElfSection> read_elf_sections(std::string_view file) {
           contents.use(slice(file, section.header.sh_offset, section.header.sh_size, "a section"));
     }
   }
-  SharedBytes text(sections[names].bytes.size(), "section names");
+  OverlapBudget text(sections[names].bytes.size(), "section names");
   for (ElfSection& section : sections) {
     section.name = text.use(string_at(sections[names].bytes, section.header.sh_name));
   }
@@ -118,7 +118,7 @@ std::vector<ElfSymbol> read_elf_symbols(const std::vector<ElfSection>& sections)
     throw ImageError("the image is corrupt: its symbols have no string table");
   }
   const std::string_view names = sections[table->header.sh_link].bytes;
-  SharedBytes text(names.size(), "symbol names");
+  OverlapBudget text(names.size(), "symbol names");
   std::vector<ElfSymbol> symbols;
   for (uint64_t at = 0; at < table->bytes.size(); at += sizeof(Elf64_Sym)) {
     const auto entry = read_at<Elf64_Sym>(table->bytes, at, "a symbol");

@@ -1,8 +1,8 @@
 // Joining a cubin's two line tables: one leads from machine code to PTX, the other to source.
 //
-// ptxas empties each `.loc` line, so the instructions between two empty lines, a stretch, had one
-// location. Each piece of machine code votes for that of its stretch. A stretch that left no code
-// gets no `.loc`, and so continues the one before.
+// ptxas blanks each `.loc` line, so the instructions between two empty lines, called a group here,
+// had one location. Each machine instruction votes for the location of its group. A group that left
+// no code gets no `.loc`, and so continues the one before.
 #include "ptxparse/image/embedded_lines.h"
 
 #include <fmt/core.h>
@@ -21,7 +21,7 @@
 namespace ptxparse {
 namespace {
 
-// ptxas wants a name with each `inlined_at`. Nothing reads it, so all share an empty one.
+// ptxas requires a name with each `inlined_at`. Nothing reads it, so all share an empty one.
 constexpr std::string_view kFunctionName = "$L__ptxparse_inlined";
 // Bounds the text that a damaged table can make.
 constexpr size_t kMaxFrames = 256;
@@ -38,14 +38,14 @@ struct Votes {
   auto operator<=>(const Votes&) const = default;
 };
 
-struct Stretch {
+struct Group {
   uint32_t first_line = 0;
   uint32_t last_line = 0;
   size_t offset = 0;  ///< Of its first instruction in the text.
   std::map<Frames, Votes> votes;
 };
 
-std::vector<Stretch> find_stretches(std::string_view ptx) {
+std::vector<Group> find_groups(std::string_view ptx) {
   std::vector<size_t> starts = {0, 0};  // By line number.
   for (size_t at = ptx.find('\n'); at != std::string_view::npos; at = ptx.find('\n', at + 1)) {
     starts.push_back(at + 1);
@@ -54,7 +54,7 @@ std::vector<Stretch> find_stretches(std::string_view ptx) {
     return ptx.substr(starts[from], starts[to] - starts[from]).find("\n\n") != std::string::npos;
   };
 
-  std::vector<Stretch> stretches;
+  std::vector<Group> groups;
   for (const Item& item : parse(ptx).items) {
     const auto* function = std::get_if<Function>(&item);
     if (function == nullptr) continue;
@@ -63,16 +63,16 @@ std::vector<Stretch> find_stretches(std::string_view ptx) {
       const auto* instruction = std::get_if<Instruction>(&statement);
       if (instruction == nullptr) continue;
       const auto [line, column] = instruction->position;
-      if (is_first || has_empty_line(stretches.back().last_line, line)) {
-        // The prologue's code is put down to the function's opening brace.
-        stretches.push_back({.first_line = is_first ? function->position.line : line,
-                             .offset = starts[line] + column - 1});
+      if (is_first || has_empty_line(groups.back().last_line, line)) {
+        // The prologue's code is attributed to the function's opening brace.
+        groups.push_back({.first_line = is_first ? function->position.line : line,
+                          .offset = starts[line] + column - 1});
       }
-      stretches.back().last_line = line;
+      groups.back().last_line = line;
       is_first = false;
     }
   }
-  return stretches;
+  return groups;
 }
 
 /// The last element of `sorted` whose key is at most `key`, or null.
@@ -100,14 +100,14 @@ class SourceIndex {
     }
   }
 
-  void vote(uint32_t section, uint64_t address, Stretch& stretch) const {
+  void vote(uint32_t section, uint64_t address, Group& group) const {
     const auto found = by_end_.upper_bound({section, address});
     if (found == by_end_.end() || found->second->section != section) return;
     const LineRow* row = last_up_to(found->second->rows, address, &LineRow::address);
     if (row == nullptr) return;
     Frames frames = frames_of(*found->second, *row);
     if (frames.empty()) return;
-    Votes& votes = stretch.votes[std::move(frames)];
+    Votes& votes = group.votes[std::move(frames)];
     ++(row->address == address ? votes.stated : votes.inherited);
   }
 
@@ -116,16 +116,16 @@ class SourceIndex {
 };
 
 void collect_votes(const LineTable& to_ptx, const LineTable& to_source, std::string_view module,
-                   std::vector<Stretch>& stretches) {
+                   std::vector<Group>& groups) {
   const SourceIndex index(to_source);
   for (const LineSequence& sequence : to_ptx.sequences) {
     for (const LineRow& row : sequence.rows) {
       // Only relocatable code names its PTX's section, since a link brings several together.
       if (!module.ends_with(to_ptx.files[row.file])) continue;
       if (last_up_to(sequence.rows, row.address, &LineRow::address) != &row) continue;
-      Stretch* stretch = last_up_to(stretches, row.line, &Stretch::first_line);
-      if (stretch != nullptr && row.line <= stretch->last_line) {
-        index.vote(sequence.section, row.address, *stretch);
+      Group* group = last_up_to(groups, row.line, &Group::first_line);
+      if (group != nullptr && row.line <= group->last_line) {
+        index.vote(sequence.section, row.address, *group);
       }
     }
   }
@@ -152,19 +152,19 @@ std::string file_directive(uint32_t index, std::string path) {
 }
 
 // A `.loc` goes on its instruction's own line: an empty line can lie inside a statement.
-std::string annotate(std::string_view ptx, const std::vector<Stretch>& stretches,
+std::string annotate(std::string_view ptx, const std::vector<Group>& groups,
                      const std::vector<std::string>& files) {
   std::string text;
   size_t copied = 0;
   std::set<uint32_t> used_files;
   bool has_inlining = false;
-  for (const Stretch& stretch : stretches) {
-    if (stretch.votes.empty()) continue;
-    const Frames& frames = std::ranges::max_element(stretch.votes, {}, [](const auto& each) {
+  for (const Group& group : groups) {
+    if (group.votes.empty()) continue;
+    const Frames& frames = std::ranges::max_element(group.votes, {}, [](const auto& each) {
                              return each.second;
                            })->first;
-    text += ptx.substr(copied, stretch.offset - copied);
-    copied = stretch.offset;
+    text += ptx.substr(copied, group.offset - copied);
+    copied = group.offset;
     text += loc_directives(frames);
     if (text.size() + ptx.size() - copied > kMaxPtxBytes) return std::string(ptx);
     for (const SourcePoint& frame : frames) used_files.insert(frame.file);
@@ -183,9 +183,9 @@ std::string with_source_lines(std::string ptx, std::string_view name,
   try {
     const LineTable to_source = read_line_table(sections, ".debug_line");
     if (to_source.sequences.empty()) return ptx;
-    std::vector<Stretch> stretches = find_stretches(ptx);
-    collect_votes(read_line_table(sections, ".nv_debug_line_sass"), to_source, name, stretches);
-    return annotate(ptx, stretches, to_source.files);
+    std::vector<Group> groups = find_groups(ptx);
+    collect_votes(read_line_table(sections, ".nv_debug_line_sass"), to_source, name, groups);
+    return annotate(ptx, groups, to_source.files);
   } catch (const ImageError&) {
     return ptx;
   } catch (const ParseError&) {

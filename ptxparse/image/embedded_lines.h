@@ -1,4 +1,4 @@
-// Gives the PTX that a cubin embeds its source lines back. Internal.
+// Restores the line information of the PTX that a cubin embeds. Internal.
 #pragma once
 
 #include <string>

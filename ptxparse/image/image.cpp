@@ -141,12 +141,9 @@ Architecture ptx_architecture(std::string_view text) {
 }
 
 std::vector<Fatbin> lone_entry(EntryKind kind, Architecture architecture, std::string_view bytes) {
-  ImageEntry entry;
-  entry.kind = kind;
-  entry.architecture = architecture;
-  entry.payload = bytes;
-  entry.plain_size = bytes.size();
-  return {Fatbin{{std::move(entry)}}};
+  const ImageEntry entry{
+      .kind = kind, .architecture = architecture, .payload = bytes, .plain_size = bytes.size()};
+  return {Fatbin{{entry}}};
 }
 
 void check_unpacked_size(const std::vector<Fatbin>& fatbins, size_t image_size) {
@@ -164,8 +161,8 @@ void check_unpacked_size(const std::vector<Fatbin>& fatbins, size_t image_size) 
   }
 }
 
-/// Whether `packed` could give that many bytes. It spares a damaged entry their memory.
-bool could_give(Compression compression, std::string_view packed, uint64_t size) {
+/// Whether `packed` can expand to `size`. Checked first, so that a corrupt entry allocates nothing.
+bool can_expand_to(Compression compression, std::string_view packed, uint64_t size) {
   // An LZ4 byte stands for at most 255, and a zstd block of four bytes for 128 KiB.
   if (compression == Compression::kLz4) return size / 255 <= packed.size();
   if (size / 32768 > packed.size()) return false;
@@ -178,7 +175,7 @@ bool could_give(Compression compression, std::string_view packed, uint64_t size)
 
 bool decompress(Compression compression, std::string_view packed, uint64_t plain_size,
                 std::string& plain) {
-  if (!could_give(compression, packed, plain_size)) return false;
+  if (!can_expand_to(compression, packed, plain_size)) return false;
   plain.resize(plain_size);
   if (compression == Compression::kZstd) {
     // An error code is never a possible size.

@@ -29,7 +29,9 @@ void expect_error(std::string marked, std::string_view message) {
   }
 }
 
-std::string kernel(const std::string& body) { return module_text(".entry k() {\n" + body + "\n}"); }
+std::string in_kernel(const std::string& body) {
+  return module_text(".entry k() {\n" + body + "\n}");
+}
 
 TEST(Errors, Header) {
   expect_error("`", ".version");
@@ -46,53 +48,53 @@ TEST(Errors, MissingSemicolon) {
                            "ret`\nexit;", "ret`\nL: exit;", "ret`\n.loc 1 2 3", "ret`\n@p exit;",
                            "ret`\n{ exit; }", "wgmma.fence.sync.aligned`\nmov.u32 a, b;",
                            ".reg .b32 a`\n.reg .b32 b;", "mov.u32 a, 1`\nL: ret;"}) {
-    expect_error(kernel(body), "expected ';'");
+    expect_error(in_kernel(body), "expected ';'");
   }
-  expect_error(kernel("add.u32 a, b `c;"), "expected ',' or ';'");
+  expect_error(in_kernel("add.u32 a, b `c;"), "expected ',' or ';'");
 }
 
 TEST(Errors, Brackets) {
   expect_error(module_text(".entry k() { { ret; }`\n"), "expected '}'");
   expect_error(module_text(".entry k() { ret;\n`.visible .entry j() { ret; }"), "expected '}'");
   expect_error(module_text(".entry k() { ret; } `}"), "closes nothing");
-  expect_error(kernel("ld.u32 a, [b`;"), "expected ']'");
-  expect_error(kernel("mov.b64 {a, b`;"), "expected '}'");
+  expect_error(in_kernel("ld.u32 a, [b`;"), "expected ']'");
+  expect_error(in_kernel("mov.b64 {a, b`;"), "expected '}'");
   expect_error(module_text(".future (1, 2`]"), "expected ')'");
 }
 
 TEST(Errors, Garbage) {
   expect_error(module_text("`hello"), "a directive");
-  expect_error(kernel("`\x01"), "byte 0x01");
-  expect_error(kernel("mov.u32 a, `\\;"), "character '\\'");
-  expect_error(kernel("`42;"), "an instruction");
-  expect_error(kernel("`%r1, %r2;"), "an opcode");
-  expect_error(kernel("add.u32 a, `, b;"), "an operand");
-  expect_error(kernel(".reg `a;"), "a type");
-  expect_error(kernel(".reg .b32 `.b32 a;"), "a name");
-  expect_error(kernel("`/* ret;"), "never closed");
-  expect_error(kernel(".pragma `\"x;"), "never closed");
-  expect_error(kernel("`#define X"), "'#'");
+  expect_error(in_kernel("`\x01"), "byte 0x01");
+  expect_error(in_kernel("mov.u32 a, `\\;"), "character '\\'");
+  expect_error(in_kernel("`42;"), "an instruction");
+  expect_error(in_kernel("`%r1, %r2;"), "an opcode");
+  expect_error(in_kernel("add.u32 a, `, b;"), "an operand");
+  expect_error(in_kernel(".reg `a;"), "a type");
+  expect_error(in_kernel(".reg .b32 `.b32 a;"), "a name");
+  expect_error(in_kernel("`/* ret;"), "never closed");
+  expect_error(in_kernel(".pragma `\"x;"), "never closed");
+  expect_error(in_kernel("`#define X"), "'#'");
 }
 
 TEST(Errors, Numbers) {
   for (const char* number : {"0x", "09", "12ab", "0f3F80", "0d00", "1.5x", "1e"}) {
-    expect_error(kernel(std::string("mov.b64 a, `") + number + ";"), "not a valid number");
+    expect_error(in_kernel(std::string("mov.b64 a, `") + number + ";"), "not a valid number");
   }
-  expect_error(kernel("mov.b64 a, `0x10000000000000000;"), "64 bits");
-  expect_error(kernel("mov.b64 a, 1`/0;"), "division by zero");
-  expect_error(kernel("mov.b64 a, 1.0`+1;"), "mixes");
-  expect_error(kernel(".local .b8 a[`-1];"), "negative");
+  expect_error(in_kernel("mov.b64 a, `0x10000000000000000;"), "64 bits");
+  expect_error(in_kernel("mov.b64 a, 1`/0;"), "division by zero");
+  expect_error(in_kernel("mov.b64 a, 1.0`+1;"), "mixes");
+  expect_error(in_kernel(".local .b8 a[`-1];"), "negative");
 }
 
 TEST(Errors, Labels) {
-  expect_error(kernel("@p bra `nowhere;"), "'nowhere' is not defined");
-  expect_error(kernel("{ inner: ret; } bra `inner;"), "'inner' is not defined");
-  expect_error(kernel("{ L: ret; } { bra `L; }"), "'L' is not defined");
-  expect_error(kernel("t: .branchtargets A, `B; A: brx.idx i, t;"), "'B' is not defined");
-  expect_error(kernel("brx.idx i, `t;"), "'t' is not defined");
-  expect_error(kernel("L: ret; `L: ret;"), "twice");
-  expect_error(kernel("`.callprototype _ ();"), "needs a label");
-  expect_error(kernel("`bra 4;"), "no label");
+  expect_error(in_kernel("@p bra `nowhere;"), "'nowhere' is not defined");
+  expect_error(in_kernel("{ inner: ret; } bra `inner;"), "'inner' is not defined");
+  expect_error(in_kernel("{ L: ret; } { bra `L; }"), "'L' is not defined");
+  expect_error(in_kernel("t: .branchtargets A, `B; A: brx.idx i, t;"), "'B' is not defined");
+  expect_error(in_kernel("brx.idx i, `t;"), "'t' is not defined");
+  expect_error(in_kernel("L: ret; `L: ret;"), "twice");
+  expect_error(in_kernel("`.callprototype _ ();"), "needs a label");
+  expect_error(in_kernel("`bra 4;"), "no label");
   EXPECT_EQ(parse_statements("bra outside; { ret; }").size(), 4U);
 }
 
@@ -100,10 +102,10 @@ TEST(Errors, NestingIsBounded) {
   for (const std::string opener : {"{", "(", "-", "[a,", "a[", "1?", "(.s64)"}) {
     std::string deep;
     for (int i = 0; i < 100000; ++i) deep += opener;
-    EXPECT_THROW(parse(kernel("mov.b32 a, " + deep)), ParseError) << opener;
+    EXPECT_THROW(parse(in_kernel("mov.b32 a, " + deep)), ParseError) << opener;
     EXPECT_THROW(parse(module_text(".global .b32 a = " + deep)), ParseError) << opener;
   }
-  EXPECT_THROW(parse(kernel(std::string(100000, '{') + std::string(100000, '}'))), ParseError);
+  EXPECT_THROW(parse(in_kernel(std::string(100000, '{') + std::string(100000, '}'))), ParseError);
 }
 
 constexpr std::string_view kFunction =
@@ -145,6 +147,33 @@ TEST(Errors, Rendering) {
   EXPECT_EQ(render({1, 50001, "bad", ""}, "k.ptx", wide),
             "k.ptx:1:50001: error: bad\n..." + std::string(60, 'a') + "X" + std::string(59, 'b') +
                 "...\n" + std::string(63, ' ') + "^\n");
+}
+
+// Each copy has no spare byte, so a sanitiser sees a read past its end.
+TEST(Errors, AnInstructionThatIsCutShort) {
+  constexpr std::string_view kLines[] = {
+      "ret",
+      "@!%p1 bra.uni $L",
+      "@p bra\tnowhere",
+      "mad.lo.s32 \t%r1, %tid.x, -10, 0",
+      "mov.b64 d,999999999999999999",
+      "and.b64 d, 0x0, 0xFfffffffffffff0",
+      "add.f32 %f1, 0f3F80000e, 0fFF800000",
+      "mov.f64 d, 0dBFF000000000000a",
+      "ld.L1::no_allocate.v2.u32 {%r1, %r2}, [%rd1+-8]",
+      "st.v2.b32 [ %rd1 + 0 ], { a.x, 1 }",
+      "st.u8 [a], v.b3210123",
+      "mov.u32 _a, WARP_SZa",
+      "call f",
+      "x.a1d y",
+  };
+  for (const std::string_view line : kLines) {
+    for (size_t length = 1; length <= line.size(); ++length) {
+      const std::string cut = "ret;" + std::string(line.substr(0, length));
+      const std::vector<char> text(cut.begin(), cut.end());
+      EXPECT_THROW(parse_statements({text.data(), text.size()}), ParseError) << line;
+    }
+  }
 }
 
 }  // namespace

@@ -2,6 +2,8 @@
 install(TARGETS support ptxparse probes injector runtime_abi emit_ptx flight_emit_ptx
                 fmt_static
         ARCHIVE DESTINATION lib/ptxprobe COMPONENT libraries)
+file(REAL_PATH ${pcre2_ARCHIVE} pcre2_file)
+install(FILES ${pcre2_file} DESTINATION lib/ptxprobe RENAME libpcre2-8.a COMPONENT libraries)
 
 function(ptxprobe_install_headers folder)
   list(TRANSFORM ARGN REPLACE ".+" "${folder}/\\0.h")

@@ -13,8 +13,9 @@ install(FILES ${shell_dir}/completion.bash DESTINATION share/bash-completion/com
 install(FILES README.md CHANGELOG.md DESTINATION share/doc/ptxprobe)
 install(DIRECTORY docs DESTINATION share/doc/ptxprobe)
 
-foreach(package llvm-19-dev libcli11-dev libfmt-dev liblz4-dev libprotozero-dev libsqlite3-dev
-                libxxhash-dev libyaml-cpp-dev libzstd-dev nlohmann-json3-dev zlib1g-dev)
+foreach(package llvm-19-dev libcli11-dev libfmt-dev liblz4-dev libpcre2-dev libprotozero-dev
+                libsqlite3-dev libxxhash-dev libyaml-cpp-dev libzstd-dev nlohmann-json3-dev
+                zlib1g-dev)
   file(REAL_PATH /usr/share/doc/${package}/copyright notice)
   string(REGEX REPLACE "-dev$" ".txt" name ${package})
   install(FILES ${notice} DESTINATION share/doc/ptxprobe/third-party RENAME ${name} OPTIONAL)

@@ -10,7 +10,7 @@
 namespace ptxprobe::probes {
 namespace {
 
-double real(uint64_t bits) { return std::bit_cast<double>(bits); }
+double double_of(uint64_t bits) { return std::bit_cast<double>(bits); }
 uint64_t bits_of(double value) { return std::bit_cast<uint64_t>(value); }
 
 [[noreturn]] void malformed() { throw std::logic_error("a term's operation doesn't fit its type"); }
@@ -24,10 +24,10 @@ double from_half(uint64_t bits) {
   return (bits & 0x8000) != 0 ? -magnitude : magnitude;
 }
 
-uint64_t decode(Element element, uint64_t bits) {
+uint64_t decode_bits(Element element, uint64_t bits) {
   switch (element) {
     case Element::F16: return bits_of(from_half(bits));
-    case Element::BF16: return decode(Element::F32, bits << 16);
+    case Element::BF16: return decode_bits(Element::F32, bits << 16);
     case Element::F32: return bits_of(std::bit_cast<float>(static_cast<uint32_t>(bits)));
     default: break;
   }
@@ -45,11 +45,11 @@ Integer saturate(double value) {
   return static_cast<Integer>(value);
 }
 
-uint64_t convert(Scalar from, Scalar to, uint64_t bits) {
+uint64_t convert_bits(Scalar from, Scalar to, uint64_t bits) {
   if (from == to) return bits;
   if (from == Scalar::F64) {
-    if (to == Scalar::Bool) return real(bits) != 0;
-    return to == Scalar::I64 ? saturate<int64_t>(real(bits)) : saturate<uint64_t>(real(bits));
+    if (to == Scalar::Bool) return double_of(bits) != 0;
+    return to == Scalar::I64 ? saturate<int64_t>(double_of(bits)) : saturate<uint64_t>(double_of(bits));
   }
   if (to == Scalar::Bool) return bits != 0;
   if (to != Scalar::F64) return bits;
@@ -130,11 +130,11 @@ uint64_t evaluate(const Term& term, const LeafReader& read) {
     case Op::WarpMin:
     case Op::WarpMax:
     case Op::WarpSum: return read(term);
-    case Op::Decode: return decode(term.element, operand(0));
+    case Op::Decode: return decode_bits(term.element, operand(0));
     case Op::Encode:
       if (term.element == Element::F64) return operand(0);
-      return std::bit_cast<uint32_t>(static_cast<float>(real(operand(0))));
-    case Op::Convert: return convert(term.operands.at(0).type, term.type, operand(0));
+      return std::bit_cast<uint32_t>(static_cast<float>(double_of(operand(0))));
+    case Op::Convert: return convert_bits(term.operands.at(0).type, term.type, operand(0));
     case Op::Not: return operand(0) == 0;
     case Op::And: return std::ranges::all_of(term.operands, holds);
     case Op::Or: return std::ranges::any_of(term.operands, holds);
@@ -144,7 +144,7 @@ uint64_t evaluate(const Term& term, const LeafReader& read) {
   const uint64_t a = operand(0);
   const uint64_t b = term.operands.size() > 1 ? operand(1) : 0;
   const Scalar type = term.operands[0].type;
-  if (type == Scalar::F64) return on_floats(term.op, real(a), real(b));
+  if (type == Scalar::F64) return on_floats(term.op, double_of(a), double_of(b));
   return on_integers(term.op, type == Scalar::I64, a, b);
 }
 

@@ -20,7 +20,8 @@ class KernelPattern {
   /// Throws std::invalid_argument, with a message for the user, if `text` is empty or malformed.
   explicit KernelPattern(std::string text);
 
-  /// Whether any of the three names matches.
+  /// Whether any of the three names matches. Throws std::runtime_error, with a message for the
+  /// user, if a regular expression reaches its limit of steps before that is known.
   bool matches(const KernelNames& names) const;
   const std::string& text() const { return text_; }
 

@@ -14,7 +14,6 @@
 namespace ptxprobe::probes {
 namespace {
 
-constexpr size_t kNone = std::string_view::npos;
 constexpr size_t kMostDigits = 3;  // Of a width or a precision.
 
 // The ':' before the format, or npos. One in a string, or that answers a '?', is the value's own.
@@ -33,7 +32,7 @@ size_t format_colon(std::string_view field) {
       return at;
     }
   }
-  return kNone;
+  return std::string::npos;
 }
 
 template <typename Value>
@@ -42,7 +41,7 @@ std::string in_format(const std::string& format, const Value& value) {
 }
 
 bool ends_in(std::string_view format, std::string_view letters) {
-  return !format.empty() && letters.find(format.back()) != kNone;
+  return !format.empty() && letters.find(format.back()) != std::string::npos;
 }
 
 std::string format_text(const std::string& text, const std::string& format) {
@@ -52,12 +51,12 @@ std::string format_text(const std::string& text, const std::string& format) {
 
 std::string format_float(double value, const std::string& format) {
   if (format.ends_with('%')) {
-    const bool has_precision = format.find('.') != kNone;
+    const bool has_precision = format.find('.') != std::string::npos;
     return in_format(format.substr(0, format.size() - 1) + (has_precision ? "f" : ".0f"),
                      value * 100) +
            '%';
   }
-  if (ends_in(format, "eEfFgG") || format.find('.') != kNone) return in_format(format, value);
+  if (ends_in(format, "eEfFgG") || format.find('.') != std::string::npos) return in_format(format, value);
   // Six digits, but no exponent for a figure that merely is large.
   const bool is_large = std::fabs(value) >= 1e5 && std::fabs(value) < 1e15;
   return in_format(format + (is_large ? ".0f" : "g"), value);
@@ -67,7 +66,7 @@ std::string format_float(double value, const std::string& format) {
 std::string format_number(Term number, const std::string& format) {
   if (format.empty() && number.type == Scalar::Bool) return number.bits != 0 ? "true" : "false";
   const bool wants_integer = ends_in(format, "bdoxX");
-  const bool wants_float = ends_in(format, "eEfFgG%") || format.find('.') != kNone;
+  const bool wants_float = ends_in(format, "eEfFgG%") || format.find('.') != std::string::npos;
   if (!wants_integer && (wants_float || number.type == Scalar::F64)) {
     return format_float(std::get<double>(value_of(build::convert(number, Scalar::F64))), format);
   }
@@ -116,7 +115,7 @@ std::vector<MessagePiece> split_message(std::string_view message) {
     }
     if (c == '}') throw ExprError(at, "this '}' closes nothing", "write }} to show a brace");
     const size_t close = message.find_first_of("{}", at + 1);
-    if (close == kNone || message[close] == '{') {
+    if (close == std::string::npos || message[close] == '{') {
       throw ExprError(at, "this '{' is never closed", "write {{ to show a brace");
     }
     const std::string_view field = message.substr(at + 1, close - at - 1);
@@ -124,7 +123,7 @@ std::vector<MessagePiece> split_message(std::string_view message) {
     MessagePiece& piece = pieces.back();
     piece.value = field.substr(0, colon);
     piece.position = at + 1;
-    if (colon != kNone) piece.format = field.substr(colon + 1);
+    if (colon != std::string::npos) piece.format = field.substr(colon + 1);
     if (piece.value.empty()) throw ExprError(at, "these braces name no value", "write {name}");
     pieces.emplace_back();
     at = close;

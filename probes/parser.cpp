@@ -14,7 +14,7 @@ namespace ptxprobe::probes {
 namespace {
 
 // Every later stage recurses over the tree, so both the parser's depth and the tree's are bounded.
-constexpr size_t kMaxDepth = 128;
+constexpr size_t kMaxExpressionDepth = 128;
 
 struct BinaryOperator {
   ExprKind kind;
@@ -34,7 +34,7 @@ constexpr BinaryOperator kBinaryOperators[] = {
 
 [[noreturn]] void too_deep(size_t position) {
   throw ExprError(position,
-                  fmt::format("the expression is nested more than {} levels deep", kMaxDepth));
+                  fmt::format("the expression is nested more than {} levels deep", kMaxExpressionDepth));
 }
 
 struct Tree {
@@ -43,7 +43,7 @@ struct Tree {
 
   void add(Tree operand) {
     height = std::max(height, operand.height + 1);
-    if (height > kMaxDepth) too_deep(expr.position);
+    if (height > kMaxExpressionDepth) too_deep(expr.position);
     expr.operands.push_back(std::move(operand.expr));
   }
 };
@@ -110,7 +110,7 @@ class Parser {
   }
 
   Tree nested(Tree (Parser::*rule)()) {
-    if (++depth_ > kMaxDepth) too_deep(peek().position);
+    if (++depth_ > kMaxExpressionDepth) too_deep(peek().position);
     Tree tree = (this->*rule)();
     --depth_;
     return tree;

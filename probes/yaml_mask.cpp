@@ -11,7 +11,6 @@ namespace {
 
 constexpr std::string_view kPunctuation = ",:?#[]{}";
 constexpr char kFirstMask = 0x0e;
-constexpr size_t kNone = std::string_view::npos;
 
 class Masker {
  public:
@@ -38,7 +37,7 @@ class Masker {
     } else if (text_.substr(at_).starts_with("\xc2\xa0")) {
       source_.fail(at_, "this is a non-breaking space", "replace it with an ordinary space");
     } else {
-      if (first_line_end_ == kNone) first_line_end_ = line_end_;
+      if (first_line_end_ == std::string::npos) first_line_end_ = line_end_;
       if (at_token_start_ && flow_depth_ == 0) {
         if (skip_block_scalar()) return;
         if (c != '&') token_column_ = at_ - line_start_;
@@ -54,7 +53,7 @@ class Masker {
     const std::string_view line = text_.substr(at_, line_end_ - at_);
     const size_t content = line.find_first_not_of(" \t");
     const size_t tab = line.find('\t');
-    if (flow_depth_ == 0 && content != kNone && tab < content && line[content] != '#') {
+    if (flow_depth_ == 0 && content != std::string::npos && tab < content && line[content] != '#') {
       source_.fail(at_ + tab, "this line is indented with a tab", "indent YAML with spaces");
     }
     if (open_parentheses_.empty()) {
@@ -119,7 +118,7 @@ class Masker {
     if (rest < line_end_ && text_[rest] != '#') return false;
     for (at_ = line_end_; at_ < text_.size(); at_ += 1 + source_.line_at(at_ + 1).size()) {
       const std::string_view line = source_.line_at(at_ + 1);
-      const bool is_blank = line.find_first_not_of(" \t") == kNone;
+      const bool is_blank = line.find_first_not_of(" \t") == std::string::npos;
       if (!is_blank && line.find_first_not_of(' ') <= token_column_) break;
     }
     result_.content_end = at_;
@@ -130,7 +129,7 @@ class Masker {
   void skip_string() {
     if (at_ > 0 && std::isalnum(static_cast<unsigned char>(text_[at_ - 1])) != 0) return;  // it's
     const size_t close = closing_quote(at_token_start_ ? text_ : text_.substr(0, line_end_), at_);
-    if (close == kNone) {
+    if (close == std::string::npos) {
       if (at_token_start_) source_.fail(at_, "this quote is never closed");
       return;
     }
@@ -161,7 +160,7 @@ class Masker {
 
   void hide(size_t offset) {
     const size_t index = kPunctuation.find(text_[offset]);
-    if (index != kNone) result_.text[offset] = static_cast<char>(kFirstMask + index);
+    if (index != std::string::npos) result_.text[offset] = static_cast<char>(kFirstMask + index);
   }
 
   const SourceText& source_;
@@ -170,7 +169,7 @@ class Masker {
   size_t at_ = 0;
   size_t line_start_ = 0;
   size_t line_end_ = 0;
-  size_t first_line_end_ = kNone;
+  size_t first_line_end_ = std::string::npos;
   bool at_token_start_ = true;
   size_t token_column_ = 0;  // Of the last key or dash outside brackets.
   size_t flow_depth_ = 0;
@@ -201,7 +200,7 @@ size_t closing_quote(std::string_view text, size_t open) {
       return at;
     }
   }
-  return kNone;
+  return std::string::npos;
 }
 
 }  // namespace ptxprobe::probes

@@ -23,13 +23,12 @@ constexpr size_t kMaxDepth = 64;
 // Bytes of text with every alias written out, counting kNodeWeight for each node.
 constexpr size_t kMaxWeight = size_t{4} << 20;
 constexpr size_t kNodeWeight = 16;
-constexpr size_t kNone = std::string_view::npos;
 
 // A node's mark is at its anchor, if it has one.
 size_t skip_anchor(std::string_view text, size_t offset) {
   if (offset >= text.size() || text[offset] != '&') return offset;
   offset = text.find_first_of(" \t\n,[]{}", offset);
-  while ((offset = text.find_first_not_of(" \t\n", offset)) != kNone && text[offset] == '#') {
+  while ((offset = text.find_first_not_of(" \t\n", offset)) != std::string::npos && text[offset] == '#') {
     offset = text.find('\n', offset);
   }
   return std::min(offset, text.size());
@@ -212,9 +211,9 @@ class TreeBuilder : public YAML::EventHandler {
 // Whether a YAML value may start at line[at]: it follows "key: ", "- ", a bracket or a comma.
 bool starts_value(std::string_view line, size_t at) {
   const size_t before = line.substr(0, at).find_last_not_of(' ');
-  if (before == kNone) return true;
+  if (before == std::string::npos) return true;
   if (line[before] == '-') return before + 1 < at && before == line.find_first_not_of(' ');
-  return std::string_view(":[{,").find(line[before]) != kNone;
+  return std::string_view(":[{,").find(line[before]) != std::string::npos;
 }
 
 // A report's message is full of braces and colons.
@@ -250,9 +249,9 @@ void diagnose_line(const SourceText& source, std::string_view masked, size_t off
     }
     if (line[at] != '"' && line[at] != '\'') continue;
     const size_t close = closing_quote(line, at);
-    if (close == kNone) return;
+    if (close == std::string::npos) return;
     const size_t next = line.find_first_not_of(' ', close + 1);
-    if (next != kNone && std::string_view(",:]}#").find(line[next]) == kNone) {
+    if (next != std::string::npos && std::string_view(",:]}#").find(line[next]) == std::string::npos) {
       source.fail(start + at, "YAML ends this value at its closing quote",
                   "put the whole expression in quotes: " + quoted_value(source, start + at));
     }

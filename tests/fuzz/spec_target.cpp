@@ -85,10 +85,17 @@ void check_report(const Probe& probe) {
   require(findings.top.size() + findings.omitted <= rows.size(), "a row gives one finding at most");
 }
 
+void check_patterns(const Probe& probe) try {
+  probe.matches({"_Z4spmvIfEvPT_i", "void spmv<float>(float*, int)", "spmv<float>"});
+} catch (const std::runtime_error& error) {
+  require(std::string_view(error.what()).starts_with("the kernel pattern 'regex:"),
+          "a match fails only at its limits");
+}
+
 void load(const SpecSource& source) try {
   static const FakeSite kSites[] = {{}, full_site(Element::S32, 1), full_site(Element::F16, 4)};
   for (const Probe& probe : load_specs({source}, {}, fake_compiler).probes) {
-    probe.matches({"_Z4spmvIfEvPT_i", "void spmv<float>(float*, int)", "spmv<float>"});
+    check_patterns(probe);
     for (const FakeSite& site : kSites) check_at(probe, site);
     check_report(probe);
   }

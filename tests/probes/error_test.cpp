@@ -240,17 +240,14 @@ TEST(Errors, KernelPatternsAreBounded) {
   };
   for (const std::string& pattern : std::vector<std::string>{
            "regex:a{2048}", "regex:(ab{10}){100}", "regex:[{9999}]", R"(regex:\{9999\})",
-           "regex:^(?!.*a)(?=.*b)", repeat("a", 100'000)}) {
+           "regex:^(?!.*a)(?=.*b)", "regex:(?=.*((?!.*b)))", repeat("a", 100'000)}) {
     EXPECT_NO_THROW(load_inline(kernel(pattern))) << pattern.substr(0, 40);
   }
   expect_errors({
-      {kernel("regex:a{2049}"), "more than 2048 parts"},
-      {kernel("regex:(a?){1,9000}b"), "more than 2048 parts"},
-      {kernel("regex:((a{20}){20}){20}"), "more than 2048 parts"},
-      {kernel("regex:a{50}{50}"), "more than 2048 parts"},
-      {kernel("regex:(a{50}[[:alpha:](]){50}"), "more than 2048 parts"},
-      {kernel("regex:(){99999999999999999999}"), "more than 2048 parts"},
-      {kernel("regex:(?=.*((?!.*b)))"), "lookahead inside another"},
+      {kernel("regex:(a?){1,9000}b"), "too large"},
+      {kernel("regex:((a{20}){200}){200}"), "too large"},
+      {kernel("regex:(){99999999999999999999}"), "number too big"},
+      {kernel(R"(regex:(a)\1)"), "bad regular expression"},
       {kernel("regex:a)(b"), "bad regular expression"},
       {kernel("regex:" + repeat("a", 1025)), "longer than 1024 bytes"},
       {kernel("*" + repeat("[", 16384)), "longer than 16384 bytes"},

@@ -1,5 +1,5 @@
 // Specs that load, and what they mean.
-#include <gtest/gtest.h>
+#include <gmock/gmock.h>
 
 #include <stdexcept>
 
@@ -191,6 +191,34 @@ TEST(KernelPattern, TriesAllThreeNames) {
   for (const char* text : {"", "regex:", "regex:(", "regex:*a"}) {
     EXPECT_THROW(KernelPattern{text}, std::invalid_argument) << text;
   }
+}
+
+TEST(KernelPattern, RegexIsEcmaScript) {
+  const auto matches = [](const std::string& pattern, const std::string& name) {
+    return KernelPattern("regex:" + pattern).matches({name, name, name});
+  };
+  EXPECT_TRUE(matches(R"(^\u0041\x42$)", "AB"));
+  EXPECT_TRUE(matches("^a[^]b", "a]b"));
+  EXPECT_FALSE(matches("a[]", "a]"));
+  EXPECT_FALSE(matches("a$", "a\n"));
+  EXPECT_TRUE(matches(R"(^(?=.*f16)(?!.*bwd)[[:alpha:]]+\<\d{2,3}?,)", "gemm<128, f16>"));
+}
+
+TEST(KernelPattern, RegexThatBacktracksStillGetsItsAnswer) {
+  std::string name = "z ";
+  for (int i = 0; i < 200; ++i) name += "cutlass::Gemm<half, 128>, ";
+  for (const char* text : {"regex:.*cutlass.*Gemm.*half.*z", "regex:(a|s|\\w)*:(.|..)*z"}) {
+    EXPECT_FALSE(KernelPattern(text).matches({.short_name = name})) << text;
+  }
+  EXPECT_TRUE(KernelPattern("regex:^(.*cutlass.*Gemm.*half.*z|z c)").matches({.short_name = name}));
+}
+
+TEST(KernelPattern, RegexThatReachesItsLimitSaysSo) {
+  const KernelPattern pattern("regex:^(?=.*(?=.*(?=.*(?=.*(?=.*(?=.*b))))))");
+  const std::string name(60, 'a');
+  EXPECT_THAT([&] { pattern.matches({.short_name = name}); },
+              testing::ThrowsMessage<std::runtime_error>(testing::HasSubstr("too costly")));
+  EXPECT_TRUE(pattern.matches({.mangled = "b", .short_name = name}));
 }
 
 TEST(KernelPattern, RegexCopesWithHugeNames) {

@@ -49,7 +49,8 @@ uint64_t convert_bits(Scalar from, Scalar to, uint64_t bits) {
   if (from == to) return bits;
   if (from == Scalar::F64) {
     if (to == Scalar::Bool) return double_of(bits) != 0;
-    return to == Scalar::I64 ? saturate<int64_t>(double_of(bits)) : saturate<uint64_t>(double_of(bits));
+    return to == Scalar::I64 ? saturate<int64_t>(double_of(bits))
+                             : saturate<uint64_t>(double_of(bits));
   }
   if (to == Scalar::Bool) return bits != 0;
   if (to != Scalar::F64) return bits;

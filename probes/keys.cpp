@@ -29,6 +29,7 @@ constexpr KeyInfo kProbeKeys[] = {
     {"aggregate", "aggregates", "The columns of the table, computed on the GPU"},
     {"set", "assignments", "New values for vars"},
     {"report", "report", "Turns the table's rows into findings"},
+    {"detail", "flag", "A working table: text output shows this probe's results only with -v"},
 };
 
 constexpr KeyInfo kReportKeys[] = {

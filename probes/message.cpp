@@ -4,6 +4,7 @@
 #include <fmt/format.h>
 
 #include <cmath>
+#include <locale>
 #include <optional>
 
 #include "probes/glob.h"
@@ -35,13 +36,25 @@ size_t format_colon(std::string_view field) {
   return std::string::npos;
 }
 
-template <typename Value>
-std::string in_format(const std::string& format, const Value& value) {
-  return fmt::format(fmt::runtime("{:" + format + "}"), value);
-}
-
 bool ends_in(std::string_view format, std::string_view letters) {
   return !format.empty() && letters.find(format.back()) != std::string::npos;
+}
+
+class ThousandsSeparator : public std::numpunct<char> {
+  std::string do_grouping() const override { return "\3"; }
+};
+
+// fmt lacks Python's ',' option, but its 'L' does the same in a locale that groups digits.
+template <typename Value>
+std::string in_format(std::string format, const Value& value) {
+  static const std::locale kGrouping(std::locale::classic(), new ThousandsSeparator);
+  const bool has_fill = format.find_first_of("<>^") == 1;
+  const size_t comma = format.find(',', has_fill ? 1 : 0);
+  if (comma != std::string::npos && !ends_in(format, "boxX")) {
+    format.erase(comma, 1);
+    format.insert(format.size() - (ends_in(format, "deEfFgG") ? 1 : 0), "L");
+  }
+  return fmt::format(kGrouping, fmt::runtime("{:" + format + "}"), value);
 }
 
 std::string format_text(const std::string& text, const std::string& format) {
@@ -56,7 +69,8 @@ std::string format_float(double value, const std::string& format) {
                      value * 100) +
            '%';
   }
-  if (ends_in(format, "eEfFgG") || format.find('.') != std::string::npos) return in_format(format, value);
+  if (ends_in(format, "eEfFgG") || format.find('.') != std::string::npos)
+    return in_format(format, value);
   // Six digits, but no exponent for a figure that merely is large.
   const bool is_large = std::fabs(value) >= 1e5 && std::fabs(value) < 1e15;
   return in_format(format + (is_large ? ".0f" : "g"), value);
@@ -137,7 +151,7 @@ void check_format(const std::string& format, ExprType type, size_t position) {
   throw ExprError(position,
                   fmt::format("'{}' is not a format for {}", format, is_text ? "text" : "a number"),
                   is_text ? "try name, path, or a width such as <20"
-                          : "try .1f, .0%, #x, or a width such as 8");
+                          : "try .1f, .0%, #x, a comma for 1,000, or a width such as 8");
 }
 
 std::string format_value(const ScalarValue& value, const std::string& format) {

@@ -33,8 +33,8 @@ constexpr BinaryOperator kBinaryOperators[] = {
 };
 
 [[noreturn]] void too_deep(size_t position) {
-  throw ExprError(position,
-                  fmt::format("the expression is nested more than {} levels deep", kMaxExpressionDepth));
+  throw ExprError(position, fmt::format("the expression is nested more than {} levels deep",
+                                        kMaxExpressionDepth));
 }
 
 struct Tree {

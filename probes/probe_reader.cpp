@@ -50,6 +50,7 @@ class ProbeReader {
     with("set", &ProbeReader::read_set);
     check_combinations();
     with("report", &ProbeReader::read_report);
+    with("detail", &ProbeReader::read_detail);
     return std::move(probe_);
   }
 
@@ -182,6 +183,14 @@ class ProbeReader {
                    suggest(level, {"lane", "warp"}));
     }
     probe_.level = level == "warp" ? Level::Warp : Level::Lane;
+  }
+
+  void read_detail(const YamlPtr& value) {
+    const std::optional<Expr> flag = parse_number(scalar_text(source_, *value, "true or false"));
+    if (!flag || flag->scalar != Scalar::Bool) {
+      source_.fail(value->offset, "'detail' must be true or false");
+    }
+    probe_.detail = flag->bits != 0;
   }
 
   void read_sample(const YamlPtr& value) {

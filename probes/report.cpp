@@ -73,8 +73,8 @@ bool comes_before(const Candidate& a, const Candidate& b) {
   return a.ranks != b.ranks ? a.ranks > b.ranks : a.row < b.row;
 }
 
-Finding describe(const Report& report, size_t row, const Columns& columns) {
-  Finding finding{.row = row};
+FindingRule describe(const Report& report, size_t row, const Columns& columns) {
+  FindingRule finding{.row = row};
   for (const Report::Piece& piece : report.message) {
     finding.message += piece.text;
     if (piece.value)

@@ -16,15 +16,15 @@ struct ReportRow {
   std::vector<ScalarValue> values;  ///< As in Probe::aggregates; null for a histogram.
 };
 
-struct Finding {
+struct FindingRule {
   size_t row = 0;
   std::string message;
   std::vector<std::pair<std::string, ScalarValue>> lets;
 };
 
 struct Findings {
-  std::vector<Finding> top;  ///< In the report's order.
-  size_t omitted = 0;        ///< Rows that met `having` but not `top`.
+  std::vector<FindingRule> top;  ///< In the report's order.
+  size_t omitted = 0;            ///< Rows that met `having` but not `top`.
 };
 
 /// None if the probe has no report. It cannot fail.

@@ -78,6 +78,7 @@ Json definitions() {
       {"scalar", {{"type", Json::array({"string", "number", "boolean"})}}},
       {"scalars", one_or_list(shape("scalar"))},
       {"text", {{"type", "string"}}},
+      {"flag", {{"type", "boolean"}}},
       {"count", {{"type", Json::array({"integer", "string"})}, {"minimum", 1}}},
       {"version", {{"enum", Json::array({1, "1", "1.0"})}}},
       {"params", map_of(shape("scalar"))},

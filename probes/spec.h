@@ -74,8 +74,10 @@ struct Probe {
   std::vector<Aggregate> aggregates;
   std::vector<Assignment> sets;
   std::shared_ptr<const Report> report;  ///< Null if it has none.
-  std::string file;                      ///< Where the probe starts, for warnings.
-  unsigned line = 0;                     ///< From 1.
+  /// A working table: text output shows its results only with -v. Other formats always have them.
+  bool detail = false;
+  std::string file;   ///< Where the probe starts, for warnings.
+  unsigned line = 0;  ///< From 1.
 
   bool emits_events() const { return has_capture || (aggregates.empty() && sets.empty()); }
   bool matches(const KernelNames& names) const { return selects(kernels, names); }

@@ -174,13 +174,12 @@ Term test_texts(ExprKind kind, const std::vector<Value>& operands, const SiteFac
 }
 
 SiteValue site_text(Value value) {
-  using Kind = SiteValue::Kind;
   Term index = value.items[0].term;
   if (index.is_constant() && value.choices[index.bits]) {
-    return {.kind = Kind::Text, .text = *value.choices[index.bits]};
+    return {.kind = SiteValue::Kind::Text, .text = *value.choices[index.bits]};
   }
-  SiteValue result{.kind = may_be_phase(value) ? Kind::Phase : Kind::Choice};
-  if (result.kind == Kind::Phase) {
+  SiteValue result{.kind = may_be_phase(value) ? SiteValue::Kind::Phase : SiteValue::Kind::Choice};
+  if (result.kind == SiteValue::Kind::Phase) {
     const auto is_phase = [](const Choice& choice) { return build::boolean(!choice); };
     index = build::select(text_is(value, is_phase),
                           build::binary(Op::Add, phase_number(), integer(kNoPhaseChoice)),
@@ -339,11 +338,10 @@ class Specialiser {
 }  // namespace
 
 SiteValue specialise(const Expr& expr, const SiteFacts& facts) {
-  using Kind = SiteValue::Kind;
   Value value = Specialiser(facts).value(expr, Lists::AnyElement);
   if (value.is_null()) return {};
   if (value.is_text()) return site_text(std::move(value));
-  const Kind kind = value.is_list ? Kind::List : Kind::Number;
+  const SiteValue::Kind kind = value.is_list ? SiteValue::Kind::List : SiteValue::Kind::Number;
   std::vector<std::string> names = std::move(value.names);
   return {.kind = kind, .terms = terms_of(std::move(value)), .names = std::move(names)};
 }

@@ -28,7 +28,8 @@ constexpr size_t kNodeWeight = 16;
 size_t skip_anchor(std::string_view text, size_t offset) {
   if (offset >= text.size() || text[offset] != '&') return offset;
   offset = text.find_first_of(" \t\n,[]{}", offset);
-  while ((offset = text.find_first_not_of(" \t\n", offset)) != std::string::npos && text[offset] == '#') {
+  while ((offset = text.find_first_not_of(" \t\n", offset)) != std::string::npos &&
+         text[offset] == '#') {
     offset = text.find('\n', offset);
   }
   return std::min(offset, text.size());
@@ -251,7 +252,8 @@ void diagnose_line(const SourceText& source, std::string_view masked, size_t off
     const size_t close = closing_quote(line, at);
     if (close == std::string::npos) return;
     const size_t next = line.find_first_not_of(' ', close + 1);
-    if (next != std::string::npos && std::string_view(",:]}#").find(line[next]) == std::string::npos) {
+    if (next != std::string::npos &&
+        std::string_view(",:]}#").find(line[next]) == std::string::npos) {
       source.fail(start + at, "YAML ends this value at its closing quote",
                   "put the whole expression in quotes: " + quoted_value(source, start + at));
     }

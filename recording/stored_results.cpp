@@ -43,7 +43,7 @@ void store_probe(const ProbeResult& result, trace::Rows batch, std::vector<std::
     batch.rows.clear();
     batch.findings.clear();
   };
-  for (const probes::Finding& finding : result.findings.top) {
+  for (const probes::FindingRule& finding : result.findings.top) {
     batch.findings.push_back({result.rows.at(finding.row).key, finding.message, finding.lets});
     if (batch.findings.size() == kRowsInChunk) send();
   }

@@ -91,7 +91,7 @@ std::string spread_start(const probes::Probe& probe, const ProbeResult& result,
                      real(spread.cv));
 }
 
-std::string finding_start(const probes::Probe& probe, const probes::Finding& finding,
+std::string finding_start(const probes::Probe& probe, const probes::FindingRule& finding,
                           const collector::Row& row) {
   std::string values;
   for (const auto& [name, value] : finding.lets) values += member(name, json_value(value)) + ',';
@@ -175,7 +175,7 @@ class JsonSpecReport : public SpecReport {
           sections.tables += spread_start(probe, result, row, spread) + end;
         }
       }
-      for (const probes::Finding& finding : result.findings.top) {
+      for (const probes::FindingRule& finding : result.findings.top) {
         sections.findings += finding_start(probe, finding, result.rows.at(finding.row)) + end;
       }
     }

@@ -195,7 +195,7 @@ std::string spread_table(const probes::Probe& probe, const ProbeResult& result) 
 
 std::string findings_list(const probes::Probe& probe, const ProbeResult& result,
                           SourceLines& sources) {
-  const std::vector<probes::Finding>& top = result.findings.top;
+  const std::vector<probes::FindingRule>& top = result.findings.top;
   const size_t shown = std::min(top.size(), kMaxTextRows);
   const size_t rank_width = std::to_string(shown).size();
   const std::string indent(rank_width + 4, ' ');

@@ -5,6 +5,7 @@ params:
   atomic_contention_lanes: 4  # Report a line with more lanes than this on one address, on average.
 probes:
   - name: atomic_contention
+    detail: true
     at: atomic
     level: warp
     by: [kernel, location]
@@ -20,4 +21,4 @@ probes:
       top: 5
       message: >-
         {location} in {kernel}: {lanes:.1f} lanes of a warp update the same address, in
-        {atomics} atomics. Combine their values first and let one lane do it.
+        {atomics:,} atomics. Combine their values first and let one lane do it.

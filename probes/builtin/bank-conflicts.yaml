@@ -5,6 +5,7 @@ params:
   bank_conflicts_passes: 0.5  # Report a line with more extra passes than this in an average access.
 probes:
   - name: bank_conflicts
+    detail: true
     at: memory
     # The `space` of a cp.async is that of its global side.
     when: has(bank_conflicts) && (has(shared_addr) || space == "shared")
@@ -22,4 +23,4 @@ probes:
       top: 5
       message: >-
         {location} in {kernel}: bank conflicts add {per_access:.1f} passes to each access
-        ({conflicts} in all). Pad the array's rows or swizzle its index.
+        ({conflicts:,} in all). Pad the array's rows or swizzle its index.

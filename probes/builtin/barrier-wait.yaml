@@ -20,5 +20,5 @@ probes:
       order_by: cycles
       top: 5
       message: >-
-        {location} in {kernel}: warps wait {average:.0f} cycles at this barrier on average, and
-        up to {longest}. Share the work before it evenly among the warps.
+        {location} in {kernel}: warps wait {average:,.0f} cycles at this barrier on average, and
+        up to {longest:,}. Share the work before it evenly among the warps.

@@ -5,6 +5,7 @@ params:
   coalescing_waste: 1.5  # Report a line that uses more than this many times the sectors it needs.
 probes:
   - name: coalescing
+    detail: true
     at: memory
     when: has(sectors) && space == "global"  # Bulk copies have no sectors.
     level: warp
@@ -21,4 +22,4 @@ probes:
       top: 5
       message: >-
         {location} in {kernel}: this {access} uses {waste:.1f}x the sectors it needs
-        ({used} for {needed}). Give neighbouring threads neighbouring addresses.
+        ({used:,} for {needed:,}). Give neighbouring threads neighbouring addresses.

@@ -6,6 +6,7 @@ params:
   divergence_percent: 25  # Report a line whose branches split the warp more often than this.
 probes:
   - name: divergence
+    detail: true
     at: branch
     level: warp
     by: [kernel, location]
@@ -20,4 +21,4 @@ probes:
       top: 5
       message: >-
         {location} in {kernel}: the warp splits at {percent:.0f}% of these branches
-        ({split} of {branches}). Put threads that go the same way in the same warp.
+        ({split:,} of {branches:,}). Put threads that go the same way in the same warp.

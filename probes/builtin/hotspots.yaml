@@ -9,7 +9,7 @@ probes:
     level: warp
     by:
       kernel: kernel
-      file: 'has(line) ? file : "PTX"'  # Without -lineinfo, a row is ten lines of the PTX.
+      file: 'has(line) ? file : "PTX"'  # Without line information, a row is ten PTX lines.
       line: 'has(line) ? line : ptx_line / 10 * 10'
     aggregate:
       executed: count()
@@ -21,4 +21,4 @@ probes:
       top: 5
       message: >-
         {file:name}:{line} in {kernel}: this line executes {percent:.0f}% of all instructions
-        ({executed}). Make it cheaper or run it less often.
+        ({executed:,}). Make it cheaper or run it less often.

@@ -15,6 +15,7 @@ probes:
       tensor: sum(opcode ~ "mma.*" || opcode ~ "*.mma*")
 
   - name: inst_mix_slow
+    detail: true
     at: *everywhere
     level: warp
     by: [kernel, file, line]
@@ -30,6 +31,6 @@ probes:
       order_by: percent
       top: 5
       message: >-
-        {file:name}:{line} in {kernel}: {doubles} double-precision operations and {divisions} divisions
-        are {percent:.0f}% of all instructions. Look for a constant without its f, or a divisor
-        that could be a constant.
+        {file:name}:{line} in {kernel}: {doubles:,} double-precision operations and {divisions:,}
+        divisions are {percent:.0f}% of all instructions. Look for a double-precision constant, or a
+        divisor that could be a constant.

@@ -6,6 +6,7 @@ params:
   loop_imbalance_ratio: 1.5  # Report a loop where a warp makes this many times its threads' trips.
 probes:
   - name: loop_imbalance
+    detail: true
     at: loop
     level: warp
     by: [kernel, location]

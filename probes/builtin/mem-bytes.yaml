@@ -16,10 +16,10 @@ probes:
     report:
       let:
         percent: 100.0 * bytes / total(bytes)
-      # Without -lineinfo a row is a whole kernel, whose share says nothing.
+      # Without line information a row is a whole kernel, whose share says nothing.
       having: line > 0 && percent > mem_bytes_percent && bytes >= mem_bytes_least
       order_by: bytes
       top: 5
       message: >-
         {file:name}:{line} in {kernel}: this {access} moves {percent:.0f}% of all global bytes
-        ({bytes}). If it comes back to the same data, keep that in shared memory or registers.
+        ({bytes:,}). If it comes back to the same data, keep that in shared memory or registers.

@@ -22,5 +22,5 @@ probes:
       order_by: cycles
       top: 5
       message: >-
-        {location} in {kernel}: a load takes {average:.0f} cycles on average, {percent:.0f}% of
+        {location} in {kernel}: a load takes {average:,.0f} cycles on average, {percent:.0f}% of
         all waiting for loads. Pack the data so that it stays in the cache, or load it earlier.

@@ -11,6 +11,7 @@ probes:
     capture: [addr, size, access, file, line, ptx_line]
 
   - name: mem_trace_scatter
+    detail: true
     at: memory
     when: has(sectors) && space == "global"  # Bulk copies have no sectors.
     level: warp
@@ -24,5 +25,5 @@ probes:
       order_by: accesses * pieces
       top: 5
       message: >-
-        {location} in {kernel}: a warp's addresses are scattered over {reach:.0f} bytes, in
+        {location} in {kernel}: a warp's addresses are scattered over {reach:,.0f} bytes, in
         {pieces:.0f} sectors. Store together what is used together, or sort the indices.

@@ -9,6 +9,7 @@ params:
   nan_least: 1  # Report a line where it happened in at least this many warp executions.
 probes:
   - name: nan
+    detail: true
     at: instruction
     when:
       any:
@@ -50,4 +51,4 @@ probes:
       having: times >= nan_least && (from_finite > 0 || unchecked || total(from_finite) == 0)
       order_by: -first_time
       top: 10
-      message: "{location} in {kernel}: {opcode} made {made} (warp executions: {times})."
+      message: "{location} in {kernel}: {opcode} made {made} (warp executions: {times:,})."

@@ -10,17 +10,19 @@ params:
 vars: {started: u64, first_line: u32}
 probes:
   - name: warp_timeline_start
+    detail: true
     at: kernel.entry
     set:
       started: time
       first_line: 'has(line) ? line : ptx_line'
 
   - name: warp_timeline
+    detail: true
     at: warp.exit
     capture: {start: started, end: time, sm: sm}
     by:
       kernel: kernel
-      file: 'has(line) ? file : "PTX"'  # Without -lineinfo, name the line of the PTX.
+      file: 'has(line) ? file : "PTX"'  # Without line information, name the PTX line.
       line: first_line
       pid: pid
       launch: launch
@@ -44,6 +46,6 @@ probes:
       order_by: tail
       top: 5
       message: >-
-        {file:name}:{line} in {kernel}: launch {launch} spends the last {percent:.0f}% of its {span} ns
-        on its slowest warps; achieved occupancy is {occupancy:.1f}% on {sms} SMs. A long tail
-        means that some blocks have more work than others.
+        {file:name}:{line} in {kernel}: launch {launch} spends the last {percent:.0f}% of its
+        {span:,} ns on its slowest warps; achieved occupancy is {occupancy:.1f}% on {sms} SMs. A long
+        tail means that some blocks have more work than others.

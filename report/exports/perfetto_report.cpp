@@ -168,7 +168,7 @@ class PerfettoSpecReport : public SpecReport {
     for (size_t i = 0; i < placings_.size(); ++i) {
       const Text probe = spec_.probes[i].name;
       uint64_t rank = 0;
-      for (const probes::Finding& finding : results.probes.at(i).findings.top) {
+      for (const probes::FindingRule& finding : results.probes.at(i).findings.top) {
         EventDetails details("result", finding.message);
         details.add("spec", number_).add("probe", probe).add("rank", ++rank);
         add({"Findings", std::move(details)});

@@ -190,7 +190,7 @@ class TotalRows {
     }
     Table& table = store_.open(builder.shape);
     uint64_t rank = 0;
-    for (const probes::Finding& finding : result_.findings.top) {
+    for (const probes::FindingRule& finding : result_.findings.top) {
       const collector::Row& row = result_.rows.at(finding.row);
       begin_row({++rank, std::string_view(finding.message)}, row);
       append_values(row);

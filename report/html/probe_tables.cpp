@@ -186,7 +186,7 @@ Json event_table(const probes::Probe& probe, const std::vector<KeptEvent>& event
 Json findings(const probes::Probe& probe, const ProbeResult& result) {
   Array shown;
   for (size_t i = 0; i < std::min(result.findings.top.size(), kMostFindings); ++i) {
-    const probes::Finding& finding = result.findings.top[i];
+    const probes::FindingRule& finding = result.findings.top[i];
     shown.add(Object()
                   .set("message", finding.message)
                   .set("place", place_json(probe, result.rows.at(finding.row))));

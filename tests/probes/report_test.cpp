@@ -32,13 +32,14 @@ Findings findings(const std::string& report) {
 
 Strings messages(const std::string& report) {
   Strings result;
-  for (const Finding& finding : findings(report).top) result.push_back(finding.message);
+  for (const FindingRule& finding : findings(report).top) result.push_back(finding.message);
   return result;
 }
 
 std::string order(const std::string& keys) {
   std::string rows;
-  for (const Finding& finding : findings("{" + keys + "}").top) rows += std::to_string(finding.row);
+  for (const FindingRule& finding : findings("{" + keys + "}").top)
+    rows += std::to_string(finding.row);
   return rows;
 }
 
@@ -49,7 +50,7 @@ TEST(Report, FiltersRanksAndWords) {
   ASSERT_EQ(result.top.size(), 1U);
   EXPECT_EQ(result.top[0].row, 1U);
   EXPECT_EQ(result.top[0].message, "b.cu:1 moves 8.0x");
-  EXPECT_EQ(result.top[0].lets, (decltype(Finding::lets){{"waste", 8.0}, {"twice", 16.0}}));
+  EXPECT_EQ(result.top[0].lets, (decltype(FindingRule::lets){{"waste", 8.0}, {"twice", 16.0}}));
   EXPECT_EQ(result.omitted, 1U);
   EXPECT_TRUE(make_findings(load_inline("at: load, aggregate: count()"), {{}}).top.empty());
 }
@@ -86,6 +87,9 @@ TEST(Report, Formats) {
       {"[{space:>8}] {{{used}}}", "[  global] {4}"},
       {"{used:.2f} {mean:d} {mean} {mean:.0%} {mean / 100:.1%}", "4.00 2 2.5 250% 2.5%"},
       {"{used * 8:#x} {used:03} {used > 1} {used > 1:d}", "0x20 004 true 1"},
+      {"{used:,} {used * 16384:,} {-used * 250:,d}", "4 65,536 -1,000"},
+      {"{mean * 1e6:,} {mean * 1e3:,} {mean * 1e3:,.1f}", "2,500,000 2,500 2,500.0"},
+      {"{used * 1000:7,}|{used:,>3}|{used * 1000:,>7,}", "  4,000|,,4|,,4,000"},
       {"{mean / 3} {mean * 1e6}", "0.833333 2500000"},
       {"{used > 1 ? \"a:b\" : \"c\":<4}|", "a:b |"},
   };
@@ -135,6 +139,8 @@ TEST(Report, Errors) {
       {"message: \"a {@usde}\"", "'used'"},
       {"message: \"a {used + @nedeed:.1f}\"", "'needed'"},
       {"message: \"a {used:@.1q}\"", "not a format for a number"},
+      {"message: \"a {used:@,x}\"", "not a format for a number"},
+      {"message: \"a {file:@,}\"", "not a format for text"},
       {"message: \"a {used:@99999}\"", "not a format"},
       {"message: \"a {used:@name}\"", "not a format for a number"},
       {"message: \"a {file:@.1f}\"", "not a format for text"},

@@ -177,6 +177,16 @@ TEST(Spec, ReadsFiles) {
   EXPECT_THROW(read_spec_file(dir.path()), SpecError);
 }
 
+TEST(Spec, DetailIsTrueOrFalse) {
+  EXPECT_FALSE(load_inline("at: load").detail);
+  EXPECT_FALSE(load_inline("at: load, detail: false").detail);
+  EXPECT_TRUE(load_inline("at: load, detail: true").detail);
+  for (const std::string value : {"1", "maybe", "[true]"}) {
+    EXPECT_THAT([&] { load_inline("at: load, detail: " + value); },
+                testing::ThrowsMessage<SpecError>(testing::HasSubstr("true or false")));
+  }
+}
+
 TEST(KernelPattern, TriesAllThreeNames) {
   const KernelNames names{"_Z4spmvILi4EEvPA2_f", "void spmv<4>(float (*) [2])", "spmv<4>"};
   for (const char* text :

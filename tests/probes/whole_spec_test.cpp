@@ -15,6 +15,7 @@ vars: {born: u64}               # 开始时间
 x-table: &table
   level: warp
   by: [kernel, file, line, min(sm, 3)]
+  detail: true
   max_keys: 64KiB
 probes:
   - name: slow_trips

@@ -14,7 +14,7 @@ include(cmake/Targets.cmake)
 
 # `cmake --install BUILD --component product` leaves out the libraries, tests and samples.
 set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME product)
-foreach(part support ptxparse probes runtime injector recording report session cli)
+foreach(part support ptxparse probes runtime injector results recording report session cli)
   add_subdirectory(${part})
 endforeach()
 foreach(part Package Libraries Manual Archives)

@@ -5,7 +5,7 @@ target_compile_definitions(ptxprobe PRIVATE PTXPROBE_VERSION="${PROJECT_VERSION}
 set_source_files_properties(option_parser.cpp PROPERTIES COMPILE_OPTIONS -O0
                             SKIP_PRECOMPILE_HEADERS ON SKIP_UNITY_BUILD_INCLUSION ON)
 target_link_libraries(ptxprobe PRIVATE
-  session CLI11::CLI11 deps::cuda_headers deps::fmt nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
+  session CLI11::CLI11 deps::cuda_headers deps::fmt  ${CMAKE_DL_LIBS})
 target_link_options(ptxprobe PRIVATE
   -static-libstdc++ -static-libgcc LINKER:--gc-sections LINKER:--as-needed)
 install(TARGETS ptxprobe RUNTIME DESTINATION bin)

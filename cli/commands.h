@@ -3,7 +3,6 @@
 
 #include <optional>
 #include <string>
-#include <variant>
 #include <vector>
 
 #include "cli/specs.h"
@@ -19,12 +18,12 @@ inline constexpr int kBadUsage = 2;
 
 struct RunCommand {
   SpecArguments specs;
-  RunOptions options;
+  session::RunOptions options;
 };
 
 struct CtlCommand {
   pid_t pid = 0;
-  ControlRequest request;  ///< But for its spec.
+  session::ControlRequest request;  ///< Without its spec, which `specs` gives.
   SpecArguments specs;
 };
 
@@ -36,7 +35,7 @@ struct ListCommand {
   SpecArguments specs;
   std::string file;  ///< Empty: list the catalogue.
   std::vector<probes::KernelPattern> kernels;
-  ResultFormat format = ResultFormat::Text;
+  report::ReportFormat format = report::ReportFormat::Text;
   std::string builtin;  ///< One to print instead.
   bool schema = false;  ///< Print the JSON Schema instead.
 };
@@ -54,25 +53,15 @@ struct RewriteCommand {
 
 struct ReportCommand {
   std::vector<std::string> traces;  ///< "-" is stdin.
-  ReportFormat format = ReportFormat::Text;
+  report::ReportFormat format = report::ReportFormat::Text;
   std::string output = "-";
+  bool verbose = false;
 };
 
 struct DoctorCommand {
   std::string assembler = "auto";
   std::optional<int> test_kernel_device;  ///< Only launch the test kernel there.
 };
-
-/// Nothing is left to do: help, the version or a usage error has been printed.
-struct Finished {
-  int status = 0;
-};
-
-using Command = std::variant<Finished, RunCommand, CtlCommand, CheckCommand, ListCommand,
-                             RewriteCommand, ReportCommand, DoctorCommand>;
-
-/// `arguments` are those after the program's name.
-Command parse_command_line(std::vector<std::string> arguments);
 
 int execute(const CtlCommand& command);
 int execute(const ListCommand& command);
@@ -81,6 +70,6 @@ int execute(const ReportCommand& command);
 int execute(const DoctorCommand& command);
 
 /// `list` with no file: what a spec can name, and the built-in specs.
-std::string catalogue_listing(ResultFormat format);
+std::string catalogue_listing(report::ReportFormat format);
 
 }  // namespace ptxprobe::cli

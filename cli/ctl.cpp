@@ -1,15 +1,15 @@
 // `ptxprobe ctl`: one request to a ptxprobe that is running.
 #include "cli/commands.h"
-#include "cli/files.h"
-#include "report/output.h"
+#include "support/files.h"
+#include "support/terminal.h"
 
 namespace ptxprobe::cli {
 
 int execute(const CtlCommand& command) {
-  const std::string socket = find_control_socket(command.pid);
-  ControlRequest request = command.request;
+  const std::string socket = session::find_control_socket(command.pid);
+  session::ControlRequest request = command.request;
   request.spec = read_specs(command.specs);  // Here, where the paths mean what the caller meant.
-  const ControlReply reply = ask(socket, request);
+  const session::ControlReply reply = session::ask(socket, request);
   if (!reply.succeeded) {
     print_lines(reply.text);
     return kBadInput;

@@ -5,15 +5,17 @@
 #include <array>
 #include <optional>
 
+#include <fmt/format.h>
+#include <stdexcept>
 #include "cli/commands.h"
 #include "cli/driver_library.h"
-#include "cli/files.h"
 #include "cli/messages.h"
 #include "cli/test_kernel.h"
 #include "injector/assemble/ptxas.h"
 #include "injector/code/nvrtc.h"
 #include "injector/service/disk_cache.h"
-#include "report/text_values.h"
+#include "support/files.h"
+#include "support/text.h"
 
 namespace ptxprobe::cli {
 namespace {
@@ -21,7 +23,7 @@ namespace {
 /// The oldest for which CUDA 13 builds the flush kernel.
 constexpr int kOldestSm = 75;
 
-class Findings {
+class Checklist {
  public:
   void good(std::string_view subject, std::string_view found) { add("ok", subject, found); }
 
@@ -45,8 +47,8 @@ class Findings {
   }
 
  private:
-  void add(std::string_view verdict, std::string_view subject, std::string_view text) {
-    text_ += fmt::format("{:<8} {:<9} {}\n", verdict, subject, harmless(text));
+  void add(std::string_view state, std::string_view subject, std::string_view text) {
+    text_ += fmt::format("{:<8} {:<9} {}\n", state, subject, printable(text));
   }
 
   std::string text_;
@@ -54,7 +56,7 @@ class Findings {
 };
 
 /// Returns the first that can be probed.
-std::optional<int> check_gpus(const DriverLibrary& driver, Findings& findings) {
+std::optional<int> check_gpus(const DriverLibrary& driver, Checklist& checks) {
   int count = 0;
   int status = driver.call("cuInit", 0U);
   if (status == CUDA_SUCCESS) status = driver.call("cuDeviceGetCount", &count);
@@ -73,47 +75,47 @@ std::optional<int> check_gpus(const DriverLibrary& driver, Findings& findings) {
     const std::string subject = fmt::format("GPU {}", index);
     const std::string found = fmt::format("{}, sm_{}{}", name.data(), major, minor);
     if (major * 10 + minor >= kOldestSm) {
-      findings.good(subject, found);
+      checks.good(subject, found);
       usable = usable.value_or(index);
     } else {
-      findings.note(subject, found + ": too old to probe");
+      checks.note(subject, found + ": too old to probe");
     }
   }
   if (count == 0) {
-    findings.problem(
+    checks.problem(
         "GPU", status == CUDA_SUCCESS ? "none" : "none: " + driver.error_name(status),
         "check `nvidia-smi` and CUDA_VISIBLE_DEVICES; start a container with --gpus all");
   } else if (!usable) {
-    findings.problem("GPU", "none is new enough", fmt::format("use sm_{} or later", kOldestSm));
+    checks.problem("GPU", "none is new enough", fmt::format("use sm_{} or later", kOldestSm));
   }
   return usable;
 }
 
 /// Returns the newest CUDA release that the driver supports.
-std::optional<ptxparse::Version> check_driver(const DriverLibrary& driver, Findings& findings) {
+std::optional<ptxparse::Version> check_driver(const DriverLibrary& driver, Checklist& checks) {
   int number = 0;
   if (!driver || driver.call("cuDriverGetVersion", &number) != CUDA_SUCCESS) {
-    findings.problem("driver", driver ? "libcuda.so.1 does not answer" : dlerror(),
-                     "install the NVIDIA driver, or put its libcuda.so.1 on LD_LIBRARY_PATH; "
-                     "start a container with --gpus all");
+    checks.problem("driver", driver ? "libcuda.so.1 does not answer" : dlerror(),
+                   "install the NVIDIA driver, or put its libcuda.so.1 on LD_LIBRARY_PATH; "
+                   "start a container with --gpus all");
     return std::nullopt;
   }
   const ptxparse::Version release{number / 1000U, number % 1000U / 10};
-  findings.good("driver", fmt::format("supports CUDA {}.{}", release.major, release.minor));
+  checks.good("driver", fmt::format("supports CUDA {}.{}", release.major, release.minor));
   return release;
 }
 
 void check_ptxas(const std::string& assembler, std::optional<ptxparse::Version> driver,
-                 Findings& findings) {
+                 Checklist& checks) {
   std::optional<injector::Ptxas> ptxas;
   try {
     ptxas = injector::select_ptxas(assembler);
   } catch (const std::runtime_error& error) {
-    findings.problem("ptxas", error.what(), "give --assembler the path of a ptxas, or auto");
+    checks.problem("ptxas", error.what(), "give --assembler the path of a ptxas, or auto");
     return;
   }
   if (!ptxas) {
-    findings.note(
+    checks.note(
         "ptxas",
         "not found, so the driver assembles probed kernels, and those whose rounding has to be "
         "checked need a ptxas among the program's Python packages; to use one, put it on PATH or "
@@ -123,66 +125,63 @@ void check_ptxas(const std::string& assembler, std::optional<ptxparse::Version> 
   const std::string found =
       fmt::format("{}, CUDA {}.{}", ptxas->path(), ptxas->release().major, ptxas->release().minor);
   if (driver && ptxas->release().major > driver->major) {
-    findings.note("ptxas", found + ": newer than the driver; consider --assembler driver");
+    checks.note("ptxas", found + ": newer than the driver; consider --assembler driver");
   } else {
-    findings.good("ptxas", found);
+    checks.good("ptxas", found);
   }
 }
 
-void check_nvrtc(Findings& findings) {
+void check_nvrtc(Checklist& checks) {
   const std::optional<injector::Nvrtc> nvrtc = injector::Nvrtc::find();
   if (nvrtc) {
-    findings.good("NVRTC", fmt::format("{}, CUDA {}.{}", nvrtc->path(), nvrtc->release().major,
-                                       nvrtc->release().minor));
+    checks.good("NVRTC", fmt::format("{}, CUDA {}.{}", nvrtc->path(), nvrtc->release().major,
+                                     nvrtc->release().minor));
   } else {
-    findings.note("NVRTC", fmt::format("not found, so probes cannot have `code`; {}",
-                                       injector::kHowToGetNvrtc));
+    checks.note("NVRTC", fmt::format("not found, so probes cannot have `code`; {}",
+                                     injector::kHowToGetNvrtc));
   }
 }
 
-void check_cache(Findings& findings) {
+void check_cache(Checklist& checks) {
   const injector::DiskCache cache = injector::DiskCache::from_environment();
   if (const std::optional<std::string> refusal = cache.refusal()) {
-    findings.note("cache", "not used: " + *refusal);
+    checks.note("cache", "not used: " + *refusal);
   } else if (!cache.is_on()) {
-    findings.note("cache", "off, so each run assembles its probed kernels anew");
+    checks.note("cache", "off, so each run assembles its probed kernels anew");
   } else if (!cache.is_writable()) {
-    findings.note("cache",
-                  fmt::format("cannot write to {}; set PTXPROBE_CACHE_DIR to another folder",
-                              cache.folder().string()));
+    checks.note("cache", fmt::format("cannot write to {}; set PTXPROBE_CACHE_DIR to another folder",
+                                     cache.folder().string()));
   } else {
     const injector::DiskCache::Usage usage = cache.usage();
-    findings.good("cache", fmt::format("{}: {} in {} of at most {} KiB", cache.folder().string(),
-                                       counted(usage.entries, "entry", "entries"),
-                                       usage.bytes >> 10, cache.max_bytes() >> 10));
+    checks.good("cache", fmt::format("{}: {} in {} of at most {} KiB", cache.folder().string(),
+                                     counted(usage.entries, "entry", "entries"), usage.bytes >> 10,
+                                     cache.max_bytes() >> 10));
   }
 }
 
-void check_installation(Findings& findings) {
+void check_installation(Checklist& checks) {
   constexpr const char* kReinstall =
       "install with `cmake --install`, and move bin/, lib/ and share/ only together";
   const std::string agent = install_root() / "lib/ptxprobe/libptxprobe-agent.so";
   if (access(agent.c_str(), R_OK) == 0) {
-    findings.good("agent", agent);
+    checks.good("agent", agent);
   } else {
-    findings.problem("agent", agent + " is missing", kReinstall);
+    checks.problem("agent", agent + " is missing", kReinstall);
   }
   if (const size_t count = builtins().size()) {
-    findings.good("built-ins", counted(count, "spec"));
+    checks.good("built-ins", counted(count, "spec"));
   } else {
-    findings.note("built-ins", fmt::format("none, so -p cannot be used; {}", kReinstall));
+    checks.note("built-ins", fmt::format("none, so -p cannot be used; {}", kReinstall));
   }
 }
 
-void check_probing(int device, const std::string& assembler, Findings& findings) {
+void check_probing(int device, const std::string& assembler, Checklist& checks) {
   if (const std::optional<std::string> fault = probe_test_kernel(device, assembler)) {
-    findings.problem(
-        "probing", fmt::format("a test kernel failed on GPU {}: {}", device, *fault),
-        "try --assembler driver; see that the GPU has free memory, and that the driver "
-        "is as new as the toolkit that built ptxprobe");
+    checks.problem("probing", fmt::format("a test kernel failed on GPU {}: {}", device, *fault),
+                   "try --assembler driver; see that the GPU has free memory, and that the driver "
+                   "is as new as the toolkit that built ptxprobe");
   } else {
-    findings.good("probing",
-                  fmt::format("a probed kernel gave the right answers on GPU {}", device));
+    checks.good("probing", fmt::format("a probed kernel gave the right answers on GPU {}", device));
   }
 }
 
@@ -193,16 +192,16 @@ int execute(const DoctorCommand& command) {
     launch_test_kernel(*command.test_kernel_device);
     return 0;
   }
-  Findings findings;
+  Checklist checks;
   const DriverLibrary driver;
-  const std::optional<ptxparse::Version> release = check_driver(driver, findings);
-  const std::optional<int> device = release ? check_gpus(driver, findings) : std::nullopt;
-  check_ptxas(command.assembler, release, findings);
-  check_nvrtc(findings);
-  check_cache(findings);
-  check_installation(findings);
-  if (device && !findings.has_problems()) check_probing(*device, command.assembler, findings);
-  return findings.print();
+  const std::optional<ptxparse::Version> release = check_driver(driver, checks);
+  const std::optional<int> device = release ? check_gpus(driver, checks) : std::nullopt;
+  check_ptxas(command.assembler, release, checks);
+  check_nvrtc(checks);
+  check_cache(checks);
+  check_installation(checks);
+  if (device && !checks.has_problems()) check_probing(*device, command.assembler, checks);
+  return checks.print();
 }
 
 }  // namespace ptxprobe::cli

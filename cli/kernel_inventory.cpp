@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include <fmt/format.h>
 #include "injector/injector.h"
 #include "injector/service/manifest.h"
 #include "ptxparse/parser.h"
@@ -66,7 +67,7 @@ class InventoryBuilder {
     for (const injector::Manifest& manifest : injector::find_manifests(code)) {
       const probes::Spec spec = injector::spec_of(manifest);
       for (const injector::TwinInfo& twin : manifest.twins) {
-        check_twin(twin, spec);
+        session::check_twin(twin, spec);
         for (const uint32_t probe : twin.table.probes) {
           add_once(forms_of(twin.original).embedded, spec.probes.at(probe).name);
         }

@@ -1,9 +1,10 @@
 // `ptxprobe list` with no file.
 #include <fmt/core.h>
 
+#include <fmt/ranges.h>
 #include "cli/commands.h"
-#include "cli/json_line.h"
 #include "probes/catalogue.h"
+#include "support/json.h"
 
 namespace ptxprobe::cli {
 namespace {
@@ -31,8 +32,7 @@ std::string field_rows() {
     std::string help(field.help);
     const std::vector<std::string> points = point_names(field.points);
     if (points.size() != probes::attach_points().size()) {
-      for (size_t i = 0; i < points.size(); ++i) help += (i == 0 ? " [at " : ", ") + points[i];
-      help += "]";
+      help += fmt::format(" [at {}]", fmt::join(points, ", "));
     }
     out += text_row(fmt::format("{:<14} {}", field.name, to_string(field.type)), help);
   }
@@ -57,46 +57,38 @@ std::string as_text() {
   return out;
 }
 
-JsonLine entry(std::string_view type, std::string_view name, std::string_view help) {
-  return JsonLine(type).text("name", name).text("help", help);
-}
-
 std::string as_json() {
   std::string out;
-  for (const auto& point : probes::attach_points()) {
-    out += entry("attach_point", point.name, point.help).line();
+  const auto add = [&](const char* type, std::string_view name, std::string_view help,
+                       const Json& more) {
+    Json line = {{"type", type}, {"name", name}, {"help", help}};
+    line.update(more);
+    out += json_line(line);
+  };
+  for (const auto& each : probes::attach_points())
+    add("attach_point", each.name, each.help, Json::object());
+  for (const auto& each : probes::attach_aliases()) {
+    add("attach_point", each.name, each.help, {{"at", point_names(each.points)}});
   }
-  for (const auto& alias : probes::attach_aliases()) {
-    out +=
-        entry("attach_point", alias.name, alias.help).texts("at", point_names(alias.points)).line();
+  for (const auto& each : probes::fields()) {
+    add("field", each.name, each.help,
+        {{"group", to_string(each.group)},
+         {"value_type", to_string(each.type)},
+         {"at", point_names(each.points)}});
   }
-  for (const auto& field : probes::fields()) {
-    out += entry("field", field.name, field.help)
-               .text("group", to_string(field.group))
-               .text("value_type", to_string(field.type))
-               .texts("at", point_names(field.points))
-               .line();
-  }
-  for (const auto& function : probes::functions()) {
-    out += entry("function", function.name, function.help)
-               .text("arguments", function.arguments)
-               .line();
-  }
-  for (const auto& aggregator : probes::aggregators()) {
-    out += entry("aggregator", aggregator.name, aggregator.help)
-               .text("arguments", aggregator.arguments)
-               .line();
-  }
-  for (const Builtin& builtin : builtins()) {
-    out += entry("builtin", builtin.name, builtin.summary).text("path", builtin.path).line();
-  }
+  for (const auto& each : probes::functions())
+    add("function", each.name, each.help, {{"arguments", each.arguments}});
+  for (const auto& each : probes::aggregators())
+    add("aggregator", each.name, each.help, {{"arguments", each.arguments}});
+  for (const Builtin& each : builtins())
+    add("builtin", each.name, each.summary, {{"path", each.path}});
   return out;
 }
 
 }  // namespace
 
-std::string catalogue_listing(ResultFormat format) {
-  return format == ResultFormat::Json ? as_json() : as_text();
+std::string catalogue_listing(report::ReportFormat format) {
+  return format == report::ReportFormat::Json ? as_json() : as_text();
 }
 
 }  // namespace ptxprobe::cli

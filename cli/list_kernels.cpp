@@ -1,12 +1,11 @@
 // `ptxprobe list FILE`: kernels, whether they can be probed, and the sites that a spec matches.
 #include <fmt/core.h>
 
-#include <algorithm>
 #include <map>
 
+#include <fmt/ranges.h>
+#include <stdexcept>
 #include "cli/commands.h"
-#include "cli/files.h"
-#include "cli/json_line.h"
 #include "cli/kernel_inventory.h"
 #include "cli/messages.h"
 #include "injector/injector.h"
@@ -15,8 +14,11 @@
 #include "injector/service/manifest.h"
 #include "probes/schema.h"
 #include "ptxparse/limits.h"
-#include "report/output.h"
-#include "report/text_values.h"
+#include "report/text/text_table.h"
+#include "support/files.h"
+#include "support/json.h"
+#include "support/terminal.h"
+#include "support/text.h"
 
 namespace ptxprobe::cli {
 namespace {
@@ -33,37 +35,25 @@ struct ListedKernel {
 };
 
 std::string joined(const std::vector<std::string>& words) {
-  std::string out;
-  for (const std::string& word : words) out += (out.empty() ? "" : " ") + word;
-  return out.empty() ? "none" : out;
+  return words.empty() ? "none" : fmt::format("{}", fmt::join(words, " "));
 }
 
 std::string site_table(const ListedKernel& kernel, const probes::Spec& spec) {
-  size_t probe_width = 5;
-  size_t at_width = 2;
-  size_t opcode_width = 6;
-  for (const abi::Site& site : kernel.sites) {
-    probe_width = std::max(probe_width, spec.probes[site.probe].name.size());
-    at_width = std::max(at_width, site.at.size());
-    opcode_width = std::max(opcode_width, site.opcode.size());
-  }
-  const auto row = [&](auto probe, auto at, auto id, auto line, auto opcode,
-                       const std::string& place) {
-    std::string text =
-        fmt::format("    {:<{}}  {:<{}}  {:>4}  {:>8}  {:<{}}  {}", probe, probe_width, at,
-                    at_width, id, line, opcode, opcode_width, place);
-    return text.erase(text.find_last_not_of(' ') + 1) + "\n";
-  };
-  std::string out = row("probe", "at", "site", "PTX line", "opcode", "source");
-  for (const abi::Site& site : kernel.sites) {
-    std::string place =
-        site.file.empty() ? "" : fmt::format("{}:{} ", harmless(site.file), site.line);
-    if (site.function != kernel.names.mangled && site.function != kernel.names.short_name) {
-      place += "in " + injector::kernel_names(site.function).short_name;
-    }
-    out += row(spec.probes[site.probe].name, site.at, site.id, site.ptx_line, site.opcode, place);
-  }
-  return out;
+  using Site = const abi::Site&;
+  Table table;
+  TableBuilder columns(table, kernel.sites);
+  columns.add({"", "probe", Unit::Text}, [&](Site site) { return spec.probes[site.probe].name; });
+  columns.add({"", "at", Unit::Text}, &abi::Site::at);
+  columns.add({"", "site", Unit::Plain}, &abi::Site::id);
+  columns.add({"", "PTX line", Unit::Plain}, &abi::Site::ptx_line);
+  columns.add({"", "opcode", Unit::Text}, &abi::Site::opcode);
+  columns.add({"", "source", Unit::Text}, [&](Site site) {
+    const std::string place = site.file.empty() ? "" : Location::of("", site).text() + ' ';
+    const bool is_in_kernel =
+        site.function == kernel.names.mangled || site.function == kernel.names.short_name;
+    return is_in_kernel ? place : place + "in " + injector::kernel_names(site.function).short_name;
+  });
+  return report::rows_text(table, nullptr, "  ");
 }
 
 std::string as_text(const ListedKernel& kernel, const probes::Spec& spec) {
@@ -85,31 +75,32 @@ std::string as_text(const ListedKernel& kernel, const probes::Spec& spec) {
 }
 
 std::string as_json(const ListedKernel& kernel, const probes::Spec& spec) {
-  JsonLine head("kernel");
-  head.text("kernel", kernel.names.short_name)
-      .flag("probeable", kernel.probeable())
-      .text("mangled", kernel.names.mangled)
-      .texts("ptx", kernel.forms.ptx)
-      .texts("machine_code", kernel.forms.machine_code)
-      .flag("rewritable", kernel.rewritable)
-      .texts("embedded", kernel.forms.embedded);
+  const KernelForms& forms = kernel.forms;
+  Json head = {{"type", "kernel"},
+               {"kernel", kernel.names.short_name},
+               {"probeable", kernel.probeable()},
+               {"mangled", kernel.names.mangled},
+               {"ptx", forms.ptx},
+               {"machine_code", forms.machine_code},
+               {"rewritable", kernel.rewritable},
+               {"embedded", forms.embedded}};
   if (!kernel.probeable()) {
-    head.text("reason", abi::describe(kernel.outcome).name)
-        .text("detail", explain(kernel.outcome, kernel.detail))
-        .text("hint", abi::describe(kernel.outcome).remedy);
+    head["reason"] = abi::describe(kernel.outcome).name;
+    head["detail"] = explain(kernel.outcome, kernel.detail);
+    head["hint"] = abi::describe(kernel.outcome).remedy;
   }
-  std::string out = head.line();
+  std::string out = json_line(head);
   for (const abi::Site& site : kernel.sites) {
-    JsonLine line("site");
-    line.text("probe", spec.probes[site.probe].name)
-        .text("at", site.at)
-        .text("kernel", kernel.names.short_name)
-        .text("function", site.function)
-        .number("site", site.id)
-        .number("ptx_line", site.ptx_line)
-        .text("opcode", site.opcode);
-    if (!site.file.empty()) line.text("file", site.file).number("line", site.line);
-    out += line.line();
+    Json line = {{"type", "site"},
+                 {"probe", spec.probes[site.probe].name},
+                 {"at", site.at},
+                 {"kernel", kernel.names.short_name},
+                 {"function", site.function},
+                 {"site", site.id},
+                 {"ptx_line", site.ptx_line},
+                 {"opcode", site.opcode}};
+    if (!site.file.empty()) line.update({{"file", site.file}, {"line", site.line}});
+    out += json_line(line);
   }
   return out;
 }
@@ -173,22 +164,22 @@ class Lister {
       ++listed_;
       probeable_ += kernel.probeable() ? 1 : 0;
       for (const abi::Site& site : kernel.sites) matched_[site.probe] = true;
-      out +=
-          command_.format == ResultFormat::Json ? as_json(kernel, spec_) : as_text(kernel, spec_);
+      out += command_.format == report::ReportFormat::Json ? as_json(kernel, spec_)
+                                                           : as_text(kernel, spec_);
     }
     write_output("-", out);
   }
 
   /// Returns the exit status.
   int finish() const {
-    if (listed_ != 0 && command_.format == ResultFormat::Text) {
+    if (listed_ != 0 && command_.format == report::ReportFormat::Text) {
       write_output("-",
                    fmt::format("\n{}, {} probeable\n", counted(listed_, "kernel"), probeable_));
     }
     if (had_error_) return kBadInput;
     if (listed_ == 0) {
-      warn(fmt::format("{} has no kernels{}", input_name(command_.file),
-                       command_.kernels.empty() ? "" : " that --kernel selects"));
+      print_warning(fmt::format("{} has no kernels{}", input_name(command_.file),
+                                command_.kernels.empty() ? "" : " that --kernel selects"));
     }
     warn_of_unmatched(spec_, matched_);
     return 0;
@@ -239,7 +230,7 @@ int execute(const ListCommand& command) {
     write_output("-", command.schema ? probes::json_schema() : read_builtin(command.builtin).text);
     return 0;
   }
-  const LoadedSpecs specs = load(command.specs);
+  const session::CompiledSpec specs = load(command.specs);
   if (command.file.empty()) {
     write_output("-", catalogue_listing(command.format));
     return 0;

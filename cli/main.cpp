@@ -1,17 +1,17 @@
 // The ptxprobe program: runs one command, and turns what it throws into a message and a status.
-#include "cli/commands.h"
-#include "cli/files.h"
+#include <fmt/format.h>
+#include <map>
 #include "cli/messages.h"
-#include "report/output.h"
-#include "report/text_values.h"
+#include "cli/option_parser.h"
+#include "support/files.h"
+#include "support/terminal.h"
+#include "support/text.h"
 
 namespace ptxprobe::cli {
 namespace {
 
-int execute(const Finished& finished) { return finished.status; }
-
 int execute(const RunCommand& command) {
-  return run(CompiledSpec(read_specs(command.specs)), command.options);
+  return session::run(load(command.specs), command.options);
 }
 
 int execute(const CheckCommand& command) {
@@ -19,23 +19,40 @@ int execute(const CheckCommand& command) {
   return 0;
 }
 
-int execute_and_report(const Command& command) {
+template <auto kParse>
+int parse_and_execute(const Words& words) {
+  return execute(kParse(words));
+}
+
+int run_command(Words words) {
+  const std::map<std::string, int (*)(const Words&)> commands = {
+      {"run", parse_and_execute<parse_run>},         {"ctl", parse_and_execute<parse_ctl>},
+      {"check", parse_and_execute<parse_check>},     {"list", parse_and_execute<parse_list>},
+      {"rewrite", parse_and_execute<parse_rewrite>}, {"doctor", parse_and_execute<parse_doctor>},
+      {"report", parse_and_execute<parse_report>}};
+  std::string name = "run";
+  if (!words.empty() && commands.contains(words.front())) {
+    name = words.front();
+    words.erase(words.begin());
+  }
   try {
-    return std::visit([](const auto& which) { return execute(which); }, command);
-  } catch (const probes::SpecError& error) {
-    print_lines(std::string(error.what()) + '\n');
+    return commands.at(name)(words);
+  } catch (const Parser::Answer& answer) {
+    fmt::print("{}", answer.text);
+    return 0;
+  } catch (const UsageError& error) {
+    print_error(
+        fmt::format("{}\nSee `ptxprobe {}--help`.", error.what(), name == "run" ? "" : name + " "));
+    return name == "run" ? session::kRunFailure : kBadUsage;
   } catch (const SourceError& error) {
     print_lines(error.what());
   } catch (const std::exception& error) {
-    print_error(error.what());
+    print_lines(session::error_text(error));
   }
-  return std::holds_alternative<RunCommand>(command) ? kRunFailure : kBadInput;
+  return name == "run" ? session::kRunFailure : kBadInput;
 }
 
 }  // namespace
 }  // namespace ptxprobe::cli
 
-int main(int argc, char** argv) {
-  using namespace ptxprobe::cli;
-  return execute_and_report(parse_command_line({argv + 1, argv + argc}));
-}
+int main(int argc, char** argv) { return ptxprobe::cli::run_command({argv + 1, argv + argc}); }

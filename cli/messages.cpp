@@ -1,18 +1,9 @@
 #include "cli/messages.h"
 
 #include <fmt/core.h>
-
-#include "report/output.h"
+#include <fmt/format.h>
 
 namespace ptxprobe::cli {
-
-void print_error(std::string_view message) {
-  print_lines(fmt::format("ptxprobe: error: {}\n", message));
-}
-
-void warn(std::string_view message) {
-  print_lines(fmt::format("ptxprobe: warning: {}\n", message));
-}
 
 std::string explain(abi::Outcome outcome, std::string_view detail) {
   const std::string_view explanation = abi::describe(outcome).explanation;

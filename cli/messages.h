@@ -8,6 +8,7 @@
 #include "ptxparse/ast.h"
 #include "ptxparse/diagnostic.h"
 #include "runtime/abi/outcome.h"
+#include "support/terminal.h"
 
 namespace ptxprobe::cli {
 
@@ -16,11 +17,6 @@ class SourceError : public std::runtime_error {
  public:
   using std::runtime_error::runtime_error;
 };
-
-/// Print "ptxprobe: error: MESSAGE" or "ptxprobe: warning: MESSAGE" on stderr, as print_lines()
-/// does.
-void print_error(std::string_view message);
-void warn(std::string_view message);
 
 /// Why a kernel cannot be probed: "its module has no PTX (DETAIL)".
 std::string explain(abi::Outcome outcome, std::string_view detail);

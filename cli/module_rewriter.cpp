@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <map>
 
+#include <fmt/format.h>
+#include <stdexcept>
 #include "cli/kernel_inventory.h"
 #include "cli/messages.h"
 #include "injector/assemble/assembler_options.h"
@@ -16,6 +18,7 @@
 #include "ptxparse/builder.h"
 #include "ptxparse/parser.h"
 #include "ptxparse/printer.h"
+#include "support/terminal.h"
 
 namespace ptxprobe::cli {
 namespace {
@@ -111,17 +114,17 @@ class Rewriter {
         warnings.push_back(found->second);
       }
       for (const std::string& warning : warnings) {
-        warn(fmt::format("{}: kernel '{}': {}", input_.name, twin.table.kernel, warning));
+        print_warning(fmt::format("{}: kernel '{}': {}", input_.name, twin.table.kernel, warning));
       }
     }
     for (const auto& [kernel, refusal] : refusals_) {
       const probes::KernelNames names = injector::kernel_names(kernel);
       ptxparse::Position place = refusal.position();
       if (place.line == 0) place = module_.find_function(kernel)->position;
-      warn(fmt::format("{}:{}:{}: kernel '{}' is left unprobed: {}\n  remedy: {}", input_.name,
-                       place.line, place.column, names.short_name,
-                       explain(refusal.outcome(), refusal.what()),
-                       abi::describe(refusal.outcome()).remedy));
+      print_warning(fmt::format("{}:{}:{}: kernel '{}' is left unprobed: {}\n  remedy: {}",
+                                input_.name, place.line, place.column, names.short_name,
+                                explain(refusal.outcome(), refusal.what()),
+                                abi::describe(refusal.outcome()).remedy));
       // Its probes may well have had sites here; this warning is what explains their silence.
       for (size_t i = 0; i < matched.size(); ++i) {
         if (settings_.spec.probes[i].matches(names)) matched[i] = true;

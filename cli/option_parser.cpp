@@ -3,6 +3,7 @@
 
 #include <fmt/core.h>
 
+#include <fmt/format.h>
 #include <CLI/CLI.hpp>
 #include <charconv>
 
@@ -75,9 +76,9 @@ void Parser::path(const std::string& names, const std::string& type, const std::
   });
 }
 
-void Parser::format(ResultFormat& target) {
+void Parser::format(report::ReportFormat& target) {
   choice("--format", "Tables, or one JSON object a line (default: text)", target,
-         {{"text", ResultFormat::Text}, {"json", ResultFormat::Json}});
+         {{"text", report::ReportFormat::Text}, {"json", report::ReportFormat::Json}});
 }
 
 void Parser::kernels(std::vector<probes::KernelPattern>& target) {

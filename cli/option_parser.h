@@ -11,6 +11,7 @@
 #include <string>
 #include <vector>
 
+#include <utility>
 #include "cli/commands.h"
 
 namespace CLI {  // NOLINT(readability-identifier-naming)
@@ -80,7 +81,7 @@ class Parser {
     });
   }
 
-  void format(ResultFormat& target);
+  void format(report::ReportFormat& target);
   void kernels(std::vector<probes::KernelPattern>& target);
   void specs(SpecArguments& target);
 
@@ -100,12 +101,12 @@ class Parser {
 };
 
 // Each takes the words after the command's name, and throws UsageError or Parser::Answer.
-Command parse_run(const Words& words);
-Command parse_ctl(const Words& words);
-Command parse_check(const Words& words);
-Command parse_list(const Words& words);
-Command parse_rewrite(const Words& words);
-Command parse_report(const Words& words);
-Command parse_doctor(const Words& words);
+RunCommand parse_run(const Words& words);
+CtlCommand parse_ctl(const Words& words);
+CheckCommand parse_check(const Words& words);
+ListCommand parse_list(const Words& words);
+RewriteCommand parse_rewrite(const Words& words);
+ReportCommand parse_report(const Words& words);
+DoctorCommand parse_doctor(const Words& words);
 
 }  // namespace ptxprobe::cli

@@ -8,10 +8,13 @@
 #include <csignal>
 #include <system_error>
 
+#include <fmt/format.h>
+#include <span>
+#include <stdexcept>
 #include "cli/commands.h"
 #include "recording/replay.h"
-#include "report/status_line.h"
-#include "report/text_summary.h"
+#include "report/text/run_text.h"
+#include "support/status_line.h"
 
 namespace ptxprobe::cli {
 namespace {
@@ -60,7 +63,7 @@ int execute(const ReportCommand& command) {
   std::signal(SIGXFSZ, SIG_IGN);  // The write fails instead, and says why.
   const std::vector<TraceFile> files(command.traces.begin(), command.traces.end());
   Output output(expand_file_name(command.output, getpid()), "the report", Output::Mode::Replace);
-  std::vector<TraceInput> inputs;
+  std::vector<recording::TraceInput> inputs;
   std::optional<uint64_t> total = 0;
   for (const TraceFile& file : files) {
     const bool is_regular = S_ISREG(file.status.st_mode);
@@ -69,23 +72,24 @@ int execute(const ReportCommand& command) {
     total = total && is_regular ? std::optional(*total + file.status.st_size) : std::nullopt;
   }
 
-  const std::unique_ptr<Report> report = make_report(command.format, output);
+  const std::unique_ptr<Format> format = make_format(command.format, output, command.verbose);
   Results results;
   {
     // Of the formats that a terminal can get, only text is quiet while the traces are read.
-    const bool is_busy = output.is_terminal() && command.format != ReportFormat::Text;
+    const bool is_busy = output.is_terminal() && command.format != report::ReportFormat::Text;
     StatusLine status_line(is_busy ? -1 : STDERR_FILENO, std::chrono::milliseconds(500));
     std::optional<StatusLine::Task> task(std::in_place, status_line, "reading");
-    results =
-        replay(inputs, *report,
-               {.begin = [&] { output.begin(); },
-                .progress = [&](uint64_t bytes) { task->change(progress_text(bytes, total)); },
-                .end =
-                    [&] {
-                      if (output.is_terminal()) task.reset();
-                    }});
+    results = recording::replay(
+        inputs, *format,
+        {.begin = [&] { output.begin(); },
+         .progress = [&](uint64_t bytes) { task->change(progress_text(bytes, total)); },
+         .end =
+             [&] {
+               if (output.is_terminal()) task.reset();
+             }});
   }
-  if (command.format != ReportFormat::Text || !output.is_terminal()) print_concerns(results);
+  if (command.format != report::ReportFormat::Text || !output.is_terminal())
+    report::print_concerns(results, command.verbose);
   if (const std::string error = output.close(); !error.empty()) throw std::runtime_error(error);
   return 0;
 }

@@ -6,22 +6,26 @@
 #include <filesystem>
 #include <map>
 
+#include <fmt/format.h>
+#include <algorithm>
+#include <stdexcept>
 #include "cli/commands.h"
-#include "cli/files.h"
 #include "cli/messages.h"
 #include "cli/module_rewriter.h"
 #include "injector/code/user_code.h"
-#include "report/output.h"
-#include "report/status_line.h"
+#include "support/files.h"
+#include "support/status_line.h"
 #include "support/subprocess.h"
+#include "support/terminal.h"
 
 namespace ptxprobe::cli {
 namespace {
 
 namespace fs = std::filesystem;
 
-injector::Manifest manifest_of(const LoadedSpecs& specs, const probes::Overrides& overrides) {
-  injector::Manifest manifest{specs.sources, overrides};
+injector::Manifest manifest_of(const session::CompiledSpec& specs,
+                               const probes::Overrides& overrides) {
+  injector::Manifest manifest{specs.text.sources, overrides};
   // Where a spec was read from must not show in the output.
   for (probes::SpecSource& source : manifest.sources)
     source.name = fs::path(source.name).filename();
@@ -31,7 +35,7 @@ injector::Manifest manifest_of(const LoadedSpecs& specs, const probes::Overrides
     std::ranges::copy(functions, std::back_inserter(manifest.code[code]));
     return functions;
   };
-  if (!specs.sources.empty()) probes::load_specs(specs.sources, overrides, record);
+  if (!specs.text.sources.empty()) probes::load_specs(specs.text.sources, overrides, record);
   return manifest;
 }
 
@@ -59,8 +63,8 @@ std::vector<OutputFile> outputs_in_folder(const RewriteCommand& command) {
   return outputs;
 }
 
-void protect_specs(const LoadedSpecs& specs, const std::vector<OutputFile>& outputs) {
-  for (const probes::SpecSource& source : specs.sources) {
+void protect_specs(const session::CompiledSpec& specs, const std::vector<OutputFile>& outputs) {
+  for (const probes::SpecSource& source : specs.text.sources) {
     for (const OutputFile& output : outputs) {
       std::error_code absent;
       if (source.is_inline || !fs::is_regular_file(output.path, absent) ||
@@ -82,7 +86,7 @@ int execute(const RewriteCommand& command) {
   const bool to_folder = writes_to_folder(command);
   std::vector<OutputFile> outputs =
       to_folder ? outputs_in_folder(command) : std::vector<OutputFile>{{command.output}};
-  const LoadedSpecs specs = load(command.specs);
+  const session::CompiledSpec specs = load(command.specs);
   protect_specs(specs, outputs);
   if (names_field(specs.spec, probes::Field::Bounds)) {
     throw std::runtime_error(

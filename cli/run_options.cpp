@@ -5,6 +5,9 @@
 #include <cctype>
 #include <charconv>
 
+#include <fmt/format.h>
+#include <algorithm>
+#include <map>
 #include "cli/option_parser.h"
 
 namespace ptxprobe::cli {
@@ -62,14 +65,14 @@ double to_real(const std::string& name, const std::string& text, double least, d
 
 }  // namespace
 
-Command parse_run(const Words& words) {
+RunCommand parse_run(const Words& words) {
   RunCommand command;
-  RunOptions& options = command.options;
+  session::RunOptions& options = command.options;
   Parser parser(kOverview);
   parser.version("ptxprobe " PTXPROBE_VERSION);
   parser.specs(command.specs);
   parser.choice("--format", "Of the results (default: text)", options.format,
-                report_format_names());
+                report::report_format_names());
   parser.path("-o,--output", "FILE", "Results (default: stderr); %p, %h and %q{ENV} expand",
               options.output);
   parser.path("--trace", "FILE", "Record everything there, for `ptxprobe report`", options.trace);
@@ -116,7 +119,8 @@ Command parse_run(const Words& words) {
               options.allow_ptx_mismatch);
   parser.path("--assembler", "WHICH", "auto (default), driver, or the path of a ptxas",
               options.assembler);
-  parser.flag("-v,--verbose", "Say what happens to each kernel", options.verbose);
+  parser.flag("-v,--verbose", "Also show each kernel's probing, working tables and every warning",
+              options.verbose);
 
   options.command = parser.parse(words, true);
   if (options.command.empty()) throw UsageError("no program to run: ptxprobe SPECS APP [ARGS...]");
@@ -127,10 +131,10 @@ Command parse_run(const Words& words) {
   return command;
 }
 
-Command parse_ctl(const Words& words) {
-  using Verb = ControlRequest::Verb;
+CtlCommand parse_ctl(const Words& words) {
+  using Verb = session::ControlRequest::Verb;
   CtlCommand command;
-  ControlRequest& request = command.request;
+  session::ControlRequest& request = command.request;
   Parser parser(kCtlHelp);
   parser.specs(command.specs);
   parser.format(request.format);
@@ -163,15 +167,16 @@ Command parse_ctl(const Words& words) {
   return command;
 }
 
-Command parse_report(const Words& words) {
+ReportCommand parse_report(const Words& words) {
   ReportCommand command;
   Parser parser(
       "Usage: ptxprobe report TRACE... [options]\n\n"
       "Writes the results of what --trace recorded, with no GPU. Several traces are merged.\n"
       "TRACE may be -, for stdin.");
   parser.choice("--format", "Of the results (default: text)", command.format,
-                report_format_names());
+                report::report_format_names());
   parser.path("-o,--output", "FILE", "Results (default: stdout)", command.output);
+  parser.flag("-v,--verbose", "Also show working tables, and every warning", command.verbose);
   command.traces = parser.parse(words);
   if (command.traces.empty()) throw UsageError("no trace: give a file that --trace wrote");
   if (std::ranges::count(command.traces, "-") > 1) throw UsageError("stdin can be read only once");

@@ -7,8 +7,9 @@
 #include <fstream>
 #include <stdexcept>
 
-#include "cli/files.h"
-#include "cli/messages.h"
+#include <fmt/format.h>
+#include "support/files.h"
+#include "support/terminal.h"
 
 namespace ptxprobe::cli {
 namespace {
@@ -41,8 +42,8 @@ bool can_be_read_again(const SpecArgument& argument) {
 
 }  // namespace
 
-SpecText read_specs(const SpecArguments& arguments) {
-  SpecText text{.overrides = arguments.overrides};
+session::SpecText read_specs(const SpecArguments& arguments) {
+  session::SpecText text{.overrides = arguments.overrides};
   for (const SpecArgument& argument : arguments.sources) {
     text.sources.push_back(read_source(argument));
     text.paths.push_back(can_be_read_again(argument) ? std::filesystem::absolute(argument.value)
@@ -51,9 +52,8 @@ SpecText read_specs(const SpecArguments& arguments) {
   return text;
 }
 
-LoadedSpecs load(const SpecArguments& arguments) {
-  CompiledSpec compiled(read_specs(arguments));
-  return {std::move(compiled.text.sources), std::move(compiled.spec)};
+session::CompiledSpec load(const SpecArguments& arguments) {
+  return session::CompiledSpec(read_specs(arguments));
 }
 
 std::vector<Builtin> builtins() {
@@ -85,7 +85,8 @@ void warn_of_unmatched(const probes::Spec& spec, const std::vector<bool>& matche
   for (size_t i = 0; i < spec.probes.size(); ++i) {
     const probes::Probe& probe = spec.probes[i];
     if (matched[i]) continue;
-    warn(fmt::format("probe '{}' ({}:{}) matched nothing", probe.name, probe.file, probe.line));
+    print_warning(
+        fmt::format("probe '{}' ({}:{}) matched nothing", probe.name, probe.file, probe.line));
   }
 }
 

@@ -22,17 +22,12 @@ struct SpecArguments {
   bool empty() const { return sources.empty(); }
 };
 
-struct LoadedSpecs {
-  std::vector<probes::SpecSource> sources;
-  probes::Spec spec;
-};
-
 /// Reads them without checking them. Throws as load() does.
-SpecText read_specs(const SpecArguments& arguments);
+session::SpecText read_specs(const SpecArguments& arguments);
 
 /// No sources give no probes. Throws probes::SpecError, or std::runtime_error for an unknown
 /// built-in.
-LoadedSpecs load(const SpecArguments& arguments);
+session::CompiledSpec load(const SpecArguments& arguments);
 
 struct Builtin {
   std::string name;

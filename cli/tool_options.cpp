@@ -1,11 +1,13 @@
 // The options of the commands that start no program.
 #include <fmt/core.h>
 
+#include <fmt/format.h>
+#include <algorithm>
 #include "cli/option_parser.h"
 
 namespace ptxprobe::cli {
 
-Command parse_check(const Words& words) {
+CheckCommand parse_check(const Words& words) {
   CheckCommand command;
   Parser parser("Usage: ptxprobe check SPECS\n\nValidates specs, without running anything.");
   parser.specs(command.specs);
@@ -18,7 +20,7 @@ Command parse_check(const Words& words) {
   return command;
 }
 
-Command parse_list(const Words& words) {
+ListCommand parse_list(const Words& words) {
   ListCommand command;
   Parser parser(
       "Usage: ptxprobe list [SPECS] [options] [FILE]\n\n"
@@ -44,7 +46,7 @@ Command parse_list(const Words& words) {
   return command;
 }
 
-Command parse_rewrite(const Words& words) {
+RewriteCommand parse_rewrite(const Words& words) {
   RewriteCommand command;
   Parser parser(
       "Usage: ptxprobe rewrite [SPECS] [options] IN.ptx -o OUT.ptx\n"
@@ -72,7 +74,7 @@ Command parse_rewrite(const Words& words) {
   return command;
 }
 
-Command parse_doctor(const Words& words) {
+DoctorCommand parse_doctor(const Words& words) {
   DoctorCommand command;
   Parser parser(
       "Usage: ptxprobe doctor [options]\n\n"

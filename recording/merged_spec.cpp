@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
+#include <map>
 #include "recording/stored_results.h"
-#include "report/aggregates.h"
 
-namespace ptxprobe::cli {
+namespace ptxprobe::recording {
 namespace {
 
 template <class F>
@@ -20,13 +20,12 @@ void for_each_batch(const std::vector<const SpecPart*>& parts, uint32_t probe, F
 
 }  // namespace
 
-MergedSpec::MergedSpec(const trace::Spec& stored, uint32_t number, Report& report)
-    : number_(number),
-      identity_(identity_of(stored)),
+MergedSpec::MergedSpec(const trace::Spec& stored, uint32_t number, Gatherer& gatherer)
+    : identity_(identity_of(stored)),
       restored_(restore(stored)),
-      heading_{.number = number, .is_embedded = stored.is_embedded},
-      report_(report.add_spec(spec(), number)) {
-  for (const trace::Source& source : stored.sources) heading_.sources.push_back(source.name);
+      blank_{.number = number, .is_embedded = stored.is_embedded},
+      events_(gatherer.add_spec(spec(), number)) {
+  for (const trace::Source& source : stored.sources) blank_.sources.push_back(source.name);
 }
 
 std::vector<const SpecPart*> MergedSpec::parts() const {
@@ -39,30 +38,27 @@ std::vector<const SpecPart*> MergedSpec::parts() const {
 
 SpecResults MergedSpec::results(bool is_snapshot) const {
   const std::vector<const SpecPart*> all = parts();
-  SpecResults results{.summary = heading_,
-                      .is_partial = is_snapshot || !std::ranges::all_of(all, &SpecPart::is_final)};
-  results.summary.is_replaced = std::ranges::all_of(all, &SpecPart::is_replaced);
-  Reach& reach = results.summary.reach;
+  SpecResults results = blank_;
+  results.is_partial = is_snapshot || !std::ranges::all_of(all, &SpecPart::is_final);
+  results.is_replaced = std::ranges::all_of(all, &SpecPart::is_replaced);
   for (const SpecPart* part : all) {
-    reach.examined += part->reach().examined;
-    reach.launches += part->reach().launches;
-    reach.has_gaps |= part->reach().has_gaps;
+    results.coverage.examined += part->coverage().examined;
+    results.coverage.launches += part->coverage().launches;
+    results.coverage.has_gaps |= part->coverage().has_gaps;
   }
   const bool is_whole = std::ranges::all_of(all, &SpecPart::is_whole);
   const std::vector<collector::ProbeShape> shapes = probe_shapes(spec());
   for (uint32_t i = 0; i < shapes.size(); ++i) {
-    ProbeSummary& summary = results.summary.probes.emplace_back(summary_of(i, is_snapshot));
-    ProbeResult& result = results.probes.emplace_back();
+    ProbeResults& result = results.probes.emplace_back(ProbeResults::of(spec().probes[i]));
+    add_counts(i, is_snapshot, result);
     result.shares = shares_of(i, shapes[i]);
     // A row of zeros must not stand in for one that is missing.
     if (is_whole || !result.shares.empty()) result.rows = merged_rows(shapes[i], result.shares);
     if (are_stored_findings_true() || !restored_.is_compiled) {
-      result.findings = stored_findings(i, result.rows);
-    } else if (summary.sites != 0) {
-      result.findings = findings_in(spec().probes[i], result.rows);
+      add_stored_findings(i, result);
+    } else {
+      result.make_findings();
     }
-    summary.findings_written = result.findings.top.size();
-    summary.findings_omitted = result.findings.omitted;
   }
   return results;
 }
@@ -77,29 +73,23 @@ bool MergedSpec::has_stale_findings() const {
          std::ranges::any_of(spec().probes, [](const auto& probe) { return !!probe.report; });
 }
 
-ProbeSummary MergedSpec::summary_of(uint32_t index, bool is_snapshot) const {
-  const probes::Probe& probe = spec().probes[index];
-  ProbeSummary summary{.name = probe.name,
-                       .limit = probe.limit,
-                       .rates_used = {},
-                       .has_report = probe.report != nullptr};
-  bool has_reached_limit = false;
+void MergedSpec::add_counts(uint32_t probe, bool is_snapshot, ProbeResults& results) const {
+  results.rates_used.clear();
   for (const SpecPart* part : parts()) {
-    const trace::ProbeCounts counts = part->counts(index, is_snapshot);
-    summary.sites = std::max(summary.sites, counts.sites);  // Ranks run the same kernels.
-    summary.delivered += counts.delivered;
-    summary.lost += counts.lost;
-    summary.overflow += counts.overflow;
-    summary.unclosed += counts.unclosed;
-    summary.rate = counts.rate;
+    const trace::ProbeCounts counts = part->counts(probe, is_snapshot);
+    results.sites = std::max(results.sites, counts.sites);  // Ranks run the same kernels.
+    results.delivered += counts.delivered;
+    results.lost += counts.lost;
+    results.overflow += counts.overflow;
+    results.unclosed += counts.unclosed;
+    results.rate = counts.rate;
     for (const uint32_t rate : counts.rates_used) {
-      std::erase(summary.rates_used, rate);
-      summary.rates_used.push_back(rate);
+      std::erase(results.rates_used, rate);
+      results.rates_used.push_back(rate);
     }
-    has_reached_limit |= probe.limit && counts.delivered + counts.lost >= *probe.limit;
+    // Each run had the limit to itself.
+    results.limit_reached |= results.limit && counts.delivered + counts.lost >= *results.limit;
   }
-  summary.some_run_reached_limit = has_reached_limit;
-  return summary;
 }
 
 std::vector<collector::Share> MergedSpec::shares_of(uint32_t probe,
@@ -115,22 +105,22 @@ std::vector<collector::Share> MergedSpec::shares_of(uint32_t probe,
   return shares;
 }
 
-probes::Findings MergedSpec::stored_findings(uint32_t probe,
-                                             const std::vector<collector::Row>& rows) const {
+void MergedSpec::add_stored_findings(uint32_t probe, ProbeResults& results) const {
+  const std::vector<collector::Row>& rows = results.rows;
   const collector::Table::KeyLess less;
-  probes::Findings findings;
+
   for_each_batch(parts(), probe, [&](const SpecPart::Batch& batch) {
     for (const trace::Finding& stored : batch.rows.findings) {
       const auto row = std::ranges::lower_bound(rows, stored.key, less, &collector::Row::key);
       if (row == rows.end() || less(stored.key, row->key)) continue;
-      findings.top.push_back(
+      results.findings.push_back(
           {static_cast<size_t>(row - rows.begin()), stored.message, stored.lets});
     }
   });
   uint64_t found = 0;
   for (const SpecPart* part : parts()) found += part->counts(probe, true).findings;
-  findings.omitted = found - std::min<uint64_t>(found, findings.top.size());
-  return findings;
+  results.findings_written = results.findings.size();
+  results.findings_omitted = found - std::min(found, results.findings_written);
 }
 
-}  // namespace ptxprobe::cli
+}  // namespace ptxprobe::recording

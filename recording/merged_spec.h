@@ -1,27 +1,28 @@
-// A spec of the results, with what each of the traces' runs has of it.
+// One spec of the results, with what each of the traces' runs has of it.
 #pragma once
 
+#include <cstdint>
 #include <list>
 #include <memory>
 #include <string>
-
+#include <vector>
 #include "recording/spec_part.h"
 #include "recording/stored_spec.h"
-#include "report/report.h"
+#include "results/gatherer.h"
 
-namespace ptxprobe::cli {
+namespace ptxprobe::recording {
 
 class MergedSpec {
  public:
-  /// Adds itself to `report`, which must outlive it. Throws trace::FormatError.
-  MergedSpec(const trace::Spec& stored, uint32_t number, Report& report);
+  /// Adds itself to `gatherer`, which must outlive it. Throws trace::FormatError.
+  MergedSpec(const trace::Spec& stored, uint32_t number, Gatherer& gatherer);
 
-  uint32_t number() const { return number_; }
+  uint32_t number() const { return blank_.number; }
   const std::string& identity() const { return identity_; }
   const probes::Spec& spec() const { return restored_.spec; }
-  SpecReport& report() { return *report_; }
+  collector::EventSink& events() { return *events_; }
 
-  /// For one more run. It lives as long as this.
+  /// Adds a part for one more run. It lives as long as this.
   SpecPart& join() { return parts_.emplace_back(spec()); }
   /// For a spec that its run replaced before any launch.
   void leave_out(const SpecPart& part) { left_out_.push_back(&part); }
@@ -30,26 +31,24 @@ class MergedSpec {
 
   /// Of all the parts together.
   SpecResults results(bool is_snapshot) const;
-  /// Whether results() has findings that should have been made anew, and could not be.
+  /// Whether results() has findings that should have been recomputed, and could not be.
   bool has_stale_findings() const;
 
-  /// Set once its last results have been rendered.
-  std::optional<SpecSummary> ending;
+  bool is_written = false;  ///< It was replaced, and the formats have its final results.
 
  private:
   std::vector<const SpecPart*> parts() const;
   bool are_stored_findings_true() const;
-  ProbeSummary summary_of(uint32_t probe, bool is_snapshot) const;
+  void add_counts(uint32_t probe, bool is_snapshot, ProbeResults& results) const;
   std::vector<collector::Share> shares_of(uint32_t probe, const collector::ProbeShape& shape) const;
-  probes::Findings stored_findings(uint32_t probe, const std::vector<collector::Row>& rows) const;
+  void add_stored_findings(uint32_t probe, ProbeResults& results) const;
 
-  const uint32_t number_;
   const std::string identity_;
   const RestoredSpec restored_;
-  SpecSummary heading_;  ///< With no probes.
+  SpecResults blank_;  ///< With its number and sources, and no probes.
   std::list<SpecPart> parts_;
   std::vector<const SpecPart*> left_out_;
-  std::unique_ptr<SpecReport> report_;
+  std::shared_ptr<collector::EventSink> events_;
 };
 
-}  // namespace ptxprobe::cli
+}  // namespace ptxprobe::recording

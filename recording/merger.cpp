@@ -2,17 +2,18 @@
 
 #include <fmt/core.h>
 
+#include <fmt/format.h>
 #include <algorithm>
 
-namespace ptxprobe::cli {
+namespace ptxprobe::recording {
 namespace {
 
-Reach reach_of(const Results& results) {
-  Reach reach{results.launches_probed, results.launches_probed + results.launches_skipped};
+Coverage coverage_of(const Results& results) {
+  Coverage coverage{results.launches_probed, results.launches_probed + results.launches_skipped};
   for (const SkippedKernel& entry : results.skipped) {
-    if (entry.outcome == abi::Outcome::NoSites) reach.examined += entry.launches;
+    if (entry.outcome == abi::Outcome::NoSites) coverage.examined += entry.launches;
   }
-  return reach;
+  return coverage;
 }
 
 }  // namespace
@@ -21,13 +22,13 @@ MergedSpec& Merger::spec_for(const trace::Spec& stored,
                              const std::vector<const MergedSpec*>& taken) {
   const std::string identity = identity_of(stored);
   for (auto& [number, spec] : specs_) {
-    if (!spec.ending && spec.identity() == identity && std::ranges::count(taken, &spec) == 0) {
+    if (!spec.is_written && spec.identity() == identity && std::ranges::count(taken, &spec) == 0) {
       return spec;
     }
   }
   uint32_t number = stored.number;
   while (number == 0 || specs_.contains(number)) ++number;
-  return specs_.try_emplace(number, stored, number, report_).first->second;
+  return specs_.try_emplace(number, stored, number, gatherer_).first->second;
 }
 
 std::string Merger::name_host(const std::string& host, uint32_t pid) {
@@ -38,51 +39,34 @@ std::string Merger::name_host(const std::string& host, uint32_t pid) {
 }
 
 void Merger::retire(MergedSpec& spec) {
-  SpecResults results = spec.results(false);
-  results.is_only = false;
-  report_.write(spec.report().render(results));
-  spec.ending = std::move(results.summary);
+  gatherer_.write_replaced(spec.results(false));
+  spec.is_written = true;
 }
 
-void Merger::write_snapshot(const std::vector<MergedSpec*>& specs, Status status) {
-  Sections sections;
+void Merger::write_snapshot(const std::vector<MergedSpec*>& specs, Results so_far) {
   for (MergedSpec* spec : specs) {
-    if (!spec->ending && !spec->is_empty()) sections += spec->report().render(spec->results(true));
+    if (!spec->is_written && !spec->is_empty()) so_far.add(spec->results(true));
   }
-  add_specs(status.so_far);
-  report_.write_snapshot(sections, status);
+  gatherer_.write_snapshot(std::move(so_far));
 }
 
 void Merger::finish(Results& results) {
-  Sections sections;
+  results.specs = gatherer_.replaced_specs().specs;
   for (auto& [number, spec] : specs_) {
-    if (spec.ending || spec.is_empty()) continue;
+    if (spec.is_written || spec.is_empty()) continue;
     SpecResults its = spec.results(false);
     its.is_only = specs_.size() == 1;
     // Older traces count launches only for the whole run, and damage is a gap too.
-    if (its.is_only) its.summary.reach = reach_of(results);
-    its.summary.reach.has_gaps = !results.gaps.empty();
-    sections += spec.report().render(its);
-    spec.ending = std::move(its.summary);
+    if (its.is_only) its.coverage = coverage_of(results);
+    its.coverage.has_gaps = !results.gaps.empty();
+    results.add(std::move(its));
     if (spec.has_stale_findings()) {
       results.warnings.push_back(fmt::format(
           "this ptxprobe cannot load spec {}, so its findings are those of each run on its own",
           number));
     }
   }
-  add_specs(results);
-  report_.finish(sections, results);
+  gatherer_.finish(results);
 }
 
-void Merger::add_specs(Results& results) const {
-  for (const auto& [number, spec] : specs_) {
-    if (!spec.ending) continue;
-    results.specs.push_back(*spec.ending);
-    for (const ProbeSummary& probe : spec.ending->probes) {
-      results.delivered += probe.delivered;
-      results.lost += probe.lost;
-    }
-  }
-}
-
-}  // namespace ptxprobe::cli
+}  // namespace ptxprobe::recording

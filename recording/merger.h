@@ -5,17 +5,20 @@
 #include <string>
 #include <vector>
 
+#include <cstdint>
+#include <optional>
+#include <utility>
 #include "recording/merged_spec.h"
 
-namespace ptxprobe::cli {
+namespace ptxprobe::recording {
 
 class Merger {
  public:
-  /// `report` must outlive it. With `names_hosts` every origin has its host, and otherwise only
+  /// `gatherer` must outlive it. With `names_hosts` every origin has its host, and otherwise only
   /// those on another than the first.
-  Merger(Report& report, bool names_hosts) : report_(report), names_hosts_(names_hosts) {}
+  Merger(Gatherer& gatherer, bool names_hosts) : gatherer_(gatherer), names_hosts_(names_hosts) {}
 
-  Report& report() { return report_; }
+  Gatherer& gatherer() { return gatherer_; }
 
   /// An equal spec that has not ended and is not among `taken`, or else a new one. That keeps its
   /// number if it can. Throws trace::FormatError.
@@ -27,18 +30,16 @@ class Merger {
 
   /// Writes a replaced spec's results now.
   void retire(MergedSpec& spec);
-  void write_snapshot(const std::vector<MergedSpec*>& specs, Status status);
-  /// Adds the specs to `results`, and ends the report.
+  void write_snapshot(const std::vector<MergedSpec*>& specs, Results so_far);
+  /// Adds the specs to `results`, and ends the formats.
   void finish(Results& results);
 
  private:
-  void add_specs(Results& results) const;
-
-  Report& report_;
+  Gatherer& gatherer_;
   const bool names_hosts_;
   std::optional<std::string> first_host_;
   std::map<std::pair<std::string, uint32_t>, uint32_t> runs_;  ///< How many have a host and pid.
   std::map<uint32_t, MergedSpec> specs_;                       ///< By number.
 };
 
-}  // namespace ptxprobe::cli
+}  // namespace ptxprobe::recording

@@ -6,10 +6,13 @@
 #include <random>
 #include <stdexcept>
 
+#include <fmt/format.h>
+#include <chrono>
 #include "recording/stored_results.h"
-#include "report/text_values.h"
+#include "support/terminal.h"
+#include "support/text.h"
 
-namespace ptxprobe::cli {
+namespace ptxprobe::recording {
 namespace {
 
 uint64_t random_run() {
@@ -19,29 +22,9 @@ uint64_t random_run() {
 
 }  // namespace
 
-class TraceRecorder::SpecRecorder : public SpecReport {
- public:
-  SpecRecorder(TraceRecorder& recorder, const probes::Spec& spec, uint32_t number)
-      : recorder_(recorder), number_(number), results_(recorder.results_.add_spec(spec, number)) {}
-
-  std::unique_ptr<collector::RecordSink> open(collector::Origin origin) override {
-    return recorder_.writer_.open(number_, origin);
-  }
-
-  Sections render(const SpecResults& results) override {
-    recorder_.record(results);
-    return results_->render(results);
-  }
-
- private:
-  TraceRecorder& recorder_;
-  uint32_t number_;
-  std::unique_ptr<SpecReport> results_;
-};
-
-TraceRecorder::TraceRecorder(const std::string& path, Report& results, const Output& results_output)
+TraceRecorder::TraceRecorder(const std::string& path, const Output& results_output)
     : file_(path, "the trace"),
-      results_(results),
+
       writer_(random_run(), [this](std::string_view bytes) { return append(bytes); }) {
   if (file_.is_terminal() || file_.is_stderr()) {
     throw std::runtime_error("a trace is not written to a terminal or stderr: give --trace a file");
@@ -72,43 +55,24 @@ bool TraceRecorder::append(std::string_view bytes) {
   return false;
 }
 
-std::unique_ptr<SpecReport> TraceRecorder::add_spec(const probes::Spec& spec, uint32_t number) {
-  return std::make_unique<SpecRecorder>(*this, spec, number);
+Format::OpenSink TraceRecorder::add_spec(const probes::Spec& /*spec*/, uint32_t number,
+                                         const Allocations& /*allocations*/) {
+  return [this, number](const collector::Origin& origin) { return writer_.open(number, origin); };
 }
 
-void TraceRecorder::take(const collector::Origin& origin, const abi::HostEvent& event) {
-  writer_.take(origin, event);
-  if (collector::HostSink* sink = results_.host_sink()) sink->take(origin, event);
+void TraceRecorder::add_host_event(const collector::Origin& origin, const abi::HostEvent& event,
+                                   const std::optional<Allocation>& /*allocation*/) {
+  writer_.add({origin.pid, origin.device, event});
 }
 
-void TraceRecorder::align(const collector::Origin& origin, const abi::ClockAlignment& clock) {
-  writer_.align(origin, clock);
-  if (collector::HostSink* sink = results_.host_sink()) sink->align(origin, clock);
+void TraceRecorder::add_clock(const collector::Origin& origin, const abi::ClockAlignment& clock) {
+  writer_.add({origin.pid, origin.device, std::nullopt, clock});
 }
 
-void TraceRecorder::write_snapshot(const Sections& sections, const Status& status) {
-  record(status.so_far, trace::Occasion::Snapshot, status.seconds);
-  results_.write_snapshot(sections, status);
-}
-
-void TraceRecorder::finish(const Sections& sections, const Results& results) {
-  record(results, trace::Occasion::End, seconds());
-  results_.finish(sections, results);
-}
-
-uint64_t TraceRecorder::checkpoint(const std::vector<SpecResults>& specs, const Results& so_far) {
-  uint64_t bytes = 0;
-  for (const SpecResults& spec : specs) bytes += record(spec);
-  return bytes + record(so_far, trace::Occasion::Checkpoint, seconds());
-}
-
-void TraceRecorder::add_remarks(Results& results) {
+void TraceRecorder::add_losses(Results& results) {
   writer_.flush_host_events();
   results.trace = file_.name();
-  uint64_t events = 0;
-  for (const SpecSummary& spec : results.specs) {
-    for (const ProbeSummary& probe : spec.probes) events += probe.unwritten;
-  }
+  const uint64_t events = results.total(&ProbeResults::unwritten);
   const std::string cause =
       has_failed_ ? file_.error() : "the trace has no room for so large a site table or name";
   if (events != 0) {
@@ -139,16 +103,14 @@ uint64_t TraceRecorder::record(const SpecResults& results) {
   return bytes;
 }
 
-uint64_t TraceRecorder::record(const Results& results, trace::Occasion occasion, double seconds) {
+uint64_t TraceRecorder::record(const Results& results, trace::Occasion occasion) {
+  uint64_t bytes = 0;
+  for (const SpecResults& spec : unwritten_specs(results)) bytes += record(spec);
   writer_.flush_host_events();
   writer_.repeat_definitions();
-  const std::string payload = trace::encode(stored_summary(results, occasion, seconds));
+  const std::string payload = trace::encode(stored_summary(results, occasion));
   writer_.chunks().write(trace::Summary::kType, payload);
-  return payload.size();
+  return bytes + payload.size();
 }
 
-double TraceRecorder::seconds() const {
-  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start_).count();
-}
-
-}  // namespace ptxprobe::cli
+}  // namespace ptxprobe::recording

@@ -2,21 +2,23 @@
 
 #include <fmt/format.h>
 
-#include <algorithm>
 #include <list>
 #include <set>
 #include <stdexcept>
 #include <utility>
 
+#include <fmt/ranges.h>
+#include <map>
+#include <span>
 #include "recording/format/little_endian.h"
 #include "recording/replayed_run.h"
-#include "report/text_values.h"
+#include "support/text.h"
 
-namespace ptxprobe::cli {
+namespace ptxprobe::recording {
 namespace {
 
 /// A pipe may never end. This is more than any one damaged chunk can take.
-constexpr uint64_t kPatienceWithPipes = 2 * trace::kMaxPayloadBytes;
+constexpr uint64_t kMostDamageInPipes = 2 * trace::kMaxPayloadBytes;
 
 /// Nothing if it can't be told without using the input up.
 std::optional<std::string> host_of(const TraceInput& input) try {
@@ -38,13 +40,14 @@ bool may_have_several_hosts(const std::vector<TraceInput>& inputs) {
 
 class Replay {
  public:
-  Replay(const std::vector<TraceInput>& inputs, Report& report, const ReplayHooks& hooks)
+  Replay(const std::vector<TraceInput>& inputs, Format& format, const ReplayHooks& hooks)
       : hooks_(hooks),
         is_alone_(inputs.size() == 1),
-        merger_(report, may_have_several_hosts(inputs)) {}
+        gatherer_({&format}),
+        merger_(gatherer_, may_have_several_hosts(inputs)) {}
 
   void read(const TraceInput& input) {
-    trace::ChunkReader reader(input.open(), input.can_reopen ? UINT64_MAX : kPatienceWithPipes);
+    trace::ChunkReader reader(input.open(), input.can_reopen ? UINT64_MAX : kMostDamageInPipes);
     std::set<uint64_t> found;
     bool may_search = input.can_reopen;
     std::optional<uint16_t> other_version;
@@ -83,7 +86,7 @@ class Replay {
       gaps_.push_back(
           fmt::format("{} was read no further after {} MiB with nothing intact (a named file is "
                       "read to its end)",
-                      input.name, kPatienceWithPipes >> 20));
+                      input.name, kMostDamageInPipes >> 20));
     }
   }
 
@@ -95,6 +98,7 @@ class Replay {
     for (ReplayedRun& run : runs_) run.finish(results);
     hooks_.end();
     merger_.finish(results);
+    for (SpecResults& spec : results.specs) spec.keep_only_counts();
     return results;
   }
 
@@ -114,28 +118,29 @@ class Replay {
     }
   }
 
-  /// Each remark once. With several runs, it says whose it is.
+  /// Each message once. With several runs, it says which it is from.
   std::vector<std::string> of_all_runs(std::vector<std::string> (ReplayedRun::*of)() const) const {
     if (runs_.size() == 1) return (runs_.front().*of)();
-    std::vector<std::string> remarks;
+    std::vector<std::string> messages;
     std::map<std::string, std::vector<std::string>> names;
     for (const ReplayedRun& run : runs_) {
-      for (const std::string& remark : (run.*of)()) {
-        if (!names.contains(remark)) remarks.push_back(remark);
-        names[remark].push_back(run.name());
+      for (const std::string& message : (run.*of)()) {
+        if (!names.contains(message)) messages.push_back(message);
+        names[message].push_back(run.name());
       }
     }
-    for (std::string& remark : remarks) {
-      const std::vector<std::string>& whose = names.at(remark);
-      remark = whose.size() == runs_.size()
-                   ? "in each trace: " + remark
-                   : fmt::format("in {}: {}", fmt::join(whose, " and in "), remark);
+    for (std::string& message : messages) {
+      const std::vector<std::string>& whose = names.at(message);
+      message = whose.size() == runs_.size()
+                    ? "in each trace: " + message
+                    : fmt::format("in {}: {}", fmt::join(whose, " and in "), message);
     }
-    return remarks;
+    return messages;
   }
 
   const ReplayHooks& hooks_;
   const bool is_alone_;
+  Gatherer gatherer_;
   Merger merger_;
   std::list<ReplayedRun> runs_;
   std::map<uint64_t, ReplayedRun*> by_number_;
@@ -155,10 +160,10 @@ TraceInput trace_in_memory(std::string_view bytes, std::string name) {
           }};
 }
 
-Results replay(const std::vector<TraceInput>& inputs, Report& report, const ReplayHooks& hooks) {
-  Replay replay(inputs, report, hooks);
+Results replay(const std::vector<TraceInput>& inputs, Format& format, const ReplayHooks& hooks) {
+  Replay replay(inputs, format, hooks);
   for (const TraceInput& input : inputs) replay.read(input);
   return replay.finish();
 }
 
-}  // namespace ptxprobe::cli
+}  // namespace ptxprobe::recording

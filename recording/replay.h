@@ -1,4 +1,4 @@
-// Reads traces into a report.
+// Reads traces, and gives their results to a format.
 #pragma once
 
 #include <functional>
@@ -6,10 +6,11 @@
 #include <string_view>
 #include <vector>
 
+#include <cstdint>
 #include "recording/format/chunks.h"
-#include "report/report.h"
+#include "results/format.h"
 
-namespace ptxprobe::cli {
+namespace ptxprobe::recording {
 
 struct TraceInput {
   std::string name;
@@ -22,18 +23,18 @@ struct TraceInput {
 TraceInput trace_in_memory(std::string_view bytes, std::string name = "trace");
 
 struct ReplayHooks {
-  /// Once there is something to report, and before the report is given any of it.
+  /// Once there is something to report, and before the format is given any of it.
   std::function<void()> begin = [] {};
   /// With the bytes read so far, of all inputs.
   std::function<void(uint64_t)> progress = [](uint64_t) {};
-  /// When all is read, before the report is finished.
+  /// When all is read, before the format is finished.
   std::function<void()> end = [] {};
 };
 
-/// Gives `report` what is intact in `inputs`, merged, and finishes it. Whatever is missing is among
+/// Gives `format` what is intact in `inputs`, merged, and finishes it. Whatever is missing is among
 /// the gaps of the results. Throws std::runtime_error if an input can't be read, or if none has
-/// anything of a trace.
-Results replay(const std::vector<TraceInput>& inputs, Report& report,
+/// anything of a trace. What is returned has no rows, findings or events, since its specs are gone.
+Results replay(const std::vector<TraceInput>& inputs, Format& format,
                const ReplayHooks& hooks = {});
 
-}  // namespace ptxprobe::cli
+}  // namespace ptxprobe::recording

@@ -5,13 +5,14 @@
 #include <algorithm>
 #include <bit>
 
+#include <fmt/format.h>
 #include "recording/format/little_endian.h"
 #include "recording/format/record_unpacker.h"
 #include "recording/stored_results.h"
-#include "report/text_values.h"
 #include "runtime/abi/flight_recorder.h"
+#include "support/text.h"
 
-namespace ptxprobe::cli {
+namespace ptxprobe::recording {
 namespace {
 
 using trace::ChunkType;
@@ -54,7 +55,7 @@ void ReplayedRun::define(const trace::Chunk& chunk) try {
     dispatch(chunk, [] {});
   }
 } catch (const trace::FormatError&) {
-  return;  // It is counted when its turn comes.
+  return;  // take() counts it when the reader gets there.
 }
 
 void ReplayedRun::dispatch(const trace::Chunk& chunk, const Search& search) {
@@ -96,56 +97,56 @@ void ReplayedRun::add(const trace::Spec& stored) {
 void ReplayedRun::add(trace::Sites sites, const Search& search) {
   const Spec& its = spec(sites.spec, search);
   const uint32_t first = sites.first_emitter;
-  if (twins_.contains(first)) return;
+  if (tables_.contains(first)) return;
   check_sites(sites.table, its.merged.spec());
-  const auto next = twins_.upper_bound(first);
-  const uint32_t room = (next != twins_.end() ? next->first : UINT32_MAX) - first;
+  const auto next = tables_.upper_bound(first);
+  const uint32_t room = (next != tables_.end() ? next->first : UINT32_MAX) - first;
   const size_t count = sites.table.emitters.size();
-  require(count != 0 && count <= room && find_twin(first) == nullptr, "site tables overlap");
+  require(count != 0 && count <= room && find_table(first) == nullptr, "site tables overlap");
   its.part.note_sites(sites.table);
-  Twin& twin = twins_.emplace(first, Twin{sites.spec, std::move(sites.table)}).first->second;
-  for (const abi::Emitter& emitter : twin.table.emitters) {
-    twin.emitters.push_back({static_cast<uint32_t>(first + twin.emitters.size()),
-                             static_cast<uint32_t>(collector::word_count(emitter.captures)),
-                             &twin.table, &emitter});
+  SiteTableEntry& entry =
+      tables_.emplace(first, SiteTableEntry{sites.spec, std::move(sites.table)}).first->second;
+  for (const abi::Emitter& emitter : entry.table.emitters) {
+    entry.emitters.push_back({static_cast<uint32_t>(first + entry.emitters.size()),
+                              static_cast<uint32_t>(collector::word_count(emitter.captures)),
+                              &entry.table, &emitter});
   }
 }
 
 void ReplayedRun::add_records(const trace::Chunk& chunk, const Search& search) {
   trace::RecordUnpacker records(chunk);
   const Spec& its = spec(records.spec(), search);
-  require(!its.merged.ending, "records come after the end of their spec");
+  require(!its.merged.is_written, "records come after the end of their spec");
   collector::RecordSink& sink = sink_for(records.spec(), records.pid(), records.device());
   collector::Record record;
-  const Twin* twin = nullptr;
-  bool has_strays = false;
+  const SiteTableEntry* entry = nullptr;
+  bool lacks_a_table = false;
   while (records.next()) {
     const uint32_t emitter = records.emitter();
-    if (twin == nullptr || emitter - twin->emitters.front().number >= twin->emitters.size()) {
-      if (find_twin(emitter) == nullptr) search();
-      twin = find_twin(emitter);
+    if (entry == nullptr || emitter - entry->emitters.front().number >= entry->emitters.size()) {
+      if (find_table(emitter) == nullptr) search();
+      entry = find_table(emitter);
     }
-    if (twin == nullptr || twin->spec != records.spec()) {
-      has_strays = true;
+    if (entry == nullptr || entry->spec != records.spec()) {
+      lacks_a_table = true;
       continue;
     }
-    record.source = &twin->emitters[emitter - twin->emitters.front().number];
+    record.source = &entry->emitters[emitter - entry->emitters.front().number];
     fill(record, records);
     its.part.count_events(record.site().probe, std::popcount(record.lanes));
     sink.take(record);
   }
-  require(!has_strays, "the site table of some records is missing");
+  require(!lacks_a_table, "the site table of some records is missing");
 }
 
 void ReplayedRun::add(const trace::Host& host) {
-  collector::HostSink* const sink = merger_.report().host_sink();
   for (const trace::HostEntry& entry : host.entries) {
     if (entry.event && !is_known(*entry.event)) {
       ++unknown_parts_;
-    } else if (sink != nullptr) {
+    } else {
       const collector::Origin origin = origin_of(entry.pid, entry.device);
-      if (entry.event) sink->take(origin, *entry.event);
-      if (entry.clock) sink->align(origin, *entry.clock);
+      if (entry.event) merger_.gatherer().add_host_event(origin, *entry.event);
+      if (entry.clock) merger_.gatherer().add_clock(origin, *entry.clock);
     }
   }
 }
@@ -160,18 +161,17 @@ void ReplayedRun::add(trace::Summary summary, uint64_t sequence) {
   summary_sequence_ = sequence;
   if (has_ended()) {
     close_sinks();
-    if (seen_.missing() == 0) twins_.clear();
+    if (seen_.missing() == 0) tables_.clear();
   } else if (is_alone_ && summary_->occasion == trace::Occasion::Snapshot) {
     for (const auto& [key, sink] : sinks_) sink->flush();
-    Status status{.so_far = {.warnings = summary_->warnings, .gaps = summary_->gaps},
-                  .seconds = summary_->seconds};
-    add_launches(status.so_far, *summary_);
-    merger_.write_snapshot(fresh, std::move(status));
+    Results so_far{.gaps = summary_->gaps, .seconds = summary_->seconds};
+    add_launches(so_far, *summary_);
+    merger_.write_snapshot(fresh, std::move(so_far));
   }
 }
 
 void ReplayedRun::retire_if_ended(const Spec& spec) {
-  if (!is_alone_ || spec.merged.ending || spec.merged.is_shared()) return;
+  if (!is_alone_ || spec.merged.is_written || spec.merged.is_shared()) return;
   if (!spec.part.is_replaced() || !spec.part.is_final()) return;
   close_sinks();
   merger_.retire(spec.merged);
@@ -183,11 +183,11 @@ const ReplayedRun::Spec& ReplayedRun::spec(uint32_t number, const Search& search
   return specs_.at(number);
 }
 
-const ReplayedRun::Twin* ReplayedRun::find_twin(uint32_t emitter) const {
-  const auto after = twins_.upper_bound(emitter);
-  if (after == twins_.begin()) return nullptr;
-  const auto& [first, twin] = *std::prev(after);
-  return emitter - first < twin.emitters.size() ? &twin : nullptr;
+const ReplayedRun::SiteTableEntry* ReplayedRun::find_table(uint32_t emitter) const {
+  const auto after = tables_.upper_bound(emitter);
+  if (after == tables_.begin()) return nullptr;
+  const auto& [first, entry] = *std::prev(after);
+  return emitter - first < entry.emitters.size() ? &entry : nullptr;
 }
 
 collector::Origin ReplayedRun::origin_of(uint32_t pid, uint32_t device) {
@@ -200,7 +200,7 @@ collector::RecordSink& ReplayedRun::sink_for(uint32_t spec, uint32_t pid, uint32
   const std::tuple key(spec, pid, device);
   if (!sinks_.contains(key)) {
     if (sinks_.size() == kMostOpenSinks) close_sinks();
-    sinks_.emplace(key, specs_.at(spec).merged.report().open(origin_of(pid, device)));
+    sinks_.emplace(key, specs_.at(spec).merged.events().open(origin_of(pid, device)));
   }
   return *sinks_.at(key);
 }
@@ -268,4 +268,4 @@ std::vector<std::string> ReplayedRun::gaps() const {
   return gaps;
 }
 
-}  // namespace ptxprobe::cli
+}  // namespace ptxprobe::recording

@@ -1,4 +1,4 @@
-// Feeds one run's chunks to a report, as the run itself did.
+// Feeds one run's chunks to the gatherer, as the live run fed it.
 #pragma once
 
 #include <functional>
@@ -8,10 +8,14 @@
 #include <string>
 #include <tuple>
 
+#include <cstdint>
+#include <optional>
+#include <utility>
+#include <vector>
 #include "recording/merger.h"
 #include "recording/sequence_set.h"
 
-namespace ptxprobe::cli {
+namespace ptxprobe::recording {
 
 class ReplayedRun {
  public:
@@ -20,10 +24,10 @@ class ReplayedRun {
   ReplayedRun(Merger& merger, std::string name, bool is_alone)
       : merger_(merger), name_(std::move(name)), is_alone_(is_alone) {}
 
-  /// A chunk that came before is passed over, and one that makes no sense is counted. If a
+  /// A duplicate chunk is ignored, and one that makes no sense is counted. If a
   /// definition is missing, `search` is called to give define() the copies further on.
   void take(const trace::Chunk& chunk, const std::function<void()>& search);
-  /// Takes only definitions, in or out of turn.
+  /// Takes only Run, Spec and Sites chunks, in any order.
   void define(const trace::Chunk& chunk);
 
   /// Flushes and ends them. More records open new ones.
@@ -41,7 +45,7 @@ class ReplayedRun {
     MergedSpec& merged;
     SpecPart& part;
   };
-  struct Twin {
+  struct SiteTableEntry {
     uint32_t spec = 0;
     abi::SiteTable table;
     std::vector<collector::EmitterInfo> emitters;
@@ -58,8 +62,8 @@ class ReplayedRun {
 
   /// Throws trace::FormatError if there is none.
   const Spec& spec(uint32_t number, const Search& search);
-  /// Null if no twin has that emitter.
-  const Twin* find_twin(uint32_t emitter) const;
+  /// Null if no site table has that emitter.
+  const SiteTableEntry* find_table(uint32_t emitter) const;
   collector::Origin origin_of(uint32_t pid, uint32_t device);
   collector::RecordSink& sink_for(uint32_t spec, uint32_t pid, uint32_t device);
   void add_launches(Results& results, const trace::Summary& summary) const;
@@ -72,8 +76,8 @@ class ReplayedRun {
   std::optional<trace::Run> run_;
   std::map<uint32_t, std::string> hosts_;  ///< By pid.
   std::map<uint32_t, Spec> specs_;
-  std::set<uint32_t> fresh_specs_;  ///< Those with totals since the last summary.
-  std::map<uint32_t, Twin> twins_;  ///< By their first emitters.
+  std::set<uint32_t> fresh_specs_;             ///< Those with totals since the last summary.
+  std::map<uint32_t, SiteTableEntry> tables_;  ///< By their first emitters.
   std::map<std::tuple<uint32_t, uint32_t, uint32_t>, std::unique_ptr<collector::RecordSink>> sinks_;
   std::optional<trace::Summary> summary_;  ///< The latest.
   uint64_t summary_sequence_ = 0;
@@ -82,4 +86,4 @@ class ReplayedRun {
   std::string first_fault_;
 };
 
-}  // namespace ptxprobe::cli
+}  // namespace ptxprobe::recording

@@ -5,7 +5,7 @@
 #include <iterator>
 #include <map>
 
-namespace ptxprobe::cli {
+namespace ptxprobe::recording {
 
 /// It takes room for each gap, not for each number.
 class SequenceSet {
@@ -34,4 +34,4 @@ class SequenceSet {
   uint64_t count_ = 0;
 };
 
-}  // namespace ptxprobe::cli
+}  // namespace ptxprobe::recording

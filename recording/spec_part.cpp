@@ -6,39 +6,39 @@
 #include "recording/stored_results.h"
 #include "runtime/abi/flight_recorder.h"
 
-namespace ptxprobe::cli {
+namespace ptxprobe::recording {
 
 void SpecPart::add(trace::Totals totals) {
   const auto has_rates = [](const trace::ProbeCounts& probe) { return !probe.rates_used.empty(); };
   trace::require(
       totals.probes.size() == spec_.probes.size() && std::ranges::all_of(totals.probes, has_rates),
       "totals do not fit their spec");
-  moment(totals.serial).expected_batches = totals.row_chunks;
+  checkpoint(totals.serial).expected_batches = totals.row_chunks;
   if (!totals_ || totals_->serial < totals.serial) totals_ = std::move(totals);
 }
 
 void SpecPart::add(trace::Rows rows, collector::Origin origin) {
   trace::require(rows.probe < spec_.probes.size(), "rows belong to a missing probe");
   check_rows(rows, spec_.probes[rows.probe]);
-  Moment& its = moment(rows.serial);
+  Checkpoint& its = checkpoint(rows.serial);
   its.rows += rows.rows.size();
   its.batches.push_back({std::move(rows), std::move(origin)});
 }
 
-SpecPart::Moment& SpecPart::moment(uint64_t serial) {
-  if (moments_.size() > 1 && !moments_.contains(serial)) {
+SpecPart::Checkpoint& SpecPart::checkpoint(uint64_t serial) {
+  if (checkpoints_.size() > 1 && !checkpoints_.contains(serial)) {
     // The latest stays too, as another copy of the trace may have what it lacks.
     const uint64_t kept = best()->first;
-    const uint64_t latest = moments_.rbegin()->first;
-    std::erase_if(moments_,
+    const uint64_t latest = checkpoints_.rbegin()->first;
+    std::erase_if(checkpoints_,
                   [&](const auto& entry) { return entry.first != kept && entry.first != latest; });
   }
-  return moments_[serial];
+  return checkpoints_[serial];
 }
 
-SpecPart::Moments::const_iterator SpecPart::best() const {
-  // Tables only grow, so a later moment has fewer rows only if some are missing.
-  return std::ranges::max_element(moments_, {}, [](const Moments::value_type& entry) {
+SpecPart::Checkpoints::const_iterator SpecPart::best() const {
+  // Tables only grow, so a later checkpoint has fewer rows only if some are missing.
+  return std::ranges::max_element(checkpoints_, {}, [](const Checkpoints::value_type& entry) {
     return std::pair(entry.second.rows, entry.first);
   });
 }
@@ -50,7 +50,7 @@ void SpecPart::note_sites(const abi::SiteTable& table) {
 }
 
 const std::vector<SpecPart::Batch>* SpecPart::batches() const {
-  return moments_.empty() ? nullptr : &best()->second.batches;
+  return checkpoints_.empty() ? nullptr : &best()->second.batches;
 }
 
 trace::ProbeCounts SpecPart::counts(uint32_t probe, bool is_snapshot) const {
@@ -66,15 +66,15 @@ trace::ProbeCounts SpecPart::counts(uint32_t probe, bool is_snapshot) const {
 }
 
 bool SpecPart::is_empty() const {
-  return moments_.empty() && std::ranges::count(replayed_, 0U) == std::ssize(replayed_);
+  return checkpoints_.empty() && std::ranges::count(replayed_, 0U) == std::ssize(replayed_);
 }
 
 bool SpecPart::is_whole() const {
-  return !moments_.empty() && best()->second.expected_batches == best()->second.batches.size();
+  return !checkpoints_.empty() && best()->second.expected_batches == best()->second.batches.size();
 }
 
 bool SpecPart::is_final() const {
   return is_whole() && !totals_->is_partial && totals_->serial == best()->first;
 }
 
-}  // namespace ptxprobe::cli
+}  // namespace ptxprobe::recording

@@ -8,12 +8,12 @@
 
 #include "probes/spec.h"
 #include "recording/format/payloads.h"
-#include "report/results.h"
+#include "results/results.h"
 #include "runtime/collector/record.h"
 
-namespace ptxprobe::cli {
+namespace ptxprobe::recording {
 
-/// A run records its aggregates again and again. Of those that are intact, this keeps the best.
+/// A run records its aggregates at every checkpoint. This keeps the most complete copy.
 class SpecPart {
  public:
   /// `spec` must outlive it.
@@ -34,11 +34,11 @@ class SpecPart {
   };
   /// Null if none survived.
   const std::vector<Batch>* batches() const;
-  /// The latest. Events that were counted but not replayed are lost, unless `is_snapshot`: they are
-  /// then still to come.
+  /// The latest counts. Events that were counted but not replayed are lost, unless `is_snapshot`:
+  /// they are then still to come.
   trace::ProbeCounts counts(uint32_t probe, bool is_snapshot) const;
 
-  Reach reach() const {
+  Coverage coverage() const {
     if (!totals_ || totals_->probes.empty()) return {};
     const trace::ProbeCounts& first = totals_->probes.front();
     return {first.launches_examined, first.launches, first.has_gaps};
@@ -46,27 +46,27 @@ class SpecPart {
 
   bool is_empty() const;
   bool is_replaced() const { return totals_ && totals_->is_replaced; }
-  /// Whether batches() are all of one moment's.
+  /// Whether no chunk of that copy is missing.
   bool is_whole() const;
-  /// Whether that moment was the spec's end.
+  /// Whether it is also the copy from the spec's end.
   bool is_final() const;
 
  private:
-  struct Moment {
+  struct Checkpoint {
     std::optional<uint64_t> expected_batches;
     std::vector<Batch> batches;
     uint64_t rows = 0;
   };
-  using Moments = std::map<uint64_t, Moment>;  ///< By serial.
+  using Checkpoints = std::map<uint64_t, Checkpoint>;  ///< By serial.
 
-  Moment& moment(uint64_t serial);
-  Moments::const_iterator best() const;
+  Checkpoint& checkpoint(uint64_t serial);
+  Checkpoints::const_iterator best() const;
 
   const probes::Spec& spec_;
   std::optional<trace::Totals> totals_;  ///< The latest.
-  Moments moments_;
+  Checkpoints checkpoints_;
   std::vector<uint64_t> replayed_;
   std::vector<uint64_t> sites_seen_;  ///< For when no totals survive.
 };
 
-}  // namespace ptxprobe::cli
+}  // namespace ptxprobe::recording

@@ -1,18 +1,15 @@
 #include "recording/stored_results.h"
 
-#include <algorithm>
-#include <tuple>
-
 #include "probes/histogram.h"
 #include "recording/format/little_endian.h"
-#include "report/aggregates.h"
+#include "results/results.h"
 
-namespace ptxprobe::cli {
+namespace ptxprobe::recording {
 namespace {
 
 using State = collector::Accumulator::State;
 
-/// So that damage to one chunk costs few.
+/// So that a damaged chunk loses few rows.
 constexpr size_t kRowsInChunk = 256;
 
 trace::Cell cell_of(const State& state) {
@@ -36,14 +33,15 @@ State state_of(const trace::Cell& cell) {
           {cell.buckets.begin(), cell.buckets.end()}};
 }
 
-/// `batch` says whose they are.
-void store_probe(const ProbeResult& result, trace::Rows batch, std::vector<std::string>& payloads) {
+/// `batch` is empty, and names the spec and the probe.
+void store_probe(const ProbeResults& result, trace::Rows batch,
+                 std::vector<std::string>& payloads) {
   const auto send = [&] {
     payloads.push_back(trace::encode(batch));
     batch.rows.clear();
     batch.findings.clear();
   };
-  for (const probes::FindingRule& finding : result.findings.top) {
+  for (const Finding& finding : result.findings) {
     batch.findings.push_back({result.rows.at(finding.row).key, finding.message, finding.lets});
     if (batch.findings.size() == kRowsInChunk) send();
   }
@@ -61,7 +59,8 @@ void store_probe(const ProbeResult& result, trace::Rows batch, std::vector<std::
 }
 
 SkippedKernel skipped_from(const trace::Skipped& stored) {
-  SkippedKernel skipped{.kernel = stored.kernel, .detail = stored.detail};
+  SkippedKernel skipped{
+      {}, stored.kernel, stored.detail, stored.launches, stored.was_wanted, stored.remedy};
   for (uint32_t i = 1; i < abi::kOutcomeCount; ++i) {
     skipped.outcome = static_cast<abi::Outcome>(i);
     if (abi::describe(skipped.outcome).name == stored.reason) return skipped;
@@ -72,29 +71,16 @@ SkippedKernel skipped_from(const trace::Skipped& stored) {
   return skipped;
 }
 
-void add_skipped(std::vector<SkippedKernel>& all, const trace::Skipped& stored) {
-  const auto order = [](const SkippedKernel& entry) {
-    return std::tie(entry.outcome, entry.kernel, entry.detail);
-  };
-  const SkippedKernel added = skipped_from(stored);
-  auto place = std::ranges::lower_bound(all, order(added), {}, order);
-  if (place == all.end() || order(*place) != order(added)) place = all.insert(place, added);
-  place->launches += stored.launches;
-  place->was_wanted |= stored.was_wanted;
-}
-
 }  // namespace
 
 trace::Totals stored_totals(const SpecResults& results) {
-  trace::Totals totals{.spec = results.summary.number,
-                       .is_partial = results.is_partial,
-                       .is_replaced = results.summary.is_replaced};
-  const Reach& reach = results.summary.reach;
-  for (const ProbeSummary& probe : results.summary.probes) {
+  trace::Totals totals{
+      .spec = results.number, .is_partial = results.is_partial, .is_replaced = results.is_replaced};
+  const Coverage& coverage = results.coverage;
+  for (const ProbeResults& probe : results.probes) {
     totals.probes.push_back({probe.sites, probe.delivered, probe.lost, probe.overflow,
-                             probe.unclosed, probe.rate, probe.rates_used,
-                             probe.findings_written + probe.findings_omitted, reach.examined,
-                             reach.launches, reach.has_gaps});
+                             probe.unclosed, probe.rate, probe.rates_used, probe.finding_count(),
+                             coverage.examined, coverage.launches, coverage.has_gaps});
   }
   return totals;
 }
@@ -103,14 +89,14 @@ std::vector<std::string> stored_rows(const SpecResults& results, uint64_t serial
   std::vector<std::string> payloads;
   for (uint32_t probe = 0; probe < results.probes.size(); ++probe) {
     if (results.probes[probe].rows.empty()) continue;
-    store_probe(results.probes[probe], {results.summary.number, serial, probe}, payloads);
+    store_probe(results.probes[probe], {results.number, serial, probe}, payloads);
   }
   return payloads;
 }
 
 void check_rows(const trace::Rows& rows, const probes::Probe& probe) {
   using trace::require;
-  require(rows.origin || rows.rows.empty(), "rows come from nowhere");
+  require(rows.origin || rows.rows.empty(), "rows have no device");
   for (const trace::Row& row : rows.rows) {
     require(row.key.size() == probe.by.size() && row.cells.size() == probe.aggregates.size() &&
                 !row.cells.empty(),
@@ -132,18 +118,19 @@ void add_rows(collector::Table& table, const std::vector<trace::Row>& rows) {
   }
 }
 
-trace::Summary stored_summary(const Results& results, trace::Occasion occasion, double seconds) {
+trace::Summary stored_summary(const Results& results, trace::Occasion occasion) {
   trace::Summary summary{.occasion = occasion,
-                         .seconds = seconds,
+                         .seconds = results.seconds,
                          .launches_probed = results.launches_probed,
                          .launches_skipped = results.launches_skipped,
                          .warnings = results.warnings,
                          .gaps = results.gaps,
                          .stopped = results.stopped};
-  for (const SpecSummary& spec : results.specs) summary.specs.push_back(spec.number);
+  for (const SpecResults& spec : results.specs) summary.specs.push_back(spec.number);
   for (const SkippedKernel& entry : results.skipped) {
     summary.skipped.push_back({std::string(abi::describe(entry.outcome).name), entry.kernel,
-                               entry.detail, entry.launches, entry.was_wanted});
+                               entry.detail, entry.launches, entry.was_wanted,
+                               entry.fitted_remedy});
   }
   for (const Disturbance& entry : results.kernels) {
     summary.kernels.push_back(
@@ -157,13 +144,13 @@ void add_summary(Results& results, const trace::Summary& summary,
   results.launches_probed += summary.launches_probed;
   results.launches_skipped += summary.launches_skipped;
   results.stopped |= summary.stopped;
-  for (const trace::Skipped& entry : summary.skipped) add_skipped(results.skipped, entry);
+  for (const trace::Skipped& entry : summary.skipped) results.add(skipped_from(entry));
   for (const trace::Disturbance& entry : summary.kernels) {
-    add_disturbance(results.kernels, {entry.kernel,
-                                      spec_number(entry.spec),
-                                      {entry.spills_before, entry.spills_after},
-                                      entry.footprints});
+    results.add(Disturbance{entry.kernel,
+                            spec_number(entry.spec),
+                            {entry.spills_before, entry.spills_after},
+                            entry.footprints});
   }
 }
 
-}  // namespace ptxprobe::cli
+}  // namespace ptxprobe::recording

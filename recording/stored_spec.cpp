@@ -11,7 +11,7 @@
 #include "runtime/abi/flight_recorder.h"
 #include "runtime/collector/captures.h"
 
-namespace ptxprobe::cli {
+namespace ptxprobe::recording {
 namespace {
 
 using probes::Scalar;
@@ -42,13 +42,13 @@ Scalar scalar_named(const std::string& name) {
   return found->scalar;
 }
 
-trace::Column column_of(const probes::NamedExpr& named) {
+trace::Expression column_of(const probes::NamedExpr& named) {
   const bool is_field = named.expr.kind == probes::ExprKind::Field;
   return {named.name, std::string(is_field ? info(named.expr.field).name : "")};
 }
 
-trace::Column aggregate_column_of(const probes::Aggregate& aggregate) {
-  trace::Column column = column_of({aggregate.name, aggregate.expr});
+trace::Expression aggregate_column_of(const probes::Aggregate& aggregate) {
+  trace::Expression column = column_of({aggregate.name, aggregate.expr});
   column.aggregator = info(aggregate.kind).name;
   if (aggregate.kind == probes::AggregateKind::LinearHist) {
     column.bounds = {value_of(aggregate.low), value_of(aggregate.high), value_of(aggregate.step)};
@@ -71,7 +71,7 @@ trace::Probe outline_of(const probes::Probe& probe) {
   return outline;
 }
 
-probes::NamedExpr named_from(const trace::Column& column) {
+probes::NamedExpr named_from(const trace::Expression& column) {
   const probes::FieldInfo* field = find_named(probes::fields(), column.field);
   if (field == nullptr) return {column.name};
   return {column.name, {.kind = probes::ExprKind::Field, .field = field->field}};
@@ -86,7 +86,7 @@ bool are_bounds(const std::vector<abi::Value>& bounds) {
          std::get<Number>(bounds[2]) > 0;
 }
 
-probes::Aggregate aggregate_from(const trace::Column& column) {
+probes::Aggregate aggregate_from(const trace::Expression& column) {
   const probes::AggregatorInfo* kind = find_named(probes::aggregators(), column.aggregator);
   require(kind != nullptr, "an aggregate is of an unknown kind");
   probes::Aggregate aggregate{column.name, kind->kind, named_from(column).expr};
@@ -198,4 +198,4 @@ void check_sites(const abi::SiteTable& table, const probes::Spec& spec) {
   }
 }
 
-}  // namespace ptxprobe::cli
+}  // namespace ptxprobe::recording

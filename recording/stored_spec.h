@@ -7,7 +7,7 @@
 #include "probes/spec.h"
 #include "recording/format/payloads.h"
 
-namespace ptxprobe::cli {
+namespace ptxprobe::recording {
 
 /// `spec` was loaded from `sources` and `overrides`. The caller numbers the result.
 trace::Spec stored_spec(const std::vector<probes::SpecSource>& sources,
@@ -29,4 +29,4 @@ RestoredSpec restore(const trace::Spec& stored);
 /// Throws trace::FormatError unless a twin of `spec` could have this table.
 void check_sites(const abi::SiteTable& table, const probes::Spec& spec);
 
-}  // namespace ptxprobe::cli
+}  // namespace ptxprobe::recording

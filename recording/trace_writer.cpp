@@ -4,9 +4,10 @@
 #include <array>
 #include <unordered_map>
 
+#include <span>
 #include "recording/format/record_packer.h"
 
-namespace ptxprobe::cli {
+namespace ptxprobe::recording {
 namespace {
 
 constexpr size_t kHostEntriesInChunk = 512;
@@ -22,7 +23,7 @@ class alignas(collector::kUnsharedAlignment) TraceWriter::Sink : public collecto
 
   void take(const collector::Record& record) override {
     const collector::EmitterInfo& source = *record.source;
-    if (source.table != table_) turn_to(source);
+    if (source.table != table_) switch_table(source);
     const uint32_t probe = record.site().probe;
     const uint32_t events = collector::count_lanes(record.lanes);
     if (!shift_) return writer_.count_unwritten(spec_, probe, events);
@@ -49,7 +50,7 @@ class alignas(collector::kUnsharedAlignment) TraceWriter::Sink : public collecto
   }
 
  private:
-  void turn_to(const collector::EmitterInfo& source) {
+  void switch_table(const collector::EmitterInfo& source) {
     table_ = source.table;
     const auto [entry, is_new] = shifts_.try_emplace(table_);
     if (const auto first = is_new ? writer_.define(spec_, *table_) : std::nullopt) {
@@ -111,14 +112,6 @@ std::unique_ptr<collector::RecordSink> TraceWriter::open(uint32_t spec,
   return std::make_unique<Sink>(*this, spec, origin);
 }
 
-void TraceWriter::take(const collector::Origin& origin, const abi::HostEvent& event) {
-  add({origin.pid, origin.device, event});
-}
-
-void TraceWriter::align(const collector::Origin& origin, const abi::ClockAlignment& clock) {
-  add({origin.pid, origin.device, std::nullopt, clock});
-}
-
 void TraceWriter::add(trace::HostEntry entry) {
   const std::lock_guard lock(mutex_);
   host_.entries.push_back(std::move(entry));
@@ -154,4 +147,4 @@ uint64_t TraceWriter::unwritten_host_events() const {
   return unwritten_host_events_;
 }
 
-}  // namespace ptxprobe::cli
+}  // namespace ptxprobe::recording

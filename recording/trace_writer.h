@@ -10,13 +10,16 @@
 #include <string>
 #include <vector>
 
+#include <functional>
+#include <string_view>
+#include <utility>
 #include "recording/format/payloads.h"
-#include "runtime/collector/host_sink.h"
+#include "runtime/collector/record.h"
 
-namespace ptxprobe::cli {
+namespace ptxprobe::recording {
 
 /// Thread-safe. What cannot be written is counted, and never holds up the caller.
-class TraceWriter : public collector::HostSink {
+class TraceWriter {
  public:
   /// As trace::ChunkWriter.
   TraceWriter(uint64_t run, std::function<bool(std::string_view)> write)
@@ -31,8 +34,7 @@ class TraceWriter : public collector::HostSink {
   /// For the records of a spec that has been defined. It must not outlive this.
   std::unique_ptr<collector::RecordSink> open(uint32_t spec, const collector::Origin& origin);
 
-  void take(const collector::Origin& origin, const abi::HostEvent& event) override;
-  void align(const collector::Origin& origin, const abi::ClockAlignment& clock) override;
+  void add(trace::HostEntry entry);
   void flush_host_events();
 
   trace::ChunkWriter& chunks() { return chunks_; }
@@ -46,7 +48,7 @@ class TraceWriter : public collector::HostSink {
   /// The trace's number for the table's first emitter, or nothing if it could not be written.
   std::optional<uint32_t> define(uint32_t spec, const abi::SiteTable& table);
   void count_unwritten(uint32_t spec, uint32_t probe, uint64_t events);
-  void add(trace::HostEntry entry);
+
   /// Needs the mutex.
   void write_host_events();
 
@@ -62,4 +64,4 @@ class TraceWriter : public collector::HostSink {
   uint64_t unwritten_host_events_ = 0;
 };
 
-}  // namespace ptxprobe::cli
+}  // namespace ptxprobe::recording

@@ -1,5 +1,5 @@
 ptxprobe_library(report *.cpp */*.cpp)
-target_link_libraries(report PUBLIC runtime_collector probes PRIVATE recording deps::sqlite ${CMAKE_DL_LIBS})
+target_link_libraries(report PUBLIC results PRIVATE recording deps::sqlite ${CMAKE_DL_LIBS})
 
 # The scripts become one, in this order, and share its scope.
 set(styles theme.css layout.css tables.css source.css charts.css)

@@ -4,10 +4,8 @@
 #include <stdexcept>
 
 #include "recording/format/chunks.h"
-#include "report/exports/exports.h"
-#include "report/html/html_report.h"
 
-namespace ptxprobe::cli {
+namespace ptxprobe::report {
 
 std::vector<std::pair<std::string, ReportFormat>> report_format_names() {
   return {{"text", ReportFormat::Text}, {"json", ReportFormat::Json},
@@ -15,9 +13,8 @@ std::vector<std::pair<std::string, ReportFormat>> report_format_names() {
           {"html", ReportFormat::Html}, {"perfetto", ReportFormat::Perfetto}};
 }
 
-std::unique_ptr<Report> make_report(ReportFormat format, Output& output) {
-  const bool is_lines =
-      format == ReportFormat::Text || format == ReportFormat::Json || format == ReportFormat::Csv;
+std::unique_ptr<Format> make_format(ReportFormat format, Output& output, bool is_verbose) {
+  const bool is_lines = is_streamed(format) || format == ReportFormat::Csv;
   if (!is_lines && (output.is_terminal() || output.is_stderr())) {
     const auto names = report_format_names();
     const auto entry = std::ranges::find(names, format, &decltype(names)::value_type::second);
@@ -28,16 +25,16 @@ std::unique_ptr<Report> make_report(ReportFormat format, Output& output) {
     throw std::runtime_error("the results would overwrite a trace, " + output.name() +
                              "; give -o another name, or remove it");
   }
-  if (format == ReportFormat::Text) output.allow_colour();
+
   switch (format) {
-    case ReportFormat::Text: return make_text_report(output);
-    case ReportFormat::Json: return make_json_report(output);
-    case ReportFormat::Csv: return make_csv_report(output);
-    case ReportFormat::Sqlite: return make_sqlite_report(output);
-    case ReportFormat::Html: return make_html_report(output);
-    case ReportFormat::Perfetto: return make_perfetto_report(output);
+    case ReportFormat::Text: return make_text_format(output, is_verbose);
+    case ReportFormat::Json: return make_json_format(output);
+    case ReportFormat::Csv: return make_csv_format(output);
+    case ReportFormat::Sqlite: return make_sqlite_format(output);
+    case ReportFormat::Html: return make_html_format(output);
+    case ReportFormat::Perfetto: return make_perfetto_format(output);
   }
   throw std::invalid_argument("no such format");
 }
 
-}  // namespace ptxprobe::cli
+}  // namespace ptxprobe::report

@@ -1,22 +1,39 @@
-// The formats that `run` and `report` write, by name.
+// The formats that `run` and `report` write. An `output` must outlive its format.
 #pragma once
 
 #include <memory>
 #include <string>
 #include <utility>
 #include <vector>
+#include "results/format.h"
+#include "support/output.h"
 
-#include "report/report.h"
-
-namespace ptxprobe::cli {
+namespace ptxprobe::report {
 
 enum class ReportFormat { Text, Json, Csv, Sqlite, Html, Perfetto };
 
 /// As --format takes them.
 std::vector<std::pair<std::string, ReportFormat>> report_format_names();
 
-/// `output` must outlive it. Throws std::runtime_error if the format is not for reading on a
-/// terminal and `output` is one, or is stderr.
-std::unique_ptr<Report> make_report(ReportFormat format, Output& output);
+/// Whether it can be read while the run goes on. The others write everything at the end.
+constexpr bool is_streamed(ReportFormat format) {
+  return format == ReportFormat::Text || format == ReportFormat::Json;
+}
 
-}  // namespace ptxprobe::cli
+/// Throws std::runtime_error if `output` holds a trace, or cannot show the format: a terminal, say.
+std::unique_ptr<Format> make_format(ReportFormat format, Output& output, bool is_verbose = false);
+
+std::unique_ptr<Format> make_text_format(Output& output, bool is_verbose);
+std::unique_ptr<Format> make_json_format(Output& output);
+std::unique_ptr<Format> make_html_format(Output& output);
+
+// These gather in a scratch file. They throw std::runtime_error if there can be none, and finish()
+// does if it has failed.
+std::unique_ptr<Format> make_csv_format(Output& output);
+std::unique_ptr<Format> make_sqlite_format(Output& output);
+std::unique_ptr<Format> make_perfetto_format(Output& output);
+
+/// Goes with a format that is not streamed, so that a hung program's last events can be seen.
+std::unique_ptr<Format> make_last_events_on_stderr();
+
+}  // namespace ptxprobe::report

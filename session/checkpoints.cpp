@@ -3,9 +3,11 @@
 #include <algorithm>
 #include <condition_variable>
 
+#include <mutex>
 #include "recording/recorder.h"
+#include "support/terminal.h"
 
-namespace ptxprobe::cli {
+namespace ptxprobe::session {
 namespace {
 
 using Clock = std::chrono::steady_clock;
@@ -16,7 +18,7 @@ constexpr double kParts = 20;
 constexpr Seconds kLongestLag(60);
 constexpr double kMostBytesPerSecond = 64 << 10;
 
-void keep_recording(const std::stop_token& stop, SpecSet& specs, TraceRecorder& trace) {
+void keep_recording(const std::stop_token& stop, SpecSet& specs, recording::TraceRecorder& trace) {
   std::mutex mutex;
   std::unique_lock lock(mutex);
   std::condition_variable_any sleeper;
@@ -28,7 +30,9 @@ void keep_recording(const std::stop_token& stop, SpecSet& specs, TraceRecorder& 
     trace.writer().flush_host_events();
     const Seconds before = age();
     if (before < due) continue;
-    const auto bytes = static_cast<double>(specs.write_checkpoint());
+    double bytes = 0;
+    specs.with_results(
+        [&](const Results& so_far) { bytes = static_cast<double>(trace.checkpoint(so_far)); });
     due = before + std::max({std::min(before / kParts, kLongestLag), (age() - before) * kParts,
                              Seconds(bytes / kMostBytesPerSecond)});
   }
@@ -36,7 +40,7 @@ void keep_recording(const std::stop_token& stop, SpecSet& specs, TraceRecorder& 
 
 }  // namespace
 
-std::jthread start_checkpoints(SpecSet& specs, TraceRecorder& trace) {
+std::jthread start_checkpoints(SpecSet& specs, recording::TraceRecorder& trace) {
   return std::jthread([&](const std::stop_token& stop) {
     try {
       keep_recording(stop, specs, trace);
@@ -46,4 +50,4 @@ std::jthread start_checkpoints(SpecSet& specs, TraceRecorder& trace) {
   });
 }
 
-}  // namespace ptxprobe::cli
+}  // namespace ptxprobe::session

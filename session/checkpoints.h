@@ -5,10 +5,10 @@
 
 #include "session/spec_set.h"
 
-namespace ptxprobe::cli {
+namespace ptxprobe::session {
 
 /// Until the thread is destroyed: every second at first, and later every minute. Large tables are
 /// recorded less often. Host events are flushed every second throughout.
-std::jthread start_checkpoints(SpecSet& specs, TraceRecorder& trace);
+std::jthread start_checkpoints(SpecSet& specs, recording::TraceRecorder& trace);
 
-}  // namespace ptxprobe::cli
+}  // namespace ptxprobe::session

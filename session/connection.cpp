@@ -7,14 +7,15 @@
 #include <stdexcept>
 #include <system_error>
 
+#include <fmt/format.h>
 #include "injector/kernel_names.h"
 #include "injector/service/digest.h"
-#include "report/output.h"
-#include "report/text_values.h"
 #include "runtime/abi/wire.h"
 #include "runtime/collector/drain.h"
+#include "support/terminal.h"
+#include "support/text.h"
 
-namespace ptxprobe::cli {
+namespace ptxprobe::session {
 namespace {
 
 using abi::from_bytes;
@@ -41,9 +42,8 @@ std::string framework_key(const std::string& key) {
 
 /// The other sinks take a lock for each record, so more threads would only fight over it.
 uint32_t drain_threads(const RunOptions& options) {
-  const bool gains = !options.trace.empty() || options.format == ReportFormat::Text ||
-                     options.format == ReportFormat::Json;
-  return gains && !options.flight_recorder ? collector::default_drain_threads() : 1;
+  const bool scales = !options.trace.empty() || is_streamed(options.format);
+  return scales && !options.flight_recorder ? collector::default_drain_threads() : 1;
 }
 
 }  // namespace
@@ -67,10 +67,10 @@ void Connection::serve() {
         trouble.clear();
         break;
       }
-      if (session_) {
+      if (process_) {
         handle(*frame);
       } else {
-        greet(std::move(*frame));
+        handle_hello(std::move(*frame));
       }
     }
   } catch (const std::exception& error) {
@@ -85,8 +85,8 @@ void Connection::serve() {
 void Connection::finish() {
   if (host_reader_) host_reader_->finish();
   host_reader_.reset();
-  if (session_) session_->finish();
-  session_.reset();
+  if (process_) process_->finish();
+  process_.reset();
 }
 
 template <class T>
@@ -101,18 +101,18 @@ void Connection::reply(T message) {
   }
 }
 
-void Connection::greet(abi::Frame frame) {
+void Connection::handle_hello(abi::Frame frame) {
   if (frame.type != MessageType::Hello) throw std::runtime_error("the agent did not say hello");
   const auto hello = from_bytes<abi::Hello>(frame.payload);
   pid_ = hello.pid;
-  services_.remarks.note_contact();
+  services_.notes.note_contact();
   if (hello.version != abi::kProtocolVersion) {
     throw std::runtime_error("its agent is from another version of ptxprobe");
   }
   const RunOptions& options = services_.options;
   const bool has_host_log = options.host_trace || !options.phases.empty() || !options.trace.empty();
   if (has_host_log) memory_ = Descriptor(fcntl(frame.attached.get(), F_DUPFD_CLOEXEC, 0));
-  session_.emplace(services_.collector, pid_, std::move(frame.attached));
+  process_.emplace(services_.collector, pid_, std::move(frame.attached));
   reply(abi::AgentSettings{options.filter, options.ring_bytes, options.overflow,
                            options.stop_on_event, options.max_overhead, options.flight_recorder,
                            options.phases, has_host_log});
@@ -122,7 +122,7 @@ void Connection::handle(const abi::Frame& frame) {
   const std::string_view payload = frame.payload;
   switch (frame.type) {
     case MessageType::Select:
-      return reply(abi::Selection{maker_.select(from_bytes<abi::Select>(payload))});
+      return reply(abi::Selection{maker_.select(from_bytes<abi::Select>(payload), peer_.pid)});
     case MessageType::AddImage: {
       auto added = from_bytes<abi::AddImage>(payload);
       std::shared_ptr<SentImage>& image = images_[added.image];
@@ -138,13 +138,13 @@ void Connection::handle(const abi::Frame& frame) {
     case MessageType::BuildTwin: return reply(build(from_bytes<abi::BuildTwin>(payload)));
     case MessageType::DropTwin:
       disturbances_.erase(from_bytes<abi::DropTwin>(payload).twin);
-      return session_->drop(from_bytes<abi::DropTwin>(payload));
+      return process_->drop(from_bytes<abi::DropTwin>(payload));
     case MessageType::AddFootprints: return note(from_bytes<abi::AddFootprints>(payload));
-    case MessageType::AddCounters: return session_->add(from_bytes<abi::AddCounters>(payload));
+    case MessageType::AddCounters: return process_->add(from_bytes<abi::AddCounters>(payload));
     case MessageType::AddRings:
-      session_->add(from_bytes<abi::AddRings>(payload), drain_threads(services_.options));
+      process_->add(from_bytes<abi::AddRings>(payload), drain_threads(services_.options));
       return reply(abi::Done{});
-    case MessageType::AddTally: return session_->add(from_bytes<abi::AddTally>(payload));
+    case MessageType::AddTally: return process_->add(from_bytes<abi::AddTally>(payload));
     case MessageType::AddHostLog:
       if (!memory_) break;
       host_reader_.emplace(services_, pid_, std::exchange(memory_, Descriptor()),
@@ -155,12 +155,12 @@ void Connection::handle(const abi::Frame& frame) {
       host_reader_->catch_up();
       return reply(abi::Done{});
     case MessageType::AddPhase:
-      session_->add(from_bytes<abi::AddPhase>(payload));
+      process_->add(from_bytes<abi::AddPhase>(payload));
       return reply(abi::Done{});
     case MessageType::Warn: {
       auto warning = from_bytes<abi::Warn>(payload);
       return warning.is_gap ? services_.collector.add_gap(std::move(warning.text))
-                            : services_.remarks.warn(std::move(warning.text));
+                            : services_.notes.warn(std::move(warning.text));
     }
     case MessageType::ReadCache: {
       const std::string key = framework_key(from_bytes<abi::ReadCache>(payload).key);
@@ -186,11 +186,11 @@ injector::DiskCache Connection::framework_cache() const {
 void Connection::note(const abi::AddFootprints& added) {
   Disturbance disturbance = disturbances_.at(added.twin);
   disturbance.footprints = added.footprints;
-  if (services_.options.verbose) print_notice(describe(disturbance));
-  services_.remarks.note(std::move(disturbance));
+  if (services_.options.verbose) print_notice(disturbance.text());
+  services_.notes.note(std::move(disturbance));
 }
 
-std::optional<MadeTwin> Connection::make(const SpecHold& present, const abi::BuildTwin& request) {
+std::optional<MadeTwin> Connection::make(const SharedSpec& present, const abi::BuildTwin& request) {
   const auto image = images_.find(request.image);
   if (image == images_.end()) throw std::runtime_error("the agent named an unknown module");
   if (request.waits) return maker_.make(present, *image->second, request);
@@ -199,28 +199,28 @@ std::optional<MadeTwin> Connection::make(const SpecHold& present, const abi::Bui
 }
 
 abi::TwinCode Connection::build(const abi::BuildTwin& request) {
-  const SpecHold present = specs_.present();
+  const SharedSpec present = specs_.present();
   if (!present) return {.outcome = Outcome::NotSelected};
   std::optional<MadeTwin> made = make(present, request);
   if (!made) return {.outcome = Outcome::Assembling};
   injector::BuiltTwin& built = made->built;
-  for (std::string& warning : built.warnings) services_.remarks.warn(std::move(warning));
+  for (std::string& warning : built.warnings) services_.notes.warn(std::move(warning));
   for (const std::string& gap : built.gaps) {
     services_.collector.add_gap(injector::kernel_names(request.kernel).short_name + ": " + gap);
   }
 
   abi::TwinCode& code = built.code;
   if (services_.options.flight_recorder && code.is_own_twin && code.emits_events) {
-    services_.remarks.warn(
+    services_.notes.warn(
         "probes from `ptxprobe rewrite` publish their events early under --flight-recorder, but a "
         "fault can still lose some, and their last events are not shown");
   }
   if (code.outcome == Outcome::Probed) {
-    const SpecHold spec(made->spec);  // `present` or an embedded one, so it is alive.
+    const SharedSpec spec(made->spec);  // `present` or an embedded one, so it is alive.
     if (services_.options.verbose) print_twin(built, request.registers);
-    spec->coverage().add_sites(request.kernel, built.table);
+    spec->matches().add_sites(request.kernel, built.table);
     Disturbance disturbance{built.table.kernel, spec->number(), built.spills()};
-    const auto numbers = session_->add_twin(std::move(built.table), {spec, &spec->ledger()});
+    const auto numbers = process_->add_twin(std::move(built.table), {spec, &spec->ledger()});
     disturbances_.emplace(numbers.twin, std::move(disturbance));
     code.twin = numbers.twin;
     code.first_emitter = numbers.first_emitter;
@@ -229,4 +229,4 @@ abi::TwinCode Connection::build(const abi::BuildTwin& request) {
   return std::move(code);
 }
 
-}  // namespace ptxprobe::cli
+}  // namespace ptxprobe::session

@@ -1,4 +1,4 @@
-// ptxprobe's end of the conversation with one agent (runtime/abi/messages.h).
+// ptxprobe's end of the connection to one agent (runtime/abi/messages.h).
 #pragma once
 
 #include <functional>
@@ -7,12 +7,13 @@
 #include <optional>
 #include <stop_token>
 
+#include <cstdint>
 #include "runtime/abi/socket.h"
-#include "runtime/collector/session.h"
+#include "runtime/collector/process.h"
 #include "session/host_reader.h"
 #include "session/twin_queue.h"
 
-namespace ptxprobe::cli {
+namespace ptxprobe::session {
 
 class Connection {
  public:
@@ -20,7 +21,7 @@ class Connection {
   Connection(Services services, SpecSet& specs, Descriptor socket, const std::stop_token& stop,
              std::function<void()> end_program);
 
-  /// Answers until the agent hangs up, says something senseless, or the stop is requested. Never
+  /// Answers until the agent hangs up, sends a malformed message, or the stop is requested. Never
   /// throws: trouble is reported as a gap in the results.
   void serve();
 
@@ -28,10 +29,10 @@ class Connection {
   void finish();
 
  private:
-  void greet(abi::Frame frame);
+  void handle_hello(abi::Frame frame);
   void handle(const abi::Frame& frame);
   abi::TwinCode build(const abi::BuildTwin& request);
-  std::optional<MadeTwin> make(const SpecHold& present, const abi::BuildTwin& request);
+  std::optional<MadeTwin> make(const SharedSpec& present, const abi::BuildTwin& request);
   void note(const abi::AddFootprints& added);
   /// Off for another user's process, which must not supply code to this user's later runs.
   injector::DiskCache framework_cache() const;
@@ -46,7 +47,7 @@ class Connection {
   abi::Peer peer_;
   abi::Socket socket_;
   uint32_t pid_ = 0;
-  std::optional<collector::Session> session_;
+  std::optional<collector::Process> process_;
   Descriptor memory_;  ///< Until the host log has been mapped.
   std::optional<HostReader> host_reader_;
   std::map<uint64_t, std::shared_ptr<SentImage>> images_;
@@ -54,4 +55,4 @@ class Connection {
   std::map<uint32_t, Disturbance> disturbances_;  ///< By twin, without their footprints.
 };
 
-}  // namespace ptxprobe::cli
+}  // namespace ptxprobe::session

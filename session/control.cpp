@@ -13,18 +13,19 @@
 #include <stdexcept>
 #include <thread>
 
+#include <fmt/format.h>
 #include "runtime/abi/socket.h"
 #include "runtime/abi/wire.h"
 #include "session/process_status.h"
 
-namespace ptxprobe::cli {
+namespace ptxprobe::session {
 namespace {
 
 using abi::MessageType;
 
 constexpr std::string_view kPrefix = "control-of-";
 constexpr std::chrono::seconds kLongestStart{5};
-constexpr int kPatientPolls = 2000 / abi::Socket::kPollMilliseconds;
+constexpr int kMostPolls = 2000 / abi::Socket::kPollMilliseconds;
 
 std::string control_name(const std::string& agent_socket) {
   return std::string(kPrefix) + agent_socket;
@@ -64,7 +65,7 @@ ControlReply reply_to(std::string_view bytes,
 }
 
 /// If `process` is a ptxprobe.
-std::string name_on_signpost(const std::filesystem::path& process) {
+std::string name_in_descriptors(const std::filesystem::path& process) {
   const std::string label = "memfd:" + std::string(kPrefix);
   std::error_code unreadable;
   for (std::filesystem::directory_iterator entry(process / "fd", unreadable), end; entry != end;
@@ -88,7 +89,7 @@ std::string name_in_environment(const std::filesystem::path& process) {
   return {};
 }
 
-/// Whether `process` is a ptxprobe, which may not have got as far as its signpost.
+/// Whether `process` is a ptxprobe, which may not have opened its control socket yet.
 bool is_named_ptxprobe(const std::filesystem::path& process) {
   std::string name;
   return std::getline(std::ifstream(process / "comm"), name) && name == "ptxprobe";
@@ -98,7 +99,7 @@ std::filesystem::path folder_of(pid_t pid) { return "/proc/" + std::to_string(pi
 
 std::string name_in_family(pid_t pid) {
   for (; pid > 0; pid = parent_of(pid)) {
-    for (const auto find : {name_on_signpost, name_in_environment}) {
+    for (const auto find : {name_in_descriptors, name_in_environment}) {
       if (std::string name = find(folder_of(pid)); !name.empty()) return name;
     }
   }
@@ -109,8 +110,8 @@ std::string name_in_family(pid_t pid) {
 
 ControlSocket::ControlSocket(const std::string& agent_socket)
     : listener_(abi::listen_on(control_name(agent_socket))),
-      signpost_(memfd_create(control_name(agent_socket).c_str(), MFD_CLOEXEC)) {
-  if (!signpost_) throw_errno("memfd_create");
+      name_file_(memfd_create(control_name(agent_socket).c_str(), MFD_CLOEXEC)) {
+  if (!name_file_) throw_errno("memfd_create");
   if (fcntl(listener_.get(), F_SETFL, O_NONBLOCK) != 0) throw_errno("fcntl");
 }
 
@@ -122,13 +123,12 @@ void ControlSocket::serve(const std::function<ControlReply(ControlRequest)>& ans
   }
   try {
     if (abi::peer_of(caller).uid != geteuid()) return;
-    abi::Socket socket(std::move(caller),
-                       [polls = 0]() mutable { return ++polls < kPatientPolls; });
+    abi::Socket socket(std::move(caller), [polls = 0]() mutable { return ++polls < kMostPolls; });
     if (const std::optional<abi::Frame> frame = socket.receive()) {
       socket.send(MessageType::Reply, abi::to_bytes(reply_to(frame->payload, answer)));
     }
   } catch (const std::exception&) {
-    return;  // The caller has gone or is no ptxprobe, which is nothing to the run.
+    return;  // The caller has gone or is not ptxprobe. The run goes on.
   }
 }
 
@@ -164,4 +164,4 @@ ControlReply ask(const std::string& control_socket, const ControlRequest& reques
   }
 }
 
-}  // namespace ptxprobe::cli
+}  // namespace ptxprobe::session

@@ -7,19 +7,20 @@
 #include <functional>
 #include <string>
 
+#include <tuple>
 #include "session/run.h"
 #include "session/spec_text.h"
 #include "support/handles.h"
 
-namespace ptxprobe::cli {
+namespace ptxprobe::session {
 
 struct ControlRequest {
   enum class Verb : uint32_t { Load, Off, On, Sample, Snapshot, Status };
   Verb verb = Verb::Status;
-  SpecText spec;                             ///< For Load.
-  std::string probe;                         ///< For Sample.
-  uint32_t rate = 1;                         ///< For Sample.
-  ResultFormat format = ResultFormat::Text;  ///< For Status.
+  SpecText spec;                                             ///< For Load.
+  std::string probe;                                         ///< For Sample.
+  uint32_t rate = 1;                                         ///< For Sample.
+  report::ReportFormat format = report::ReportFormat::Text;  ///< For Status.
 };
 
 struct ControlReply {
@@ -39,8 +40,8 @@ class ControlSocket {
   /// Readable when serve() has something to do.
   int fd() const { return listener_.get(); }
 
-  /// Answers one caller, if one waits. Another user gets no hearing, and one that says nothing is
-  /// left after two seconds. Throws only if no caller can be accepted any more.
+  /// Answers one caller, if one waits. Another user is refused, and a silent caller is
+  /// dropped after two seconds. Throws only if no caller can be accepted any more.
   void serve(const std::function<ControlReply(ControlRequest)>& answer);
 
   /// Callers then fail instead of waiting.
@@ -48,7 +49,7 @@ class ControlSocket {
 
  private:
   Descriptor listener_;
-  Descriptor signpost_;  ///< An empty file that shows the socket's name in /proc/PID/fd.
+  Descriptor name_file_;  ///< An empty file that shows the socket's name in /proc/PID/fd.
 };
 
 /// The name of the control socket of the ptxprobe that `pid` is, or was started by. Waits a
@@ -59,4 +60,4 @@ std::string find_control_socket(pid_t pid);
 /// Waits for the answer for as long as the run lives. Throws std::runtime_error.
 ControlReply ask(const std::string& control_socket, const ControlRequest& request);
 
-}  // namespace ptxprobe::cli
+}  // namespace ptxprobe::session

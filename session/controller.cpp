@@ -8,10 +8,15 @@
 #include <array>
 #include <filesystem>
 
+#include <fmt/format.h>
+#include <stdexcept>
+#include "report/json/json_format.h"
 #include "report/prometheus/run_metrics.h"
-#include "report/text_values.h"
+#include "report/text/run_text.h"
+#include "support/terminal.h"
+#include "support/text.h"
 
-namespace ptxprobe::cli {
+namespace ptxprobe::session {
 namespace {
 
 /// Throws probes::SpecError.
@@ -99,8 +104,12 @@ ControlReply Controller::answer(ControlRequest request) {
     case Verb::Sample: specs_.set_rate(request.probe, std::max(request.rate, 1U)); return {};
     case Verb::Snapshot: specs_.write_snapshot(); return {};
     case Verb::Status: {
-      const auto format = request.format == ResultFormat::Json ? json_status : text_status;
-      return {.text = format(specs_.status())};
+      ControlReply reply;
+      specs_.with_results([&](const Results& so_far) {
+        reply.text = request.format == report::ReportFormat::Json ? report::json_status(so_far)
+                                                                  : report::text_status(so_far);
+      });
+      return reply;
     }
   }
   throw std::runtime_error("this ptxprobe does not know that request");
@@ -110,17 +119,14 @@ std::string Controller::load(SpecText text) {
   CompiledSpec compiled(std::move(text));
   const size_t probes = compiled.spec.probes.size();
   const uint32_t number = specs_.load(std::move(compiled));
-  last_complaint_.clear();
+  last_error_.clear();
   return fmt::format("loaded spec {}: {}", number, counted(probes, "probe"));
 }
 
-std::string Controller::metrics_text(metrics::Dialect dialect) {
-  metrics::Exposition exposition(dialect);
-  specs_.visit_so_far([&](const probes::Spec& spec, const SpecResults& results) {
-    metrics::add_spec_metrics(exposition, spec, results);
-  });
-  metrics::add_run_metrics(exposition, specs_.status());
-  return exposition.text();
+std::string Controller::metrics_text(report::Dialect dialect) {
+  std::string text;
+  specs_.with_results([&](const Results& so_far) { text = report::metrics_text(so_far, dialect); });
+  return text;
 }
 
 void Controller::watch_present_spec() {
@@ -134,11 +140,11 @@ void Controller::reload_changed_files() try {
     if (!text.paths[i].empty()) text.sources.at(i).text = read_again(text.paths[i]);
   }
   if (!text.means_the_same_as(present)) print_notice(load(std::move(text)));
-  last_complaint_.clear();
+  last_error_.clear();
 } catch (const std::exception& error) {
-  const std::string complaint = error_text(error);
-  if (std::exchange(last_complaint_, complaint) == complaint) return;
-  print_lines(complaint + "ptxprobe: the spec was not loaded, and the old one stays\n");
+  const std::string message = error_text(error);
+  if (std::exchange(last_error_, message) == message) return;
+  print_lines(message + "ptxprobe: the spec was not loaded, and the old one stays\n");
 }
 
-}  // namespace ptxprobe::cli
+}  // namespace ptxprobe::session

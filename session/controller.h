@@ -4,12 +4,13 @@
 #include <optional>
 #include <thread>
 
+#include <string>
 #include "session/control.h"
 #include "session/file_watcher.h"
 #include "session/http_server.h"
 #include "session/spec_set.h"
 
-namespace ptxprobe::cli {
+namespace ptxprobe::session {
 
 /// Works on a thread of its own, so that compiling a spec holds up no signal and no new process.
 /// `specs` must outlive it.
@@ -29,7 +30,7 @@ class Controller {
   ControlReply answer(ControlRequest request);
   /// Returns what to tell the user. Throws probes::SpecError, and then changes nothing.
   std::string load(SpecText text);
-  std::string metrics_text(metrics::Dialect dialect);
+  std::string metrics_text(report::Dialect dialect);
   void watch_present_spec();
   void reload_changed_files();
 
@@ -37,11 +38,11 @@ class Controller {
   ControlSocket socket_;
   Descriptor stopped_;
   std::optional<FileWatcher> watcher_;
-  std::optional<metrics::HttpServer> metrics_;
-  std::string last_complaint_;  ///< About the files as they are.
+  std::optional<HttpServer> metrics_;
+  std::string last_error_;  ///< About the files as they are.
   Clock::duration interval_;
   std::optional<Clock::time_point> next_snapshot_;
   std::jthread thread_;
 };
 
-}  // namespace ptxprobe::cli
+}  // namespace ptxprobe::session

@@ -9,9 +9,9 @@
 #include <deque>
 #include <system_error>
 
-#include "report/output.h"
+#include "support/terminal.h"
 
-namespace ptxprobe::cli {
+namespace ptxprobe::session {
 namespace {
 
 namespace fs = std::filesystem;
@@ -66,7 +66,7 @@ void FileWatcher::read_events() {
 
 void FileWatcher::place_watches() {
   const std::set<Entry> before = std::exchange(entries_, {});
-  for (const std::string& path : paths_) watch_the_way_to(path);
+  for (const std::string& path : paths_) watch_path(path);
   for (const Entry& old : before) {
     if (std::ranges::count(entries_, old.first, &Entry::first) == 0) {
       inotify_rm_watch(inotify_.get(), old.first);
@@ -75,7 +75,7 @@ void FileWatcher::place_watches() {
   std::erase_if(writing_, [&](const Entry& entry) { return !entries_.contains(entry); });
 }
 
-void FileWatcher::watch_the_way_to(const fs::path& file) {
+void FileWatcher::watch_path(const fs::path& file) {
   std::deque<fs::path> names(file.begin(), file.end());
   fs::path folder;
   for (int links = 0; !names.empty() && links < kMostLinks;) {
@@ -105,4 +105,4 @@ void FileWatcher::watch_the_way_to(const fs::path& file) {
   }
 }
 
-}  // namespace ptxprobe::cli
+}  // namespace ptxprobe::session

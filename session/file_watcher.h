@@ -11,7 +11,7 @@
 
 #include "support/handles.h"
 
-namespace ptxprobe::cli {
+namespace ptxprobe::session {
 
 /// It watches names in folders and not files, as many editors save by renaming a new file over the
 /// old one. Every folder and symbolic link on the way to a file counts too.
@@ -39,7 +39,7 @@ class FileWatcher {
 
   void read_events();
   void place_watches();
-  void watch_the_way_to(const std::filesystem::path& file);
+  void watch_path(const std::filesystem::path& file);
 
   Descriptor inotify_;
   std::vector<std::string> paths_;
@@ -48,4 +48,4 @@ class FileWatcher {
   std::optional<Clock::time_point> due_;
 };
 
-}  // namespace ptxprobe::cli
+}  // namespace ptxprobe::session

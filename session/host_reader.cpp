@@ -5,16 +5,17 @@
 #include <algorithm>
 #include <stdexcept>
 
+#include <fmt/format.h>
 #include "injector/kernel_names.h"
-#include "report/text_values.h"
 #include "runtime/abi/wire.h"
+#include "support/text.h"
 
-namespace ptxprobe::cli {
+namespace ptxprobe::session {
 namespace {
 
 using abi::HostKind;
 
-constexpr std::chrono::milliseconds kPeriod{5};
+constexpr std::chrono::milliseconds kReadPeriod{5};
 constexpr size_t kMostShortNames = size_t{1} << 14;
 
 /// From the log's clock to the time of day, as that was when this was first called.
@@ -41,13 +42,13 @@ HostReader::HostReader(Services services, uint32_t pid, const Descriptor& memory
                        abi::AddHostLog log)
     : services_(services),
       pid_(pid),
-      sink_(services.report.host_sink()),
+
       memory_(memory.get(), log.offset, abi::kHostLogStart + abi::kHostLogBytes),
       header_(*memory_.at<abi::HostLogHeader>()),
       thread_([this](const std::stop_token& stop) {
         while (!stop.stop_requested()) {
           catch_up();
-          std::this_thread::sleep_for(kPeriod);
+          std::this_thread::sleep_for(kReadPeriod);
         }
       }) {}
 
@@ -117,12 +118,12 @@ void HostReader::take(abi::ClockEntry entry) {
   if (entry.has_offset) clock.offset = static_cast<int64_t>(clock.offset + axis_offset());
   uint64_t& worst = clock_errors_[clock.device];
   clock.error = worst = std::max(worst, clock.error);
-  if (sink_ != nullptr) sink_->align({pid_, clock.device}, clock);
+  services_.gatherer.add_clock({pid_, clock.device}, clock);
 }
 
 void HostReader::deliver(abi::HostEvent event) {
   if (runs_on_gpu(event) && !event.is_timed()) ++untimed_;
-  if (sink_ == nullptr) return;
+
   const uint64_t offset = axis_offset();
   event.begin += offset;
   event.end += offset;
@@ -131,7 +132,7 @@ void HostReader::deliver(abi::HostEvent event) {
     event.gpu_end += offset;
   }
   if (event.kind == HostKind::Launch) event.name = short_name(event.name);
-  sink_->take({pid_, event.device}, event);
+  services_.gatherer.add_host_event({pid_, event.device}, event);
 }
 
 const std::string& HostReader::short_name(const std::string& kernel) {
@@ -156,15 +157,15 @@ void HostReader::finish() {
   } catch (const std::exception& error) {
     if (failure_.empty()) failure_ = error.what();
   }
-  remark();
+  report_problems();
 }
 
-void HostReader::remark() {
+void HostReader::report_problems() {
   const abi::HostCounts counts = header_.counts;
   const std::string who = fmt::format("process {}: ", pid_);
   const auto warn = [&](uint64_t count, std::string_view singular, std::string_view plural,
                         const std::string& rest) {
-    if (count != 0) services_.remarks.warn(who + counted(count, singular, plural) + ' ' + rest);
+    if (count != 0) services_.notes.warn(who + counted(count, singular, plural) + ' ' + rest);
   };
   warn(unpopped_, "phase was", "phases were",
        fmt::format("never popped, and ended with the thread or process; the first is '{}'",
@@ -187,4 +188,4 @@ void HostReader::remark() {
   }
 }
 
-}  // namespace ptxprobe::cli
+}  // namespace ptxprobe::session

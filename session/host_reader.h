@@ -7,23 +7,24 @@
 #include <thread>
 #include <unordered_map>
 
+#include <cstdint>
 #include "runtime/abi/host_log.h"
 #include "session/run_spec.h"
 #include "support/handles.h"
 
-namespace ptxprobe::cli {
+namespace ptxprobe::session {
 
-/// Hands the events to the report's sink, on a thread of its own.
+/// Hands the events to the gatherer, on a thread of its own.
 class HostReader {
  public:
   /// Throws if `memory` has no such part.
   HostReader(Services services, uint32_t pid, const Descriptor& memory, abi::AddHostLog log);
 
-  /// Returns once all that has been written has reached the sink. Thread-safe.
+  /// Returns once all that has been written has reached the gatherer. Thread-safe.
   void catch_up();
 
-  /// Call it once, when the process has ended. Events that were still open go to the sink as they
-  /// are, and whatever was amiss becomes a warning or a gap.
+  /// Call it once, when the process has ended. Events that were still open are passed on as they
+  /// are, and each problem becomes a warning or a gap.
   void finish();
 
  private:
@@ -34,11 +35,11 @@ class HostReader {
   void take(abi::ClockEntry entry);
   void deliver(abi::HostEvent event);
   const std::string& short_name(const std::string& kernel);
-  void remark();
+  void report_problems();
 
   Services services_;
   uint32_t pid_;
-  collector::HostSink* sink_;
+
   Mapping memory_;
   abi::HostLogHeader& header_;
 
@@ -55,4 +56,4 @@ class HostReader {
   std::jthread thread_;
 };
 
-}  // namespace ptxprobe::cli
+}  // namespace ptxprobe::session

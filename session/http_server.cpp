@@ -5,6 +5,7 @@
 #include <sys/epoll.h>
 #include <sys/socket.h>
 
+#include <fmt/format.h>
 #include <algorithm>
 #include <cctype>
 #include <cerrno>
@@ -12,8 +13,10 @@
 #include <stdexcept>
 #include <system_error>
 
-namespace ptxprobe::cli::metrics {
+namespace ptxprobe::session {
 namespace {
+
+using report::Dialect;
 
 constexpr size_t kMaxRequestBytes = size_t{16} << 10;
 constexpr std::string_view kPlainText = "text/plain; charset=utf-8";
@@ -156,4 +159,4 @@ bool HttpServer::advance(Client& client, const Render& render) {
   return false;
 }
 
-}  // namespace ptxprobe::cli::metrics
+}  // namespace ptxprobe::session

@@ -12,7 +12,7 @@
 #include "report/prometheus/exposition.h"
 #include "support/handles.h"
 
-namespace ptxprobe::cli::metrics {
+namespace ptxprobe::session {
 
 /// For one thread at a time.
 class HttpServer {
@@ -30,7 +30,7 @@ class HttpServer {
   /// Readable when serve() has something to do.
   int fd() const { return events_.get(); }
 
-  using Render = std::function<std::string(Dialect)>;
+  using Render = std::function<std::string(report::Dialect)>;
   /// Does what can be done without waiting. If `render` throws, the client is told why.
   void serve(const Render& render);
 
@@ -53,4 +53,4 @@ class HttpServer {
   std::list<Client> clients_;  ///< The oldest first.
 };
 
-}  // namespace ptxprobe::cli::metrics
+}  // namespace ptxprobe::session

@@ -8,10 +8,10 @@
 #include <filesystem>
 #include <stdexcept>
 
-#include "report/output.h"
 #include "runtime/abi/messages.h"
+#include "support/terminal.h"
 
-namespace ptxprobe::cli {
+namespace ptxprobe::session {
 namespace {
 
 using abi::kNvtxVariable;
@@ -93,4 +93,4 @@ std::vector<std::string> Preload::environment(const std::string& socket, const R
   return entries;
 }
 
-}  // namespace ptxprobe::cli
+}  // namespace ptxprobe::session

@@ -7,7 +7,7 @@
 #include "session/run.h"
 #include "support/handles.h"
 
-namespace ptxprobe::cli {
+namespace ptxprobe::session {
 
 /// Throws std::runtime_error, with advice, unless the NVIDIA driver's library can be loaded.
 void require_driver();
@@ -29,4 +29,4 @@ class Preload {
   std::string name_;
 };
 
-}  // namespace ptxprobe::cli
+}  // namespace ptxprobe::session

@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-namespace ptxprobe::cli {
+namespace ptxprobe::session {
 
 uint64_t process_status(pid_t pid, std::string_view name, int base) {
   const std::string label = std::string(name) + ':';
@@ -34,13 +34,13 @@ void kill_tree(pid_t root) {
     const auto pid = static_cast<pid_t>(std::strtol(entry.path().filename().c_str(), nullptr, 10));
     if (pid > 0) children[parent_of(pid)].push_back(pid);
   }
-  std::vector<pid_t> doomed = {root};
-  for (size_t i = 0; i < doomed.size(); ++i) {
-    kill(doomed[i], SIGKILL);
-    if (const auto next = children.extract(doomed[i])) {
-      doomed.insert(doomed.end(), next.mapped().begin(), next.mapped().end());
+  std::vector<pid_t> killed = {root};
+  for (size_t i = 0; i < killed.size(); ++i) {
+    kill(killed[i], SIGKILL);
+    if (const auto next = children.extract(killed[i])) {
+      killed.insert(killed.end(), next.mapped().begin(), next.mapped().end());
     }
   }
 }
 
-}  // namespace ptxprobe::cli
+}  // namespace ptxprobe::session

@@ -6,7 +6,7 @@
 #include <cstdint>
 #include <string_view>
 
-namespace ptxprobe::cli {
+namespace ptxprobe::session {
 
 /// The number called `name` in /proc/PID/status, read in `base`; 0 if there is none.
 uint64_t process_status(pid_t pid, std::string_view name, int base);
@@ -20,4 +20,4 @@ bool is_descendant(pid_t pid, pid_t ancestor);
 /// command end and starts the next.
 void kill_tree(pid_t root);
 
-}  // namespace ptxprobe::cli
+}  // namespace ptxprobe::session

@@ -11,14 +11,14 @@
 #include <cstdlib>
 #include <system_error>
 
-namespace ptxprobe::cli {
+namespace ptxprobe::session {
 namespace {
 
 constexpr int kCannotExecute = 126;
 constexpr int kNotFound = 127;
 
 /// The errno that running `path` would give, as far as can be told without trying; or 0.
-int obstacle(const std::string& path) {
+int exec_error(const std::string& path) {
   struct stat file{};
   if (stat(path.c_str(), &file) != 0) return errno;
   if (S_ISDIR(file.st_mode)) return EISDIR;
@@ -51,7 +51,7 @@ StartError::StartError(const std::string& program, int error)
 
 std::string find_program(const std::string& name) {
   if (name.empty() || name.find('/') != std::string::npos) {
-    if (const int error = obstacle(name)) throw StartError(name, error);
+    if (const int error = exec_error(name)) throw StartError(name, error);
     return name;
   }
   const char* variable = std::getenv("PATH");
@@ -60,7 +60,7 @@ std::string find_program(const std::string& name) {
   for (size_t start = 0; start <= folders.size();) {
     const size_t end = std::min(folders.find(':', start), folders.size());
     std::string path = (end == start ? "." : folders.substr(start, end - start)) + '/' + name;
-    const int found = obstacle(path);
+    const int found = exec_error(path);
     if (found == 0) return path;
     if (found == EACCES && access(path.c_str(), F_OK) == 0) error = EACCES;
     start = end + 1;
@@ -110,4 +110,4 @@ std::optional<int> Program::status() {
   return status_;
 }
 
-}  // namespace ptxprobe::cli
+}  // namespace ptxprobe::session

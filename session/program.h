@@ -10,7 +10,7 @@
 
 #include "support/handles.h"
 
-namespace ptxprobe::cli {
+namespace ptxprobe::session {
 
 /// The program can't be run.
 class StartError : public std::runtime_error {
@@ -54,4 +54,4 @@ class Program {
   std::optional<int> status_;
 };
 
-}  // namespace ptxprobe::cli
+}  // namespace ptxprobe::session

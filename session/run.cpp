@@ -6,20 +6,21 @@
 #include <array>
 #include <ranges>
 
+#include <fmt/format.h>
 #include "recording/recorder.h"
-#include "report/report.h"
-#include "report/text_summary.h"
-#include "report/text_values.h"
+#include "report/text/run_text.h"
 #include "session/checkpoints.h"
 #include "session/controller.h"
+#include "session/exit_status.h"
 #include "session/preload.h"
 #include "session/process_status.h"
 #include "session/program.h"
 #include "session/server.h"
 #include "session/signal_relay.h"
-#include "session/verdict.h"
+#include "support/terminal.h"
+#include "support/text.h"
 
-namespace ptxprobe::cli {
+namespace ptxprobe::session {
 namespace {
 
 constexpr int kNoTimeout = -1;
@@ -27,7 +28,7 @@ constexpr int kNoTimeout = -1;
 /// Returns false if the time ran out.
 bool await_activity(const Server& server, const SignalRelay& signals, int milliseconds) {
   std::array<pollfd, 3> requests = {
-      {{server.listening_fd(), POLLIN}, {server.news_fd(), POLLIN}, {signals.fd(), POLLIN}}};
+      {{server.listening_fd(), POLLIN}, {server.wakeup_fd(), POLLIN}, {signals.fd(), POLLIN}}};
   return poll(requests.data(), requests.size(), milliseconds) != 0;
 }
 
@@ -85,26 +86,28 @@ int run_or_throw(CompiledSpec spec, const RunOptions& options) {
   twin_settings.naive = options.naive;
   twin_settings.flight_recorder = options.flight_recorder;
   twin_settings.allow_ptx_mismatch = options.allow_ptx_mismatch;
-  // Text and JSON can be followed while the program runs.
-  const bool streams = options.format == ReportFormat::Text || options.format == ReportFormat::Json;
   Output output(expand_file_name(options.output, program.pid()), "the results",
-                streams ? Output::Mode::Stream : Output::Mode::Replace);
+                is_streamed(options.format) ? Output::Mode::Stream : Output::Mode::Replace);
   protect_inputs(output, spec.text, path, options.command);
   SignalRelay signals;
 
-  const std::unique_ptr<Report> formatted = make_report(options.format, output);
-  std::unique_ptr<TraceRecorder> trace;
+  const std::unique_ptr<Format> format = make_format(options.format, output, options.verbose);
+  const std::unique_ptr<Format> last_events = report::make_last_events_on_stderr();
+  std::vector<Format*> formats = {format.get()};
+  if (!is_streamed(options.format)) formats.push_back(last_events.get());
+  std::unique_ptr<recording::TraceRecorder> trace;
   if (!options.trace.empty()) {
     const std::string name = expand_file_name(options.trace, program.pid());
     output.refuse_to_overwrite(name, "the trace");
-    trace = std::make_unique<TraceRecorder>(name, *formatted, output);
+    trace = std::make_unique<recording::TraceRecorder>(name, output);
+    formats.insert(formats.begin(), trace.get());  // The first gets the events.
     protect_inputs(trace->file(), spec.text, path, options.command);
   }
-  Report& report = trace ? *trace : *formatted;
-  Remarks remarks(options.host_trace);
+  Gatherer gatherer(formats, options.flight_recorder);
+  RunNotes notes;
   collector::Collector collector;
   StatusLine status_line = StatusLine::for_assembly();
-  const Services services{options,   twin_settings, report,     remarks,
+  const Services services{options,   twin_settings, gatherer,   notes,
                           collector, status_line,   trace.get()};
   SpecSet specs(services, std::move(spec));
   int program_status = 0;
@@ -125,18 +128,16 @@ int run_or_throw(CompiledSpec spec, const RunOptions& options) {
     stopped = server.has_event_to_stop_on();
   }
 
-  auto [sections, results] = specs.finish();
+  Results results = specs.final_results();
   results.stopped = stopped;
-  if (trace) trace->add_remarks(results);
-  if (!output.is_stderr()) print_concerns(results);
-  report.finish(sections, results);
-  Verdict verdict = judge(results, options, program_status, output.close());
-  if (const std::string error = trace ? trace->close() : ""; !error.empty()) {
-    verdict.errors.push_back(error);
-    verdict.status = kRunFailure;
-  }
-  for (const std::string& error : verdict.errors) print_notice("error: " + error);
-  return verdict.status;
+  if (trace) trace->add_losses(results);
+  if (!output.is_stderr()) report::print_concerns(results, options.verbose);
+  gatherer.finish(results);
+
+  const auto [status, errors] =
+      exit_status(results, options, program_status, {output.close(), trace ? trace->close() : ""});
+  for (const std::string& error : errors) print_notice("error: " + error);
+  return status;
 }
 
 }  // namespace
@@ -154,4 +155,4 @@ int run(CompiledSpec spec, const RunOptions& options) {
   }
 }
 
-}  // namespace ptxprobe::cli
+}  // namespace ptxprobe::session

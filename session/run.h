@@ -11,18 +11,16 @@
 #include "runtime/abi/messages.h"
 #include "session/spec_text.h"
 
-namespace ptxprobe::cli {
+namespace ptxprobe::session {
 
 /// The status for ptxprobe's own failures.
 inline constexpr int kRunFailure = 125;
 /// The status after --stop-on-event has killed the program: 128 + SIGKILL.
 inline constexpr int kStopped = 137;
 
-enum class ResultFormat { Text, Json };
-
 struct RunOptions {
   std::vector<std::string> command;  ///< The program and its arguments. Not empty.
-  ReportFormat format = ReportFormat::Text;
+  report::ReportFormat format = report::ReportFormat::Text;
   std::string output;               ///< Empty: stderr. "-": stdout. %p, %h, %q{ENV} and %% expand.
   std::string trace;                ///< Empty: none. It expands as `output` does.
   std::vector<std::string> phases;  ///< Globs. Empty: every phase.
@@ -50,4 +48,4 @@ struct RunOptions {
 /// Call it once, before the process has other threads: it changes how signals are handled.
 int run(CompiledSpec spec, const RunOptions& options);
 
-}  // namespace ptxprobe::cli
+}  // namespace ptxprobe::session

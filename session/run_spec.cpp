@@ -4,22 +4,10 @@
 
 #include <algorithm>
 
-#include "recording/recorder.h"
-#include "report/aggregates.h"
-#include "report/flight/flight_report.h"
-#include "report/text_values.h"
+#include <fmt/format.h>
+#include "support/text.h"
 
-namespace ptxprobe::cli {
-namespace {
-
-std::unique_ptr<SpecReport> report_on(const probes::Spec& spec, uint32_t number,
-                                      Services services) {
-  std::unique_ptr<SpecReport> report = services.report.add_spec(spec, number);
-  if (!services.options.flight_recorder) return report;
-  return with_last_events(std::move(report), spec, services.options.format);
-}
-
-}  // namespace
+namespace ptxprobe::session {
 
 RunSpec::RunSpec(Services services, uint32_t number, CompiledSpec compiled, bool is_embedded)
     : services_(services),
@@ -27,9 +15,9 @@ RunSpec::RunSpec(Services services, uint32_t number, CompiledSpec compiled, bool
       compiled_(std::move(compiled)),
       is_embedded_(is_embedded),
       twins_(spec(), text().sources, text().overrides, services.twin_settings),
-      coverage_(spec(), services.options.kernels, services.remarks),
-      report_(report_on(spec(), number, services)),
-      ledger_(probe_shapes(spec()), *report_),
+      matches_(spec(), services.options.kernels, services.notes),
+      events_(services.gatherer.add_spec(spec(), number)),
+      ledger_(probe_shapes(spec()), *events_),
       rates_used_(spec().probes.size()) {
   std::ranges::transform(spec().probes, rates_.begin(), &probes::Probe::sample);
 }
@@ -60,12 +48,12 @@ SpecResults RunSpec::final_results() const {
   }
   for (size_t i = 0; i < totals.size(); ++i) {
     const probes::Probe& probe = spec().probes[i];
-    if (coverage_.sites(i) == 0) {
-      services_.remarks.warn(
-          fmt::format("probe '{}' matched nothing: {}", probe.name, coverage_.why_unmatched(i)));
+    if (matches_.sites(i) == 0) {
+      services_.notes.warn(
+          fmt::format("probe '{}' matched nothing: {}", probe.name, matches_.why_unmatched(i)));
     }
     if (const uint64_t overflow = totals[i].overflow) {
-      services_.remarks.warn(
+      services_.notes.warn(
           fmt::format("probe '{}' overflowed its table, so {} not counted: raise its `max_keys` "
                       "(now {}), or use a key with fewer values",
                       probe.name, counted(overflow, "firing is", "firings are"), probe.max_keys));
@@ -74,55 +62,40 @@ SpecResults RunSpec::final_results() const {
   return results_of(std::move(totals));
 }
 
-Reach RunSpec::run_reach() const {
+Coverage RunSpec::run_coverage() const {
   const collector::Collected collected = services_.collector.collected();
-  Reach reach{.launches = collected.untallied, .has_gaps = !collected.gaps.empty()};
-  for (const auto& [kind, launches] : collected.launches) {
-    reach.launches += launches;
-    if (kind.outcome == abi::Outcome::Probed || kind.outcome == abi::Outcome::NoSites) {
-      reach.examined += launches;
-    }
-  }
-  return reach;
+  Coverage coverage{.launches = collected.untallied, .has_gaps = !collected.gaps.empty()};
+  for (const auto& [kind, launches] : collected.launches) coverage.add(kind.outcome, launches);
+  return coverage;
 }
 
 SpecResults RunSpec::results_of(std::vector<collector::ProbeTotals> totals) const {
-  SpecResults results{
-      .summary = {.number = number_, .is_embedded = is_embedded_, .is_replaced = is_replaced()}};
-  const Reach now = run_reach();
-  const Reach end = at_end_.value_or(now);
-  results.summary.reach = {end.examined - at_start_.examined, end.launches - at_start_.launches,
-                           now.has_gaps};
-  for (const probes::SpecSource& source : text().sources) {
-    results.summary.sources.push_back(source.name);
-  }
+  SpecResults results{.number = number_, .is_embedded = is_embedded_, .is_replaced = is_replaced()};
+  const Coverage now = run_coverage();
+  const Coverage end = at_end_.value_or(now);
+  results.coverage = {end.examined - at_start_.examined, end.launches - at_start_.launches,
+                      now.has_gaps};
+  for (const probes::SpecSource& source : text().sources) results.sources.push_back(source.name);
   for (size_t i = 0; i < totals.size(); ++i) {
-    const probes::Probe& probe = spec().probes[i];
     collector::ProbeTotals& total = totals[i];
-    const uint64_t sites = coverage_.sites(i);
-    const uint64_t unwritten =
-        services_.trace == nullptr
-            ? 0
-            : std::min(total.delivered, services_.trace->writer().unwritten_events(number_, i));
-    // The row of a probe with no key is there even if the probe is not.
-    probes::Findings findings = sites == 0 ? probes::Findings() : findings_in(probe, total.rows);
-    results.summary.probes.push_back(
-        {.name = probe.name,
-         .sites = sites,
-         .delivered = total.delivered - unwritten,
-         .lost = total.lost + unwritten,
-         .limit = probe.limit,
-         .overflow = total.overflow,
-         .unclosed = total.unclosed,
-         .rate = rates_[i],
-         .rates_used = rates_used_[i].empty() ? std::vector{rates_[i]} : rates_used_[i],
-         .has_report = probe.report != nullptr,
-         .findings_written = findings.top.size(),
-         .findings_omitted = findings.omitted,
-         .unwritten = unwritten});
-    results.probes.push_back({std::move(total.rows), std::move(findings), std::move(total.shares)});
+    ProbeResults& probe = results.probes.emplace_back(ProbeResults::of(spec().probes[i]));
+    if (services_.trace != nullptr) {
+      probe.unwritten =
+          std::min(total.delivered, services_.trace->writer().unwritten_events(number_, i));
+    }
+    probe.sites = matches_.sites(i);
+    probe.delivered = total.delivered - probe.unwritten;
+    probe.lost = total.lost + probe.unwritten;
+    probe.limit_reached = probe.limit && total.delivered + total.lost >= *probe.limit;
+    probe.overflow = total.overflow;
+    probe.unclosed = total.unclosed;
+    probe.rate = rates_[i];
+    probe.rates_used = rates_used_[i].empty() ? std::vector{rates_[i]} : rates_used_[i];
+    probe.rows = std::move(total.rows);
+    probe.shares = std::move(total.shares);
+    probe.make_findings();
   }
   return results;
 }
 
-}  // namespace ptxprobe::cli
+}  // namespace ptxprobe::session

@@ -15,10 +15,12 @@
 #include <random>
 #include <system_error>
 
+#include <fmt/format.h>
+#include <mutex>
 #include "session/process_status.h"
 #include "support/subprocess.h"
 
-namespace ptxprobe::cli {
+namespace ptxprobe::session {
 namespace {
 
 std::string random_name() {
@@ -27,7 +29,7 @@ std::string random_name() {
 }
 
 /// An abstract socket has no permissions. Root's program may have changed to another user.
-bool is_welcome(const abi::Peer& peer) {
+bool is_allowed(const abi::Peer& peer) {
   return peer.uid == geteuid() || (geteuid() == 0 && is_descendant(peer.pid, getpid()));
 }
 
@@ -66,11 +68,11 @@ Server::Server(Services services, SpecSet& specs, Listener listener)
     : services_(services),
       specs_(specs),
       listener_(std::move(listener)),
-      news_(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) {
-  if (!news_) throw_errno("eventfd");
+      wakeup_(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) {
+  if (!wakeup_) throw_errno("eventfd");
   allow_many_descriptors();
   if (!has_room_for_shared_memory()) {
-    services_.remarks.warn(
+    services_.notes.warn(
         "the limit on file size (ulimit -f) also holds for shared memory, and may leave too little "
         "of that to probe with");
   }
@@ -82,8 +84,8 @@ Server::~Server() {
 }
 
 void Server::accept() {
-  eventfd_t news = 0;
-  eventfd_read(news_.get(), &news);
+  eventfd_t wakeups = 0;
+  eventfd_read(wakeup_.get(), &wakeups);
   workers_.remove_if([](const Worker& worker) { return worker.is_done.load(); });
 
   while (listener_.socket) {
@@ -96,8 +98,8 @@ void Server::accept() {
       return;
     }
     const abi::Peer peer = abi::peer_of(socket);
-    if (!is_welcome(peer)) {
-      services_.remarks.warn(
+    if (!is_allowed(peer)) {
+      services_.notes.warn(
           fmt::format("a process of another user (uid {}) was not probed", peer.uid));
       continue;
     }
@@ -121,15 +123,15 @@ void Server::kill_peers() const {
 void Server::serve(const std::stop_token& stop, Descriptor socket, pid_t peer) {
   Connection connection(services_, specs_, std::move(socket), stop, [this] {
     has_event_to_stop_on_ = true;
-    eventfd_write(news_.get(), 1);
+    eventfd_write(wakeup_.get(), 1);
   });
   const ToolPatience patience([&] { return !stop.stop_requested() && !has_ended(peer); });
   connection.serve();
   --open_;
-  eventfd_write(news_.get(), 1);
+  eventfd_write(wakeup_.get(), 1);
   // A program that closes descriptors wholesale may still have probed kernels running.
   await_end(peer, stop);
   connection.finish();
 }
 
-}  // namespace ptxprobe::cli
+}  // namespace ptxprobe::session

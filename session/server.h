@@ -12,7 +12,7 @@
 #include "session/connection.h"
 #include "support/handles.h"
 
-namespace ptxprobe::cli {
+namespace ptxprobe::session {
 
 /// A listening socket under a random name.
 struct Listener {
@@ -32,7 +32,7 @@ class Server {
   /// Readable when accept() has something to do.
   int listening_fd() const { return listener_.socket.get(); }
   /// Readable when a connection has closed, or had an event to stop on, since the last accept().
-  int news_fd() const { return news_.get(); }
+  int wakeup_fd() const { return wakeup_.get(); }
 
   /// Takes the connections that are waiting, and never blocks.
   void accept();
@@ -56,10 +56,10 @@ class Server {
   Services services_;
   SpecSet& specs_;
   Listener listener_;
-  Descriptor news_;
+  Descriptor wakeup_;
   std::atomic<size_t> open_ = 0;
   std::atomic<bool> has_event_to_stop_on_ = false;
   std::list<Worker> workers_;
 };
 
-}  // namespace ptxprobe::cli
+}  // namespace ptxprobe::session

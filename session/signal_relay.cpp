@@ -11,7 +11,7 @@
 
 #include "session/process_status.h"
 
-namespace ptxprobe::cli {
+namespace ptxprobe::session {
 namespace {
 
 /// The signals that have come, apart from SIGCHLD.
@@ -30,11 +30,11 @@ bool is_ignored(int signal) {
 
 }  // namespace
 
-GroupWitness::GroupWitness() {
+GroupSignalDetector::GroupSignalDetector() {
   int ends[2];
   if (pipe2(ends, O_CLOEXEC) != 0) return;
   const Descriptor far_end(ends[0]);
-  lifeline_ = Descriptor(ends[1]);
+  input_ = Descriptor(ends[1]);
   // Another program, not a fork: a signal to every process named ptxprobe must not reach it.
   char name[] = "cat";
   char* arguments[] = {name, nullptr};
@@ -47,14 +47,14 @@ GroupWitness::GroupWitness() {
   posix_spawn_file_actions_destroy(&actions);
 }
 
-GroupWitness::~GroupWitness() {
+GroupSignalDetector::~GroupSignalDetector() {
   if (pid_ < 0) return;
   kill(pid_, SIGKILL);
   waitpid(pid_, nullptr, 0);
 }
 
-bool GroupWitness::has_seen(int signal) const {
-  // The kernel signals a group's newest members first, so the witness has it before ptxprobe does.
+bool GroupSignalDetector::has_seen(int signal) const {
+  // The kernel signals a group's newest members first, so the detector has it before ptxprobe does.
   return pid_ >= 0 && (process_status(pid_, "ShdPnd", 16) >> (signal - 1) & 1) != 0;
 }
 
@@ -69,21 +69,21 @@ SignalRelay::SignalRelay() {
   sigaddset(&signals, SIGPIPE);
   sigaddset(&signals, SIGXFSZ);
   pthread_sigmask(SIG_BLOCK, &signals, nullptr);
-  witness_.emplace();
+  detector_.emplace();
 }
 
 void SignalRelay::relay_to(pid_t program) {
-  bool is_witness_spent = false;
+  bool is_detector_spent = false;
   for (const signalfd_siginfo& info : take_signals(fd())) {
     const auto signal = static_cast<int>(info.ssi_signo);
-    const bool is_witnessed = witness_->has_seen(signal);
-    is_witness_spent = is_witness_spent || is_witnessed;
+    const bool is_for_group = detector_->has_seen(signal);
+    is_detector_spent = is_detector_spent || is_for_group;
     const bool is_from_keyboard = info.ssi_code == SI_KERNEL && signal != SIGHUP;
-    const bool has_arrived = (is_witnessed || is_from_keyboard) && getpgid(program) == getpgrp();
+    const bool has_arrived = (is_for_group || is_from_keyboard) && getpgid(program) == getpgrp();
     // A program that signals its parent does not mean itself.
     if (!has_arrived && static_cast<pid_t>(info.ssi_pid) != program) kill(program, signal);
   }
-  if (is_witness_spent) witness_.emplace();
+  if (is_detector_spent) detector_.emplace();
 }
 
 bool SignalRelay::take_stop_request() {
@@ -94,4 +94,4 @@ bool SignalRelay::take_stop_request() {
   return false;
 }
 
-}  // namespace ptxprobe::cli
+}  // namespace ptxprobe::session

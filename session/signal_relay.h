@@ -8,23 +8,23 @@
 
 #include "support/handles.h"
 
-namespace ptxprobe::cli {
+namespace ptxprobe::session {
 
 /// A signal sent to the whole process group has reached the program already, and one sent to
 /// ptxprobe alone has not, but they look alike on arrival. This is an idle member of the group with
 /// its signals blocked: only the first kind is left pending in it.
-class GroupWitness {
+class GroupSignalDetector {
  public:
-  GroupWitness();
-  ~GroupWitness();
-  GroupWitness(const GroupWitness&) = delete;
-  GroupWitness& operator=(const GroupWitness&) = delete;
+  GroupSignalDetector();
+  ~GroupSignalDetector();
+  GroupSignalDetector(const GroupSignalDetector&) = delete;
+  GroupSignalDetector& operator=(const GroupSignalDetector&) = delete;
 
-  /// False too if the witness could not be started.
+  /// False too if the detector could not be started.
   bool has_seen(int signal) const;
 
  private:
-  Descriptor lifeline_;  ///< It ends when this closes, however ptxprobe ends.
+  Descriptor input_;  ///< It ends when this closes, however ptxprobe ends.
   pid_t pid_ = -1;
 };
 
@@ -45,7 +45,7 @@ class SignalRelay {
 
  private:
   Descriptor fd_;
-  std::optional<GroupWitness> witness_;
+  std::optional<GroupSignalDetector> detector_;
 };
 
-}  // namespace ptxprobe::cli
+}  // namespace ptxprobe::session

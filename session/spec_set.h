@@ -9,24 +9,25 @@
 #include <string>
 #include <vector>
 
+#include <cstdint>
 #include "session/run_spec.h"
 
-namespace ptxprobe::cli {
+namespace ptxprobe::session {
 
-/// Keeps a spec alive. When the last hold on a replaced spec goes, its results are written.
-using SpecHold = std::shared_ptr<RunSpec>;
+/// When the last reference to a replaced spec goes, its results are written.
+using SharedSpec = std::shared_ptr<RunSpec>;
 
-/// Thread-safe. It must outlive every hold.
+/// Thread-safe. It must outlive every SharedSpec.
 class SpecSet {
  public:
   SpecSet(Services services, CompiledSpec first);
 
   /// Null while probing is off. Until a spec is given, it is one with no probes.
-  SpecHold present() const;
+  SharedSpec present() const;
   /// Loads the manifest's spec unless an equal one came before. Throws as injector::spec_of() does.
-  SpecHold embedded(const injector::Manifest& manifest);
+  SharedSpec embedded(const injector::Manifest& manifest);
 
-  // The rest take turns. Each change holds for launches that begin after it returns.
+  // The rest exclude each other. Each change holds for launches that begin after it returns.
 
   SpecText present_text() const;
   /// Returns the new spec's number.
@@ -35,39 +36,33 @@ class SpecSet {
   /// Throws std::runtime_error if the present spec has no such probe.
   void set_rate(const std::string& probe, uint32_t rate);
 
-  Status status();
+  /// Calls `use` with the results so far. Their specs stay alive, and unchanged, until it returns.
+  void with_results(const std::function<void(const Results&)>& use);
   void write_snapshot();
-  /// Only with a trace. Returns the bytes that it took there.
-  uint64_t write_checkpoint();
-  /// Shows `visit` each spec that is still in use, with its results so far.
-  void visit_so_far(const std::function<void(const probes::Spec&, const SpecResults&)>& visit);
 
-  struct Ending {
-    Sections sections;  ///< Of the specs that were never replaced.
-    Results results;
-  };
-  /// Once every session has ended.
-  Ending finish();
+  /// Once every process has ended. The specs that the results point to live as long as this.
+  Results final_results();
 
  private:
   /// Needs the mutex.
-  SpecHold add(CompiledSpec compiled, bool is_embedded);
+  SharedSpec add(CompiledSpec compiled, bool is_embedded);
   void retire(RunSpec& spec) const;
-  std::vector<SpecHold> alive() const;
+  std::vector<SharedSpec> alive() const;
   void note_rates_used();
-  Status status_of(std::vector<SpecSummary> summaries) const;
+  /// Adds what belongs to no spec.
+  void add_run(Results& results) const;
 
   Services services_;
   const std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
-  std::mutex turn_;               ///< Taken before the mutex.
+  std::mutex change_mutex_;       ///< Taken before the mutex.
   uint64_t probed_launches_ = 0;  ///< When the rates were last noted.
 
   mutable std::mutex mutex_;
   bool is_on_ = true;
   uint32_t last_number_ = 0;
   std::vector<std::weak_ptr<RunSpec>> all_;
-  SpecHold present_;
-  std::vector<SpecHold> embedded_;
+  SharedSpec present_;
+  std::vector<SharedSpec> embedded_;
 };
 
-}  // namespace ptxprobe::cli
+}  // namespace ptxprobe::session

@@ -4,7 +4,7 @@
 
 #include "injector/code/user_code.h"
 
-namespace ptxprobe::cli {
+namespace ptxprobe::session {
 
 bool SpecText::means_the_same_as(const SpecText& other) const {
   const auto same = [](const probes::SpecSource& a, const probes::SpecSource& b) {
@@ -23,4 +23,4 @@ std::string error_text(const std::exception& error) {
   return std::string(has_place ? "" : "ptxprobe: error: ") + error.what() + '\n';
 }
 
-}  // namespace ptxprobe::cli
+}  // namespace ptxprobe::session

@@ -6,7 +6,7 @@
 
 #include "probes/spec.h"
 
-namespace ptxprobe::cli {
+namespace ptxprobe::session {
 
 struct SpecText {
   std::vector<probes::SpecSource> sources;
@@ -33,4 +33,4 @@ struct CompiledSpec {
 /// anything else with "ptxprobe: error: ".
 std::string error_text(const std::exception& error);
 
-}  // namespace ptxprobe::cli
+}  // namespace ptxprobe::session

@@ -4,14 +4,15 @@
 #include <bit>
 #include <functional>
 
+#include <stdexcept>
 #include "injector/rewrite/dialect.h"
 #include "probes/histogram.h"
 #include "recording/format/little_endian.h"
 #include "recording/stored_spec.h"
-#include "report/aggregates.h"
+#include "results/results.h"
 #include "runtime/collector/captures.h"
 
-namespace ptxprobe::cli {
+namespace ptxprobe::session {
 namespace {
 
 using trace::require;
@@ -85,7 +86,7 @@ void check_group(const abi::Group& group, const probes::Probe& probe,
 
 void check_twin(const injector::TwinInfo& twin, const probes::Spec& spec) try {
   const abi::SiteTable& table = twin.table;
-  check_sites(table, spec);
+  recording::check_sites(table, spec);
   check_parameters(twin);
   check_counts(table, spec);
   const std::vector<collector::ProbeShape> shapes = probe_shapes(spec);
@@ -97,4 +98,4 @@ void check_twin(const injector::TwinInfo& twin, const probes::Spec& spec) try {
   throw std::runtime_error(std::string("the manifest is malformed: ") + error.what());
 }
 
-}  // namespace ptxprobe::cli
+}  // namespace ptxprobe::session

@@ -5,12 +5,13 @@
 #include <algorithm>
 #include <stdexcept>
 
+#include <fmt/format.h>
 #include "injector/kernel_names.h"
 #include "runtime/collector/captures.h"
 #include "session/twin_check.h"
 #include "support/subprocess.h"
 
-namespace ptxprobe::cli {
+namespace ptxprobe::session {
 namespace {
 
 using abi::Outcome;
@@ -19,22 +20,22 @@ MadeTwin refusal(Outcome outcome, std::string detail = {}) {
   return {.built = {.code = {outcome, std::move(detail)}}};
 }
 
-MadeTwin build(const SpecHold& spec, SentImage& image, const abi::BuildTwin& request) {
+MadeTwin build(const SharedSpec& spec, SentImage& image, const abi::BuildTwin& request) {
   // The spec may not be the one that selected the kernel.
   const Outcome selection = spec->select(request.kernel);
   if (selection != Outcome::Probed) return refusal(selection);
   const ProbeSet silenced = spec->ledger().silenced();
-  spec->coverage().begin_twin(request.kernel);
+  spec->matches().begin_twin(request.kernel);
   injector::BuiltTwin built;
   try {
     built = spec->twins().build(image.code(), request, silenced);
   } catch (const ToolStopped&) {
-    spec->coverage().interrupt_twin(request.kernel);
+    spec->matches().interrupt_twin(request.kernel);
     return refusal(Outcome::Assembling);
   }
   if (built.code.outcome == Outcome::NoSites) {
-    spec->coverage().add_no_sites(request.kernel, built.code.detail.empty());
-    if ((spec->coverage().probes_of(request.kernel) & silenced).any()) {
+    spec->matches().add_no_sites(request.kernel, built.code.detail.empty());
+    if ((spec->matches().probes_of(request.kernel) & silenced).any()) {
       return refusal(Outcome::LimitReached);
     }
   }
@@ -65,23 +66,23 @@ bool TwinMaker::is_left_out(const std::string& kernel) const {
   return !probes::selects(services_.options.kernels, injector::kernel_names(kernel));
 }
 
-Outcome TwinMaker::select(const abi::Select& request) const {
-  const SpecHold present = specs_.present();
+Outcome TwinMaker::select(const abi::Select& request, pid_t pid) const {
+  const SharedSpec present = specs_.present();
   if (!present) return Outcome::NotSelected;
   Outcome outcome = present->select(request.kernel);
   if (request.has_own_twin && !is_left_out(request.kernel)) outcome = Outcome::Probed;
-  if (outcome == Outcome::Probed) services_.remarks.want(request.kernel);
+  if (outcome == Outcome::Probed) services_.notes.want(request.kernel, pid);
   return outcome;
 }
 
-MadeTwin TwinMaker::make(const SpecHold& present, SentImage& image,
+MadeTwin TwinMaker::make(const SharedSpec& present, SentImage& image,
                          const abi::BuildTwin& request) const {
   const auto busy =
       services_.status_line.show("assembling " + injector::kernel_names(request.kernel).short_name);
   MadeTwin made = build(present, image, request);
   if (!request.has_own_twin || is_left_out(request.kernel)) return made;
   MadeTwin own = find_own(image, request);
-  warn_of_the_loser(made, own);
+  warn_of_unused_probes(made, own);
   return std::move(made.built.code.outcome == Outcome::Probed ? made : own);
 }
 
@@ -91,11 +92,11 @@ MadeTwin TwinMaker::find_own(SentImage& image, const abi::BuildTwin& request) co
         std::ranges::find(manifest.twins, request.kernel, &injector::TwinInfo::original);
     if (twin == manifest.twins.end()) continue;
     check_fit(twin->table, services_.options.ring_bytes);
-    const SpecHold spec = specs_.embedded(manifest);
+    const SharedSpec spec = specs_.embedded(manifest);
     check_twin(*twin, spec->spec());
     const Outcome selection = spec->select(request.kernel);
     if (selection != Outcome::Probed) return refusal(selection);
-    spec->coverage().begin_twin(request.kernel);
+    spec->matches().begin_twin(request.kernel);
     injector::BuiltTwin built = injector::TwinService::describe(*twin, spec->spec());
     built.code.is_own_twin = true;
     return {std::move(built), spec};
@@ -108,11 +109,11 @@ MadeTwin TwinMaker::find_own(SentImage& image, const abi::BuildTwin& request) co
                                               what.substr(0, what.find('\n'))));
 }
 
-void TwinMaker::warn_of_the_loser(const MadeTwin& made, const MadeTwin& own) const {
+void TwinMaker::warn_of_unused_probes(const MadeTwin& made, const MadeTwin& own) const {
   const Outcome outcome = made.built.code.outcome;
   if (own.built.code.outcome != Outcome::Probed) {
     if (outcome == Outcome::Probed && abi::is_unwanted(own.built.code.outcome)) {
-      services_.remarks.warn(made.built.table.kernel + ": " + own.built.code.detail);
+      services_.notes.warn(made.built.table.kernel + ": " + own.built.code.detail);
     }
     return;
   }
@@ -122,15 +123,14 @@ void TwinMaker::warn_of_the_loser(const MadeTwin& made, const MadeTwin& own) con
     for (const uint32_t probe : own.built.table.probes) {
       names += (names.empty() ? "" : ", ") + own.spec.lock()->spec().probes.at(probe).name;
     }
-    services_.remarks.warn(fmt::format(
+    services_.notes.warn(fmt::format(
         "{} was probed with the run's spec, so its embedded probes were left out: {}; to have "
         "both, give their spec too",
         kernel, names));
   } else if (abi::is_unwanted(outcome)) {
-    services_.remarks.warn(
-        fmt::format("{} ran with only its embedded probes, not the run's spec: {}", kernel,
-                    abi::describe(outcome).explanation));
+    services_.notes.warn(fmt::format("{} ran with only its embedded probes, not the run's spec: {}",
+                                     kernel, abi::describe(outcome).explanation));
   }
 }
 
-}  // namespace ptxprobe::cli
+}  // namespace ptxprobe::session

@@ -6,9 +6,12 @@
 #include <mutex>
 #include <vector>
 
+#include <cstdint>
+#include <string>
+#include <utility>
 #include "session/spec_set.h"
 
-namespace ptxprobe::cli {
+namespace ptxprobe::session {
 
 /// A module that an agent has sent. Thread-safe.
 class SentImage {
@@ -36,19 +39,19 @@ class TwinMaker {
  public:
   TwinMaker(Services services, SpecSet& specs) : services_(services), specs_(specs) {}
 
-  abi::Outcome select(const abi::Select& request) const;
+  abi::Outcome select(const abi::Select& request, pid_t pid) const;
 
   /// A launch runs one twin: that of `present` if it has one, and otherwise the kernel's own.
   /// A failure is the code's outcome and detail.
-  MadeTwin make(const SpecHold& present, SentImage& image, const abi::BuildTwin& request) const;
+  MadeTwin make(const SharedSpec& present, SentImage& image, const abi::BuildTwin& request) const;
 
  private:
   bool is_left_out(const std::string& kernel) const;
   MadeTwin find_own(SentImage& image, const abi::BuildTwin& request) const;
-  void warn_of_the_loser(const MadeTwin& made, const MadeTwin& own) const;
+  void warn_of_unused_probes(const MadeTwin& made, const MadeTwin& own) const;
 
   Services services_;
   SpecSet& specs_;
 };
 
-}  // namespace ptxprobe::cli
+}  // namespace ptxprobe::session

@@ -2,12 +2,12 @@
 
 #include "support/subprocess.h"
 
-namespace ptxprobe::cli {
+namespace ptxprobe::session {
 
 TwinQueue::TwinQueue(const TwinMaker& maker)
     : maker_(maker), worker_([this](const std::stop_token& stop) { work(stop); }) {}
 
-std::optional<MadeTwin> TwinQueue::poll(const SpecHold& present,
+std::optional<MadeTwin> TwinQueue::poll(const SharedSpec& present,
                                         const std::shared_ptr<SentImage>& image,
                                         const abi::BuildTwin& request) {
   if (std::exchange(spec_, present->number()) != present->number()) jobs_.clear();
@@ -44,11 +44,11 @@ void TwinQueue::work(const std::stop_token& stop) {
 }
 
 MadeTwin TwinQueue::make(const Job& job) const try {
-  const SpecHold spec = job.spec.lock();
+  const SharedSpec spec = job.spec.lock();
   if (!spec) return {.built = {.code = {abi::Outcome::Assembling}}};  // Nobody will ask for it.
   return maker_.make(spec, *job.image, job.request);
 } catch (const std::exception& error) {
   return {.built = {.code = {abi::Outcome::AssemblyFailed, error.what()}}};
 }
 
-}  // namespace ptxprobe::cli
+}  // namespace ptxprobe::session

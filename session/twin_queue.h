@@ -9,9 +9,12 @@
 #include <thread>
 #include <tuple>
 
+#include <cstdint>
+#include <memory>
+#include <string>
 #include "session/twin_maker.h"
 
-namespace ptxprobe::cli {
+namespace ptxprobe::session {
 
 /// One thread at a time. `maker` must outlive it. Its destructor waits for the twin being made.
 class TwinQueue {
@@ -20,7 +23,7 @@ class TwinQueue {
 
   /// Returns the twin, once, if an earlier call has had it made. Never waits. What was asked of
   /// other specs is forgotten.
-  std::optional<MadeTwin> poll(const SpecHold& present, const std::shared_ptr<SentImage>& image,
+  std::optional<MadeTwin> poll(const SharedSpec& present, const std::shared_ptr<SentImage>& image,
                                const abi::BuildTwin& request);
 
   void forget_image(uint64_t image);
@@ -48,4 +51,4 @@ class TwinQueue {
   std::jthread worker_;
 };
 
-}  // namespace ptxprobe::cli
+}  // namespace ptxprobe::session

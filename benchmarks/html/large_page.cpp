@@ -8,8 +8,11 @@
 #include <chrono>
 #include <ctime>
 
+#include <fmt/format.h>
+#include <array>
+#include <stdexcept>
 #include "benchmarks/html/synthetic_run.h"
-#include "report/html/html_report.h"
+#include "report/formats.h"
 #include "tests/report/html/browser/browser.h"
 
 namespace {
@@ -17,9 +20,9 @@ namespace {
 using namespace ptxprobe;
 
 void write_page(const std::string& file, uint64_t events, uint32_t accesses) {
-  cli::Output output(file);
+  Output output(file);
   output.begin();
-  events = benchmark::feed_synthetic_run(*cli::make_html_report(output), events, accesses);
+  events = benchmark::feed_synthetic_run(*report::make_html_format(output), events, accesses);
   if (const std::string error = output.close(); !error.empty()) throw std::runtime_error(error);
   rusage usage{};
   getrusage(RUSAGE_SELF, &usage);

@@ -1,8 +1,11 @@
 #include "benchmarks/html/synthetic_run.h"
 
 #include <algorithm>
+#include <array>
+#include <functional>
 #include <queue>
 #include <random>
+#include "results/gatherer.h"
 
 namespace ptxprobe::benchmark {
 namespace {
@@ -33,12 +36,12 @@ abi::SiteTable table_of(const char* kernel) {
 
 class Run {
  public:
-  Run(collector::RecordSink& sink, collector::HostSink& host, uint32_t accesses)
+  Run(collector::RecordSink& sink, Gatherer& host, uint32_t accesses)
       : sink_(sink), host_(host), accesses_(accesses) {
     for (size_t i = 0; i < twins_.size(); ++i) {
       twins_[i] = tables_.find_twin(tables_.add(table_of(kKernels[i])).twin);
     }
-    host_.align(origin_, {.error = 2000});
+    host_.add_clock(origin_, {.error = 2000});
     for (const uint64_t address : kBuffers) {
       call({.kind = HostKind::Allocate,
             .name = "cuMemAlloc",
@@ -75,7 +78,7 @@ class Run {
          4000);
     call({.kind = HostKind::Wait, .name = "cuStreamSynchronize", .phase = phase},
          end + 2000 - now_);
-    host_.take(
+    host_.add_host_event(
         origin_,
         {.kind = HostKind::Phase, .begin = begin, .end = now_, .name = phase, .phase = phase});
     ++record_.launch;
@@ -88,7 +91,7 @@ class Run {
     event.begin = now_;
     event.end = now_ += length;
     event.launch = record_.launch;
-    host_.take(origin_, event);
+    host_.add_host_event(origin_, event);
   }
 
   /// Each block takes the place that is free first. Returns when the last ends.
@@ -138,7 +141,7 @@ class Run {
   }
 
   collector::RecordSink& sink_;
-  collector::HostSink& host_;
+  Gatherer& host_;
   const uint32_t accesses_;
   const collector::Origin origin_{.pid = 1};
   collector::TwinTables tables_;
@@ -150,24 +153,26 @@ class Run {
 
 }  // namespace
 
-uint64_t feed_synthetic_run(cli::Report& report, uint64_t events, uint32_t accesses) {
+uint64_t feed_synthetic_run(Format& format, uint64_t events, uint32_t accesses) {
   const probes::Spec spec = probes::load_specs({{"synthetic", kSpec}});
-  const auto spec_report = report.add_spec(spec, 1);
-  const auto sink = spec_report->open({.pid = 1});
+  Gatherer gatherer({&format});
+  const auto spec_events = gatherer.add_spec(spec, 1);
+  const auto sink = spec_events->open({.pid = 1});
   const uint64_t in_launch = uint64_t{kBlocks} * kBlockWarps * (1 + 32 * accesses);
   const uint64_t launches = (events + in_launch - 1) / in_launch;
-  Run run(*sink, *report.host_sink(), accesses);
+  Run run(*sink, gatherer, accesses);
   for (uint64_t launch = 0; launch < launches; ++launch) run.step();
   sink->flush();
 
   const uint64_t warps = launches * kBlocks * kBlockWarps;
   const uint64_t all = launches * in_launch;
-  const cli::SpecSummary summary{
+  const SpecResults counts{
       .sources = {"synthetic"},
-      .probes = {{.name = "warps", .sites = 3, .delivered = warps},
-                 {.name = "accesses", .sites = 9, .delivered = all - warps}}};
-  report.finish(spec_report->render({summary, {{}, {}}}),
-                {.specs = {summary}, .launches_probed = launches, .delivered = all});
+      .probes = {
+          {.name = "warps", .sites = 3, .delivered = warps, .probe = &spec.probes[0]},
+          {.name = "accesses", .sites = 9, .delivered = all - warps, .probe = &spec.probes[1]}}};
+  Results results{.specs = {counts}, .launches_probed = launches};
+  gatherer.finish(results);
   return all;
 }
 

@@ -14,14 +14,17 @@
 #include <iostream>
 #include <thread>
 
+#include <fmt/format.h>
+#include <array>
+#include <stdexcept>
 #include "benchmarks/trace/synthetic_gpu.h"
 #include "recording/stored_spec.h"
 #include "recording/trace_writer.h"
-#include "report/aggregates.h"
-#include "report/output.h"
+#include "results/results.h"
 #include "runtime/collector/collector.h"
 #include "runtime/collector/drain.h"
 #include "runtime/collector/router.h"
+#include "support/output.h"
 
 namespace ptxprobe {
 namespace {
@@ -32,11 +35,11 @@ constexpr std::array<std::pair<std::string_view, Addresses>, 3> kAddresses = {
      {"scattered", Addresses::Scattered}}};
 
 struct ToTrace : collector::EventSink {
-  explicit ToTrace(cli::TraceWriter& its_writer) : writer(its_writer) {}
+  explicit ToTrace(recording::TraceWriter& its_writer) : writer(its_writer) {}
   std::unique_ptr<collector::RecordSink> open(collector::Origin origin) override {
     return writer.open(1, origin);
   }
-  cli::TraceWriter& writer;
+  recording::TraceWriter& writer;
 };
 
 struct Measured {
@@ -48,18 +51,18 @@ struct Measured {
 };
 
 Measured measure(SyntheticGpu& gpu, uint32_t rounds, uint32_t threads, const std::string& path) {
-  cli::Output file(path, "the trace");
+  Output file(path, "the trace");
   file.begin();
-  cli::TraceWriter writer(1, [&](std::string_view bytes) { return file.write(bytes); });
+  recording::TraceWriter writer(1, [&](std::string_view bytes) { return file.write(bytes); });
   const std::vector<probes::SpecSource> sources = {{"-e", "{at: load, capture: [addr]}", true}};
   const probes::Spec spec = probes::load_specs(sources);
-  trace::Spec stored = cli::stored_spec(sources, {}, spec);
+  trace::Spec stored = recording::stored_spec(sources, {}, spec);
   stored.number = 1;
   writer.define(stored);
   writer.begin({.writer = "ptxprobe-trace-speed"});
 
   ToTrace sink(writer);
-  const auto ledger = std::make_shared<collector::Ledger>(cli::probe_shapes(spec), sink);
+  const auto ledger = std::make_shared<collector::Ledger>(probe_shapes(spec), sink);
   collector::TwinTables tables;
   tables.add(SyntheticGpu::site_table(), ledger);
   collector::SharedWords generations;

@@ -82,7 +82,7 @@ uint64_t ChunkWriter::bytes_written() const {
 
 std::optional<Chunk> ChunkReader::next() {
   while (!peek(kHeaderBytes).empty()) {
-    damage_.was_given_up = latest_damage_ > patience_;
+    damage_.was_given_up = latest_damage_ > most_damage_;
     if (damage_.was_given_up) break;
     std::optional<Header> header = load_header(peek(kHeaderBytes));
     if (!header) {

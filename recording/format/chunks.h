@@ -9,6 +9,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <utility>
 
 namespace ptxprobe::trace {
 
@@ -85,9 +86,9 @@ struct Damage {
 /// once the header's own checksum has passed.
 class ChunkReader {
  public:
-  /// More than `patience` bytes of damage in a row count as the end.
-  explicit ChunkReader(ByteSource source, uint64_t patience = UINT64_MAX)
-      : source_(std::move(source)), patience_(patience) {}
+  /// More than `most_damage` bytes of damage in a row count as the end.
+  explicit ChunkReader(ByteSource source, uint64_t most_damage = UINT64_MAX)
+      : source_(std::move(source)), most_damage_(most_damage) {}
 
   /// Nothing at the end. The payload is valid until the next call.
   std::optional<Chunk> next();
@@ -101,7 +102,7 @@ class ChunkReader {
   void skip_damage(size_t bytes);
 
   ByteSource source_;
-  uint64_t patience_;
+  uint64_t most_damage_;
   std::string buffer_;
   size_t begin_ = 0;  ///< Of what has not been used.
   size_t end_ = 0;

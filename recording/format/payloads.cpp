@@ -16,7 +16,7 @@ void fields(Run& x, auto& visit) { visit(x.writer, x.host, x.start, x.command); 
 
 void fields(Source& x, auto& visit) { visit(x.name, x.text, x.is_inline); }
 void fields(Signature& x, auto& visit) { visit(x.name, x.result, x.parameters); }
-void fields(Column& x, auto& visit) { visit(x.name, x.field, x.aggregator, x.bounds); }
+void fields(Expression& x, auto& visit) { visit(x.name, x.field, x.aggregator, x.bounds); }
 void fields(Probe& x, auto& visit) {
   visit(x.name, x.at, x.is_per_warp, x.emits_events, x.has_report, x.limit, x.captures, x.by,
         x.aggregates);
@@ -63,7 +63,7 @@ void fields(Rows& x, auto& visit) {
 }
 
 void fields(Skipped& x, auto& visit) {
-  visit(x.reason, x.kernel, x.detail, x.launches, x.was_wanted);
+  visit(x.reason, x.kernel, x.detail, x.launches, x.was_wanted, x.remedy);
 }
 void fields(abi::Footprint& x, auto& visit) { visit(x.registers, x.local_bytes, x.blocks_per_sm); }
 void fields(Disturbance& x, auto& visit) {

@@ -40,13 +40,13 @@ struct Signature {
 };
 
 /// A capture, a key or an aggregate.
-struct Column {
+struct Expression {
   std::string name;
   std::string field;               ///< If its expression is just that.
   std::string aggregator;          ///< As in a spec.
   std::vector<abi::Value> bounds;  ///< Of lhist: low, high and step.
 
-  bool operator==(const Column&) const = default;
+  bool operator==(const Expression&) const = default;
 };
 
 /// Enough to show a probe's results without compiling its text.
@@ -57,9 +57,9 @@ struct Probe {
   bool emits_events = false;
   bool has_report = false;
   std::optional<uint64_t> limit;
-  std::vector<Column> captures;
-  std::vector<Column> by;
-  std::vector<Column> aggregates;
+  std::vector<Expression> captures;
+  std::vector<Expression> by;
+  std::vector<Expression> aggregates;
 
   bool operator==(const Probe&) const = default;
 };
@@ -166,6 +166,7 @@ struct Skipped {
   std::string detail;
   uint64_t launches = 0;
   bool was_wanted = false;
+  std::string remedy;  ///< Empty if it is the usual one for the reason.
 };
 
 struct Disturbance {

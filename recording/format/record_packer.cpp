@@ -80,7 +80,7 @@ RecordPacker::RecordPacker(uint32_t spec, uint32_t pid, uint32_t device)
   end_ = store(store(store(end_, spec), pid), device);
 }
 
-bool RecordPacker::turn_to(std::string_view phase) {
+bool RecordPacker::switch_phase(std::string_view phase) {
   if (phase == phase_) return false;
   phase_ = phase;
   const auto used = end_ - buffer_.data();

@@ -24,7 +24,7 @@ class RecordPacker {
   template <class Word>
   void add(uint32_t emitter, uint32_t lanes, const Place& place, std::span<const Word> words,
            std::string_view phase = {}) {
-    uint8_t flags = phase.data() != nullptr && turn_to(phase) ? kHasPhase : 0;
+    uint8_t flags = phase.data() != nullptr && switch_phase(phase) ? kHasPhase : 0;
     char* const start = end_;
     char* out = start + 1;
     RecordHistory::Successor& expected = history_.successor();
@@ -39,7 +39,7 @@ class RecordPacker {
       history_.lanes = lanes;
       out = store(out, lanes);
     }
-    if (has_left(place)) {
+    if (has_moved(place)) {
       flags |= kHasPlace;
       out = store_place(out, place);
     }
@@ -78,9 +78,9 @@ class RecordPacker {
   };
 
   /// Makes room for it. Returns whether it has to be stored.
-  bool turn_to(std::string_view phase);
+  bool switch_phase(std::string_view phase);
 
-  bool has_left(const Place& place) const {
+  bool has_moved(const Place& place) const {
     const Place& old = history_.place;
     return place.block[0] != old.block[0] || place.warp != old.warp || place.launch != old.launch ||
            place.block[1] != old.block[1] || place.block[2] != old.block[2];

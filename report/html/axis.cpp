@@ -5,7 +5,7 @@
 #include <numeric>
 #include <utility>
 
-namespace ptxprobe::cli::html {
+namespace ptxprobe::report {
 
 Axis::Axis(uint32_t most, unsigned shift)
     : most_(most), shift_(shift), table_(std::bit_ceil(most) * 4, kFull) {}
@@ -37,4 +37,4 @@ std::vector<uint32_t> Axis::in_order() const {
   return slots;
 }
 
-}  // namespace ptxprobe::cli::html
+}  // namespace ptxprobe::report

@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <vector>
 
-namespace ptxprobe::cli::html {
+namespace ptxprobe::report {
 
 /// Bins are aligned and a power of two wide. Only those that hold a value exist, so a gap costs no
 /// resolution. Each has a slot, numbered in the order of first use.
@@ -41,4 +41,4 @@ class Axis {
   std::vector<uint32_t> table_;  ///< Slots, hashed by bin; kFull where there is none.
 };
 
-}  // namespace ptxprobe::cli::html
+}  // namespace ptxprobe::report

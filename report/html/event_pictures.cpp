@@ -4,17 +4,14 @@
 #include <unordered_map>
 #include <utility>
 
-namespace ptxprobe::cli::html {
+namespace ptxprobe::report {
 
 template <class Picture, class... Arguments>
 Picture* EventPictures::find_or_add(std::vector<Drawn<Picture>>& all, uint32_t probe,
                                     const collector::Origin& origin,
                                     const Arguments&... arguments) {
   for (const Drawn<Picture>& drawn : all) {
-    if (drawn.probe == probe && drawn.origin.pid == origin.pid &&
-        drawn.origin.device == origin.device && drawn.origin.host == origin.host) {
-      return drawn.picture.get();
-    }
+    if (drawn.probe == probe && drawn.origin == origin) return drawn.picture.get();
   }
   if (all.size() == kMostPictures) {
     has_more_ = true;
@@ -27,7 +24,7 @@ Picture* EventPictures::find_or_add(std::vector<Drawn<Picture>>& all, uint32_t p
 class EventPictures::Sink : public collector::RecordSink {
  public:
   Sink(EventPictures& owner, collector::Origin origin)
-      : owner_(owner), origin_(std::move(origin)), first_(owner.first_.open(origin_)) {}
+      : owner_(owner), origin_(std::move(origin)) {}
 
   void take(const collector::Record& record) override {
     Route& route = route_for(*record.source);
@@ -35,20 +32,15 @@ class EventPictures::Sink : public collector::RecordSink {
     route.events += std::popcount(record.lanes);
     if (route.timeline != nullptr) route.timeline->take(route.timeline_reader, record);
     if (route.heat_map != nullptr) route.heat_map->take(route.heat_map_reader, record);
-    first_->take(record);
   }
 
   void flush() override {
-    first_->flush();
     const std::lock_guard lock(owner_.mutex_);
     for (Route* route : unflushed_) *route->line_events += std::exchange(route->events, 0);
     unflushed_.clear();
   }
 
-  void forget() override {
-    first_->forget();
-    routes_.clear();
-  }
+  void forget() override { routes_.clear(); }
 
  private:
   /// Where one emitter's records go.
@@ -68,8 +60,10 @@ class EventPictures::Sink : public collector::RecordSink {
     const abi::Site& site = source.emitter->site;
     const probes::Probe& probe = owner_.spec_.probes.at(site.probe);
     const std::lock_guard lock(owner_.mutex_);
-    route.line_events = &owner_.events_[site.probe][place_of(source.table->kernel, site)];
-    if (WarpTimeline::suits(probe)) {
+    route.line_events =
+        &owner_.events_[site.probe][Location::of(source.table->kernel, site).whole_line()];
+    const TimeCaptures times = TimeCaptures::of(owner_.spec_, probe);
+    if (WarpTimeline::suits(times)) {
       route.timeline = owner_.find_or_add(owner_.timelines_, site.probe, origin_);
     }
     if (HeatMap::suits(probe)) {
@@ -77,7 +71,7 @@ class EventPictures::Sink : public collector::RecordSink {
                                           owner_.allocations_);
     }
     if (route.timeline != nullptr)
-      route.timeline_reader = route.timeline->reader_for(probe, source);
+      route.timeline_reader = route.timeline->reader_for(times, source);
     if (route.heat_map != nullptr)
       route.heat_map_reader = route.heat_map->reader_for(probe, source);
     return route;
@@ -85,7 +79,7 @@ class EventPictures::Sink : public collector::RecordSink {
 
   EventPictures& owner_;
   collector::Origin origin_;
-  std::unique_ptr<collector::RecordSink> first_;
+
   std::unordered_map<uint32_t, Route> routes_;  ///< By emitter.
   std::vector<Route*> unflushed_;
 };
@@ -93,7 +87,7 @@ class EventPictures::Sink : public collector::RecordSink {
 EventPictures::EventPictures(const probes::Spec& spec, const Allocations& allocations)
     : spec_(spec),
       allocations_(allocations),
-      first_(spec.probes.size()),
+
       events_(spec.probes.size()) {}
 
 std::unique_ptr<collector::RecordSink> EventPictures::open(collector::Origin origin) {
@@ -106,4 +100,4 @@ LineCounts EventPictures::events_by_line(size_t probe) const {
   return counts;
 }
 
-}  // namespace ptxprobe::cli::html
+}  // namespace ptxprobe::report

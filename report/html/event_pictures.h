@@ -6,12 +6,12 @@
 #include <mutex>
 #include <vector>
 
-#include "report/first_events.h"
+#include <cstdint>
 #include "report/html/heat_map.h"
-#include "report/html/line_counts.h"
 #include "report/html/warp_timeline.h"
+#include "results/probe_tables.h"
 
-namespace ptxprobe::cli::html {
+namespace ptxprobe::report {
 
 template <class Picture>
 struct Drawn {
@@ -35,7 +35,7 @@ class EventPictures {
   const std::vector<Drawn<HeatMap>>& heat_maps() const { return heat_maps_; }
   /// Whether there was no room for some picture.
   bool has_more() const { return has_more_; }
-  const std::vector<KeptEvent>& first_events(size_t probe) const { return first_.of(probe); }
+
   LineCounts events_by_line(size_t probe) const;
 
  private:
@@ -48,12 +48,12 @@ class EventPictures {
 
   const probes::Spec& spec_;
   const Allocations& allocations_;
-  FirstEvents first_;
+
   std::mutex mutex_;
-  std::vector<std::map<Place, uint64_t>> events_;  ///< By probe.
+  std::vector<std::map<Location, uint64_t>> events_;  ///< By probe.
   std::vector<Drawn<WarpTimeline>> timelines_;
   std::vector<Drawn<HeatMap>> heat_maps_;
   bool has_more_ = false;
 };
 
-}  // namespace ptxprobe::cli::html
+}  // namespace ptxprobe::report

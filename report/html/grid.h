@@ -4,9 +4,10 @@
 #include <utility>
 #include <vector>
 
+#include <cstdint>
 #include "report/html/axis.h"
 
-namespace ptxprobe::cli::html {
+namespace ptxprobe::report {
 
 /// A Cell has +=, by which cells merge when an axis runs out of bins, so totals stay exact. The
 /// bins end up the narrowest that fit, whatever the order of the values.
@@ -68,4 +69,4 @@ class Grid {
   std::vector<std::vector<Cell>> columns_;
 };
 
-}  // namespace ptxprobe::cli::html
+}  // namespace ptxprobe::report

@@ -2,10 +2,9 @@
 
 #include <algorithm>
 #include <bit>
+#include "results/timeline.h"
 
-#include "report/html/captured_word.h"
-
-namespace ptxprobe::cli::html {
+namespace ptxprobe::report {
 namespace {
 
 using probes::Field;
@@ -26,7 +25,7 @@ bool writes(const probes::Probe& probe, const abi::Emitter& emitter) {
 }
 
 /// Whether the column is known, without a look at each lane, to stay within one bin.
-bool in_one_bin(const collector::Column& column, uint32_t count, unsigned shift) {
+bool in_one_bin(const collector::LaneWords& column, uint32_t count, unsigned shift) {
   if (column.raw != nullptr) return false;
   const bool is_short = column.step + UINT32_MAX <= uint64_t{2} * UINT32_MAX;  // Up or down.
   return is_short && (column.first ^ column.at(count - 1)) >> shift == 0;
@@ -53,8 +52,8 @@ HeatMap::HeatMap(const probes::Probe& probe, collector::Origin origin,
 HeatMap::Reader HeatMap::reader_for(const probes::Probe& probe,
                                     const collector::EmitterInfo& source) {
   const std::lock_guard lock(mutex_);
-  return {.address = column_of(*source.emitter, find_capture(probe, Field::Addr)),
-          .time = column_of(*source.emitter, find_capture(probe, Field::Time)),
+  return {.address = word_of(*source.emitter, find_capture(probe, Field::Addr)),
+          .time = word_of(*source.emitter, find_capture(probe, Field::Time)),
           .writes = writes(probe, *source.emitter),
           .kernel = names_.number_of(source.table->kernel)};
 }
@@ -74,10 +73,10 @@ void HeatMap::take(const Reader& reader, const collector::Record& record) {
     not_drawn_ += count;
     return;
   }
-  const collector::Column& address = record.columns[*reader.address];
-  const collector::Column time = is_timed_
-                                     ? record.columns[*reader.time]
-                                     : collector::Column{.first = place_in_order(record.launch)};
+  const collector::LaneWords& address = record.columns[*reader.address];
+  const collector::LaneWords time =
+      is_timed_ ? record.columns[*reader.time]
+                : collector::LaneWords{.first = place_in_order(record.launch)};
   const uint64_t latest = record.launch << kNameBits | reader.kernel;
   const auto add = [&](uint32_t rank, uint64_t events) {
     Cell& cell = grid_.at(time.at(rank), address.at(rank));
@@ -101,53 +100,51 @@ void HeatMap::note_allocation(uint64_t address, uint64_t launch) {
 }
 
 Json HeatMap::allocations_json() const {
-  Array all;
+  Json all = Json::array();
   for (const auto& [number, allocation] : touched_) {
-    all.add(Object()
-                .set("number", number)
-                .set("address", exact(allocation.address))
-                .set("bytes", exact(allocation.bytes))
-                .set("firstLaunch", allocation.first_launch)
-                .set("endLaunch", allocation.end_launch)
-                .set("phase", allocation.phase));
+    all.push_back(Json{{"number", number},
+                       {"address", exact(allocation.address)},
+                       {"bytes", exact(allocation.bytes)},
+                       {"firstLaunch", allocation.first_launch},
+                       {"endLaunch", allocation.end_launch},
+                       {"phase", allocation.phase}});
   }
   return all;
 }
 
-Object HeatMap::json(uint32_t share) {
+Json HeatMap::json(uint32_t share) {
   const std::lock_guard lock(mutex_);
   grid_.limit_columns(std::max(kMostColumns / share, 2U));
   const std::vector<uint32_t> slots = grid_.y().in_order();
-  Array starts;
-  for (const uint32_t row : slots) starts.add(exact(grid_.y().start(row)));
-  Array columns;
+  Json starts = Json::array();
+  for (const uint32_t row : slots) starts.push_back(exact(grid_.y().start(row)));
+  Json columns = Json::array();
   Cell total;
   for (const uint32_t column : grid_.x().in_order()) {
-    Array cells;
+    Json cells = Json::array();
     Cell sum;
     for (size_t row = 0; row < slots.size(); ++row) {
       const Cell cell = grid_.cell(column, slots[row]);
-      if (cell.reads != 0 || cell.writes != 0) cells.add(row, cell.reads, cell.writes);
+      if (cell.reads != 0 || cell.writes != 0)
+        cells.insert(cells.end(), {row, cell.reads, cell.writes});
       sum += cell;
     }
     total += sum;
-    columns.add(Object()
-                    .set("start", exact(grid_.x().start(column)))
-                    .set("launch", sum.latest >> kNameBits)
-                    .set("kernel", sum.latest % (1U << kNameBits))
-                    .set("cells", cells));
+    columns.push_back(Json{{"start", exact(grid_.x().start(column))},
+                           {"launch", sum.latest >> kNameBits},
+                           {"kernel", sum.latest % (1U << kNameBits)},
+                           {"cells", std::move(cells)}});
   }
-  return Object()
-      .set("names", names_.json())
-      .set("isTimed", flag(is_timed_))
-      .set("columnShift", grid_.x().shift())
-      .set("rowShift", grid_.y().shift())
-      .set("rows", starts)
-      .set("columns", columns)
-      .set("allocations", allocations_json())
-      .set("reads", exact(total.reads))
-      .set("writes", exact(total.writes))
-      .set("notDrawn", not_drawn_);
+  return {{"names", names_.json()},
+          {"isTimed", is_timed_},
+          {"columnShift", grid_.x().shift()},
+          {"rowShift", grid_.y().shift()},
+          {"rows", starts},
+          {"columns", std::move(columns)},
+          {"allocations", allocations_json()},
+          {"reads", exact(total.reads)},
+          {"writes", exact(total.writes)},
+          {"notDrawn", not_drawn_}};
 }
 
-}  // namespace ptxprobe::cli::html
+}  // namespace ptxprobe::report

@@ -6,12 +6,13 @@
 #include <mutex>
 #include <optional>
 
+#include <cstdint>
 #include "probes/spec.h"
-#include "report/host/allocations.h"
 #include "report/html/grid.h"
 #include "report/html/page_json.h"
+#include "results/host/allocations.h"
 
-namespace ptxprobe::cli::html {
+namespace ptxprobe::report {
 
 /// Thread-safe. An event counts once, at its first byte. Where the probe does not capture `time`,
 /// its place is its launch times 2^32, plus the records of that launch that arrived before it.
@@ -40,7 +41,7 @@ class HeatMap {
 
   /// With one `share`-th of the columns. Each has row, reads and writes for the cells that are not
   /// empty, as one flat array, and the latest launch among them.
-  Object json(uint32_t share);
+  Json json(uint32_t share);
 
  private:
   struct Cell {
@@ -70,4 +71,4 @@ class HeatMap {
   uint64_t not_drawn_ = 0;
 };
 
-}  // namespace ptxprobe::cli::html
+}  // namespace ptxprobe::report

@@ -1,10 +1,9 @@
 #include "report/html/host_timeline.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
-#include "report/host/host_totals.h"
-
-namespace ptxprobe::cli::html {
+namespace ptxprobe::report {
 namespace {
 
 using abi::HostKind;
@@ -23,70 +22,52 @@ std::string shape_of(const abi::HostEvent& event) {
 
 }  // namespace
 
-void HostTimeline::take(const collector::Origin& origin, const abi::HostEvent& event) {
-  if (event.kind == HostKind::Free && event.name == abi::kFreedWithContext) return;  // No call.
+void HostTimeline::add(const collector::Origin& origin, const abi::HostEvent& event) {
   const std::string shape = shape_of(event);
   const std::lock_guard lock(mutex_);
-  Span span{.begin = event.begin,
-            .end = event.end,
-            .launch = event.launch,
-            .name = names_.number_of(event.name),
-            .details = {names_.number_of(std::string(name_of(event.kind))),
-                        names_.number_of(event.phase), names_.number_of(shape), event.bytes}};
-  add(event.kind == HostKind::Phase ? phases_ : calls_, {origin.host, origin.pid, event.thread, 0},
-      span);
-  if (!event.is_timed()) return;
-  span.begin = event.gpu_begin;
-  span.end = event.gpu_end;
-  add(gpu_work_, {origin.host, origin.pid, event.device, event.stream}, span);
-}
-
-void HostTimeline::add(Layer& layer, const Track& track, Span span) {
-  if (span.end < span.begin ||
-      (layer.rows.size() == Spans::kMostRows && !layer.rows.contains(track))) {
-    ++not_drawn_;
-    return;
+  for (const auto& [track, begin, end] : slices_of(origin, event)) {
+    Layer& layer = track.kind == Track::Kind::Stream ? gpu_work_
+                   : event.kind == HostKind::Phase   ? phases_
+                                                     : calls_;
+    if (end < begin || (layer.rows.size() == Spans::kMostRows && !layer.rows.contains(track))) {
+      ++not_drawn_;
+      continue;
+    }
+    layer.spans.add({begin,
+                     end,
+                     event.launch,
+                     layer.rows.try_emplace(track, layer.rows.size()).first->second,
+                     names_.number_of(event.name),
+                     {names_.number_of(std::string(name_of(event.kind))),
+                      names_.number_of(event.phase), names_.number_of(shape), event.bytes}});
   }
-  span.row = layer.rows.try_emplace(track, layer.rows.size()).first->second;
-  layer.spans.add(span);
-}
-
-void HostTimeline::align(const collector::Origin& origin, const abi::ClockAlignment& clock) {
-  const std::lock_guard lock(mutex_);
-  clocks_[{origin.host, origin.pid, clock.device}] = clock;
 }
 
 Json HostTimeline::layer_json(Layer& layer) {
-  Array tracks;
+  Json tracks = Json::array();
   for (const auto& [track, row] : layer.rows) {
-    const auto& [host, pid, unit, stream] = track;
-    tracks.add(Object()
-                   .set("row", row)
-                   .set("host", host)
-                   .set("pid", pid)
-                   .set("unit", unit)
-                   .set("stream", exact(stream)));
+    const auto& [kind, host, pid, unit, stream] = track;
+    tracks.push_back(Json{
+        {"row", row}, {"host", host}, {"pid", pid}, {"unit", unit}, {"stream", exact(stream)}});
   }
-  return Object().set("tracks", tracks).set("spans", layer.spans.json(1));
+  return {{"tracks", tracks}, {"spans", layer.spans.json(1)}};
 }
 
-Json HostTimeline::json() {
+Json HostTimeline::json(const std::vector<TimeSpent>& devices) {
   const std::lock_guard lock(mutex_);
-  Array clocks;
-  for (const auto& [device, clock] : clocks_) {
-    const auto& [host, pid, number] = device;
-    clocks.add(Object()
-                   .set("origin", collector::Origin{pid, number, host})
-                   .set("offset", exact(clock.offset))
-                   .set("error", clock.error));
+  Json clocks = Json::array();
+  for (const TimeSpent& device : devices) {
+    if (!device.clock_offset) continue;
+    clocks.push_back({{"origin", origin_json(device.origin)},
+                      {"offset", exact(*device.clock_offset)},
+                      {"error", or_null(device.clock_error)}});
   }
-  return Object()
-      .set("names", names_.json())
-      .set("phases", layer_json(phases_))
-      .set("calls", layer_json(calls_))
-      .set("gpuWork", layer_json(gpu_work_))
-      .set("clocks", clocks)
-      .set("notDrawn", not_drawn_);
+  return {{"names", names_.json()},
+          {"phases", layer_json(phases_)},
+          {"calls", layer_json(calls_)},
+          {"gpuWork", layer_json(gpu_work_)},
+          {"clocks", clocks},
+          {"notDrawn", not_drawn_}};
 }
 
-}  // namespace ptxprobe::cli::html
+}  // namespace ptxprobe::report

@@ -1,35 +1,61 @@
 #include "report/html/page_json.h"
 
-#include "report/json_values.h"
-#include "report/text_values.h"
+#include <algorithm>
+#include "results/cell_text.h"
+#include "support/text.h"
 
-namespace ptxprobe::cli::html {
+namespace ptxprobe::report {
 
-Json to_json(std::string_view text) {
-  Json json{""};
-  for (const char c : json_string(harmless(text))) {
-    if (c == '<') {
-      json.text += "\\u003c";
-    } else {
-      json.text += c;
+extern "C" const char ptxprobe_html_page[];
+
+namespace {
+
+void make_printable(Json& json) {
+  if (json.is_string()) json = printable(json.get_ref<std::string&>());
+  if (json.is_structured()) std::for_each(json.begin(), json.end(), make_printable);
+}
+
+}  // namespace
+
+Json origin_json(const collector::Origin& origin) {
+  return {{"host", origin.host}, {"pid", origin.pid}, {"device", origin.device}};
+}
+
+Json location_json(const Location& location) {
+  if (!location.is_known()) return {};
+  const bool is_ptx = location.file.empty();
+  return {{"file", is_ptx ? location.kernel : location.file},
+          {"isPtx", is_ptx},
+          {"line", is_ptx ? location.ptx_line : location.line}};
+}
+
+Json table_json(const Table& table) {
+  if (table.rows.empty()) return {};
+  Table shown = table.for_people(SIZE_MAX);
+  Json columns = Json::array();
+  Json rows = json_array(shown.rows, [](const Table::Row& row) {
+    return Json{
+        {"cells", Json::array()}, {"shown", Json::array()}, {"place", location_json(row.location)}};
+  });
+  const bool has_links =
+      std::ranges::all_of(shown.rows, &Location::is_known, &Table::Row::location);
+  for (size_t i = 0; i < shown.columns.size(); ++i) {
+    Column& column = shown.columns[i];
+    if (column.is_location && has_links) continue;
+    if (column.unit == Unit::Kernel) column.unit = Unit::Text;  // The browser cuts it to fit.
+    const bool is_amount = is_numeric(shown, i) && column.unit != Unit::Plain &&
+                           column.unit != Unit::Hex && column.unit != Unit::Timestamp;
+    columns.push_back(
+        {{"name", column.heading}, {"isNumber", is_numeric(shown, i)}, {"isAmount", is_amount}});
+    const std::vector<std::string> texts = column_text(shown, i);
+    for (size_t row = 0; row < texts.size(); ++row) {
+      rows[row]["cells"].push_back(value_text(shown.rows[row].cells[i], column.unit == Unit::Hex));
+      rows[row]["shown"].push_back(texts[row]);
     }
   }
-  return json;
-}
-
-Json to_json(const collector::Origin& origin) {
-  return Object().set("host", origin.host).set("pid", origin.pid).set("device", origin.device);
-}
-
-void Array::append(const Json& value) {
-  if (!text_.empty()) text_ += ',';
-  text_ += value.text;
-}
-
-Object& Object::append(std::string_view key, const Json& value) {
-  if (!text_.empty()) text_ += ',';
-  text_.append(to_json(key).text).append(":").append(value.text);
-  return *this;
+  return {{"title", shown.title}, {"caption", shown.caption},
+          {"notes", shown.notes}, {"total", rows.size() + shown.omitted_rows},
+          {"columns", columns},   {"rows", std::move(rows)}};
 }
 
 uint32_t Names::number_of(const std::string& text) {
@@ -41,9 +67,21 @@ uint32_t Names::number_of(const std::string& text) {
 }
 
 Json Names::json() const {
-  std::vector<std::string_view> texts(numbers_.size());
+  Json texts = Json::array();
   for (const auto& [text, number] : numbers_) texts[number] = text;
-  return Array(texts);
+  return texts;
 }
 
-}  // namespace ptxprobe::cli::html
+std::string page_with(Json data) {
+  constexpr std::string_view kMark = "{{data}}";
+  const std::string_view shell = ptxprobe_html_page;
+  const size_t mark = shell.find(kMark);
+  std::string page(shell.substr(0, mark));
+  make_printable(data);
+  for (const char c : json_text(data)) {
+    page += c == '<' ? "\\u003c" : std::string_view(&c, 1);  // Nothing may end the script element.
+  }
+  return page.append(shell.substr(mark + kMark.size()));
+}
+
+}  // namespace ptxprobe::report

@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <filesystem>
 #include <fstream>
+#include <map>
+#include "report/html/page_json.h"
 
-namespace ptxprobe::cli::html {
+namespace ptxprobe::report {
 namespace {
 
 namespace fs = std::filesystem;
@@ -50,4 +52,36 @@ SourceFile read_source_file(const std::string& path) {
   return {.lines = lines_of(text), .bytes = text.size()};
 }
 
-}  // namespace ptxprobe::cli::html
+Json sources_json(const std::vector<LineCounts>& columns) {
+  constexpr size_t kMostBytesOfAllFiles = size_t{8} << 20;
+  Json headings = Json::array();
+  std::map<std::pair<bool, std::string>, Json> counts_by_file;
+  for (const LineCounts& column : columns) {
+    for (const auto& [location, value] : column.values) {
+      const Json place = location_json(location);
+      counts_by_file[{location.file.empty(), place["file"].get<std::string>()}].push_back(
+          {place["line"], headings.size(), value_text(value)});
+    }
+    headings.push_back({{"probe", column.probe}, {"unit", column.unit}});
+  }
+  Json files = Json::array();
+  size_t bytes = 0;
+  for (const auto& [key, counts] : counts_by_file) {
+    const auto& [is_ptx, path] = key;
+    SourceFile source;
+    if (!is_ptx) {
+      source = bytes < kMostBytesOfAllFiles
+                   ? read_source_file(path)
+                   : SourceFile{.problem = "was left out: the page holds 8 MiB of source already"};
+    }
+    bytes += source.bytes;
+    files.push_back({{"file", path},
+                     {"isPtx", is_ptx},
+                     {"problem", source.problem},
+                     {"lines", source.lines},
+                     {"counts", counts}});
+  }
+  return {{"columns", headings}, {"files", files}};
+}
+
+}  // namespace ptxprobe::report

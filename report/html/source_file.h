@@ -5,8 +5,9 @@
 #include <cstddef>
 #include <string>
 #include <vector>
+#include "results/probe_tables.h"
 
-namespace ptxprobe::cli::html {
+namespace ptxprobe::report {
 
 inline constexpr size_t kMostSourceBytes = size_t{1} << 20;
 
@@ -20,4 +21,7 @@ struct SourceFile {
 /// ends as those of source files do.
 SourceFile read_source_file(const std::string& path);
 
-}  // namespace ptxprobe::cli::html
+/// The counts by file, with the files' lines, up to a bound on their total size.
+Json sources_json(const std::vector<LineCounts>& columns);
+
+}  // namespace ptxprobe::report

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <tuple>
 
-namespace ptxprobe::cli::html {
+namespace ptxprobe::report {
 
 void Spans::add(const Span& span) {
   ++count_;
@@ -31,18 +31,18 @@ void Spans::keep_at_most(size_t most) {
 
 Json Spans::binned_rows(const std::vector<uint32_t>& columns) const {
   const uint64_t width = grid_.x().width();
-  Array rows;
+  Json rows = Json::array();
   for (const uint32_t row : grid_.y().in_order()) {
-    Array busy;
-    Array running;
+    Json busy = Json::array();
+    Json running = Json::array();
     uint64_t open = 0;
     for (const uint32_t column : columns) {
       const Cell cell = grid_.cell(column, row);
-      busy.add(open * width + cell.opened * (grid_.x().start(column) + width) + cell.times);
+      busy.push_back(open * width + cell.opened * (grid_.x().start(column) + width) + cell.times);
       open += cell.opened;
-      running.add(open);
+      running.push_back(open);
     }
-    rows.add(Object().set("row", grid_.y().start(row)).set("busy", busy).set("running", running));
+    rows.push_back(Json{{"row", grid_.y().start(row)}, {"busy", busy}, {"running", running}});
   }
   return rows;
 }
@@ -58,23 +58,23 @@ Json Spans::json(uint32_t share) {
   std::ranges::sort(kept_, {}, [](const Span& span) {
     return std::tuple(span.begin, ~span.end, span.row, span.launch, span.details);
   });
-  Array kept;
+  Json kept = Json::array();
   for (const Span& span : kept_) {
-    kept.add(span.begin - origin, span.end - span.begin, span.row, span.name, span.launch);
-    for (const uint64_t detail : span.details) kept.add(detail);
+    kept.insert(kept.end(),
+                {span.begin - origin, span.end - span.begin, span.row, span.name, span.launch});
+    for (const uint64_t detail : span.details) kept.push_back(detail);
   }
-  Array bins;
-  for (const uint32_t column : columns) bins.add(grid_.x().start(column) - origin);
-  return Object()
-      .set("count", count_)
-      .set("origin", exact(origin))
-      .set("first", first_ - origin)
-      .set("last", count_ == 0 ? 0 : last_ - origin)
-      .set("cutoff", columns.empty() ? Json() : to_json(cutoff_ - origin))
-      .set("kept", kept)
-      .set("width", grid_.x().width())
-      .set("bins", bins)
-      .set("rows", binned_rows(columns));
+  Json bins = Json::array();
+  for (const uint32_t column : columns) bins.push_back(grid_.x().start(column) - origin);
+  return {{"count", count_},
+          {"origin", exact(origin)},
+          {"first", first_ - origin},
+          {"last", count_ == 0 ? 0 : last_ - origin},
+          {"cutoff", columns.empty() ? Json() : Json(cutoff_ - origin)},
+          {"kept", std::move(kept)},
+          {"width", grid_.x().width()},
+          {"bins", bins},
+          {"rows", binned_rows(columns)}};
 }
 
-}  // namespace ptxprobe::cli::html
+}  // namespace ptxprobe::report

@@ -1,4 +1,4 @@
-// Stretches of time on the rows of a timeline, in bounded memory.
+// Spans of time on the rows of a timeline, in bounded memory.
 #pragma once
 
 #include <array>
@@ -8,7 +8,7 @@
 #include "report/html/grid.h"
 #include "report/html/page_json.h"
 
-namespace ptxprobe::cli::html {
+namespace ptxprobe::report {
 
 struct Span {
   uint64_t begin = 0;
@@ -61,4 +61,4 @@ class Spans {
   Grid<Cell> grid_{Axis(kMostBins, 0), Axis(kMostRows, 0)};
 };
 
-}  // namespace ptxprobe::cli::html
+}  // namespace ptxprobe::report

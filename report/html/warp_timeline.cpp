@@ -3,24 +3,14 @@
 #include <algorithm>
 #include <bit>
 
-#include "report/html/captured_word.h"
+namespace ptxprobe::report {
 
-namespace ptxprobe::cli::html {
-
-using probes::Field;
-
-bool WarpTimeline::suits(const probes::Probe& probe) {
-  const std::optional<size_t> end = find_capture(probe, "end");
-  return end && probes::is_field(probe.captures[*end].expr, Field::Time) &&
-         find_capture(probe, "start") && find_capture(probe, Field::Sm);
-}
-
-WarpTimeline::Reader WarpTimeline::reader_for(const probes::Probe& probe,
+WarpTimeline::Reader WarpTimeline::reader_for(const TimeCaptures& times,
                                               const collector::EmitterInfo& source) {
   const std::lock_guard lock(mutex_);
-  return {.start = column_of(*source.emitter, find_capture(probe, "start")),
-          .end = column_of(*source.emitter, find_capture(probe, "end")),
-          .sm = column_of(*source.emitter, find_capture(probe, Field::Sm)),
+  return {.start = word_of(*source.emitter, times.begin),
+          .end = word_of(*source.emitter, times.time),
+          .sm = word_of(*source.emitter, times.sm),
           .kernel = names_.number_of(source.table->kernel)};
 }
 
@@ -63,16 +53,15 @@ void WarpTimeline::extend_launch(const Span& warp) {
   ++last_launch_->details[0];
 }
 
-Object WarpTimeline::json(uint32_t share) {
+Json WarpTimeline::json(uint32_t share) {
   const std::lock_guard lock(mutex_);
   Spans launches(kMostLaunches);
   for (const auto& [number, launch] : launches_) launches.add(launch);
-  return Object()
-      .set("names", names_.json())
-      .set("warps", warps_.json(share))
-      .set("launches", launches.json(share))
-      .set("hasMoreLaunches", flag(has_more_launches_))
-      .set("notDrawn", not_drawn_);
+  return {{"names", names_.json()},
+          {"warps", warps_.json(share)},
+          {"launches", launches.json(share)},
+          {"hasMoreLaunches", has_more_launches_},
+          {"notDrawn", not_drawn_}};
 }
 
-}  // namespace ptxprobe::cli::html
+}  // namespace ptxprobe::report

@@ -5,10 +5,11 @@
 #include <mutex>
 #include <optional>
 
-#include "probes/spec.h"
+#include <cstdint>
 #include "report/html/spans.h"
+#include "results/timeline.h"
 
-namespace ptxprobe::cli::html {
+namespace ptxprobe::report {
 
 /// Thread-safe. A record is one span, from its lanes' earliest start to their latest end.
 class WarpTimeline {
@@ -22,13 +23,12 @@ class WarpTimeline {
     uint32_t kernel = 0;
   };
 
-  /// Whether it captures `start`, `time` as `end`, and `sm`.
-  static bool suits(const probes::Probe& probe);
+  static bool suits(const TimeCaptures& times) { return times.begin && times.sm; }
 
-  Reader reader_for(const probes::Probe& probe, const collector::EmitterInfo& source);
+  Reader reader_for(const TimeCaptures& times, const collector::EmitterInfo& source);
   void take(const Reader& reader, const collector::Record& record);
   /// With one `share`-th of the detail.
-  Object json(uint32_t share);
+  Json json(uint32_t share);
 
  private:
   void extend_launch(const Span& warp);
@@ -42,4 +42,4 @@ class WarpTimeline {
   uint64_t not_drawn_ = 0;
 };
 
-}  // namespace ptxprobe::cli::html
+}  // namespace ptxprobe::report

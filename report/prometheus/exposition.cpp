@@ -2,12 +2,13 @@
 
 #include <fmt/core.h>
 
+#include <fmt/format.h>
 #include <cmath>
 #include <utility>
+#include "results/value.h"
+#include "support/text.h"
 
-#include "report/exports/cell.h"
-
-namespace ptxprobe::cli::metrics {
+namespace ptxprobe::report {
 namespace {
 
 using Type = Family::Type;
@@ -30,7 +31,7 @@ std::string_view content_type(Dialect dialect) {
 
 std::string label(std::string_view name, std::string_view value) {
   std::string out = std::string(name) + "=\"";
-  for (const char c : exports::cleaned(value)) {
+  for (const char c : valid_utf8(std::string(value))) {
     if (c == '\\' || c == '"' || c == '\n') out += '\\';
     out += c == '\n' ? 'n' : c;
   }
@@ -58,9 +59,7 @@ std::string number_text(const abi::Value& value) {
   if (const auto* real = std::get_if<double>(&value); real && !std::isfinite(*real)) {
     return std::isnan(*real) ? "NaN" : *real > 0 ? "+Inf" : "-Inf";
   }
-  std::string text;
-  exports::append_number(text, exports::cell_of(value));
-  return text;
+  return exact_text(value);
 }
 
 void Exposition::add(const Family& family, std::string_view labels, const abi::Value& value) {
@@ -93,4 +92,4 @@ std::string Exposition::text() const {
   return dialect_ == Dialect::OpenMetrics ? out + "# EOF\n" : out;
 }
 
-}  // namespace ptxprobe::cli::metrics
+}  // namespace ptxprobe::report

@@ -7,7 +7,7 @@
 
 #include "runtime/abi/site_table.h"
 
-namespace ptxprobe::cli::metrics {
+namespace ptxprobe::report {
 
 /// Prometheus's text format 0.0.4, or OpenMetrics 1.0.
 enum class Dialect { Prometheus, OpenMetrics };
@@ -51,4 +51,4 @@ class Exposition {
   std::map<std::string_view, std::string> families_;
 };
 
-}  // namespace ptxprobe::cli::metrics
+}  // namespace ptxprobe::report

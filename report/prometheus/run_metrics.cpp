@@ -5,10 +5,9 @@
 #include <set>
 
 #include "probes/histogram.h"
-#include "report/aggregates.h"
-#include "report/exports/cell.h"
+#include "support/text.h"
 
-namespace ptxprobe::cli::metrics {
+namespace ptxprobe::report {
 namespace {
 
 using enum Family::Type;
@@ -86,11 +85,8 @@ void add_histogram(Exposition& out, const std::string& labels, const std::vector
 }
 
 std::vector<std::string> key_names(const probes::Probe& probe) {
-  exports::UniqueNames names;
   // Ours, those that mean something to Prometheus, and those that it adds.
-  for (const char* taken : {"spec", "probe", "aggregate", "le", "quantile", "job", "instance"}) {
-    names.take(taken);
-  }
+  UniqueNames names = {"spec", "probe", "aggregate", "le", "quantile", "job", "instance"};
   std::vector<std::string> keys;
   keys.reserve(probe.by.size());
   for (const probes::NamedExpr& key : probe.by) keys.push_back(names.take(label_name(key.name)));
@@ -100,10 +96,7 @@ std::vector<std::string> key_names(const probes::Probe& probe) {
 std::string key_labels(const std::vector<std::string>& names, const collector::Row& row) {
   std::string labels;
   for (size_t i = 0; i < names.size(); ++i) {
-    const auto* text = std::get_if<std::string>(&row.key.at(i));
-    std::string value = text != nullptr ? *text : "";
-    exports::append_number(value, exports::cell_of(row.key[i]));
-    labels += ',' + label(names[i], value);
+    labels += ',' + label(names[i], exact_text(row.key.at(i)));
   }
   return labels;
 }
@@ -137,41 +130,35 @@ size_t add_rows(Exposition& out, const std::string& probe_labels, const probes::
   return added.size();
 }
 
-}  // namespace
-
-void add_spec_metrics(Exposition& out, const probes::Spec& spec, const SpecResults& results) {
-  const auto has_table = [](const probes::Probe& probe) { return !probe.aggregates.empty(); };
+void add_spec_metrics(Exposition& out, const SpecResults& spec) {
+  const auto has_table = [](const ProbeResults& each) { return !each.probe->aggregates.empty(); };
   const size_t tables = std::ranges::count_if(spec.probes, has_table);
-  for (size_t i = 0; i < spec.probes.size(); ++i) {
-    const probes::Probe& probe = spec.probes[i];
-    const ProbeSummary& summary = results.summary.probes.at(i);
-    const ProbeResult& result = results.probes.at(i);
+  for (const ProbeResults& result : spec.probes) {
+    const probes::Probe& probe = *result.probe;
     const std::string labels =
-        label("spec", std::to_string(results.summary.number)) + ',' + label("probe", probe.name);
-    out.add(kSites, labels, summary.sites);
-    out.add(kSample, labels, uint64_t{summary.rate});
+        label("spec", std::to_string(spec.number)) + ',' + label("probe", probe.name);
+    out.add(kSites, labels, result.sites);
+    out.add(kSample, labels, uint64_t{result.rate});
     if (probe.emits_events()) {
-      out.add(kProbeDelivered, labels, summary.delivered);
-      out.add(kProbeLost, labels, summary.lost);
+      out.add(kProbeDelivered, labels, result.delivered);
+      out.add(kProbeLost, labels, result.lost);
     }
-    if (probe.at.contains(probes::AttachPoint::Region))
-      out.add(kUnclosed, labels, summary.unclosed);
+    if (probe.at.contains(probes::AttachPoint::Region)) out.add(kUnclosed, labels, result.unclosed);
     if (probe.report) out.add(kFindings, labels, result.finding_count());
-    if (has_table(probe)) {
-      out.add(kOverflow, labels, summary.overflow);
+    if (has_table(result)) {
+      out.add(kOverflow, labels, result.overflow);
       const size_t served = add_rows(out, labels, probe, result.rows, kMaxSeries / tables);
       out.add(kOmitted, labels, result.rows.size() - served);
     }
   }
 }
 
-void add_run_metrics(Exposition& out, const Status& status) {
-  const Results& results = status.so_far;
-  out.add(kOn, "", status.is_on);
-  out.add(kProcesses, "", status.processes.size());
+void add_run_metrics(Exposition& out, const Results& results) {
+  out.add(kOn, "", results.is_on);
+  out.add(kProcesses, "", results.processes.size());
   out.add(kProbed, "", results.launches_probed);
-  out.add(kDelivered, "", results.delivered);
-  out.add(kLost, "", results.lost);
+  out.add(kDelivered, "", results.delivered());
+  out.add(kLost, "", results.lost());
   out.add(kGaps, "", results.gaps.size());
   // Every reason is there from the start, or rate() would miss its first launches.
   std::vector<uint64_t> skipped(abi::kOutcomeCount);
@@ -188,4 +175,13 @@ void add_run_metrics(Exposition& out, const Status& status) {
   out.add(kSkipped, label("reason", "unknown"), untallied);
 }
 
-}  // namespace ptxprobe::cli::metrics
+}  // namespace
+
+std::string metrics_text(const Results& so_far, Dialect dialect) {
+  Exposition out(dialect);
+  for (const SpecResults& spec : unwritten_specs(so_far)) add_spec_metrics(out, spec);
+  add_run_metrics(out, so_far);
+  return out.text();
+}
+
+}  // namespace ptxprobe::report

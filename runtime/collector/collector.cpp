@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "runtime/collector/session.h"
+#include "runtime/collector/process.h"
 
 namespace ptxprobe::collector {
 
@@ -18,7 +18,7 @@ Collector::Collector() : heart_(start_heartbeat(heartbeats_)) {}
 void Collector::set_sample_rates(const SampleRates& rates) {
   const std::lock_guard lock(mutex_);
   sample_rates_ = rates;
-  for (Session* session : sessions_) session->write_sample_rates();
+  for (Process* process : processes_) process->write_sample_rates();
 }
 
 void Collector::add_gap(std::string reason) {
@@ -29,9 +29,9 @@ void Collector::add_gap(std::string reason) {
 Collected Collector::collected() const {
   const std::lock_guard lock(mutex_);
   Collected result = finished_;
-  for (const Session* session : sessions_) {
-    session->read_tallies(result);
-    result.processes.insert(session->pid_);
+  for (const Process* process : processes_) {
+    process->read_tallies(result);
+    result.processes.insert(process->pid_);
   }
   return result;
 }
@@ -39,7 +39,7 @@ Collected Collector::collected() const {
 std::vector<ProbeTotals> Collector::totals(const Ledger& ledger) const {
   const std::lock_guard lock(mutex_);
   std::map<Origin, Totals> totals = ledger.totals_;
-  for (const Session* session : sessions_) session->read_running_counters(ledger, totals);
+  for (const Process* process : processes_) process->read_running_counters(ledger, totals);
 
   std::vector<ProbeTotals> result;
   for (uint32_t probe = 0; probe < ledger.probes_.size(); ++probe) {

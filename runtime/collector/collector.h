@@ -16,7 +16,7 @@
 
 namespace ptxprobe::collector {
 
-class Session;
+class Process;
 
 /// Launches that went the same way.
 struct LaunchKind {
@@ -50,13 +50,13 @@ struct Collected {
   std::map<LaunchKind, uint64_t> launches;  ///< None is 0.
   uint64_t untallied = 0;                   ///< Unprobed launches of unknown kernels.
   std::vector<std::string> gaps;            ///< Each a reason why results may be missing.
-  std::set<uint32_t> processes;             ///< Those whose sessions have not finished.
+  std::set<uint32_t> processes;             ///< Those that are still running.
 };
 
 /// As abi::SessionHeader::sample_rates.
 using SampleRates = std::array<uint32_t, abi::kMaxProbes>;
 
-/// Thread-safe. It is fed by a Session for each process.
+/// Thread-safe. It is fed by a Process for each process.
 class Collector {
  public:
   Collector();
@@ -73,16 +73,16 @@ class Collector {
   std::vector<ProbeTotals> totals(const Ledger& ledger) const;
 
  private:
-  friend class Session;
+  friend class Process;
 
   SharedWords generations_;
   SharedWords heartbeats_;
 
-  /// Also for what ledgers and sessions have counted, so that nothing is seen twice, or missed, as
-  /// it moves from a session to a total.
+  /// Also for what ledgers and processes have counted, so that nothing is seen twice, or missed, as
+  /// it moves from a process to a total.
   mutable std::mutex mutex_;
   Collected finished_;
-  std::set<Session*> sessions_;
+  std::set<Process*> processes_;
   SampleRates sample_rates_ = {};
 
   std::jthread heart_;

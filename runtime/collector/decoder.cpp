@@ -71,7 +71,7 @@ inline void Decoder::deliver(const abi::RecordHeader& header, const EmitterInfo&
   record_.launch = header.origin & ((uint64_t{1} << abi::kOriginWarpShift) - 1);
   record_.block = {header.block_x, header.block_y, header.block_z};
   uint64_t encodings = header.encodings;
-  for (Column& column : std::span(record_.columns).first(source.word_count)) {
+  for (LaneWords& column : std::span(record_.columns).first(source.word_count)) {
     const auto encoding = static_cast<Encoding>(encodings & 3);
     if (encoding == Encoding::Raw) {
       column = {.raw = payload};

@@ -18,14 +18,14 @@ class Ledger {
  public:
   Ledger(std::vector<ProbeShape> probes, EventSink& sink);
 
-  /// The probes that have delivered their `limit`. Every session's generation advances after this
+  /// The probes that have delivered their `limit`. Every process's generation advances after this
   /// has grown.
   std::bitset<abi::kMaxProbes> silenced() const;
 
  private:
   friend class Collector;
   friend class Router;
-  friend class Session;
+  friend class Process;
 
   const std::vector<ProbeShape> probes_;
   EventSink& sink_;

@@ -16,7 +16,7 @@
 namespace ptxprobe::collector {
 
 /// One captured word of every firing lane.
-struct Column {
+struct LaneWords {
   uint64_t first = 0;
   uint64_t step = 0;
   const uint64_t* raw = nullptr;  ///< If set, a word for each firing lane.
@@ -40,7 +40,7 @@ struct Record {
   uint32_t warp = 0;
   uint64_t launch = 0;
   std::array<uint32_t, 3> block = {};
-  std::array<Column, abi::kMaxRecordWords> columns;  ///< The first source->word_count are set.
+  std::array<LaneWords, abi::kMaxRecordWords> columns;  ///< The first source->word_count are set.
   std::string_view phase;  ///< The path that its Phase words name, if any does.
 
   const abi::Site& site() const { return source->emitter->site; }

@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <fstream>
 
+#include <sstream>
 #include "tests/cli/command_fixture.h"
 #include "tests/support/probed_run.h"
 
@@ -90,7 +91,7 @@ TEST_F(Pipeline, ASecondRunTakesItsTwinsFromTheCache) {
   fs::permissions(dir_.file("ptxprobe"), fs::perms::all);
   const ProbedRun refused = probe(module, options, cache);
   expect_results(refused, 900, 997);
-  EXPECT_THAT(refused.summary.warnings, ElementsAre(testing::HasSubstr("the cache is not used")));
+  EXPECT_THAT(refused.warnings, ElementsAre(testing::HasSubstr("the cache is not used")));
 }
 
 TEST_F(Pipeline, DoctorExplainsTheCachesSettings) {

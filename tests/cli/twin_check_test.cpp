@@ -6,6 +6,7 @@
 #include <filesystem>
 #include <functional>
 
+#include <stdexcept>
 #include "injector/service/manifest.h"
 #include "ptxparse/parser.h"
 #include "ptxparse/printer.h"
@@ -39,7 +40,7 @@ TEST_F(TwinCheck, WhatRewriteMakesOfTheBuiltinsPasses) {
     const injector::Manifest manifest = rewritten(words);
     ASSERT_EQ(manifest.twins.size(), 2U);
     for (const TwinInfo& twin : manifest.twins) {
-      EXPECT_NO_THROW(cli::check_twin(twin, injector::spec_of(manifest)));
+      EXPECT_NO_THROW(session::check_twin(twin, injector::spec_of(manifest)));
     }
   }
 }
@@ -50,7 +51,7 @@ TEST_F(TwinCheck, EachIndexAndCountIsChecked) {
        "name: b, at: store, by: [addr], aggregate: {s: sum(value)}", "-e", kCaptureStores});
   const probes::Spec spec = injector::spec_of(manifest);
   const TwinInfo& whole = manifest.twins.at(0);
-  ASSERT_NO_THROW(cli::check_twin(whole, spec));
+  ASSERT_NO_THROW(session::check_twin(whole, spec));
   ASSERT_EQ(whole.table.groups.size(), 2U);
 
   using Table = abi::SiteTable;
@@ -82,11 +83,11 @@ TEST_F(TwinCheck, EachIndexAndCountIsChecked) {
   for (size_t i = 0; i < damages.size(); ++i) {
     TwinInfo twin = whole;
     damages[i](twin.table);
-    EXPECT_THAT([&] { cli::check_twin(twin, spec); }, is_malformed) << "damage " << i;
+    EXPECT_THAT([&] { session::check_twin(twin, spec); }, is_malformed) << "damage " << i;
   }
   TwinInfo twin = whole;
   twin.parameter_count = 1000;
-  EXPECT_THAT([&] { cli::check_twin(twin, spec); }, is_malformed);
+  EXPECT_THAT([&] { session::check_twin(twin, spec); }, is_malformed);
 }
 
 TEST_F(TwinCheck, ListNamesTheFile) {

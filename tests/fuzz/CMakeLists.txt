@@ -1,6 +1,5 @@
 ptxprobe_test(fuzz_regression_test
-  SOURCES huge_input_test.cpp regression_test.cpp ${PROJECT_SOURCE_DIR}/cli/files.cpp
-  LIBRARIES report)
+  SOURCES huge_input_test.cpp regression_test.cpp LIBRARIES report)
 
 # ptxprobe_fuzz_target(NAME LIBRARY...): NAME_target.cpp, for the regression test and, in a build
 # that has libFuzzer, as the program fuzz-NAME.
@@ -21,4 +20,4 @@ endfunction()
 ptxprobe_fuzz_target(ptx ptxparse)
 ptxprobe_fuzz_target(image session)
 ptxprobe_fuzz_target(spec probes)
-ptxprobe_fuzz_target(trace recording)
+ptxprobe_fuzz_target(trace recording report)

@@ -3,8 +3,8 @@
 
 #include <filesystem>
 
-#include "cli/files.h"
 #include "injector/service/manifest.h"
+#include "support/files.h"
 #include "tests/support/temp_dir.h"
 
 namespace ptxprobe::cli {

@@ -1,6 +1,7 @@
+#include <stdexcept>
 #include "injector/service/manifest.h"
 #include "ptxparse/image.h"
-#include "report/aggregates.h"
+#include "results/results.h"
 #include "runtime/abi/image_size.h"
 #include "runtime/collector/totals.h"
 #include "session/twin_check.h"
@@ -60,9 +61,9 @@ void read_entries(std::string_view input) {
 /// A table that passes its check must be fit to add up counters by.
 void use_manifest(const injector::Manifest& manifest) {
   const probes::Spec spec = injector::spec_of(manifest);
-  collector::Totals totals(cli::probe_shapes(spec));
+  collector::Totals totals(probe_shapes(spec));
   for (const injector::TwinInfo& twin : manifest.twins) {
-    cli::check_twin(twin, spec);
+    session::check_twin(twin, spec);
     const uint64_t cells = twin.table.cells.host_cells();
     if (cells * sizeof(uint64_t) > kLargestEntry) continue;
     totals.add(twin.table, std::vector<uint64_t>(cells, 1), {});

@@ -2,6 +2,7 @@
 
 #include "recording/format/little_endian.h"
 #include "recording/replay.h"
+#include "report/formats.h"
 #include "tests/fuzz/targets.h"
 
 namespace ptxprobe::fuzz {
@@ -39,7 +40,7 @@ std::string with_right_checksums(std::string_view bytes) {
   return mended;
 }
 
-bool has_intact_chunk(const cli::TraceInput& input) {
+bool has_intact_chunk(const recording::TraceInput& input) {
   ChunkReader reader(input.open());
   while (const auto chunk = reader.next()) {
     if (is_readable(chunk->version)) return true;
@@ -57,15 +58,15 @@ void trace(std::string_view input) {
       (options & kKeepChecksums) != 0 ? std::string(input) : with_right_checksums(input);
   const size_t split = (options & kTwoFiles) != 0 ? bytes.size() / 2 : bytes.size();
   const std::string_view all = bytes;
-  std::vector<cli::TraceInput> inputs = {cli::trace_in_memory(all.substr(0, split))};
-  if (split < all.size()) inputs.push_back(cli::trace_in_memory(all.substr(split), "second"));
+  std::vector<recording::TraceInput> inputs = {recording::trace_in_memory(all.substr(0, split))};
+  if (split < all.size()) inputs.push_back(recording::trace_in_memory(all.substr(split), "second"));
   // That is the one reason to refuse. Whatever else is wrong must end as a gap in the results.
   if (std::ranges::none_of(inputs, has_intact_chunk)) return;
 
-  cli::Output output("/dev/null");
+  Output output("/dev/null");
   output.begin();
-  const auto make_report = (options & kAsJson) != 0 ? cli::make_json_report : cli::make_text_report;
-  cli::replay(inputs, *make_report(output));
+  using enum report::ReportFormat;
+  recording::replay(inputs, *make_format((options & kAsJson) != 0 ? Json : Text, output));
 }
 
 }  // namespace ptxprobe::fuzz

@@ -2,6 +2,7 @@
 // checks its own results; the tests here add what the probes must have seen.
 #include <set>
 
+#include <algorithm>
 #include "tests/gpu/gpu_test.h"
 
 namespace ptxprobe::test {
@@ -119,7 +120,7 @@ TEST_F(Hazards, JitOptionsGiveTheSameRounding) {
       const Probed run =
           probe(inline_spec({"{name: s, at: store, capture: [value]}"}, {"--assembler", assembler}),
                 {program("jit-scenario"), option});
-      EXPECT_EQ(run.summary.launches_probed, 1U);
+      EXPECT_EQ(run.launches_probed, 1U);
     }
   }
 }

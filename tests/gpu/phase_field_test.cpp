@@ -39,7 +39,7 @@ void expect_every_path(const Results& results) {
 TEST_F(PhaseField, IsThePathOfTheLaunchingThread) {
   const HostRun run = run_json(inline_spec({kEvents, kRows}), {"phases"});
   expect_every_path(run);
-  EXPECT_EQ(run.summary.warnings, Words{});
+  EXPECT_EQ(run.warnings, Words{});
 }
 
 TEST_F(PhaseField, CanBeTested) {
@@ -131,7 +131,7 @@ TEST_F(PhaseField, ASpecThatComesLaterHasItAndSaysIfNvtxIsOff) {
   live.step("replay 2");
   const Results results = live.finish();
   EXPECT_EQ(results.value("r", "n", {{"phase", "early"}}), 2 * kLiveStores);
-  EXPECT_THAT(results.summary.warnings, testing::Contains(HasSubstr("lacks NVTX ranges")));
+  EXPECT_THAT(results.warnings, testing::Contains(HasSubstr("lacks NVTX ranges")));
 }
 
 TEST_F(PhaseField, IsNoStaticField) {

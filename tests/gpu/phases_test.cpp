@@ -1,6 +1,7 @@
 // Phases, with the programs of scenarios/host_main.cpp.
 #include <set>
 
+#include <algorithm>
 #include "tests/gpu/host_run.h"
 
 namespace ptxprobe::test {
@@ -17,7 +18,7 @@ std::set<uint64_t> probed_launches(const HostRun& run) {
 }
 
 bool warns(const HostRun& run, const std::string& text) {
-  return std::ranges::any_of(run.summary.warnings, [&](const std::string& warning) {
+  return std::ranges::any_of(run.warnings, [&](const std::string& warning) {
     return warning.find(text) != std::string::npos;
   });
 }
@@ -31,7 +32,7 @@ TEST_F(Phases, EachCallHasThePathOfItsThread) {
   EXPECT_EQ(run.calls("allocate").at(0).at("phase"), "set-up");
   EXPECT_EQ(run.calls("phase").at(0).at("name"), "before CUDA");
   EXPECT_EQ(run.calls("phase").size(), 14U);
-  EXPECT_EQ(run.summary.warnings, Words{});
+  EXPECT_EQ(run.warnings, Words{});
 }
 
 TEST_F(Phases, TheSummaryIncludesWhatIsNested) {
@@ -93,7 +94,7 @@ TEST_F(Phases, AForkedChildStaysInItsParentsPhase) {
   EXPECT_EQ(set_of("launch"), (std::multiset<std::string>{"parent/child", "parent/self"}));
   EXPECT_EQ(set_of("phase"), (std::multiset<std::string>{"parent", "parent/child", "parent/self"}));
   for (const Json& launch : run.calls("launch")) EXPECT_EQ(launch.at("thread"), launch.at("pid"));
-  EXPECT_EQ(run.summary.warnings, Words{});
+  EXPECT_EQ(run.warnings, Words{});
 }
 
 TEST_F(Phases, NvtxIsLeftAloneUnlessItIsNeededAndFree) {

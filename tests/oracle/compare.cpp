@@ -2,10 +2,11 @@
 
 #include <fmt/core.h>
 
+#include <fmt/format.h>
 #include <algorithm>
 #include <bit>
-#include <cmath>
 #include <map>
+#include <stdexcept>
 
 namespace ptxprobe::oracle {
 namespace {
@@ -220,9 +221,9 @@ void expect_exact_events(const Truth& truth, const Observation& observation,
   ASSERT_FALSE(expected.empty());
   EXPECT_TRUE(same_memory(truth.memory, observation.memory));
   EXPECT_TRUE(same_lines(expected, reported_events(observation, workload)));
-  EXPECT_EQ(observation.summary.delivered, expected.size());
-  EXPECT_EQ(observation.summary.lost, 0);
-  EXPECT_TRUE(observation.summary.complete);
+  EXPECT_EQ(observation.delivered, expected.size());
+  EXPECT_EQ(observation.lost, 0);
+  EXPECT_TRUE(observation.complete);
 }
 
 void expect_exact_events(const Experiment& experiment, const Kinds& kinds,

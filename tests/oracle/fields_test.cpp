@@ -5,6 +5,9 @@
 #include <map>
 #include <set>
 
+#include <fmt/format.h>
+#include <algorithm>
+#include <span>
 #include "tests/oracle/compare.h"
 #include "tests/oracle/dice.h"
 #include "tests/oracle/random_kernel.h"
@@ -27,8 +30,8 @@ class Fields : public testing::TestWithParam<uint32_t> {
   Observation observe(const std::string& spec) const {
     Observation observation = experiment_.run_probed(spec);
     EXPECT_TRUE(same_memory(truth_.memory, observation.memory));
-    EXPECT_TRUE(observation.summary.complete);
-    EXPECT_EQ(observation.summary.launches_skipped, 0U);
+    EXPECT_TRUE(observation.complete);
+    EXPECT_EQ(observation.launches_skipped, 0U);
     return observation;
   }
 

@@ -2,6 +2,7 @@
 #include <fmt/core.h>
 #include <gmock/gmock.h>
 
+#include <fmt/format.h>
 #include "tests/oracle/compare.h"
 
 namespace ptxprobe::oracle {
@@ -48,7 +49,7 @@ TEST(Footprints, ALightProbeKeepsOccupancyAndSpillsNothing) {
     EXPECT_THAT(run.process.err, HasSubstr(origin));
     EXPECT_THAT(run.process.err, HasSubstr("spills 0 -> 0 bytes"));
     EXPECT_THAT(run.process.err, HasSubstr("occupancy 100% -> 100% with blocks of 128 threads"));
-    EXPECT_TRUE(run.summary.warnings.empty());
+    EXPECT_TRUE(run.warnings.empty());
 
     const test::Json kernels = kernels_of(experiment);
     ASSERT_EQ(kernels.size(), 1U);
@@ -87,7 +88,7 @@ TEST(Footprints, AFallInOccupancyIsWarnedOf) {
                                         variables, sets, sum));
   const test::Json entry = kernels_of(experiment).at(0);
   ASSERT_LT(entry.at("after").at("occupancy"), entry.at("before").at("occupancy"));
-  EXPECT_THAT(run.summary.warnings, testing::Contains(HasSubstr("its occupancy falls from 100%")));
+  EXPECT_THAT(run.warnings, testing::Contains(HasSubstr("its occupancy falls from 100%")));
 }
 
 }  // namespace

@@ -4,6 +4,10 @@
 #include <bit>
 #include <map>
 
+#include <fmt/format.h>
+#include <algorithm>
+#include <functional>
+#include <span>
 #include "tests/oracle/compare.h"
 #include "tests/oracle/dice.h"
 #include "tests/oracle/random_kernel.h"
@@ -122,7 +126,7 @@ TEST_P(Kernels, ReportTheTrueAggregates) {
   EXPECT_TRUE(same_memory(truth.memory, observation.memory));
   EXPECT_TRUE(same_lines(lines_of(true_aggregates(truth, experiment_.workload())),
                          lines_of(reported_aggregates(observation))));
-  EXPECT_TRUE(observation.summary.complete);
+  EXPECT_TRUE(observation.complete);
 }
 
 INSTANTIATE_TEST_SUITE_P(Oracle, Kernels, testing::ValuesIn(cases()),

@@ -3,6 +3,7 @@
 #include <future>
 #include <thread>
 
+#include <stdexcept>
 #include "tests/oracle/compare.h"
 
 namespace ptxprobe::oracle {
@@ -28,9 +29,9 @@ void expect_exact_losses(const Truth& truth, const Observation& observation,
   const Lines fired = true_events(truth, kLoads);
   EXPECT_TRUE(same_memory(truth.memory, observation.memory));
   EXPECT_TRUE(only_lines_of(fired, reported_events(observation, workload)));
-  EXPECT_EQ(observation.summary.delivered, observation.events.size());
-  EXPECT_EQ(observation.summary.delivered + observation.summary.lost, fired.size())
-      << "complete: " << observation.summary.complete << "\n"
+  EXPECT_EQ(observation.delivered, observation.events.size());
+  EXPECT_EQ(observation.delivered + observation.lost, fired.size())
+      << "complete: " << observation.complete << "\n"
       << observation.process.err;
 }
 
@@ -140,7 +141,7 @@ class Collector : public testing::Test {
     ASSERT_TRUE(program_finishes());
     send(SIGCONT);
     const Observation observation = experiment_.observe(run_.get());
-    EXPECT_GT(observation.summary.lost, 0);
+    EXPECT_GT(observation.lost, 0);
     expect_exact_losses(truth_, observation, experiment_.workload());
   }
 
@@ -170,7 +171,7 @@ TEST_F(Collector, ThatIsSlowHasItsDropsCounted) {
   std::this_thread::sleep_for(1500ms);  // Half of what the program waits for a silent collector.
   send(SIGCONT);
   const Observation observation = experiment_.observe(run_.get());
-  EXPECT_GT(observation.summary.lost, 0);
+  EXPECT_GT(observation.lost, 0);
   expect_exact_losses(truth_, observation, experiment_.workload());
 }
 

@@ -1,14 +1,22 @@
-// A report that keeps all that it is given.
+// A format that keeps all that it is given.
 #pragma once
 
 #include <bit>
 #include <set>
 
+#include <algorithm>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string_view>
+#include <tuple>
+#include <utility>
+#include <vector>
 #include "recording/replay.h"
 
 namespace ptxprobe::test {
 
-class KeptReport : public cli::Report, public collector::HostSink {
+class KeptReport : public Format {
  public:
   struct Event {
     collector::Origin origin;
@@ -22,18 +30,18 @@ class KeptReport : public cli::Report, public collector::HostSink {
   };
 
   explicit KeptReport(const std::vector<std::string_view>& traces) {
-    std::vector<cli::TraceInput> inputs;
+    std::vector<recording::TraceInput> inputs;
     inputs.reserve(traces.size());
-    for (const std::string_view bytes : traces) inputs.push_back(cli::trace_in_memory(bytes));
-    results = cli::replay(inputs, *this);
+    for (const std::string_view bytes : traces) inputs.push_back(recording::trace_in_memory(bytes));
+    results = recording::replay(inputs, *this);
   }
 
   std::multiset<Event> events;
   std::vector<std::pair<collector::Origin, abi::HostEvent>> host_events;
   std::vector<abi::ClockAlignment> clocks;
   size_t host_events_before_a_record = 0;
-  std::vector<cli::SpecResults> specs;
-  cli::Results results;
+  std::vector<SpecResults> specs;
+  Results results;
 
  private:
   struct Sink : collector::RecordSink {
@@ -57,32 +65,21 @@ class KeptReport : public cli::Report, public collector::HostSink {
     collector::Origin origin;
   };
 
-  struct Spec : cli::SpecReport {
-    explicit Spec(KeptReport& its_report) : report(its_report) {}
-
-    std::unique_ptr<collector::RecordSink> open(collector::Origin origin) override {
-      return std::make_unique<Sink>(report, std::move(origin));
-    }
-    cli::Sections render(const cli::SpecResults& its) override {
-      report.specs.push_back(its);
-      return {};
-    }
-
-    KeptReport& report;
-  };
-
-  std::unique_ptr<cli::SpecReport> add_spec(const probes::Spec&, uint32_t) override {
-    return std::make_unique<Spec>(*this);
+  OpenSink add_spec(const probes::Spec&, uint32_t, const Allocations&) override {
+    return
+        [this](const collector::Origin& origin) { return std::make_unique<Sink>(*this, origin); };
   }
-  collector::HostSink* host_sink() override { return this; }
-  void write(const cli::Sections&) override {}
-  void write_snapshot(const cli::Sections&, const cli::Status&) override {}
-  void finish(const cli::Sections&, const cli::Results&) override {}
-  void take(const collector::Origin& origin, const abi::HostEvent& event) override {
+  void add_host_event(const collector::Origin& origin, const abi::HostEvent& event,
+                      const std::optional<Allocation>&) override {
     host_events.emplace_back(origin, event);
   }
-  void align(const collector::Origin&, const abi::ClockAlignment& clock) override {
+  void add_clock(const collector::Origin&, const abi::ClockAlignment& clock) override {
     clocks.push_back(clock);
+  }
+  void write_replaced(const SpecResults& spec) override { specs.push_back(spec); }
+  void write_snapshot(const Results& so_far) override { finish(so_far); }
+  void finish(const Results& all) override {
+    std::ranges::copy(unwritten_specs(all), std::back_inserter(specs));
   }
 };
 

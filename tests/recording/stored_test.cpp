@@ -5,6 +5,10 @@
 
 #include <algorithm>
 
+#include <bit>
+#include <functional>
+#include <set>
+#include <stdexcept>
 #include "recording/format/record_unpacker.h"
 #include "recording/trace_writer.h"
 #include "runtime/abi/wire.h"
@@ -34,7 +38,7 @@ class Stored : public testing::TestWithParam<int> {
 
   std::vector<Extent> extents() const {
     std::vector<Extent> all;
-    trace::ChunkReader reader(cli::trace_in_memory(bytes_).open());
+    trace::ChunkReader reader(recording::trace_in_memory(bytes_).open());
     while (const auto chunk = reader.next()) {
       all.push_back({chunk->type, all.empty() ? 0 : all.back().end, reader.offset()});
       if (chunk->type != ChunkType::Records) continue;
@@ -48,7 +52,7 @@ class Stored : public testing::TestWithParam<int> {
   /// With checksums that pass.
   std::string edited(const std::function<void(trace::Chunk&, std::string&)>& edit) const {
     std::string bytes;
-    trace::ChunkReader reader(cli::trace_in_memory(bytes_).open());
+    trace::ChunkReader reader(recording::trace_in_memory(bytes_).open());
     while (auto chunk = reader.next()) {
       std::string payload(chunk->payload);
       edit(*chunk, payload);
@@ -80,7 +84,7 @@ INSTANTIATE_TEST_SUITE_P(Version, Stored, testing::Range(2, trace::kVersion + 1)
 
 uint64_t stores_in(const KeptReport& report) {
   uint64_t stores = 0;
-  for (const cli::SpecResults& spec : report.specs) {
+  for (const SpecResults& spec : report.specs) {
     for (const collector::Row& row : spec.probes.at(1).rows) {
       stores += std::get<int64_t>(row.values.at(0));
     }
@@ -93,8 +97,8 @@ TEST_P(Stored, IsReadWhole) {
   EXPECT_THAT(whole_.results.gaps, ElementsAre());
   EXPECT_THAT(whole_.results.warnings, ElementsAre());
   EXPECT_EQ(whole_.results.launches_probed, 2U);
-  EXPECT_EQ(whole_.results.delivered, kEvents);
-  EXPECT_EQ(whole_.results.lost, 0U);
+  EXPECT_EQ(whole_.results.delivered(), kEvents);
+  EXPECT_EQ(whole_.results.lost(), 0U);
   ASSERT_EQ(whole_.events.size(), kEvents);
   auto event = whole_.events.begin();
   for (const auto& [device, threads] : {std::pair{0U, 40L}, std::pair{1U, 32L}}) {
@@ -105,7 +109,7 @@ TEST_P(Stored, IsReadWhole) {
     }
   }
 
-  const cli::ProbeResult& table = whole_.specs.at(0).probes.at(1);
+  const ProbeResults& table = whole_.specs.at(0).probes.at(1);
   ASSERT_EQ(table.rows.size(), 2U);
   const collector::Row& odd = table.rows[1];
   EXPECT_EQ(odd.values, (Values{int64_t{48}, (32 * 32 + 16 * 16) / 48.0, uint64_t{63}, {}, {}}));
@@ -113,8 +117,8 @@ TEST_P(Stored, IsReadWhole) {
             (collector::Buckets{{2, 2}, {3, 2}, {4, 4}, {5, 8}, {6, 16}, {7, 16}}));
   EXPECT_EQ(odd.histograms.at(4), (collector::Buckets{{1, 16}, {2, 16}, {3, 8}, {4, 8}}));
   EXPECT_EQ(table.shares.at(1).table.value(odd.key, 0), abi::Value(int64_t{16}));
-  EXPECT_EQ(table.findings.top.at(0).message, "48 stores with odd=1 average 26.67");
-  EXPECT_EQ(table.findings.omitted, 1U);
+  EXPECT_EQ(table.findings.at(0).message, "48 stores with odd=1 average 26.67");
+  EXPECT_EQ(table.findings_omitted, 1U);
 }
 
 TEST_P(Stored, ACutAtAnyOffsetGivesAllBeforeItAndSaysSo) {
@@ -130,10 +134,10 @@ TEST_P(Stored, ACutAtAnyOffsetGivesAllBeforeItAndSaysSo) {
     size_t events = 0;
     for (const Extent& chunk : chunks) events += chunk.end <= size ? chunk.events : 0;
     ASSERT_EQ(report.events.size(), events) << size;
-    ASSERT_EQ(report.results.delivered, events) << size;
+    ASSERT_EQ(report.results.delivered(), events) << size;
     ASSERT_TRUE(std::ranges::includes(whole_.events, report.events, std::less())) << size;
     ASSERT_THAT(report.results.gaps, Contains(HasSubstr("stops before the end"))) << size;
-    for (const cli::SpecResults& spec : report.specs) {
+    for (const SpecResults& spec : report.specs) {
       ASSERT_TRUE(spec.is_partial || stores_in(report) == 96) << size;
     }
   }
@@ -149,7 +153,7 @@ TEST_P(Stored, AFlippedBitCostsOnlyItsChunk) {
       ASSERT_THAT(report.results.gaps,
                   Contains(HasSubstr("1 place from byte " + std::to_string(chunk.begin))));
       ASSERT_EQ(report.events.size(), kEvents - chunk.events) << at;
-      ASSERT_EQ(report.results.lost, chunk.events) << at;
+      ASSERT_EQ(report.results.lost(), chunk.events) << at;
       ASSERT_TRUE(std::ranges::includes(whole_.events, report.events, std::less())) << at;
       if (chunk.type != ChunkType::Rows) {
         ASSERT_EQ(stores_in(report), 96U) << at;
@@ -164,10 +168,10 @@ TEST_P(Stored, TwoDamagedCopiesMakeUpForEachOther) {
   const std::vector<Extent> chunks = extents();
   const Extent lost = *std::ranges::find(chunks, ChunkType::Records, &Extent::type);
   const std::string holed = bytes_.substr(0, lost.begin + 50) + bytes_.substr(lost.begin + 51);
-  EXPECT_EQ(KeptReport({holed}).results.lost, lost.events);
+  EXPECT_EQ(KeptReport({holed}).results.lost(), lost.events);
   const KeptReport report({holed, bytes.substr(0, lost.end)});
   EXPECT_EQ(report.events, whole_.events);
-  EXPECT_EQ(report.results.lost, 0U);
+  EXPECT_EQ(report.results.lost(), 0U);
   EXPECT_EQ(stores_in(report), 96U);
 }
 
@@ -204,7 +208,7 @@ TEST_P(Stored, ASpecThatNoLongerLoadsStillGivesItsResults) {
     const std::string first = as_run(1, "a", text);
     const KeptReport one({first});
     EXPECT_EQ(one.events, whole_.events);
-    EXPECT_EQ(one.specs.at(0).probes.at(1).findings.top.at(0).message,
+    EXPECT_EQ(one.specs.at(0).probes.at(1).findings.at(0).message,
               "48 stores with odd=1 average 26.67");
     EXPECT_THAT(one.results.warnings, ElementsAre());
 
@@ -227,7 +231,8 @@ TEST_P(Stored, EqualPidsOfOtherHostsAndRunsStayApart) {
 
 TEST(TraceWriter, HostEventsKeepEveryMemberAndComeBeforeLaterRecords) {
   std::string bytes;
-  cli::TraceWriter writer(1, [&](std::string_view more) { return !bytes.append(more).empty(); });
+  recording::TraceWriter writer(1,
+                                [&](std::string_view more) { return !bytes.append(more).empty(); });
   writer.define({.number = 1, .probes = {{.name = "p", .emits_events = true}}});
   writer.begin({});
   const abi::HostEvent event{abi::HostKind::Copy,
@@ -249,8 +254,8 @@ TEST(TraceWriter, HostEventsKeepEveryMemberAndComeBeforeLaterRecords) {
                              abi::MemoryKind::Device,
                              abi::MemoryKind::Pinned,
                              true};
-  writer.take({7, 2}, event);
-  writer.align({7, 2}, {2, -5, 3});
+  writer.add({7, 2, event});
+  writer.add({7, 2, std::nullopt, abi::ClockAlignment{2, -5, 3}});
   collector::TwinTables tables;
   tables.add({.kernel = "k", .emitters = {{}}});
   const auto sink = writer.open(1, {7, 2});

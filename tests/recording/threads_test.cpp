@@ -3,6 +3,9 @@
 
 #include <atomic>
 
+#include <algorithm>
+#include <array>
+#include <bit>
 #include "recording/format/record_unpacker.h"
 #include "recording/replay.h"
 #include "recording/trace_writer.h"
@@ -59,7 +62,7 @@ class ThreadsToTrace : public testing::Test, public collector::EventSink {
   std::array<uint64_t, 2> events_in_trace() const {
     std::array<uint64_t, 2> events = {};
     Words next(kLayout.ring_count);
-    trace::ChunkReader reader(cli::trace_in_memory(file_).open());
+    trace::ChunkReader reader(recording::trace_in_memory(file_).open());
     while (const auto chunk = reader.next()) {
       if (chunk->type != trace::ChunkType::Records) continue;
       for (trace::RecordUnpacker records(*chunk); records.next();) {
@@ -80,7 +83,7 @@ class ThreadsToTrace : public testing::Test, public collector::EventSink {
   std::atomic<uint32_t> sinks_ = 0;
   size_t room_ = SIZE_MAX;
   std::string file_;
-  cli::TraceWriter writer_{1, [this](std::string_view bytes) { return append(bytes); }};
+  recording::TraceWriter writer_{1, [this](std::string_view bytes) { return append(bytes); }};
 };
 
 TEST_F(ThreadsToTrace, EveryEventWithinTheLimitsIsThereInOrder) {

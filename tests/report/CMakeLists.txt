@@ -1,5 +1,5 @@
 add_library(test_reports STATIC)
-ptxprobe_test_sources(test_reports exports/export_fixture.cpp exports/perfetto_trace.cpp
+ptxprobe_test_sources(test_reports format_fixture.cpp perfetto/perfetto_trace.cpp
                       html/made_up_run.cpp)
 target_link_libraries(test_reports PUBLIC report test_support PRIVATE test_paths deps::sqlite)
 

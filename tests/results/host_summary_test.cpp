@@ -1,12 +1,13 @@
 // The totals of host events, and the map of allocations.
-#include "report/host/host_summary.h"
+#include "results/host/host_summary.h"
 
 #include <gtest/gtest.h>
 
 #include <algorithm>
 #include <random>
+#include <tuple>
 
-namespace ptxprobe::cli {
+namespace ptxprobe {
 namespace {
 
 using abi::HostEvent;
@@ -22,10 +23,10 @@ HostEvent memory(HostKind kind, uint64_t address, uint64_t bytes, uint64_t launc
           .memory = abi::MemoryKind::Device};
 }
 
-TEST(CoveredTime, IsTheSizeOfTheUnion) {
+TEST(IntervalUnion, IsTheSizeOfTheUnion) {
   std::mt19937 random(1);
   std::vector<bool> covered(100'000);
-  CoveredTime time;
+  IntervalUnion time;
   for (int i = 0; i < 5000; ++i) {
     const uint64_t begin = random() % (covered.size() - 50);
     const uint64_t end = begin + random() % 50;
@@ -36,12 +37,12 @@ TEST(CoveredTime, IsTheSizeOfTheUnion) {
   EXPECT_TRUE(time.is_exact());
 }
 
-TEST(CoveredTime, SaysWhenItHasHadToEstimate) {
-  constexpr uint64_t kCount = 4 * CoveredTime::kMostStretches;
-  CoveredTime time;
+TEST(IntervalUnion, SaysWhenItHasHadToEstimate) {
+  constexpr uint64_t kCount = 4 * IntervalUnion::kMostIntervals;
+  IntervalUnion time;
   for (uint64_t i = 1; i <= kCount; ++i) time.add(10 * i, 10 * i + 3);
   EXPECT_EQ(time.total(), 3 * kCount);
-  CoveredTime late = time;
+  IntervalUnion late = time;
   time.add(0, 10 * kCount + 10);
   EXPECT_EQ(time.total(), 10 * kCount + 10);
   EXPECT_TRUE(time.is_exact());
@@ -51,15 +52,15 @@ TEST(CoveredTime, SaysWhenItHasHadToEstimate) {
 
 TEST(HostSummary, GivesEachMomentToOnePart) {
   HostSummary summary;
-  summary.take(kProcess, {.begin = 100, .end = 110, .gpu_begin = 115, .gpu_end = 150, .name = "a"});
-  summary.take(kProcess, {.begin = 112, .end = 120, .gpu_begin = 130, .gpu_end = 160, .name = "b"});
-  summary.take(kProcess, {.kind = HostKind::Copy,
-                          .begin = 140,
-                          .end = 141,
-                          .gpu_begin = 155,
-                          .gpu_end = 175,
-                          .bytes = 40});
-  summary.take(kProcess, {.kind = HostKind::Wait, .begin = 141, .end = 200});
+  summary.add(kProcess, {.begin = 100, .end = 110, .gpu_begin = 115, .gpu_end = 150, .name = "a"});
+  summary.add(kProcess, {.begin = 112, .end = 120, .gpu_begin = 130, .gpu_end = 160, .name = "b"});
+  summary.add(kProcess, {.kind = HostKind::Copy,
+                         .begin = 140,
+                         .end = 141,
+                         .gpu_begin = 155,
+                         .gpu_end = 175,
+                         .bytes = 40});
+  summary.add(kProcess, {.kind = HostKind::Wait, .begin = 141, .end = 200});
   const HostTotals totals = summary.totals();
   const TimeSpent& spent = totals.devices.at(0);
   EXPECT_EQ(std::tie(spent.span, spent.kernels, spent.transfers, spent.launch_overhead, spent.idle),
@@ -74,10 +75,10 @@ TEST(HostSummary, KeepsOuterPhasesWhenThereAreTooManyPaths) {
   HostSummary summary;
   for (uint64_t i = 0; i < kSteps; ++i) {
     const std::string path = "train/step " + std::to_string(i);
-    summary.take(kProcess, {.begin = i, .end = i + 1, .name = "k", .phase = path});
-    summary.take(kProcess, {.kind = HostKind::Phase, .begin = i, .end = i + 1, .phase = path});
+    summary.add(kProcess, {.begin = i, .end = i + 1, .name = "k", .phase = path});
+    summary.add(kProcess, {.kind = HostKind::Phase, .begin = i, .end = i + 1, .phase = path});
   }
-  summary.take(kProcess, {.kind = HostKind::Phase, .end = kSteps, .phase = "train"});
+  summary.add(kProcess, {.kind = HostKind::Phase, .end = kSteps, .phase = "train"});
   const HostTotals totals = summary.totals();
   EXPECT_EQ(totals.phases.size(), HostSummary::kMostPhases);
   EXPECT_EQ(totals.ranges_left_out, 100U);
@@ -88,17 +89,17 @@ TEST(HostSummary, KeepsOuterPhasesWhenThereAreTooManyPaths) {
 
 TEST(HostSummary, MakesNoPhaseOfWhatPrecedesASlash) {
   HostSummary summary;
-  summary.take(kProcess, {.kind = HostKind::Phase, .end = 5, .phase = "read /data/a"});
+  summary.add(kProcess, {.kind = HostKind::Phase, .end = 5, .phase = "read /data/a"});
   ASSERT_EQ(summary.totals().phases.size(), 1U);
   EXPECT_EQ(summary.totals().phases[0].path, "read /data/a");
 }
 
 TEST(Allocations, AnAddressMeansWhatItDidAtTheLaunch) {
   Allocations allocations;
-  allocations.take(kProcess, memory(HostKind::Allocate, 1000, 500, 0));
-  allocations.take(kProcess, memory(HostKind::Free, 1000, 500, 2));
-  allocations.take(kProcess, memory(HostKind::Allocate, 1100, 300, 3));
-  allocations.take(kProcess, memory(HostKind::Allocate, 1000, 200, 5));  // Its free was not seen.
+  allocations.apply(kProcess, memory(HostKind::Allocate, 1000, 500, 0));
+  allocations.apply(kProcess, memory(HostKind::Free, 1000, 500, 2));
+  allocations.apply(kProcess, memory(HostKind::Allocate, 1100, 300, 3));
+  allocations.apply(kProcess, memory(HostKind::Allocate, 1000, 200, 5));  // Its free was not seen.
   const auto number_at = [&](uint64_t address, uint64_t launch) {
     return allocations.find(kProcess, address, launch).value_or(Allocation{}).number;
   };
@@ -114,4 +115,4 @@ TEST(Allocations, AnAddressMeansWhatItDidAtTheLaunch) {
 }
 
 }  // namespace
-}  // namespace ptxprobe::cli
+}  // namespace ptxprobe

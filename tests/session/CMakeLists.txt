@@ -19,6 +19,6 @@ target_link_libraries(full-disk PRIVATE ${CMAKE_DL_LIBS})
 
 # It also runs the GPU suite's fault tests, on the stand-in.
 ptxprobe_test(faults_test SOURCES faults/*_test.cpp faults/on_standin.cpp
-              LIBRARIES gpu_fault_tests report standin_cuda RUNS full-disk ptxprobe ptxprobe_agent)
+              LIBRARIES gpu_fault_tests support standin_cuda RUNS full-disk ptxprobe ptxprobe_agent)
 target_compile_definitions(faults_test PRIVATE FULL_DISK="$<TARGET_FILE:full-disk>")
 target_link_options(faults_test PRIVATE LINKER:--no-as-needed)

@@ -2,6 +2,9 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <functional>
+#include <stdexcept>
+#include <tuple>
 #include "runtime/abi/socket.h"
 #include "runtime/abi/wire.h"
 #include "session/control.h"
@@ -144,7 +147,7 @@ TEST_F(Ctl, EachSpecHasLimitsOfItsOwnAndOneThatSawNoLaunchLeavesNothing) {
   live.ctl({"load", stores_});
   live.ctl(load);
   live.step("launch 3");
-  EXPECT_EQ(live.finish().summary.warnings, Args{});
+  EXPECT_EQ(live.finish().warnings, Args{});
   EXPECT_EQ(live.lines({{"spec", 1}}).size(), 130U);
   EXPECT_EQ(live.lines({{"spec", 2}}).size(), 0U);
   EXPECT_EQ(live.lines({{"spec", 3}}).size(), 130U);
@@ -183,11 +186,12 @@ TEST_F(Ctl, ARunWithNoProbesSaysSo) {
 
 TEST_F(Ctl, ACallerThatIsSilentOrMakesNoSenseDoesNoHarm) {
   LiveRun live = start({"--spec", stores_});
-  const std::string name = cli::find_control_socket(live.pid());
+  const std::string name = session::find_control_socket(live.pid());
   const Descriptor silent = abi::connect_to(name);
   abi::Socket confused(abi::connect_to(name), [] { return true; });
   confused.send(abi::MessageType::Hello, "nonsense");
-  EXPECT_FALSE(abi::from_bytes<cli::ControlReply>(confused.receive().value().payload).succeeded);
+  EXPECT_FALSE(
+      abi::from_bytes<session::ControlReply>(confused.receive().value().payload).succeeded);
   EXPECT_EQ(live.status()["on"], true);
 }
 
@@ -195,12 +199,12 @@ TEST_F(Ctl, AnotherUserReachesNeitherSocketNorTheSharedMemory) {
   if (geteuid() != 0) GTEST_SKIP() << "only root can act as another user";
   LiveRun live = start({"--spec", stores_});
   live.step("launch 1");
-  const std::string control = cli::find_control_socket(live.pid());
+  const std::string control = session::find_control_socket(live.pid());
   const std::string agents = control.substr(control.find("ptxprobe-"));
   const auto turn_off = [&] {
-    return cli::ask(control, {.verb = cli::ControlRequest::Verb::Off}).succeeded;
+    return session::ask(control, {.verb = session::ControlRequest::Verb::Off}).succeeded;
   };
-  EXPECT_FALSE(as_another_user([&] { return !cli::find_control_socket(live.pid()).empty(); }));
+  EXPECT_FALSE(as_another_user([&] { return !session::find_control_socket(live.pid()).empty(); }));
   EXPECT_FALSE(as_another_user(turn_off));
   EXPECT_EQ(live.status()["on"], true);
   EXPECT_TRUE(turn_off());

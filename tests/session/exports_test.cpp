@@ -4,8 +4,9 @@
 
 #include <filesystem>
 
-#include "tests/report/exports/export_fixture.h"
-#include "tests/report/exports/perfetto_trace.h"
+#include <map>
+#include "tests/report/format_fixture.h"
+#include "tests/report/perfetto/perfetto_trace.h"
 #include "tests/support/process.h"
 
 namespace ptxprobe::test {

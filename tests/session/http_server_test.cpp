@@ -4,14 +4,15 @@
 
 #include <thread>
 
+#include <stdexcept>
 #include "session/http_server.h"
 #include "tests/support/scrape.h"
 
 namespace ptxprobe::test {
 namespace {
 
-using cli::metrics::Dialect;
-using cli::metrics::HttpServer;
+using report::Dialect;
+using session::HttpServer;
 using testing::AllOf;
 using testing::EndsWith;
 using testing::HasSubstr;

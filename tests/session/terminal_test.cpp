@@ -3,8 +3,8 @@
 #include <poll.h>
 #include <unistd.h>
 
-#include "report/status_line.h"
 #include "support/handles.h"
+#include "support/status_line.h"
 #include "tests/recording/trace_fixture.h"
 
 namespace ptxprobe::test {
@@ -75,7 +75,7 @@ TEST_F(Terminal, GetsNoBinaryFormatAndNoTrace) {
 }
 
 TEST_F(Terminal, ShowsALongTaskHarmlesslyAndErasesIt) {
-  cli::StatusLine line(terminal_.get(), std::chrono::seconds(0));
+  StatusLine line(terminal_.get(), std::chrono::seconds(0));
   {
     const auto task = line.show("assembling \x1b]0;k\n" + std::string(200, 'x'));
     const std::string drawn = await("\r");
@@ -87,7 +87,7 @@ TEST_F(Terminal, ShowsALongTaskHarmlesslyAndErasesIt) {
 }
 
 TEST_F(Terminal, ShowsNoShortTask) {
-  cli::StatusLine line(terminal_.get(), std::chrono::hours(1));
+  StatusLine line(terminal_.get(), std::chrono::hours(1));
   {
     const auto task = line.show("assembling k");
     usleep(20'000);

@@ -17,8 +17,7 @@ function allFindings(data) {
 }
 
 function findingsSection(data) {
-  return [data.lastEvents.length > 0 && element("pre.card.last-events", data.lastEvents.join("\n")),
-          probeFindings(data)];
+  return [data.lastEvents.map((json) => tableCard(json, "div.card.last-events")), probeFindings(data)];
 }
 
 function probeFindings(data) {
@@ -27,11 +26,8 @@ function probeFindings(data) {
     return emptyNote("No probe makes findings. Try a built-in such as `-p coalescing`, or give a " +
                      "probe a `report`.");
   }
-  const remarks = reports.map(({name, spec, index, findings: {shown, total}}) => {
-    const summary = data.results.specs.find(({number}) => number === spec);
-    const nothing = summary?.foundNothing ?? "found nothing in the launches that were probed";
-    const remark = summary?.probes[index].sites === "0" ? `matched no site, and ${nothing}`
-      : total === 0 ? nothing
+  const remarks = reports.map(({name, spec, findings: {shown, total, ifNone}}) => {
+    const remark = total === 0 ? ifNone
       : total > shown.length && `has ${counted(total - shown.length, "more finding")}, not shown`;
     return remark && element("span", element("b", probeName(data, name, spec)), ` ${remark}. `);
   }).filter(Boolean);

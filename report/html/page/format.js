@@ -29,7 +29,6 @@ function inUnits(amount, base, units, digits) {
 const duration = (ns, digits = 3) => inUnits(ns, 1000, ["ns", "µs", "ms", "s"], digits);
 const bytes = (count, digits = 3) =>
   inUnits(count, 1024, ["B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"], digits);
-const byteRate = (rate) => inUnits(rate, 1000, ["B/s", "kB/s", "MB/s", "GB/s", "TB/s"], 3);
 
 /** A moment, with the digits that tell it from one `step` later. */
 function moment(ns, step) {

@@ -16,7 +16,7 @@ function overview(data) {
   const findings = data.probes.reduce((sum, probe) => sum + (probe.findings?.total ?? 0), 0);
   const figure = (value, name, href, isNotable) =>
     element(isNotable ? "a.figure.notable" : "a.figure", {href}, element("b", grouped(value)), name);
-  const specs = [...new Set(results.specs.flatMap(({sources}) => sources.map(baseName)))];
+  const specs = [...new Set(results.specs.flatMap((sources) => sources.map(baseName)))];
   const concerns = concernsOf(data);
   return element(
     "div", {id: "overview"},

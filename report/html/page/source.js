@@ -77,7 +77,7 @@ class SourceView {
 
   problem() {
     const {isPtx, problem, lines} = this.source;
-    if (isPtx) return note("This code has no line information. Compile it with `-lineinfo`.", "missing");
+    if (isPtx) return note("This code was compiled without line information.", "missing");
     if (problem) return note(`The file ${problem}, so only its counts are shown.`, "missing");
     return largest([...this.counts.keys()]) > lines.length &&
       note("The file is shorter than the one that was compiled, so it has changed.", "missing");

@@ -1,6 +1,6 @@
 // A table that sorts by any column, and shows more rows on request.
 
-const FIRST_ROWS = 10;
+const FIRST_ROWS = 12;
 const MORE_ROWS = 200;
 
 /** What a cell's text sorts as: a BigInt, a number, or failing those the text. */
@@ -15,28 +15,20 @@ function compareKeys(a, b) {
   return a < b ? -1 : a > b ? 1 : 0;
 }
 
-/**
- * `rows` are {cells, place}, where the cells are strings. A column is {name, kind, show, bar}:
- * its kind is "key", "file" or "value", `show` makes what is seen of a cell, and `bar` asks for one.
- */
-function table(columns, rows, firstRows = FIRST_ROWS) {
+/** A table from table_json(), with its notes. With `hasBars`, its first amount gets bars. */
+function table({columns, rows, total, notes}, hasBars = false) {
   const keyed = rows.map((row) => ({...row, keys: row.cells.map(sortKey)}));
-  const isNumeric = columns.map(({kind}, i) =>
-    kind === "value" || keyed.every((row) => typeof row.keys[i] !== "string"));
-  const peaks = columns.map((_, i) => largest(keyed.map((row) => Number(row.keys[i]))));
+  const barColumn = hasBars && rows.length > 1 ? columns.findIndex(({isAmount}) => isAmount) : -1;
+  const peak = largest(keyed.map((row) => Number(row.keys[barColumn])));
   const hasPlaces = rows.some((row) => row.place);
   const body = element("tbody");
-  let shown = firstRows;
+  let shown = FIRST_ROWS;
 
   function cell(row, i) {
-    const {kind, show, bar} = columns[i];
-    const text = row.cells[i];
-    const seen = show ? show(text, row)
-      : kind === "value" ? numberText(text) : kind === "file" ? baseName(text) : text;
-    const node = element(isNumeric[i] ? "td.number" : "td", {title: text}, seen);
-    if (bar && row.keys[i] > 0) {
+    const node = element(columns[i].isNumber ? "td.number" : "td", {title: row.cells[i]}, row.shown[i]);
+    if (i === barColumn && row.keys[i] > 0) {
       node.classList.add("bar");
-      node.style.setProperty("--share", Number(row.keys[i]) / peaks[i]);
+      node.style.setProperty("--share", Number(row.keys[i]) / peak);
     }
     return node;
   }
@@ -55,9 +47,9 @@ function table(columns, rows, firstRows = FIRST_ROWS) {
     more.textContent = more.hidden ? "" : `Show more (${grouped(keyed.length - shown)} left)`;
   }
 
-  const headings = columns.map(({name}, i) =>
-    element(isNumeric[i] ? "th.number" : "th", {scope: "col"}, button(name, () => {
-      const isDescending = headings[i].ariaSort ? headings[i].ariaSort === "ascending" : isNumeric[i];
+  const headings = columns.map(({name, isNumber}, i) =>
+    element(isNumber ? "th.number" : "th", {scope: "col"}, button(name, () => {
+      const isDescending = headings[i].ariaSort ? headings[i].ariaSort === "ascending" : isNumber;
       for (const heading of headings) heading.ariaSort = null;
       headings[i].ariaSort = isDescending ? "descending" : "ascending";
       keyed.sort((a, b) => compareKeys(a.keys[i], b.keys[i]) * (isDescending ? -1 : 1));
@@ -65,5 +57,14 @@ function table(columns, rows, firstRows = FIRST_ROWS) {
     })));
   fill();
   const head = element("thead", element("tr", headings, hasPlaces && element("th", "source")));
-  return element("div.table", element("div.scroll", element("table", head, body)), more);
+  return [element("div.table", element("div.scroll", element("table", head, body)), more),
+          total > rows.length && note(`These are ${grouped(rows.length)} of ${grouped(total)} rows. ` +
+                                      "`--format json` has all."),
+          notes.map((text) => element("p.note", text))];
+}
+
+/** A table that stands alone, under its title. */
+function tableCard(json, kind = "div.card") {
+  return json && element(kind, json.title && element("div.heading", element("h3", json.title)),
+                         json.caption && element("p", json.caption), table(json));
 }

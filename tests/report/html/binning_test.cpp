@@ -5,14 +5,18 @@
 #include <set>
 #include <thread>
 
+#include <algorithm>
+#include <array>
+#include <map>
+#include <span>
 #include "report/html/heat_map.h"
 #include "report/html/spans.h"
 #include "tests/report/html/made_up_run.h"
 
-namespace ptxprobe::cli::html {
+namespace ptxprobe::report {
 namespace {
 
-using collector::Column;
+using collector::LaneWords;
 using nlohmann::json;
 using test::kEpoch;
 using test::MadeUpRun;
@@ -57,8 +61,9 @@ TEST(HeatMapBins, EachCellHoldsExactlyTheAccessesInIt) {
   for (int i = 0; i < 1500; ++i) {
     std::array<uint64_t, 32> raw;
     for (uint64_t& word : raw) word = buffers[random() % 3] + random() % 300'000;
-    const Column address = i % 7 == 6 ? Column{.raw = raw.data()} : Column{raw[0], steps[i % 7]};
-    const Column time{kEpoch + random() % 1'000'000, i % 5 == 0 ? 100U : 0U};
+    const LaneWords address =
+        i % 7 == 6 ? LaneWords{.raw = raw.data()} : LaneWords{raw[0], steps[i % 7]};
+    const LaneWords time{kEpoch + random() % 1'000'000, i % 5 == 0 ? 100U : 0U};
     const uint32_t lanes = 1 + random() % 32;
     run.emit(sites[i % 2], lanes, {address, time});
     for (uint32_t rank = 0; rank < lanes; ++rank) {
@@ -125,7 +130,7 @@ TEST(HeatMapBins, SinksOnSeveralThreadsLoseNothingEvenWithoutRoomForTheirPicture
     std::vector<std::jthread> threads(2 * kProcesses);
     for (uint32_t i = 0; i < threads.size(); ++i) {
       threads[i] = std::jthread([&, i] {
-        const auto sink = run.spec_report->open({.pid = i / 2});
+        const auto sink = run.events->open({.pid = i / 2});
         for (uint64_t n = 0; n < kRecords; ++n) {
           sink->take(MadeUpRun::record(load, 32, {{n * 128, 4}, {kEpoch + n}}));
         }
@@ -156,7 +161,7 @@ TEST(SpanBins, TheEarliestAreKeptAndEachBinHoldsTheTimeOfTheRest) {
         all[i] = {
             .begin = begin, .end = begin + length, .launch = i, .row = i % 2 == 0 ? 7U : 131U});
   }
-  const json made = json::parse(spans.json(1).text);
+  const json made = json::parse(spans.json(1).dump());
   const uint64_t origin = u64(made["origin"]);
   std::ranges::sort(all, {}, &Span::begin);
 
@@ -210,4 +215,4 @@ TEST(SpanBins, WarpsMakeTheirLaunchAndImpossibleOnesAreCounted) {
 }
 
 }  // namespace
-}  // namespace ptxprobe::cli::html
+}  // namespace ptxprobe::report

@@ -2,11 +2,11 @@
 #include <gmock/gmock.h>
 #include <sys/stat.h>
 
-#include "report/html/probe_tables.h"
+#include "report/html/page_results.h"
 #include "report/html/source_file.h"
 #include "tests/report/html/made_up_run.h"
 
-namespace ptxprobe::cli::html {
+namespace ptxprobe::report {
 namespace {
 
 using nlohmann::json;
@@ -94,10 +94,11 @@ TEST(PageSpecs, AReplacedSpecStaysAndASnapshotLeavesNoTrace) {
   SpecResults earlier = run.spec_results;
   earlier.probes[0].rows = {row({}, {3UL})};
   earlier.is_partial = true;
-  run.report->write_snapshot(run.spec_report->render(earlier), {});
+  run.gatherer.write_snapshot({.specs = {earlier}});
   earlier.is_partial = false;
-  run.report->write(run.report->add_spec(run.spec, 1)->render(earlier));
-  run.spec_results.summary.number = 2;
+  run.gatherer.write_replaced(earlier);
+  const auto later = run.gatherer.add_spec(run.spec, 2);
+  run.spec_results.number = 2;
   run.spec_results.probes[0].rows = {row({}, {5UL})};
   EXPECT_THAT(test::read_file(run.finish()), testing::StartsWith("<!DOCTYPE html>"));
   const json probes = run.data()["probes"];
@@ -116,4 +117,4 @@ TEST(PageSpecs, PartialResultsAreShownIfNoOthersCome) {
 }
 
 }  // namespace
-}  // namespace ptxprobe::cli::html
+}  // namespace ptxprobe::report

@@ -1,9 +1,8 @@
 #include "tests/report/html/made_up_run.h"
 
 #include <gtest/gtest.h>
-
-#include "report/aggregates.h"
-#include "report/html/html_report.h"
+#include <algorithm>
+#include "runtime/abi/flight_recorder.h"
 
 namespace ptxprobe::test {
 namespace {
@@ -16,15 +15,14 @@ probes::Spec spec_of(const std::vector<std::string>& probes) {
 
 }  // namespace
 
-MadeUpRun::MadeUpRun(const std::vector<std::string>& probes)
+MadeUpRun::MadeUpRun(const std::vector<std::string>& probes, bool keeps_last_events)
     : spec(spec_of(probes)),
-      report(cli::make_html_report(output)),
-      spec_report(report->add_spec(spec, 1)),
-      sink_(spec_report->open(origin)) {
+      gatherer({format.get()}, keeps_last_events),
+      sink_(events->open(origin)) {
   output.begin();
-  spec_results.probes.resize(probes.size());
+
   for (const probes::Probe& probe : spec.probes) {
-    spec_results.summary.probes.push_back({.name = probe.name, .sites = 1});
+    spec_results.probes.emplace_back(ProbeResults::of(probe)).sites = 1;
   }
 }
 
@@ -33,11 +31,13 @@ const collector::EmitterInfo* MadeUpRun::add_site(const abi::Site& site,
   abi::Emitter emitter{.site = site};
   emitter.captures.assign(spec.probes.at(site.probe).captures.size(),
                           {.words = {abi::WordType::Unsigned}});
-  return tables_.find_emitter(tables_.add({.kernel = kernel, .emitters = {emitter}}).first_emitter);
+  const abi::Emitter end_mark{{.at = std::string(abi::kEndMark)}};
+  return tables_.find_emitter(
+      tables_.add({.kernel = kernel, .emitters = {emitter, end_mark}}).first_emitter);
 }
 
 collector::Record MadeUpRun::record(const collector::EmitterInfo* site, uint32_t lanes,
-                                    const std::vector<collector::Column>& columns,
+                                    const std::vector<collector::LaneWords>& columns,
                                     uint64_t launch) {
   collector::Record made{.source = site, .lanes = UINT32_MAX >> (32 - lanes), .launch = launch};
   std::ranges::copy(columns, made.columns.begin());
@@ -45,19 +45,16 @@ collector::Record MadeUpRun::record(const collector::EmitterInfo* site, uint32_t
 }
 
 void MadeUpRun::emit(const collector::EmitterInfo* site, uint32_t lanes,
-                     const std::vector<collector::Column>& columns, uint64_t launch) {
+                     const std::vector<collector::LaneWords>& columns, uint64_t launch) {
   sink_->take(record(site, lanes, columns, launch));
-  spec_results.summary.probes[site->emitter->site.probe].delivered += lanes;
-  results.delivered += lanes;
+  spec_results.probes[site->emitter->site.probe].delivered += lanes;
 }
 
 std::string MadeUpRun::finish() {
   sink_->flush();
-  for (size_t i = 0; i < spec.probes.size(); ++i) {
-    spec_results.probes[i].findings = cli::findings_in(spec.probes[i], spec_results.probes[i].rows);
-  }
-  results.specs.push_back(spec_results.summary);
-  report->finish(spec_report->render(spec_results), results);
+  for (ProbeResults& probe : spec_results.probes) probe.make_findings();
+  results.add(spec_results);
+  gatherer.finish(results);
   EXPECT_EQ(output.close(), "");
   return dir.file("page.html");
 }

@@ -1,4 +1,4 @@
-// Feeds the page's report with records, rows and host events that a test makes up.
+// Feeds the HTML format with records, rows and host events that a test makes up.
 #pragma once
 
 #include <memory>
@@ -6,7 +6,9 @@
 #include <string>
 #include <vector>
 
-#include "report/report.h"
+#include <cstdint>
+#include "report/formats.h"
+#include "results/gatherer.h"
 #include "tests/support/temp_dir.h"
 
 namespace ptxprobe::test {
@@ -20,17 +22,17 @@ inline constexpr const char* kTimedAccessProbe =
 class MadeUpRun {
  public:
   /// One spec of these inline probes.
-  explicit MadeUpRun(const std::vector<std::string>& probes);
+  explicit MadeUpRun(const std::vector<std::string>& probes, bool keeps_last_events = false);
 
   /// An emitter that captures one unsigned word for each of its probe's captures.
   const collector::EmitterInfo* add_site(const abi::Site& site, const std::string& kernel = "k");
   /// The first `lanes` lanes fire.
   static collector::Record record(const collector::EmitterInfo* site, uint32_t lanes,
-                                  const std::vector<collector::Column>& columns,
+                                  const std::vector<collector::LaneWords>& columns,
                                   uint64_t launch = 0);
   void emit(const collector::EmitterInfo* site, uint32_t lanes,
-            const std::vector<collector::Column>& columns, uint64_t launch = 0);
-  void host_event(const abi::HostEvent& event) { report->host_sink()->take(origin, event); }
+            const std::vector<collector::LaneWords>& columns, uint64_t launch = 0);
+  void host_event(const abi::HostEvent& event) { gatherer.add_host_event(origin, event); }
 
   /// Works out the findings and writes the page. Returns its path.
   std::string finish();
@@ -40,11 +42,12 @@ class MadeUpRun {
   TempDir dir;
   const collector::Origin origin{.pid = 7};
   const probes::Spec spec;
-  cli::Output output{dir.file("page.html")};
-  std::unique_ptr<cli::Report> report;
-  std::unique_ptr<cli::SpecReport> spec_report;
-  cli::SpecResults spec_results;
-  cli::Results results;
+  Output output{dir.file("page.html")};
+  std::unique_ptr<Format> format = report::make_html_format(output);
+  Gatherer gatherer;
+  std::shared_ptr<collector::EventSink> events = gatherer.add_spec(spec, 1);
+  SpecResults spec_results;
+  Results results;
 
  private:
   collector::TwinTables tables_;

@@ -126,16 +126,19 @@ TEST_F(Page, ALiveRunLeadsFromAFindingToItsLine) {
 }
 
 TEST_F(Page, ShowsLastEventsAndWhatProbesDidToAKernel) {
-  MadeUpRun run({kWarpProbe});
+  MadeUpRun run({"{name: p, at: load, capture: []}"}, true);
   abi::Footprints launch{.block_threads = 256, .warp_slots = 64};
   launch.before = {.registers = 32, .blocks_per_sm = 8};
   launch.after = {.registers = 64, .local_bytes = 16, .blocks_per_sm = 4};
   run.results.kernels = {{"k", 1, {}, launch}};
-  run.report->write({.findings = "\n== Last events of <b>\n\n  1 warp\n"});
+  run.emit(run.add_site({.opcode = "ld", .ptx_line = 9}, "<b>"), 2, {});
   browser_->open(run.finish());
-  EXPECT_EQ(text("#findings .last-events"), "== Last events of <b>\n\n  1 warp");
+  EXPECT_EQ(text(".last-events h3"),
+            "Last events of <b>, launch 0 of process 7: 1 warp did not end");
+  EXPECT_EQ(text(".last-events p"), "1 warp at PTX line 9 (ld, probe p)");
   EXPECT_THAT(texts("#losses .card:last-child td"),
-              ElementsAre("k", "256", "32", "64", "0", "16", "100", "50"));
+              ElementsAre("k", "256", "false", "32", "0", "100.0%", "k", "256", "true", "64", "16",
+                          "50.0%"));
 }
 
 TEST_F(Page, ASectionWithNoDataNamesTheOptionThatWouldFillIt) {
@@ -150,7 +153,7 @@ TEST_F(Page, ASectionWithNoDataNamesTheOptionThatWouldFillIt) {
 TEST_F(Page, TheTimelinePutsWarpsOnTheHostsAxisAndZooms) {
   MadeUpRun run({kWarpProbe});
   const uint64_t gpu_epoch = 5'000'000;
-  run.report->host_sink()->align(run.origin, {.offset = kEpoch - gpu_epoch, .error = 1500});
+  run.gatherer.add_clock(run.origin, {.offset = kEpoch - gpu_epoch, .error = 1500});
   run.host_event({.kind = HostKind::Phase,
                   .begin = kEpoch,
                   .end = kEpoch + 100'000,
@@ -203,7 +206,7 @@ TEST_F(Page, BinnedWarpsAreSaidToBeAndAddUp) {
   // Four at a time on one SM, back to back.
   MadeUpRun run({kWarpProbe});
   const auto* exit = run.add_site({});
-  for (uint64_t i = 0; i < 2 * cli::html::WarpTimeline::kMostWarps; ++i) {
+  for (uint64_t i = 0; i < 2 * report::WarpTimeline::kMostWarps; ++i) {
     run.emit(exit, 1, {{kEpoch + i / 4 * 1000}, {kEpoch + i / 4 * 1000 + 1000}, {0}});
   }
   browser_->open(run.finish());
@@ -253,7 +256,7 @@ TEST_F(Page, LossesAndMissingFilesAreSaid) {
   MadeUpRun run({"{name: p, at: load, capture: []}"});
   run.emit(run.add_site({.file = run.dir.file("gone.cu"), .line = 12}), 5, {});
   run.emit(run.add_site({.ptx_line = 40}), 2, {});
-  run.results.lost = run.spec_results.summary.probes[0].lost = 1234;
+  run.spec_results.probes[0].lost = 1234;
   run.results.gaps = {"a process was killed"};
   run.results.skipped = {{abi::Outcome::NoPtx, "gemm", "", 9, true}};
   browser_->open(run.finish());
@@ -261,7 +264,8 @@ TEST_F(Page, LossesAndMissingFilesAreSaid) {
             "Take care: results may be missing; 1,234 events lost; 1 kernel could not be probed.");
   EXPECT_THAT(text("#losses"),
               AllOf(HasSubstr("a process was killed"), HasSubstr("no_ptx"), HasSubstr("gemm9")));
-  EXPECT_THAT(texts(".missing"), ElementsAre(HasSubstr("was not found"), HasSubstr("-lineinfo")));
+  EXPECT_THAT(texts(".missing"),
+              ElementsAre(HasSubstr("was not found"), HasSubstr("without line information")));
   click("#source details:last-child summary");
   EXPECT_THAT(texts("#source td"), ElementsAre("5", "12", "", "2", "40", ""));
 }
@@ -275,7 +279,7 @@ TEST_F(Page, HostileNamesStayText) {
                  "report: {message: '{kernel}'}}"});
   const std::string file = run.dir.write(markup + "\xff.cu", name + '\n');
   run.spec_results.probes[1].rows = {{{name, file, 1L}, {1UL, {}}, {{}, {{3, 1}}}}};
-  run.spec_results.summary.sources = {markup};
+  run.spec_results.sources = {markup};
   run.emit(run.add_site({.file = file, .line = 1}, name), 1, {{kEpoch}, {kEpoch + 100}, {0}});
   run.host_event(
       {.kind = HostKind::Phase, .begin = kEpoch, .end = kEpoch + 100, .name = name, .phase = name});

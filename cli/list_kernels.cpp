@@ -13,7 +13,7 @@
 #include "injector/kernel_names.h"
 #include "injector/rewrite/host_module.h"
 #include "injector/service/manifest.h"
-#include "probes/schema.h"
+#include "probes/catalogue.h"
 #include "ptxparse/limits.h"
 #include "report/output.h"
 #include "report/text_values.h"

@@ -1,12 +1,14 @@
-// Everything that a spec can name: attach points, fields, functions and aggregators. The type
-// checker, `ptxprobe list` and the reference page all follow these tables.
+// Everything that a spec can name: keys, attach points, fields, functions and aggregators. The
+// readers, the JSON Schema, `ptxprobe list` and the reference page all follow these tables.
 #pragma once
 
 #include <cstdint>
 #include <initializer_list>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace ptxprobe::probes {
 
@@ -80,7 +82,7 @@ enum class FieldType {
   Bool,
   I64,
   U64,
-  Text,     ///< Known when the kernel is rewritten, or the phase, or one of the field's `choices`.
+  Text,     ///< A string: static, or `phase`, or at run time one of the field's `choices`.
   Operand,  ///< A number or a list of numbers, typed by the site.
 };
 
@@ -89,11 +91,11 @@ struct FieldInfo {
   std::string_view name;
   FieldGroup group;
   FieldType type;
-  AttachSet points;  ///< Where a site can have it.
+  AttachSet points;  ///< The attach points that can have it.
   std::string_view help;
-  std::span<const std::string_view> choices = {};  ///< Every value of a Text field, if few.
+  std::span<const std::string_view> choices = {};  ///< All values of an enumerated Text.
 
-  /// Whether every site knows it, or lacks it, when the kernel is rewritten. The exception is
+  /// Whether its value, or its absence, is known when the kernel is rewritten. The exception is
   /// `size`, which a copy may know only at run time.
   constexpr bool is_static() const { return group == FieldGroup::Static; }
 };
@@ -142,7 +144,7 @@ std::span<const FieldInfo> fields();
 std::span<const FunctionInfo> functions();
 std::span<const AggregatorInfo> aggregators();
 
-/// `memory`. Whatever lists the attach points lists these too.
+/// Names for groups of attach points, such as `memory`. List them with the attach points.
 std::span<const AttachAliasInfo> attach_aliases();
 
 /// One row of a table.
@@ -155,7 +157,56 @@ const AggregatorInfo& info(AggregateKind kind);
 std::string_view to_string(FieldGroup group);
 /// "bool", "s64", "u64", "text" or "operand".
 std::string_view to_string(FieldType type);
-/// "load, store".
+/// The points' names, as in "load, store".
 std::string to_string(AttachSet points);
+
+using Names = std::vector<std::string_view>;
+
+/// The row called `name`, or null.
+template <typename Row>
+const Row* find_named(std::span<const Row> rows, std::string_view name) {
+  for (const Row& row : rows) {
+    if (row.name == name) return &row;
+  }
+  return nullptr;
+}
+
+/// The name of every row.
+template <typename Row>
+Names names_of(std::span<const Row> rows) {
+  Names names;
+  for (const Row& row : rows) names.push_back(row.name);
+  return names;
+}
+
+struct KeyInfo {
+  std::string_view name;
+  std::string_view shape;  ///< Which of the schema's definitions its value follows.
+  std::string_view help;
+};
+
+std::span<const KeyInfo> spec_keys();
+std::span<const KeyInfo> probe_keys();
+std::span<const KeyInfo> report_keys();
+
+enum class Scalar { Bool, I64, U64, F64 };
+
+/// "bool", "s64", "u64" or "f64".
+std::string_view type_name(Scalar type);
+
+/// A type in `vars`.
+struct VariableType {
+  std::string_view name;
+  Scalar scalar;
+  std::optional<Function> narrow;  ///< Narrows a value to the type's width.
+};
+std::span<const VariableType> variable_types();
+
+/// Every name that `at` takes.
+Names attach_names();
+
+/// The JSON Schema (draft 7) of spec files, for editors, with a final newline. It covers keys, the
+/// shapes of values and attach points; only load_specs() checks expressions.
+std::string json_schema();
 
 }  // namespace ptxprobe::probes

@@ -1,32 +1,39 @@
-// The typing rules.
-#include "probes/checker.h"
-
+// The typing rules, and the other questions that can be asked of an expression before any site.
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <iterator>
 #include <string>
 #include <vector>
 
+#include "probes/diagnostic.h"
 #include "probes/glob.h"
-#include "probes/lexer.h"
-#include "probes/names.h"
+#include "probes/parser.h"
 
 namespace ptxprobe::probes {
 namespace {
 
-// The list length that sizes are estimated with.
+// clang-format off
+constexpr std::string_view kSpellings[] = {
+    "", "", "", "", "", "", "", "", "",
+    "-", "!", "~", "+", "-", "*", "/", "%", "&", "|", "^", "<<", ">>",
+    "==", "!=", "<", "<=", ">", ">=", "~", "in", "in", "&&", "||", "?"};
+// clang-format on
+static_assert(std::size(kSpellings) == static_cast<size_t>(ExprKind::Select) + 1);
+
+// The list length assumed when estimating the size of generated code.
 constexpr size_t kLongList = 16;
 
 struct Typed {
   ExprType type = ExprType::Bool;
   bool may_be_list = false;
-  size_t terms = 1;    // For each element.
-  size_t choices = 1;  // Of a text.
+  size_t terms = 1;    // Estimated terms for each element.
+  size_t choices = 1;  // How many strings a text may be at run time.
 
   size_t total_terms() const { return may_be_list ? terms * kLongList : terms; }
 };
 
-bool is_field(const Expr& expr) {
+bool is_any_field(const Expr& expr) {
   return expr.kind == ExprKind::Field || expr.kind == ExprKind::Param;
 }
 
@@ -108,7 +115,7 @@ class Operation {
   ExprType call_type() const {
     switch (expr_.function) {
       case Function::Has:
-        if (is_field(expr_.operands[0]) || expr_.operands[0].kind == ExprKind::Column) {
+        if (is_any_field(expr_.operands[0]) || expr_.operands[0].kind == ExprKind::Column) {
           return ExprType::Bool;
         }
         throw ExprError(expr_.operands[0].position, "has() takes a field", "as in has(line)");
@@ -166,7 +173,7 @@ class Operation {
     check_choice(expr_.operands[0], expr_.operands[1]);
   }
 
-  // `space == "gobal"` would quietly never hold.
+  // Rejects a string that an enumerated field can never be, as in `space == "gobal"`.
   void check_choice(const Expr& field, const Expr& literal) const {
     if (field.kind != ExprKind::Field && field.kind != ExprKind::Column) return;
     if (literal.kind != ExprKind::Text) return;
@@ -184,8 +191,8 @@ class Operation {
   const std::vector<Typed>& operands_;
 };
 
-// Back ends get trees, so whatever an operation mentions twice is copied. A comparison of signed
-// with unsigned mentions one side twice, and a test of text has a case for each choice.
+// Terms are trees, so an operand that is used twice is copied. A comparison of signed with
+// unsigned uses one side twice, and a test of text has a case for each possible string.
 size_t estimate_terms(const Expr& expr, const std::vector<Typed>& operands) {
   size_t terms = 2;
   if (!is_test(expr) || expr.kind == ExprKind::Call) {
@@ -224,7 +231,7 @@ Typed type_of(const Expr& expr, AttachSet points, bool each_element) {
   if (expr.kind == ExprKind::Number || expr.kind == ExprKind::Variable)
     return {type_of(expr.scalar)};
   if (expr.kind == ExprKind::Column) return {expr.type};
-  if (is_field(expr)) return field_type(expr, points);
+  if (is_any_field(expr)) return field_type(expr, points);
 
   const bool quantifies = calls(expr, Function::Any) || calls(expr, Function::All);
   std::vector<Typed> operands;
@@ -254,6 +261,33 @@ Typed type_of(const Expr& expr, AttachSet points, bool each_element) {
 
 }  // namespace
 
+bool is_test(const Expr& expr) {
+  if (expr.kind == ExprKind::Call) {
+    return expr.function == Function::IsNan || expr.function == Function::IsInf;
+  }
+  return expr.kind >= ExprKind::Equal && expr.kind <= ExprKind::InSet;
+}
+
+std::string_view spelling(ExprKind kind) { return kSpellings[static_cast<size_t>(kind)]; }
+
+bool shows_field(const Expr& expr, Field field) {
+  if (expr.kind != ExprKind::Select) return is_field(expr, field);
+  return shows_field(expr.operands.at(1), field) || shows_field(expr.operands.at(2), field);
+}
+
+bool names_field(const Expr& expr, Field field) {
+  if (is_field(expr, Field::Location) && (field == Field::File || field == Field::Line))
+    return true;
+  return is_field(expr, field) || std::ranges::any_of(expr.operands, [&](const Expr& operand) {
+           return names_field(operand, field);
+         });
+}
+
+bool names_lines(const Expr& expr) {
+  return names_field(expr, Field::File) || names_field(expr, Field::Line) ||
+         names_field(expr, Field::InnerFile) || names_field(expr, Field::InnerLine);
+}
+
 Checked check(const Expr& expr, AttachSet points) {
   const Typed typed = type_of(expr, points, false);
   return {typed.type, typed.total_terms()};
@@ -265,7 +299,7 @@ ExprError misplaced_registers(const Expr& registers) {
 }
 
 const Expr* find_run_time_part(const Expr& expr) {
-  if (is_field(expr)) return info(expr.field).is_static() ? nullptr : &expr;
+  if (is_any_field(expr)) return info(expr.field).is_static() ? nullptr : &expr;
   if (calls(expr, Function::Has) && !is_field(expr.operands[0], Field::Phase)) return nullptr;
   if (needs_gpu(expr)) return &expr;
   for (const Expr& operand : expr.operands) {
@@ -275,7 +309,7 @@ const Expr* find_run_time_part(const Expr& expr) {
 }
 
 bool is_constant(const Expr& expr) {
-  if (is_field(expr) || expr.kind == ExprKind::Column) return false;
+  if (is_any_field(expr) || expr.kind == ExprKind::Column) return false;
   if (expr.kind == ExprKind::Call && info(expr.function).spans_table()) return false;
   return !needs_gpu(expr) && std::ranges::all_of(expr.operands, is_constant);
 }

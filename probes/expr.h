@@ -36,7 +36,7 @@ enum class ExprKind {
 };
 // clang-format on
 
-/// What is known of a value before any site is.
+/// The type of an expression, as far as it is known without a site.
 enum class ExprType {
   Bool,
   Integer,
@@ -72,20 +72,21 @@ struct Expr {
 bool is_test(const Expr& expr);
 
 /// Whether `expr` is the field, or a call of the function.
-bool is_field(const Expr& expr, Field field);
-bool calls(const Expr& expr, Function function);
+inline bool is_field(const Expr& expr, Field field) {
+  return expr.kind == ExprKind::Field && expr.field == field;
+}
+inline bool calls(const Expr& expr, Function function) {
+  return expr.kind == ExprKind::Call && expr.function == function;
+}
 
 /// Whether `expr` is the field, or a `?:` that may give it.
 bool shows_field(const Expr& expr, Field field);
 /// Whether the field is anywhere in `expr`. `location` counts as `file` and `line` too.
 bool names_field(const Expr& expr, Field field);
-/// Whether a source file or line is.
+/// Whether `expr` uses a source file or line field.
 bool names_lines(const Expr& expr);
 
 /// How an operator is written: "+". Empty for leaves and calls.
 std::string_view spelling(ExprKind kind);
-
-/// The expression with every operation in parentheses. Equal texts mean equal expressions.
-std::string to_string(const Expr& expr);
 
 }  // namespace ptxprobe::probes

@@ -18,7 +18,7 @@ inline std::string base_name(const std::string& path) {
   return path.substr(path.find_last_of("/\\") + 1);
 }
 
-/// Whether `holds` for `path`, or for what follows one of its slashes. Tables show only that much.
+/// Whether `holds` for `path` or for a suffix that follows a slash, since tables show short paths.
 template <class Test>
 bool some_tail_of(const std::string& path, const Test& holds) {
   for (size_t start = 0; !holds(path.substr(start)); ++start) {

@@ -9,7 +9,6 @@
 #include <limits>
 #include <utility>
 
-#include "probes/host_value.h"
 #include "probes/term_builder.h"
 
 namespace ptxprobe::probes {
@@ -18,8 +17,8 @@ namespace {
 using namespace build;
 
 constexpr uint32_t kPowerBuckets = 67;
-// Where counting steps stops, for bounds that have not been checked yet.
-constexpr uint64_t kCountless = uint64_t{1} << 30;
+// Caps step_count(), which is also called on bounds that have not been checked yet.
+constexpr uint64_t kMostCountedSteps = uint64_t{1} << 30;
 // 1.1 / 0.1 comes out just above 11, and should not start a twelfth step.
 constexpr double kRoundingSlack = 1 - 1e-12;
 
@@ -31,11 +30,11 @@ bool has_float_bounds(const Aggregate& histogram) { return histogram.step.type =
 uint32_t step_count(const Aggregate& histogram) {
   if (!has_float_bounds(histogram)) {
     const uint64_t range = histogram.high.bits - histogram.low.bits;
-    return std::min((range - 1) / histogram.step.bits + 1, kCountless);
+    return std::min((range - 1) / histogram.step.bits + 1, kMostCountedSteps);
   }
   const double steps = (real(histogram.high) - real(histogram.low)) / real(histogram.step);
   return static_cast<uint32_t>(
-      std::clamp<double>(std::ceil(steps * kRoundingSlack), 1, kCountless));
+      std::clamp<double>(std::ceil(steps * kRoundingSlack), 1, kMostCountedSteps));
 }
 
 Term power_bucket(const Term& value) {
@@ -67,7 +66,7 @@ Term floor_of(const Term& value) {
 Term bucket_by_integers(const Aggregate& histogram, const Term& value) {
   const bool is_float = value.type == Scalar::F64;
   const Term whole = is_float ? floor_of(value) : value;
-  // Further down, the floor wraps round.
+  // Below INT64_MIN, floor_of() wraps round.
   const Term lowest = constant(Scalar::I64, uint64_t{1} << 63);
   Term is_below = any_of({is_float ? compare(Op::Less, value, lowest) : boolean(false),
                           compare(Op::Less, whole, histogram.low)});
@@ -85,7 +84,7 @@ BucketBounds power_bounds(uint32_t bucket) {
   return {min, min + (min - 1)};
 }
 
-// Where the values of `bucket`, which is not the first, start.
+// The lower edge of `bucket`, which must not be the first.
 Term linear_edge(const Aggregate& histogram, uint32_t bucket) {
   if (bucket > step_count(histogram)) return histogram.high;
   return binary(Op::Add, histogram.low,

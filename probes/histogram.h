@@ -3,15 +3,14 @@
 
 #include <cstdint>
 
-#include "probes/scalar_value.h"
 #include "probes/spec.h"
 
 namespace ptxprobe::probes {
 
-/// The same at every site, whatever the type of the argument there.
+/// The number of buckets. It is the same at every site, whatever the argument's type there.
 uint32_t bucket_count(const Aggregate& histogram);
 
-/// A U64 below bucket_count(), for every `value`. Buckets rise with the values in them.
+/// The index of `value`'s bucket: a U64 below bucket_count(). Larger values get higher indexes.
 Term bucket_of(const Aggregate& histogram, Term value);
 
 /// Both ends are included, except for a `max` that is a float. An open end is null, and both ends

@@ -1,6 +1,4 @@
 // Tokens and literals.
-#include "probes/lexer.h"
-
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -8,6 +6,7 @@
 #include <charconv>
 #include <limits>
 
+#include "probes/parser.h"
 #include "probes/source_text.h"
 
 namespace ptxprobe::probes {
@@ -94,7 +93,7 @@ size_t word_length(std::string_view text, bool is_number) {
   return length;
 }
 
-// A backslash escapes a quote or a backslash. Any other stays, for globs.
+// A backslash escapes a quote or a backslash. Other backslashes are kept, for globs.
 Token read_string(std::string_view text, size_t position) {
   Expr literal{.kind = ExprKind::Text};
   for (size_t at = 1; at < text.size(); ++at) {

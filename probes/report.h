@@ -2,14 +2,38 @@
 #pragma once
 
 #include <cstddef>
+#include <limits>
+#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
 
-#include "probes/scalar_value.h"
 #include "probes/spec.h"
 
 namespace ptxprobe::probes {
+
+/// A parsed `report`. Its expressions see a row as columns: the keys, then the aggregates, then one
+/// for each step.
+struct Report {
+  /// A let, or a call of a function over the whole table. It sees only the columns before its own.
+  struct Step {
+    std::string let;  ///< Its name. Empty for a call.
+    std::optional<Function> over_table;
+    Expr expr;
+  };
+  /// Text, and then perhaps a value.
+  struct Piece {
+    std::string text;
+    std::optional<Expr> value;
+    std::string format;
+  };
+
+  std::vector<Step> steps;
+  Expr having;  ///< A Bool.
+  std::vector<Expr> order_by;
+  size_t top = std::numeric_limits<size_t>::max();
+  std::vector<Piece> message;
+};
 
 struct ReportRow {
   std::vector<ScalarValue> key;     ///< As in Probe::by.
@@ -29,5 +53,10 @@ struct Findings {
 
 /// None if the probe has no report. It cannot fail.
 Findings make_findings(const Probe& probe, const std::vector<ReportRow>& rows);
+
+/// Whether a message can show values of `type` in `format`, the part of `{value:format}` after ':'.
+bool is_valid_format(const std::string& format, ExprType type);
+/// `value` in a valid format. A null is "?".
+std::string format_value(const ScalarValue& value, const std::string& format);
 
 }  // namespace ptxprobe::probes

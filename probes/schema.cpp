@@ -1,12 +1,10 @@
-// Each key refers to one of the shapes defined here.
-#include "probes/schema.h"
-
+// Generates the JSON Schema. Each key of the catalogue refers to one of the shapes defined here.
 #include <fmt/format.h>
 
 #include <nlohmann/json.hpp>
 #include <span>
 
-#include "probes/keys.h"
+#include "probes/catalogue.h"
 
 namespace ptxprobe::probes {
 namespace {
@@ -45,23 +43,21 @@ Json attach_point() {
   return {{"anyOf", choices}};
 }
 
-// Editors offer the examples as completions.
+// Adds "name(arguments)" for each row. Editors offer the examples as completions.
+Json with_calls(Json examples, const auto& rows) {
+  for (const auto& row : rows) examples.push_back(fmt::format("{}({})", row.name, row.arguments));
+  return examples;
+}
+
 Json expression() {
-  Json examples = names_of(fields());
-  for (const FunctionInfo& row : functions()) {
-    examples.push_back(fmt::format("{}({})", row.name, row.arguments));
-  }
+  const Json examples = with_calls(names_of(fields()), functions());
   return {{"allOf", Json::array({shape("scalar")})}, {"examples", examples}};
 }
 
 Json aggregator() {
-  Json examples;
-  for (const AggregatorInfo& row : aggregators()) {
-    examples.push_back(fmt::format("{}({})", row.name, row.arguments));
-  }
   return {{"type", "string"},
           {"pattern", fmt::format("^\\s*({})\\s*\\(", fmt::join(names_of(aggregators()), "|"))},
-          {"examples", examples}};
+          {"examples", with_calls(Json::array(), aggregators())}};
 }
 
 Json condition() {

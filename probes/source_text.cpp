@@ -1,9 +1,10 @@
-// Normalises a spec's bytes and locates offsets in them.
+// Normalises a spec's bytes, and makes the diagnostics that point into them.
 #include "probes/source_text.h"
 
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cctype>
 #include <utility>
 
 #include "probes/spec.h"
@@ -44,6 +45,70 @@ std::string to_utf8(std::string_view bytes) {
   return std::string(bytes);
 }
 
+// Characters shown on each side of the caret, so that one huge line can't flood the terminal.
+constexpr unsigned kContext = 120;
+
+std::string excerpt(const Diagnostic& diagnostic) {
+  std::string line;
+  std::string caret;
+  unsigned column = 0;
+  for (const char c : diagnostic.source_line) {
+    if (starts_character(c)) ++column;
+    if (column + kContext < diagnostic.column) continue;
+    if (column > diagnostic.column + kContext) break;
+    line += is_control(c) ? '?' : c;
+    if (starts_character(c) && column < diagnostic.column) caret += c == '\t' ? '\t' : ' ';
+  }
+  return fmt::format("\n  {}\n  {}^", line, caret);
+}
+
+constexpr size_t kMostListed = 20;
+constexpr size_t kLongestCompared = 64;
+
+bool same_letter(unsigned char a, unsigned char b) { return std::tolower(a) == std::tolower(b); }
+
+// The Damerau-Levenshtein distance, ignoring case.
+size_t edit_distance(std::string_view a, std::string_view b) {
+  std::vector<std::vector<size_t>> d(a.size() + 1, std::vector<size_t>(b.size() + 1));
+  for (size_t i = 0; i <= a.size(); ++i) {
+    for (size_t j = 0; j <= b.size(); ++j) {
+      if (i == 0 || j == 0) {
+        d[i][j] = i + j;
+        continue;
+      }
+      const size_t change = same_letter(a[i - 1], b[j - 1]) ? 0 : 1;
+      d[i][j] = std::min({d[i - 1][j] + 1, d[i][j - 1] + 1, d[i - 1][j - 1] + change});
+      if (i > 1 && j > 1 && same_letter(a[i - 1], b[j - 2]) && same_letter(a[i - 2], b[j - 1])) {
+        d[i][j] = std::min(d[i][j], d[i - 2][j - 2] + 1);
+      }
+    }
+  }
+  return d[a.size()][b.size()];
+}
+
+// Whether `part` is a prefix or suffix, as "tid" is of "tid.x" and "entry" of "kernel.entry".
+bool is_part_of(std::string_view part, std::string_view whole) {
+  return part.size() >= 3 && (whole.starts_with(part) || whole.ends_with(part));
+}
+
+std::string_view closest(std::string_view name, const Names& known) {
+  if (name.size() > kLongestCompared) return {};
+  std::string_view best;
+  size_t best_distance = std::max<size_t>(name.size() / 3, 1) + 1;
+  for (std::string_view candidate : known) {
+    const size_t distance = edit_distance(name, candidate);
+    if (distance < best_distance) {
+      best = candidate;
+      best_distance = distance;
+    }
+  }
+  if (!best.empty()) return best;
+  for (std::string_view candidate : known) {
+    if (is_part_of(name, candidate) || is_part_of(candidate, name)) return candidate;
+  }
+  return {};
+}
+
 }  // namespace
 
 SourceText::SourceText(std::string name, std::string_view bytes) : name_(std::move(name)) {
@@ -80,13 +145,33 @@ std::string_view SourceText::line_at(size_t offset) const {
 }
 
 void SourceText::fail(size_t offset, std::string message, std::string hint) const {
-  // A fault at the very end is shown after the last thing written, not on an empty line.
+  // An error at the end of the file points just after the last token, not at an empty line.
   if (offset >= text_.size()) offset = text_.find_last_not_of(" \t\n") + 1;
   const std::string_view line = line_at(offset);
   const std::string_view before = line.substr(0, offset - line_start(offset));
   const unsigned column = 1 + std::ranges::count_if(before, starts_character);
   throw SpecError(
       {name_, line_of(offset), column, std::string(line), std::move(message), std::move(hint)});
+}
+
+std::string to_string(const Diagnostic& diagnostic) {
+  std::string text = diagnostic.file;
+  if (diagnostic.line != 0) text += fmt::format(":{}:{}", diagnostic.line, diagnostic.column);
+  text += ": error: " + diagnostic.message;
+  if (!diagnostic.source_line.empty()) text += excerpt(diagnostic);
+  if (!diagnostic.hint.empty()) text += "\n  hint: " + diagnostic.hint;
+  return text;
+}
+
+SpecError::SpecError(Diagnostic diagnostic)
+    : std::runtime_error(to_string(diagnostic)), diagnostic_(std::move(diagnostic)) {}
+
+std::string suggest(std::string_view name, const Names& known) {
+  const std::string_view best = closest(name, known);
+  if (!best.empty()) return fmt::format("did you mean '{}'?", best);
+  if (known.empty()) return {};
+  if (known.size() <= kMostListed) return fmt::format("use one of: {}", fmt::join(known, ", "));
+  return "`ptxprobe list` shows what a spec can name";
 }
 
 }  // namespace ptxprobe::probes

@@ -1,4 +1,4 @@
-// The top level of a spec, and what spans sources: names, limits and overrides.
+// Reads the top level of each spec, and handles what spans specs: names, limits and overrides.
 #include "probes/spec.h"
 
 #include <fmt/format.h>
@@ -10,35 +10,25 @@
 #include <set>
 #include <system_error>
 
-#include "probes/keys.h"
-#include "probes/lexer.h"
-#include "probes/probe_reader.h"
+#include "probes/readers.h"
 #include "probes/term_builder.h"
-#include "probes/yaml_fields.h"
 
 namespace ptxprobe::probes {
 namespace {
 
-using Kind = YamlNode::Kind;
-
-// Each use of a param is a copy of it.
+// Limits one text param, since each use copies it.
 constexpr size_t kMaxParamBytes = 1024;
-// In one file. Each probe starts from a copy of them.
+// Limits one file, since each probe's scope copies all its params.
 constexpr size_t kMaxParams = 1024;
 
 // Params and vars share one set of names with the fields.
-void check_new_name(const SourceText& source, const YamlNode& key, std::string_view noun,
-                    const Scope& scope) {
-  check_identifier(source, key, noun);
-  if (find_named(fields(), key.text) != nullptr || scope.values.contains(key.text)) {
-    source.fail(key.offset, fmt::format("'{}' already means something in expressions", key.text),
-                fmt::format("give the {} another name", noun));
-  }
+bool is_taken(const std::string& name, const Scope& scope) {
+  return find_named(fields(), name) != nullptr || scope.values.contains(name);
 }
 
 // The default decides what kind of value a param is, so that -D can't cause a type error there.
-Expr overridden(const Expr& fallback, const std::string& name, const std::string& text) {
-  if (fallback.kind == ExprKind::Text) {
+Expr overridden(const Expr& by_default, const std::string& name, const std::string& text) {
+  if (by_default.kind == ExprKind::Text) {
     if (text.size() <= kMaxParamBytes) return {.kind = ExprKind::Text, .text = text};
     throw SpecError({.file = "-D",
                      .message = fmt::format("'{}' is longer than {} bytes", name, kMaxParamBytes)});
@@ -48,7 +38,7 @@ Expr overridden(const Expr& fallback, const std::string& name, const std::string
     throw SpecError(
         {.file = "-D", .message = fmt::format("'{}' needs a number, not '{}'", name, text)});
   }
-  if (fallback.scalar != Scalar::F64) return *std::move(number);
+  if (by_default.scalar != Scalar::F64) return *std::move(number);
   const Term real = build::convert(build::constant(number->scalar, number->bits), Scalar::F64);
   return {.scalar = Scalar::F64, .bits = real.bits};
 }
@@ -61,20 +51,17 @@ class Loader {
   void add(const SpecSource& input) {
     const SourceText source(input.name, input.text);
     const YamlPtr root = parse_yaml(source, input.is_inline);
-    if (root->kind == Kind::Null) {
+    if (root->kind == YamlNode::Kind::Null) {
       source.fail(
           0, "the spec is empty",
           input.is_inline ? "try 'at: load, capture: [addr]'" : "list probes under 'probes:'");
     }
-    if (input.is_inline && root->find("probes") == nullptr) {
-      add_probes(source, root, {.expansion = &expansion_});
-      return;
-    }
-    check_top_level(source, *root);
-    Scope scope{.expansion = &expansion_};
-    if (const YamlEntry* params = root->find("params")) read_params(source, *params->value, scope);
-    if (const YamlEntry* vars = root->find("vars")) read_vars(source, *vars->value, scope);
-    add_probes(source, root->find("probes")->value, scope);
+    Scope scope{.usage = &usage_};
+    if (input.is_inline && root->find("probes") == nullptr) return add_probes(*root, scope);
+    check_top_level(*root);
+    if (const YamlNode* params = root->get("params")) read_params(*params, scope);
+    if (const YamlNode* vars = root->get("vars")) read_vars(*vars, scope);
+    add_probes(*root->get("probes"), scope);
   }
 
   Spec finish() && {
@@ -100,59 +87,59 @@ class Loader {
   }
 
  private:
-  static void check_top_level(const SourceText& source, const YamlNode& root) {
+  static void check_top_level(const YamlNode& root) {
     const std::string hint = "a spec file lists its probes under 'probes:'";
     for (const YamlEntry& entry : root.entries) {
       const std::string& key = entry.key->text;
       if (key.starts_with("x-")) continue;
       if (find_named(probe_keys(), key) != nullptr) {
-        source.fail(entry.key->offset, fmt::format("'{}' belongs inside a probe", key), hint);
+        entry.key->fail(fmt::format("'{}' belongs inside a probe", key), hint);
       }
-      check_key(source, entry, names_of(spec_keys()));
+      entry.check(names_of(spec_keys()));
     }
-    if (const YamlEntry* version = root.find("version")) {
-      const std::string& text = scalar_text(source, *version->value, "a number");
+    if (const YamlNode* version = root.get("version")) {
+      const std::string& text = version->scalar("a number");
       if (text != "1" && text != "1.0") {
-        source.fail(version->value->offset, fmt::format("unknown spec version '{}'", text),
-                    "this ptxprobe reads version 1");
+        version->fail(fmt::format("unknown spec version '{}'", text),
+                      "this ptxprobe reads version 1");
       }
     }
-    if (root.find("probes") == nullptr) source.fail(root.offset, "the spec has no 'probes'", hint);
+    if (root.find("probes") == nullptr) root.fail("the spec has no 'probes'", hint);
   }
 
-  void read_params(const SourceText& source, const YamlNode& section, Scope& scope) {
-    for (const auto& [key, node] : map_entries(source, section, "params", "{worst: 1.5}")) {
+  void read_params(const YamlNode& section, Scope& scope) {
+    for (const auto& [key, node] : section.map("params", "{worst: 1.5}")) {
       const std::string& name = key->text;
-      check_new_name(source, *key, "param", scope);
+      key->check_identifier("param", is_taken(key->text, scope));
       if (scope.values.size() == kMaxParams) {
-        source.fail(key->offset, fmt::format("a spec can have at most {} params", kMaxParams));
+        key->fail(fmt::format("a spec can have at most {} params", kMaxParams));
       }
-      const std::string& text = scalar_text(source, *node, "a number or text");
+      const std::string& text = node->scalar("a number or text");
       if (text.size() > kMaxParamBytes) {
-        source.fail(node->offset,
-                    fmt::format("'{}' is longer than {} bytes", name, kMaxParamBytes));
+        node->fail(fmt::format("'{}' is longer than {} bytes", name, kMaxParamBytes));
       }
-      const Expr fallback = parse_number(text).value_or(Expr{.kind = ExprKind::Text, .text = text});
-      scope.values[name] = fallback;
+      const Expr by_default =
+          parse_number(text).value_or(Expr{.kind = ExprKind::Text, .text = text});
+      scope.values[name] = by_default;
       for (const auto& [target, value] : overrides_.params) {
-        if (target == name) scope.values[name] = overridden(fallback, name, value);
+        if (target == name) scope.values[name] = overridden(by_default, name, value);
       }
       declared_.insert(name);
     }
   }
 
-  void read_vars(const SourceText& source, const YamlNode& section, Scope& scope) {
-    for (const auto& [key, node] : map_entries(source, section, "vars", "{t0: u64}")) {
-      check_new_name(source, *key, "var", scope);
-      const std::string& name = scalar_text(source, *node, "a type, such as u64,");
+  void read_vars(const YamlNode& section, Scope& scope) {
+    for (const auto& [key, node] : section.map("vars", "{t0: u64}")) {
+      key->check_identifier("var", is_taken(key->text, scope));
+      const std::string& name = node->scalar("a type, such as u64,");
       const VariableType* type = find_named(variable_types(), name);
       if (type == nullptr) {
-        source.fail(node->offset, fmt::format("unknown type '{}'", name),
-                    fmt::format("use one of: {}; a var always starts at zero",
-                                fmt::join(names_of(variable_types()), ", ")));
+        node->fail(fmt::format("unknown type '{}'", name),
+                   fmt::format("use one of: {}; a var always starts at zero",
+                               fmt::join(names_of(variable_types()), ", ")));
       }
       if (spec_.variables.size() == kMaxVariables) {
-        source.fail(key->offset, fmt::format("there can be at most {} vars", kMaxVariables));
+        key->fail(fmt::format("there can be at most {} vars", kMaxVariables));
       }
       scope.values[key->text] = {.kind = ExprKind::Variable,
                                  .scalar = type->scalar,
@@ -163,20 +150,19 @@ class Loader {
     }
   }
 
-  void add_probes(const SourceText& source, const YamlPtr& list, const Scope& scope) {
-    for (const YamlPtr& node : as_list(list)) {
+  void add_probes(const YamlNode& list, const Scope& scope) {
+    for (const YamlNode* node : list.list()) {
       if (spec_.probes.size() == kMaxProbes) {
-        source.fail(node->offset, fmt::format("there can be at most {} probes", kMaxProbes));
+        node->fail(fmt::format("there can be at most {} probes", kMaxProbes));
       }
-      const Probe& probe = spec_.probes.emplace_back(
-          read_probe(source, *node, scope, {compile_code_, spec_.functions}));
+      const Probe& probe =
+          spec_.probes.emplace_back(read_probe(*node, scope, compile_code_, spec_.functions));
       if (probe.name.empty()) continue;
       const auto [first, is_new] =
           named_.emplace(probe.name, fmt::format("{}:{}", probe.file, probe.line));
       if (!is_new) {
-        source.fail(node->find("name")->value->offset,
-                    fmt::format("two probes are called '{}'", probe.name),
-                    fmt::format("the first is at {}; rename one", first->second));
+        node->get("name")->fail(fmt::format("two probes are called '{}'", probe.name),
+                                fmt::format("the first is at {}; rename one", first->second));
       }
     }
   }
@@ -184,7 +170,7 @@ class Loader {
   const Overrides& overrides_;
   const CodeCompiler& compile_code_;
   Spec spec_;
-  Expansion expansion_;
+  SpecUsage usage_;
   std::set<std::string> declared_;
   std::map<std::string, std::string> named_;  // Where each name was given.
 };

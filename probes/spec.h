@@ -30,7 +30,7 @@ enum class Level { Lane, Warp };
 struct NamedExpr {
   std::string name;
   Expr expr;
-  /// The spec doesn't list it: it is the `file` or `line` that a `location` key brings along.
+  /// Not written in the spec: a `file` or `line` key that is added after a `location` key.
   bool is_implied = false;
 };
 
@@ -53,7 +53,7 @@ struct Variable {
 /// element.
 struct Assignment {
   uint32_t variable = 0;  ///< Index in the Spec.
-  Expr expr;              ///< Has the variable's type, and is already cut to its declared width.
+  Expr expr;              ///< Has the variable's type, narrowed to its declared width.
 };
 
 struct Report;  // probes/report.h
@@ -63,7 +63,7 @@ struct Probe {
   std::vector<KernelPattern> kernels;  ///< Empty: every kernel.
   AttachSet at;                        ///< Never empty.
   Expr when;
-  Expr from, to;  ///< Of a region, which is then the only attach point. Static conditions.
+  Expr from, to;  ///< Static conditions for the ends of a region. Unused elsewhere.
   Level level = Level::Lane;
   uint32_t sample = 1;            ///< At least 1.
   std::optional<uint64_t> limit;  ///< At least 1.
@@ -101,7 +101,7 @@ struct Overrides {
 };
 
 /// Reads and checks `sources`. A probe without a name is called probeN, N being its position among
-/// all probes, from 1. Throws SpecError at the first fault.
+/// all probes, from 1. Throws SpecError at the first error.
 Spec load_specs(const std::vector<SpecSource>& sources, const Overrides& overrides = {},
                 const CodeCompiler& compile_code = {});
 

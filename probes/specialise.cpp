@@ -1,22 +1,24 @@
-// Resolves fields, and spreads operations over nulls, lists and strings.
+// Replaces fields by what a site knows of them, and applies operations to nulls, lists and strings.
 #include "probes/specialise.h"
 
 #include <algorithm>
+#include <limits>
 #include <optional>
 #include <stdexcept>
 #include <vector>
 
 #include "probes/glob.h"
-#include "probes/operations.h"
 #include "probes/term_builder.h"
 
 namespace ptxprobe::probes {
 namespace {
 
-// A text, or else the phase, which only the host knows and which may be null.
+using build::Item;
+
+// One string that a text may be. nullopt stands for `phase`, which is known only at the launch.
 using Choice = std::optional<std::string>;
 
-// Null has no items. Text has `choices`, and its one item is an index into them.
+// An intermediate result. Null has no items. Text has `choices`, and its one item indexes them.
 struct Value {
   std::vector<Item> items;
   bool is_list = false;
@@ -28,7 +30,7 @@ struct Value {
   bool is_text() const { return !choices.empty(); }
 };
 
-// What a test does with a list: any(), all() and `?:` look at each element's own result.
+// Whether a test on a list gives one Bool, or one for each element, as any(), all() and `?:` need.
 enum class Lists { AnyElement, EachElement };
 
 Value number(Term term) {
@@ -63,7 +65,7 @@ Scalar scalar_of(FieldType type) {
   return type == FieldType::U64 ? Scalar::U64 : Scalar::I64;
 }
 
-bool keeps_contract(const FieldInfo& field, const Fact& fact) {
+bool fits_field(const FieldInfo& field, const Fact& fact) {
   const bool is_number = field.type != FieldType::Text && field.type != FieldType::Operand;
   switch (fact.kind) {
     case Fact::Kind::Absent: return true;
@@ -77,8 +79,8 @@ bool keeps_contract(const FieldInfo& field, const Fact& fact) {
   return false;
 }
 
-// `expr`'s operation on each element in turn, where a single number goes with every element.
-Value spread(const Expr& expr, std::vector<Value> operands) {
+// Applies `expr`'s operation to each element of lists. A single number is broadcast.
+Value elementwise(const Expr& expr, std::vector<Value> operands) {
   Value result;
   size_t count = 1;
   for (const Value& operand : operands) {
@@ -94,7 +96,7 @@ Value spread(const Expr& expr, std::vector<Value> operands) {
       const bool last_use = operand.is_list || i + 1 == count;
       arguments.push_back(last_use ? std::move(item) : item);
     }
-    result.items.push_back({apply_operation(expr, std::move(arguments))});
+    result.items.push_back({build::apply_operation(expr, std::move(arguments))});
   }
   return result;
 }
@@ -102,7 +104,7 @@ Value spread(const Expr& expr, std::vector<Value> operands) {
 Term phase_number() { return {.op = Op::Field, .type = Scalar::I64, .field = Field::Phase}; }
 Term is_in_a_phase() { return build::convert(phase_number(), Scalar::Bool); }
 
-// Whether the text is a choice for which the term that `accepts` gives holds.
+// A run-time test of a text. `accepts` gives the test for each string that it may be.
 template <typename Predicate>
 Term text_is(const Value& value, Predicate accepts) {
   std::vector<Term> tests;
@@ -128,7 +130,7 @@ Term exists(const Value& value) {
       value, [](const Choice& choice) { return choice ? build::boolean(true) : is_in_a_phase(); });
 }
 
-// Where just one side is a path, the other may leave out its leading folders.
+// Compares two strings. If exactly one is a path, the other may omit its leading folders.
 bool texts_match(bool is_glob, const std::string& subject, bool subject_is_path,
                  const std::string& wanted, bool wanted_is_path) {
   const auto fits = [&](const std::string& tail) {
@@ -139,7 +141,7 @@ bool texts_match(bool is_glob, const std::string& subject, bool subject_is_path,
   return is_glob ? fits(subject) : texts_match(false, wanted, true, subject, false);
 }
 
-// At least one of the two is the phase.
+// Compares two texts of which at least one is `phase`. The host makes the test at each launch.
 Term phase_matches(bool is_glob, const Choice& subject, const Choice& wanted,
                    const SiteFacts& facts) {
   if (!subject && !wanted) return is_in_a_phase();
@@ -149,7 +151,7 @@ Term phase_matches(bool is_glob, const Choice& subject, const Choice& wanted,
   return build::convert({Op::Operand, Scalar::U64, 0, Field::Phase, test}, Scalar::Bool);
 }
 
-// ==, !=, ~ or `in`, on texts that the site has.
+// Lowers ==, !=, ~ or `in` on texts, none of which is null.
 Term test_texts(ExprKind kind, const std::vector<Value>& operands, const SiteFacts& facts) {
   std::vector<Term> ways;
   for (size_t i = 1; i < operands.size(); ++i) {
@@ -215,9 +217,6 @@ class Specialiser {
         return number({.op = Op::Variable, .type = expr.scalar, .index = expr.index});
       case ExprKind::Param: return param(expr.param);
       case ExprKind::Select: return select(expr, lists);
-      case ExprKind::Not:
-      case ExprKind::And:
-      case ExprKind::Or: return logic(expr, lists);
       default: break;
     }
     if (expr.kind == ExprKind::Call) {
@@ -230,12 +229,16 @@ class Specialiser {
     }
     std::vector<Value> operands;
     operands.reserve(expr.operands.size());
-    for (const Expr& operand : expr.operands) operands.push_back(value(operand, lists));
+    const bool is_logic =
+        expr.kind == ExprKind::Not || expr.kind == ExprKind::And || expr.kind == ExprKind::Or;
+    for (const Expr& operand : expr.operands) {
+      operands.push_back(is_logic ? truth(operand, lists) : value(operand, lists));
+    }
     return is_test(expr) ? test(expr, std::move(operands), lists)
-                         : spread(expr, std::move(operands));
+                         : elementwise(expr, std::move(operands));
   }
 
-  // Never null.
+  // `expr` as a condition. A null counts as false, so the result is never null.
   Value truth(const Expr& expr, Lists lists) const { return as_truth(value(expr, lists), lists); }
 
  private:
@@ -251,14 +254,7 @@ class Specialiser {
     }
     if (std::ranges::any_of(operands, &Value::is_null)) return number(build::boolean(false));
     if (operands[0].is_text()) return number(test_texts(expr.kind, operands, facts_));
-    return as_truth(spread(expr, std::move(operands)), lists);
-  }
-
-  Value logic(const Expr& expr, Lists lists) const {
-    std::vector<Value> tests;
-    tests.reserve(expr.operands.size());
-    for (const Expr& operand : expr.operands) tests.push_back(truth(operand, lists));
-    return spread(expr, std::move(tests));
+    return as_truth(elementwise(expr, std::move(operands)), lists);
   }
 
   Value select(const Expr& expr, Lists lists) const {
@@ -271,12 +267,12 @@ class Specialiser {
 
     Term& condition = operands[0].items[0].term;
     if (if_true.is_null() || if_false.is_null()) {
-      // Being null is a fact of the site, so only a static condition can avoid the null side.
+      // Nulls exist only at rewrite time, so only a static condition can avoid the null side.
       if (operands[0].is_list || !condition.is_constant()) return {};
       return std::move(condition.bits != 0 ? if_true : if_false);
     }
     if (is_text) return select_text(std::move(condition), std::move(if_true), std::move(if_false));
-    return spread(expr, std::move(operands));
+    return elementwise(expr, std::move(operands));
   }
 
   Value field(const Expr& expr) const {
@@ -284,7 +280,7 @@ class Specialiser {
     Fact fact = expr.field == Field::Src   ? facts_.source(expr.index)
                 : expr.field == Field::Reg ? facts_.named_register(expr.text)
                                            : facts_.field(expr.field);
-    if (!keeps_contract(field, fact)) {
+    if (!fits_field(field, fact)) {
       throw std::logic_error("a site's fact doesn't fit the field " + std::string(field.name));
     }
     const Scalar type = scalar_of(field.type);
@@ -335,6 +331,31 @@ class Specialiser {
   const SiteFacts& facts_;
 };
 
+class NoSite : public SiteFacts {
+ public:
+  Fact field(Field /*field*/) const override { return Fact::absent(); }
+  std::optional<Element> param(const ParamRef& /*ref*/) const override { return std::nullopt; }
+};
+
+Expr literal(const ScalarValue& value, const Expr& column) {
+  if (column.type == ExprType::Text) {
+    if (const auto* text = std::get_if<std::string>(&value)) {
+      return {.kind = ExprKind::Text, .text = *text, .field = column.field};
+    }
+  } else if (const std::optional<Term> number = as_term(value)) {
+    // Signed where it fits, so that the difference of two counts can be negative.
+    const bool fits =
+        number->type == Scalar::U64 && number->bits <= std::numeric_limits<int64_t>::max();
+    return {.scalar = fits ? Scalar::I64 : number->type, .bits = number->bits};
+  }
+  return {.kind = ExprKind::Field};  // Null, since NoSite has no fields.
+}
+
+void substitute(Expr& expr, std::span<const ScalarValue> row) {
+  if (expr.kind == ExprKind::Column) expr = literal(row[expr.index], expr);
+  for (Expr& operand : expr.operands) substitute(operand, row);
+}
+
 }  // namespace
 
 SiteValue specialise(const Expr& expr, const SiteFacts& facts) {
@@ -348,6 +369,14 @@ SiteValue specialise(const Expr& expr, const SiteFacts& facts) {
 
 Term specialise_condition(const Expr& expr, const SiteFacts& facts) {
   return std::move(Specialiser(facts).truth(expr, Lists::AnyElement).items[0].term);
+}
+
+ScalarValue host_value(const Expr& expr, std::span<const ScalarValue> row) {
+  Expr closed = expr;
+  substitute(closed, row);
+  const SiteValue value = specialise(closed, NoSite());
+  if (value.kind == SiteValue::Kind::Text) return value.text;
+  return value.kind == SiteValue::Kind::Number ? value_of(value.terms[0]) : ScalarValue();
 }
 
 }  // namespace ptxprobe::probes

@@ -1,9 +1,10 @@
-// Turns a checked expression into what it means at one site. Nulls, lists, strings and implicit
-// conversions all end here.
+// Specialises a checked expression for one site, giving terms. This resolves nulls, lists, strings
+// and implicit conversions, so that the injector sees only typed scalars.
 #pragma once
 
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
 #include <utility>
 #include <vector>
@@ -53,7 +54,8 @@ class SiteFacts {
   /// `src(index)` and `reg("name")`: Absent or Operand.
   virtual Fact source(uint32_t /*index*/) const { return Fact::absent(); }
   virtual Fact named_register(const std::string& /*name*/) const { return Fact::absent(); }
-  /// Numbers a test that the host makes at each launch. Asked only if the phase is RunTime.
+  /// Registers a test that the host makes at each launch, and returns its index. Called only if
+  /// the phase is RunTime.
   virtual uint32_t phase_test(PhaseRelation /*relation*/, const std::string& /*text*/) const {
     return 0;
   }
@@ -64,11 +66,15 @@ class SiteFacts {
   virtual std::optional<Element> param(const ParamRef& ref) const = 0;
 };
 
-/// `expr`, which comes from load_specs, at the site. It can't fail if `facts` keeps its contract.
+/// Specialises an `expr` from load_specs(). It cannot fail if `facts` obeys the rules above.
 /// A test gives one Bool Number, even on a list or a null.
 SiteValue specialise(const Expr& expr, const SiteFacts& facts);
 
 /// `expr` as a trigger: a Bool, and a constant if the site's static facts decide it.
 Term specialise_condition(const Expr& expr, const SiteFacts& facts);
+
+/// Computes `expr` on the host, with the meaning that it has on the GPU. Its leaves must be
+/// constants and columns of `row`.
+ScalarValue host_value(const Expr& expr, std::span<const ScalarValue> row);
 
 }  // namespace ptxprobe::probes

@@ -3,15 +3,16 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
+#include <optional>
 #include <string>
 #include <string_view>
+#include <variant>
 #include <vector>
 
 #include "probes/catalogue.h"
 
 namespace ptxprobe::probes {
-
-enum class Scalar { Bool, I64, U64, F64 };
 
 /// How the bits of an operand are read. `B` types are untyped and read as unsigned.
 enum class Element { B8, B16, B32, B64, U8, U16, U32, U64, S8, S16, S32, S64, F16, BF16, F32, F64 };
@@ -22,6 +23,8 @@ unsigned bit_width(Element element);
 Scalar decoded_type(Element element);
 /// PTX's name for it, without the dot: "u32".
 std::string_view to_string(Element element);
+/// The inverse. Empty if `name` is not an element type.
+std::optional<Element> element_named(std::string_view name);
 
 // clang-format off
 /// Unless a line says otherwise, all operands of a node have one type, and it is the node's type.
@@ -69,14 +72,14 @@ struct Term {
 
 inline constexpr uint64_t kNoPhaseChoice = uint64_t{1} << 32;
 
-/// What an expression is at one site.
+/// The result of specialising an expression for one site.
 struct SiteValue {
   enum class Kind {
     Null,    ///< The site lacks a field that it needs.
     Text,    ///< `text`.
     Number,  ///< `terms[0]`, of any Scalar.
     Choice,  ///< A string picked at run time: `choices[terms[0]]`.
-    Phase,   ///< A Choice, or from kNoPhaseChoice on, that plus the number of the phase's path.
+    Phase,   ///< Like Choice, but index kNoPhaseChoice + N stands for phase path N.
     List,    ///< One term per element. Their types may differ.
   };
   Kind kind = Kind::Null;
@@ -86,7 +89,24 @@ struct SiteValue {
   std::vector<std::string> names;  ///< Of a List's elements, if it is `registers`.
 };
 
-/// Equal for equal terms, and readable: for dumps and as a cache key.
+/// A readable form that identifies the term, for dumps and cache keys.
 std::string to_string(const Term& term);
+
+/// A value on the host: a key, the result of an aggregate or a bucket's bound. monostate is null.
+using ScalarValue = std::variant<std::monostate, bool, int64_t, uint64_t, double, std::string>;
+
+/// `value` as a constant term, if it is a number or a bool.
+std::optional<Term> as_term(const ScalarValue& value);
+/// The inverse of as_term().
+ScalarValue value_of(const Term& constant);
+
+/// Gives the bits of a term that only the GPU knows: a field, an operand, a variable, a call of
+/// user code, or a warp's minimum, maximum or sum.
+using LeafReader = std::function<uint64_t(const Term& leaf)>;
+
+/// Computes `term` on the host, which defines what generated code must compute. The result is 0 or
+/// 1, two's complement, or an IEEE double. And, Or and Select read only the leaves that they need.
+/// `read` may be empty if the term has no leaves.
+uint64_t evaluate(const Term& term, const LeafReader& read = {});
 
 }  // namespace ptxprobe::probes

@@ -17,7 +17,7 @@ struct UserFunction {
   std::string ptx;  ///< The compiled function, which only the injector reads.
 };
 
-/// A fault in the code, at a place counted from 1 in its own text; line 0 if it has no place.
+/// A compile error in the code. Lines and columns count from 1 in its text; line 0 is unknown.
 class CodeError : public std::runtime_error {
  public:
   CodeError(unsigned at_line, unsigned at_column, const std::string& message, std::string fix = {})

@@ -1,10 +1,10 @@
-// One pass over the text that knows just enough YAML to tell where quotes and comments are.
-#include "probes/yaml_mask.h"
-
+// Masks expressions in one pass, following just enough YAML to find quotes and comments.
 #include <algorithm>
 #include <cctype>
 #include <utility>
 #include <vector>
+
+#include "probes/yaml_tree.h"
 
 namespace ptxprobe::probes {
 namespace {
@@ -137,7 +137,7 @@ class Masker {
     if (close > line_end_) line_end_ = std::min(text_.find('\n', close), text_.size());
   }
 
-  // False for the "&&" that starts a continuation line.
+  // Skips `&anchor`. Returns false for the "&&" that starts a continuation line.
   bool skip_anchor() {
     const size_t end = std::min(text_.find_first_of(" \t\n,[]{}()&", at_ + 1), text_.size());
     if (end == at_ + 1) return false;

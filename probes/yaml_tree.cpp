@@ -1,4 +1,5 @@
-// Builds the tree from yaml-cpp's events. Its own tree hides duplicate keys and expands no merges.
+// Builds the tree from yaml-cpp's events, since yaml-cpp's own tree hides duplicate keys and does
+// not expand merge keys. Also checks the shapes of nodes.
 #include "probes/yaml_tree.h"
 
 #include <fmt/format.h>
@@ -12,7 +13,9 @@
 #include <sstream>
 #include <utility>
 
-#include "probes/yaml_mask.h"
+#include "probes/diagnostic.h"
+#include "probes/parser.h"
+#include "support/utf8.h"
 
 namespace ptxprobe::probes {
 namespace {
@@ -24,7 +27,7 @@ constexpr size_t kMaxDepth = 64;
 constexpr size_t kMaxWeight = size_t{4} << 20;
 constexpr size_t kNodeWeight = 16;
 
-// A node's mark is at its anchor, if it has one.
+// yaml-cpp places a node at its `&anchor`. Returns the offset of the value after it.
 size_t skip_anchor(std::string_view text, size_t offset) {
   if (offset >= text.size() || text[offset] != '&') return offset;
   offset = text.find_first_of(" \t\n,[]{}", offset);
@@ -35,7 +38,7 @@ size_t skip_anchor(std::string_view text, size_t offset) {
   return std::min(offset, text.size());
 }
 
-// The rest of the value that starts at `offset`, in the quotes that it should have had.
+// For hints: the rest of the value that starts at `offset`, correctly quoted.
 std::string quoted_value(const SourceText& source, size_t offset) {
   const std::string masked = mask_expressions(source).text;
   const size_t end = std::min(masked.find_first_of(",]}#\n", offset), masked.size());
@@ -54,7 +57,7 @@ class TreeBuilder : public YAML::EventHandler {
  public:
   TreeBuilder(const SourceText& source, size_t prefix) : source_(source), prefix_(prefix) {}
 
-  YamlPtr root() const { return root_ ? root_ : std::make_shared<YamlNode>(); }
+  YamlPtr root() const { return root_ ? root_ : new_node(Kind::Null, 0); }
   size_t offset_of(const YAML::Mark& mark) const {
     return std::min(std::max<size_t>(mark.pos, prefix_) - prefix_, source_.text().size());
   }
@@ -70,14 +73,14 @@ class TreeBuilder : public YAML::EventHandler {
   void OnDocumentEnd() override {}
 
   void OnNull(const YAML::Mark& mark, YAML::anchor_t anchor) override {
-    finish({{.offset = offset_of(mark)}, anchor});
+    add({new_node(Kind::Null, offset_of(mark)), anchor}, offset_of(mark));
   }
   void OnScalar(const YAML::Mark& mark, const std::string& /*tag*/, YAML::anchor_t anchor,
                 const std::string& value) override {
-    Pending scalar = start(Kind::Scalar, mark, anchor);
-    scalar.node.text = unmask(value);
+    Subtree scalar = start(Kind::Scalar, mark, anchor);
+    scalar.node->text = unmask(value);
     scalar.weight += value.size();
-    finish(std::move(scalar));
+    add(scalar, scalar.node->offset);
   }
   void OnAlias(const YAML::Mark& mark, YAML::anchor_t anchor) override {
     const auto found = anchors_.find(anchor);
@@ -97,20 +100,18 @@ class TreeBuilder : public YAML::EventHandler {
   void OnMapEnd() override { close(); }
 
  private:
-  // A map collects its keys and values in `items` until it ends.
-  struct Pending {
-    YamlNode node;
+  struct Subtree {
+    std::shared_ptr<YamlNode> node;  // A map collects its keys and values in `items` until it ends.
     YAML::anchor_t anchor = YAML::NullAnchor;
     size_t weight = kNodeWeight;
     size_t height = 1;
   };
-  struct Finished {
-    YamlPtr node;
-    size_t weight = 0;
-    size_t height = 0;
-  };
 
-  Pending start(Kind kind, const YAML::Mark& mark, YAML::anchor_t anchor) const {
+  std::shared_ptr<YamlNode> new_node(Kind kind, size_t offset) const {
+    return std::make_shared<YamlNode>(YamlNode{&source_, kind, offset});
+  }
+
+  Subtree start(Kind kind, const YAML::Mark& mark, YAML::anchor_t anchor) const {
     if (source_.text().compare(offset_of(mark), 2, "&&") == 0) {
       source_.fail(offset_of(mark), "an expression can't start with '&&'");
     }
@@ -118,7 +119,7 @@ class TreeBuilder : public YAML::EventHandler {
     // The event's tag can't tell `! x` from `"x"`, so look at what was written.
     if (source_.text()[offset] == '!') fail_on_tag(source_, offset);
     check_depth(1, offset);
-    return {{.kind = kind, .offset = offset}, anchor};
+    return {new_node(kind, offset), anchor};
   }
 
   void check_depth(size_t height, size_t offset) const {
@@ -128,21 +129,14 @@ class TreeBuilder : public YAML::EventHandler {
   }
 
   void close() {
-    Pending pending = std::move(open_.back());
+    const Subtree done = std::move(open_.back());
     open_.pop_back();
-    if (pending.node.kind == Kind::Map) pair_up(pending.node);
-    finish(std::move(pending));
+    if (done.node->kind == Kind::Map) pair_up(*done.node);
+    add(done, done.node->offset);
   }
 
-  void finish(Pending pending) {
-    const size_t offset = pending.node.offset;
-    const Finished done{std::make_shared<YamlNode>(std::move(pending.node)), pending.weight,
-                        pending.height};
-    if (pending.anchor != YAML::NullAnchor) anchors_[pending.anchor] = done;
-    add(done, offset);
-  }
-
-  void add(const Finished& child, size_t offset) {
+  void add(const Subtree& child, size_t offset) {
+    if (child.anchor != YAML::NullAnchor) anchors_[child.anchor] = child;
     if (open_.empty()) {
       if (!root_ || root_->kind == Kind::Null) {
         root_ = child.node;
@@ -153,8 +147,8 @@ class TreeBuilder : public YAML::EventHandler {
       return;
     }
     check_depth(child.height, offset);
-    Pending& parent = open_.back();
-    parent.node.items.push_back(child.node);
+    Subtree& parent = open_.back();
+    parent.node->items.push_back(child.node);
     parent.height = std::max(parent.height, child.height + 1);
     parent.weight += child.weight;
     if (parent.weight > kMaxWeight) {
@@ -168,33 +162,31 @@ class TreeBuilder : public YAML::EventHandler {
     for (size_t i = 0; i + 1 < map.items.size(); i += 2) {
       const YamlPtr& key = map.items[i];
       YamlPtr value = map.items[i + 1];
-      if (key->kind != Kind::Scalar) source_.fail(key->offset, "expected a key here");
+      if (key->kind != Kind::Scalar) key->fail("expected a key here");
       if (const auto [first, is_new] = seen.emplace(key->text, key->offset); !is_new) {
-        source_.fail(key->offset, fmt::format("duplicate key '{}'", key->text),
-                     fmt::format("it is already on line {}; keep one, or start a new list item "
-                                 "with '- '",
-                                 source_.line_of(first->second)));
+        key->fail(fmt::format("duplicate key '{}'", key->text),
+                  fmt::format("it is already on line {}; keep one, or start a new list item "
+                              "with '- '",
+                              source_.line_of(first->second)));
       }
-      if (value->kind == Kind::Null) {
-        value = std::make_shared<YamlNode>(YamlNode{.offset = key->offset});
-      }
+      if (value->kind == Kind::Null) value = new_node(Kind::Null, key->offset);
       if (key->text == "<<") {
         merged = value;
       } else {
         map.entries.push_back({key, value});
       }
     }
-    if (merged) merge(map, merged);
+    if (merged) merge(map, *merged);
     map.items.clear();
   }
 
   // The map's own keys win, and then earlier maps over later ones.
-  void merge(YamlNode& map, const YamlPtr& from) const {
+  static void merge(YamlNode& map, const YamlNode& from) {
     std::set<std::string_view> keys;
     for (const YamlEntry& entry : map.entries) keys.insert(entry.key->text);
-    for (const YamlPtr& other : from->kind == Kind::List ? from->items : std::vector{from}) {
+    for (const YamlNode* other : from.list()) {
       if (other->kind != Kind::Map) {
-        source_.fail(other->offset, "'<<' merges a map or a list of maps");
+        other->fail("'<<' merges a map or a list of maps");
       }
       for (const YamlEntry& entry : other->entries) {
         if (keys.insert(entry.key->text).second) map.entries.push_back(entry);
@@ -204,8 +196,8 @@ class TreeBuilder : public YAML::EventHandler {
 
   const SourceText& source_;
   size_t prefix_;  // Bytes that the parser sees before the source's first.
-  std::vector<Pending> open_;
-  std::map<YAML::anchor_t, Finished> anchors_;
+  std::vector<Subtree> open_;
+  std::map<YAML::anchor_t, Subtree> anchors_;
   YamlPtr root_;
 };
 
@@ -217,7 +209,7 @@ bool starts_value(std::string_view line, size_t at) {
   return std::string_view(":[{,").find(line[before]) != std::string::npos;
 }
 
-// A report's message is full of braces and colons.
+// Whether an unquoted `message` starts at line[at]. Its braces and colons confuse YAML.
 bool starts_bare_message(std::string_view line, size_t at) {
   const std::string_view before = line.substr(0, line.find_last_not_of(' ', at - 1) + 1);
   return at > 0 && before.ends_with("message:") && line[at] != '"' && line[at] != '\'';
@@ -270,19 +262,17 @@ std::string syntax_hint(const std::string& message) {
   return "check the indentation, and that each key has its own line and a space after its ':'";
 }
 
-}  // namespace
-
-const YamlEntry* YamlNode::find(std::string_view key) const {
-  for (const YamlEntry& entry : entries) {
-    if (entry.key->text == key) return &entry;
-  }
-  return nullptr;
+bool is_utf8(std::string_view text) {
+  while (!text.empty() && utf8_length(text) != 0) text.remove_prefix(utf8_length(text));
+  return text.empty();
 }
+
+}  // namespace
 
 YamlPtr parse_yaml(const SourceText& source, bool braces_optional) {
   const MaskedText masked = mask_expressions(source);
   const bool add_braces = braces_optional && masked.starts_as_bare_flow;
-  // With a mark of our own in front, yaml-cpp doesn't guess the encoding. It counts from after it.
+  // A UTF-8 byte-order mark stops yaml-cpp from guessing the encoding. Offsets exclude it.
   std::istringstream stream(
       "\xef\xbb\xbf" +
       (add_braces ? "{" + masked.text.substr(0, masked.content_end) + "}" : masked.text + "\n"));
@@ -299,27 +289,97 @@ YamlPtr parse_yaml(const SourceText& source, bool braces_optional) {
   return builder.root();
 }
 
-size_t locate(const SourceText& source, const YamlNode& scalar, size_t position) {
-  const std::string& text = source.text();
-  const char style = text[scalar.offset];
-  size_t at = scalar.offset;
+void YamlEntry::check(const Names& known) const {
+  const bool has_value = value->kind != Kind::Null;
+  if (std::ranges::count(known, key->text) == 0) {
+    std::string hint = suggest(key->text, known);
+    if (!has_value) hint += " (a list goes in brackets: [a, b])";
+    if (key->text.find(':') != std::string::npos) hint = "put a space after the ':'";
+    key->fail(fmt::format("unknown key '{}'", key->text), hint);
+  }
+  if (!has_value) {
+    key->fail(fmt::format("'{}' has no value", key->text),
+              "give it one or remove it; a value that starts with '#' or '&' needs quotes");
+  }
+}
+
+const YamlEntry* YamlNode::find(std::string_view key) const {
+  for (const YamlEntry& entry : entries) {
+    if (entry.key->text == key) return &entry;
+  }
+  return nullptr;
+}
+
+const YamlNode* YamlNode::get(std::string_view key) const {
+  const YamlEntry* entry = find(key);
+  return entry != nullptr ? entry->value.get() : nullptr;
+}
+
+const std::string& YamlNode::scalar(std::string_view what) const {
+  if (kind == Kind::Scalar) return text;
+  if (kind == Kind::Null) fail(fmt::format("{} is missing here", what));
+  if (kind == Kind::List) fail(fmt::format("expected {}, not a list", what));
+  fail(fmt::format("expected {}, not a map", what),
+       "if the ':' is part of the value, put the value in quotes");
+}
+
+std::vector<const YamlNode*> YamlNode::list() const {
+  if (kind != Kind::List) return {this};
+  std::vector<const YamlNode*> nodes(items.size());
+  std::ranges::transform(items, nodes.begin(), [](const YamlPtr& item) { return item.get(); });
+  return nodes;
+}
+
+std::vector<const YamlNode*> YamlNode::non_empty_list() const {
+  if (kind == Kind::List && items.empty()) fail("this list can't be empty");
+  return list();
+}
+
+const std::vector<YamlEntry>& YamlNode::map(std::string_view key, std::string_view example) const {
+  if (kind == Kind::Map) return entries;
+  fail(fmt::format("'{}' must be a map", key), fmt::format("as in {}: {}", key, example));
+}
+
+void YamlNode::check_identifier(std::string_view noun, bool is_taken) const {
+  if (!is_identifier(text)) {
+    fail(fmt::format("'{}' can't be used in an expression", text),
+         fmt::format("a {}'s name has letters, digits and '_', and a space follows its ':'", noun));
+  }
+  if (is_taken || text == "in" || parse_number(text)) {
+    fail(fmt::format("'{}' already means something in expressions", text),
+         fmt::format("give the {} another name", noun));
+  }
+}
+
+void YamlNode::check_name(std::string_view name) const {
+  if (name.empty()) fail("a name can't be empty");
+  if (std::ranges::any_of(name, [](char c) { return c == '\n' || is_control(c); })) {
+    fail("a name must be one line of printable text");
+  }
+  if (!is_utf8(name)) fail("this name isn't UTF-8", "save the spec as UTF-8");
+}
+
+size_t YamlNode::locate(size_t position) const {
+  const std::string& written = source->text();
+  const char style = written[offset];
+  size_t at = offset;
   if (style == '"' || style == '\'') ++at;
-  if (style == '|' || style == '>') at = text.find('\n', at);
+  if (style == '|' || style == '>') at = written.find('\n', at);
 
   // Quoting and folding add characters and change white space, but keep the rest in order.
-  for (size_t i = 0; i < scalar.text.size(); ++i) {
-    const char wanted = scalar.text[i];
+  for (size_t i = 0; i < text.size(); ++i) {
+    const char wanted = text[i];
     if (is_space(wanted)) continue;
-    while (at < text.size() && text[at] != wanted) {
+    while (at < written.size() && written[at] != wanted) {
       // The 't' of "\t" is not the 't' of "tid.x".
-      at += style == '"' && text[at] == '\\' && text[at + 1] != '"' ? 2 : 1;
+      at += style == '"' && written[at] == '\\' && written[at + 1] != '"' ? 2 : 1;
     }
-    if (at >= text.size()) return scalar.offset;
+    if (at >= written.size()) return offset;
     if (i >= position) return at;
     const bool doubled = (style == '\'' && wanted == '\'') || (style == '"' && wanted == '\\');
     at += doubled ? 2 : 1;
   }
-  return std::min(at, text.size());
+  return std::min(at, written.size());
 }
 
 }  // namespace ptxprobe::probes

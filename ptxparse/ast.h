@@ -14,7 +14,7 @@
 
 namespace ptxparse {
 
-/// A place in the PTX text, counted from 1. Zero for a node that was built rather than parsed.
+/// A line and column in the PTX text, from 1. Zero for a node that was built rather than parsed.
 struct Position {
   uint32_t line = 0;
   uint32_t column = 0;

@@ -6,8 +6,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "ptxparse/diagnostic.h"
 #include "ptxparse/facts.h"
-#include "ptxparse/lexer.h"
 #include "ptxparse/limits.h"
 
 namespace ptxparse {

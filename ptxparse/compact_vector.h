@@ -44,7 +44,7 @@ class CompactVector {
     if (block_ != nullptr) release();
   }
 
-  /// One whose copies allocate nothing.
+  /// Makes a vector whose copies share its items until they are changed.
   static CompactVector shared(Vector items) {
     CompactVector result(std::move(items));
     if (result.block_ != nullptr) result.block_->sharers = 1;
@@ -128,7 +128,7 @@ class CompactVector {
   struct Block {
     Vector items;
     CompactVector origin;               ///< The shared items that these were copied from.
-    std::atomic<uint32_t> sharers = 0;  ///< 0 if the items are one owner's to change.
+    std::atomic<uint32_t> sharers = 0;  ///< Reference count; 0 if the items are not shared.
   };
 
   bool is_shared() const { return block_->sharers.load(std::memory_order_relaxed) != 0; }
@@ -144,7 +144,7 @@ class CompactVector {
     return block_->items;
   }
 
-  /// The same place among its own items.
+  /// Unshares the items, and returns the iterator that corresponds to `place`.
   const_iterator own(const_iterator place) {
     const ptrdiff_t index = place - cbegin();
     return own().cbegin() + index;

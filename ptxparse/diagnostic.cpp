@@ -41,7 +41,7 @@ std::string render(const Diagnostic& diagnostic, std::string_view file, std::str
     const size_t first = caret > kContext ? caret - kContext : 0;
     const std::string_view lead = first > 0 ? "..." : "";
     out += lead;
-    // One column a byte keeps the caret in place, and binary input off the terminal.
+    // Replacing unprintable bytes keeps the caret aligned, and binary input off the terminal.
     for (const char c : line.substr(first, caret - first + kContext)) {
       out += c >= ' ' && c <= '~' ? c : (c == '\t' ? ' ' : '?');
     }
@@ -50,6 +50,10 @@ std::string render(const Diagnostic& diagnostic, std::string_view file, std::str
   }
   if (!diagnostic.hint.empty()) out += "hint: " + diagnostic.hint + "\n";
   return out;
+}
+
+void fail(Position position, std::string message, std::string hint) {
+  throw ParseError({position.line, position.column, std::move(message), std::move(hint)});
 }
 
 }  // namespace ptxparse

@@ -6,6 +6,8 @@
 #include <string>
 #include <string_view>
 
+#include "ptxparse/ast.h"
+
 namespace ptxparse {
 
 struct Diagnostic {
@@ -28,5 +30,8 @@ class ParseError : public std::runtime_error {
 /// "FILE:LINE:COL: error: message", the line of `text` (cut if long), a caret and the hint.
 /// Ends with a newline.
 std::string render(const Diagnostic& diagnostic, std::string_view file, std::string_view text);
+
+/// Throws ParseError.
+[[noreturn]] void fail(Position position, std::string message, std::string hint = {});
 
 }  // namespace ptxparse

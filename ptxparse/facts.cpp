@@ -1,14 +1,118 @@
-// Derives facts from an instruction's opcode, modifiers and operands.
+// The opcode table, through PTX ISA 9.0, and the facts that follow from an instruction's opcode,
+// modifiers and operands.
 #include "ptxparse/facts.h"
 
 #include <algorithm>
 #include <array>
+#include <initializer_list>
 #include <sstream>
-
-#include "ptxparse/opcodes.h"
+#include <unordered_map>
 
 namespace ptxparse {
 namespace {
+
+struct OpcodeInfo {
+  OpcodeClass operands = OpcodeClass::kUnknown;
+  MemoryUse memory = MemoryUse::kUnknown;  ///< kUnknown for a family, whose forms are in kForms.
+};
+
+using OpcodeTable = std::unordered_map<std::string_view, OpcodeInfo>;
+
+OpcodeTable make_table() {
+  using enum OpcodeClass;
+  OpcodeTable table;
+  const auto add = [&](OpcodeInfo entry, std::initializer_list<std::string_view> opcodes) {
+    for (const std::string_view opcode : opcodes) table.emplace(opcode, entry);
+  };
+  constexpr OpcodeInfo kComputes{kWritesFirst, MemoryUse::kNone};
+  // Arithmetic.
+  add(kComputes,
+      {"abs",  "add", "addc", "bfe",  "bfi",   "bfind", "bmsk", "brev", "clz", "copysign",
+       "cos",  "div", "dp2a", "dp4a", "ex2",   "fma",   "fns",  "lg2",  "mad", "mad24",
+       "madc", "max", "min",  "mul",  "mul24", "neg",   "popc", "rcp",  "rem", "rsqrt",
+       "sad",  "sin", "sqrt", "sub",  "subc",  "szext", "tanh", "testp"});
+  // Logic and comparison.
+  add(kComputes, {"and", "cnot", "lop3", "not", "or", "selp", "set", "setp", "shf", "shl", "shr",
+                  "slct", "xor"});
+  // Moves and addresses.
+  add(kComputes, {"alloca", "cvt", "cvta", "getctarank", "isspacep", "istypep", "mapa", "mov",
+                  "prmt", "stacksave"});
+  // Warps and matrices.
+  add(kComputes, {"activemask", "elect", "match", "mma", "movmatrix", "redux", "shfl", "vote"});
+  // Video.
+  add(kComputes,
+      {"vabsdiff", "vabsdiff2", "vabsdiff4", "vadd",  "vadd2", "vadd4", "vavrg2", "vavrg4",
+       "vmad",     "vmax",      "vmax2",     "vmax4", "vmin",  "vmin2", "vmin4",  "vset",
+       "vset2",    "vset4",     "vshl",      "vshr",  "vsub",  "vsub2", "vsub4"});
+  // Control.
+  add({kReadsAll, MemoryUse::kNone},
+      {"bra", "brx", "nanosleep", "pmevent", "setmaxnreg", "stackrestore"});
+  add({kNoOperands, MemoryUse::kNone},
+      {"brkpt", "exit", "griddepcontrol", "membar", "ret", "trap"});
+  add({kBarrier, MemoryUse::kNone}, {"bar", "barrier"});
+  add({kCall, MemoryUse::kNone}, {"call"});
+  // Memory.
+  add({kWritesFirst, MemoryUse::kAccess}, {"atom", "ld", "ldmatrix", "ldu"});
+  add({kReadsAll, MemoryUse::kAccess}, {"red", "st", "stmatrix"});
+  add({kWritesFirst, MemoryUse::kOpaqueLoad}, {"suld", "tex", "tld4"});
+  add({kReadsAll, MemoryUse::kOpaqueStore}, {"sust"});
+  add({kReadsAll, MemoryUse::kOpaqueAtomic}, {"sured"});
+  add({kWritesFirst, MemoryUse::kBookkeeping},
+      {"clusterlaunchcontrol", "createpolicy", "mbarrier", "suq", "txq"});
+  add({kReadsAll, MemoryUse::kBookkeeping},
+      {"applypriority", "discard", "fence", "prefetch", "prefetchu", "tensormap"});
+  // Families.
+  add({kWritesFirst}, {"multimem", "wmma"});
+  add({kReadsAll}, {"cp"});
+  add({kWarpgroup}, {"wgmma"});
+  add({kTensorCore}, {"tcgen05"});
+  return table;
+}
+
+OpcodeInfo entry_for(std::string_view opcode) {
+  static const OpcodeTable kTable = make_table();
+  const auto found = kTable.find(opcode);
+  return found == kTable.end() ? OpcodeInfo{} : found->second;
+}
+
+struct Form {
+  std::string_view opcode;
+  std::string_view modifier;
+  MemoryUse memory;
+};
+
+/// The forms of opcode families. The first match wins.
+constexpr auto kForms = std::to_array<Form>({
+    {"cp", "prefetch", MemoryUse::kBookkeeping},
+    {"cp", "mbarrier", MemoryUse::kBookkeeping},
+    {"cp", "commit_group", MemoryUse::kNone},
+    {"cp", "wait_group", MemoryUse::kNone},
+    {"cp", "wait_all", MemoryUse::kNone},
+    {"cp", "async", MemoryUse::kCopy},
+    {"multimem", "ld_reduce", MemoryUse::kAccess},
+    {"multimem", "st", MemoryUse::kAccess},
+    {"multimem", "red", MemoryUse::kAccess},
+    {"wmma", "load", MemoryUse::kAccess},
+    {"wmma", "store", MemoryUse::kAccess},
+    {"wmma", "mma", MemoryUse::kNone},
+    {"wgmma", "mma_async", MemoryUse::kTensorCore},
+    {"wgmma", "fence", MemoryUse::kNone},
+    {"wgmma", "commit_group", MemoryUse::kNone},
+    {"wgmma", "wait_group", MemoryUse::kNone},
+    {"tcgen05", "mma", MemoryUse::kTensorCore},
+    {"tcgen05", "ld", MemoryUse::kTensorCore},
+    {"tcgen05", "st", MemoryUse::kTensorCore},
+    {"tcgen05", "cp", MemoryUse::kTensorCore},
+    {"tcgen05", "shift", MemoryUse::kTensorCore},
+    {"tcgen05", "alloc", MemoryUse::kBookkeeping},
+    {"tcgen05", "commit", MemoryUse::kBookkeeping},
+    {"tcgen05", "dealloc", MemoryUse::kNone},
+    {"tcgen05", "relinquish_alloc_permit", MemoryUse::kNone},
+    {"tcgen05", "wait::ld", MemoryUse::kNone},
+    {"tcgen05", "wait::st", MemoryUse::kNone},
+    {"tcgen05", "fence::before_thread_sync", MemoryUse::kNone},
+    {"tcgen05", "fence::after_thread_sync", MemoryUse::kNone},
+});
 
 constexpr OperandUse kRead{true, false};
 constexpr OperandUse kWritten{false, true};
@@ -77,7 +181,7 @@ uint32_t matrix_elements(const Instruction& instruction) {
   return 0;
 }
 
-/// The kind of access, and the places of its operands.
+/// Finds the kind of access, and the indexes of its operands.
 std::optional<MemoryAccess> access_layout(const Instruction& instruction) {
   const std::string_view opcode = instruction.opcode;
   const bool is_family = opcode == "wmma" || opcode == "multimem";
@@ -111,6 +215,17 @@ std::optional<MemoryAccess> access_layout(const Instruction& instruction) {
 
 }  // namespace
 
+OpcodeClass opcode_class(std::string_view opcode) { return entry_for(opcode).operands; }
+
+MemoryUse memory_use(const Instruction& instruction) {
+  const MemoryUse use = entry_for(instruction.opcode).memory;
+  if (use != MemoryUse::kUnknown) return use;
+  for (const Form& form : kForms) {
+    if (form.opcode == instruction.opcode && instruction.has(form.modifier)) return form.memory;
+  }
+  return MemoryUse::kUnknown;
+}
+
 bool is_known_opcode(const Instruction& instruction) {
   return opcode_class(instruction.opcode) != OpcodeClass::kUnknown;
 }
@@ -143,17 +258,9 @@ bool reads_carry(const Instruction& instruction) {
          instruction.opcode == "madc";
 }
 
-bool writes_carry(const Instruction& instruction) { return instruction.has("cc"); }
-
 bool is_branch(const Instruction& instruction) {
   return instruction.opcode == "bra" || is_indirect_branch(instruction);
 }
-
-bool is_indirect_branch(const Instruction& instruction) { return instruction.opcode == "brx"; }
-bool is_call(const Instruction& instruction) { return instruction.opcode == "call"; }
-bool is_return(const Instruction& instruction) { return instruction.opcode == "ret"; }
-bool is_exit(const Instruction& instruction) { return instruction.opcode == "exit"; }
-bool is_trap(const Instruction& instruction) { return instruction.opcode == "trap"; }
 
 bool is_terminator(const Instruction& instruction) {
   return is_branch(instruction) || is_return(instruction) || is_exit(instruction) ||

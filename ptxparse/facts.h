@@ -13,6 +13,20 @@
 
 namespace ptxparse {
 
+/// Which operands an opcode reads and writes.
+enum class OpcodeClass : uint8_t {
+  kUnknown,
+  kWritesFirst,  ///< Writes its first operand, unless that is an address; reads the rest.
+  kReadsAll,
+  kNoOperands,
+  kBarrier,     ///< kWritesFirst with `.red`, else kReadsAll.
+  kCall,        ///< Writes its list of results.
+  kWarpgroup,   ///< `wgmma` accumulates into its first operand.
+  kTensorCore,  ///< `tcgen05` writes registers only with `.ld`.
+};
+
+OpcodeClass opcode_class(std::string_view opcode);
+
 /// Whether the opcode is in the PTX ISA, up to 9.0.
 bool is_known_opcode(const Instruction& instruction);
 
@@ -35,16 +49,18 @@ void for_each_write(const Instruction& instruction,
 /// `addc`, `subc`, `madc`.
 bool reads_carry(const Instruction& instruction);
 /// Anything with `.cc`.
-bool writes_carry(const Instruction& instruction);
+inline bool writes_carry(const Instruction& instruction) { return instruction.has("cc"); }
 
 /// `bra` or `brx.idx`.
 bool is_branch(const Instruction& instruction);
 /// `brx.idx`.
-bool is_indirect_branch(const Instruction& instruction);
-bool is_call(const Instruction& instruction);
-bool is_return(const Instruction& instruction);
-bool is_exit(const Instruction& instruction);
-bool is_trap(const Instruction& instruction);
+inline bool is_indirect_branch(const Instruction& instruction) {
+  return instruction.opcode == "brx";
+}
+inline bool is_call(const Instruction& instruction) { return instruction.opcode == "call"; }
+inline bool is_return(const Instruction& instruction) { return instruction.opcode == "ret"; }
+inline bool is_exit(const Instruction& instruction) { return instruction.opcode == "exit"; }
+inline bool is_trap(const Instruction& instruction) { return instruction.opcode == "trap"; }
 /// A branch, `ret`, `exit` or `trap`, guarded or not: it ends a basic block.
 bool is_terminator(const Instruction& instruction);
 

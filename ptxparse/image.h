@@ -20,7 +20,7 @@ class ImageError : public std::runtime_error {
 
 enum class ImageKind : uint8_t { kUnknown, kPtx, kCubin, kFatbin, kHostElf };
 
-/// Judges by the first bytes. Text is kPtx if, comments aside, it opens with a directive.
+/// Detects the format from the first bytes. Text is kPtx if its first token is a directive.
 ImageKind identify(std::string_view bytes);
 
 struct Architecture {
@@ -52,7 +52,7 @@ struct ImageEntry {
   std::string contents(size_t limit = kDefaultLimit) const;
 };
 
-/// The forms in which one module was compiled.
+/// One module, as PTX and cubins for various architectures.
 struct Fatbin {
   std::vector<ImageEntry> entries;
 };
@@ -67,7 +67,7 @@ class Cubin {
  public:
   struct Section {
     std::string_view name;
-    std::string_view bytes;  ///< Empty for a section that takes no room in the file.
+    std::string_view bytes;  ///< Empty for a section with no bytes in the file, like .bss.
   };
 
   explicit Cubin(std::string_view bytes);
@@ -85,7 +85,7 @@ class Cubin {
   /// The PTX that line information embeds, ready to parse, with its line numbers kept.
   /// Its `.loc`s are recovered from the cubin's line tables. The first, if there are several.
   std::optional<std::string> embedded_ptx() const;
-  /// All of it: a cubin that nvlink made has one module for each that went in.
+  /// Every embedded module. A cubin linked by nvlink has one for each input.
   std::vector<std::string> embedded_modules() const;
 
  private:

@@ -1,12 +1,10 @@
 // Splitting PTX text into tokens.
-#include "ptxparse/lexer.h"
-
 #include <fmt/core.h>
 
 #include <algorithm>
 #include <utility>
 
-#include "ptxparse/diagnostic.h"
+#include "ptxparse/grammar.h"
 
 namespace ptxparse {
 namespace {
@@ -26,10 +24,6 @@ std::string describe(const Token& token) {
 }
 
 }  // namespace
-
-void fail(Position position, std::string message, std::string hint) {
-  throw ParseError({position.line, position.column, std::move(message), std::move(hint)});
-}
 
 Lexer::Lexer(std::string_view text)
     : next_(text.data()), end_(text.data() + text.size()), line_start_(next_) {

@@ -1,5 +1,5 @@
 // Size limits on input, each far above what compilers produce. docs/limits.md lists them.
-// Most guard a place where a little text or a few bytes would cost a great deal of time or memory.
+// Most stop a small input from expanding into a great deal of time or memory.
 #pragma once
 
 #include <cstddef>
@@ -11,12 +11,12 @@ inline constexpr size_t kMaxPtxBytes = size_t{1} << 30;  ///< Of one module.
 inline constexpr size_t kMaxScopeDepth = 1024;
 inline constexpr int kMaxOperandDepth = 200;
 
-/// Each name in `.reg .b32 a, b;` gets a copy of what precedes the first.
+/// In one declaration. Each name in `.reg .b32 a, b;` gets a copy of the qualifiers.
 inline constexpr size_t kMaxQualifiers = 16;
 inline constexpr size_t kMaxQualifierBytes = 64;
 inline constexpr size_t kMaxAttributes = 4;  ///< And as many arguments for each.
 
-/// What the `L<N>` in a module's target lists stand for, and the length of such an `L`.
+/// The labels that all `L<N>` in a module's target lists expand to, and the length of such an `L`.
 inline constexpr size_t kMaxRangeTargets = size_t{1} << 16;
 inline constexpr size_t kMaxRangePrefixBytes = 1024;
 

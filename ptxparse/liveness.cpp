@@ -1,5 +1,5 @@
-// Liveness, one register at a time: from each use, walk back to the writes that reach it. The work
-// is the size of the answer, where bit sets would cost blocks times registers.
+// Liveness, one register at a time: from each use, walk back to the writes that reach it. The time
+// is linear in the size of the result, where bit sets would cost blocks times registers.
 #include "ptxparse/liveness.h"
 
 #include <fmt/format.h>
@@ -175,10 +175,9 @@ Liveness::Liveness(const Function& function, const SymbolTable& symbols, const C
     for (const auto& [first, last] :
          finder.find(events[id], std::ranges::binary_search(results, id))) {
       if (ranges_.size() == kMaxLiveRanges) {
-        throw ParseError(
-            {function.position.line, function.position.column,
+        fail(function.position,
              fmt::format("this function's registers are live in more than {} separate stretches",
-                         kMaxLiveRanges)});
+                         kMaxLiveRanges));
       }
       ranges_.push_back({first, last, id});
     }
@@ -192,15 +191,15 @@ void Liveness::build_index() {
   by_first_.assign(ranges_.begin(), ranges_.begin() + offsets_[carry_]);
   std::ranges::sort(by_first_, {}, &Range::first);
   const size_t leaves = std::bit_ceil(by_first_.size());
-  reach_.assign(2 * leaves, 0);
-  for (size_t i = 0; i < by_first_.size(); ++i) reach_[leaves + i] = by_first_[i].last;
+  max_last_.assign(2 * leaves, 0);
+  for (size_t i = 0; i < by_first_.size(); ++i) max_last_[leaves + i] = by_first_[i].last;
   for (size_t node = leaves - 1; node > 0; --node) {
-    reach_[node] = std::max(reach_[2 * node], reach_[2 * node + 1]);
+    max_last_[node] = std::max(max_last_[2 * node], max_last_[2 * node + 1]);
   }
 }
 
 std::vector<RegisterId> Liveness::live_at(size_t point) const {
-  const size_t leaves = reach_.size() / 2;
+  const size_t leaves = max_last_.size() / 2;
   const size_t started =
       std::ranges::upper_bound(by_first_, point, {}, &Range::first) - by_first_.begin();
   std::vector<RegisterId> live;
@@ -209,7 +208,7 @@ std::vector<RegisterId> Liveness::live_at(size_t point) const {
     const auto [node, width] = pending.back();
     pending.pop_back();
     const size_t first_leaf = node * width - leaves;
-    if (first_leaf >= started || reach_[node] < point) continue;
+    if (first_leaf >= started || max_last_[node] < point) continue;
     if (width == 1) {
       live.push_back(by_first_[first_leaf].id);
     } else {
@@ -227,22 +226,6 @@ bool Liveness::is_live(RegisterId id, size_t point) const {
   const auto end = ranges_.begin() + offsets_[id + 1];
   const auto found = std::ranges::lower_bound(begin, end, point, {}, &Range::last);
   return found != end && found->first <= point;
-}
-
-std::vector<RegisterId> Liveness::live_before(size_t statement) const {
-  return live_at(2 * statement);
-}
-
-std::vector<RegisterId> Liveness::live_after(size_t statement) const {
-  return live_at(2 * statement + 1);
-}
-
-bool Liveness::is_live_before(RegisterId id, size_t statement) const {
-  return is_live(id, 2 * statement);
-}
-
-bool Liveness::is_live_after(RegisterId id, size_t statement) const {
-  return is_live(id, 2 * statement + 1);
 }
 
 }  // namespace ptxparse

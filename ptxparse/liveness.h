@@ -21,17 +21,17 @@ class Liveness {
 
   /// Sorted ids; takes time about linear in the answer's size. "After" a branch covers all of its
   /// successors.
-  std::vector<RegisterId> live_before(size_t statement) const;
-  std::vector<RegisterId> live_after(size_t statement) const;
+  std::vector<RegisterId> live_before(size_t at) const { return live_at(2 * at); }
+  std::vector<RegisterId> live_after(size_t at) const { return live_at(2 * at + 1); }
 
   /// Logarithmic time.
-  bool is_live_before(RegisterId id, size_t statement) const;
-  bool is_live_after(RegisterId id, size_t statement) const;
+  bool is_live_before(RegisterId id, size_t at) const { return is_live(id, 2 * at); }
+  bool is_live_after(RegisterId id, size_t at) const { return is_live(id, 2 * at + 1); }
   bool carry_live_before(size_t statement) const { return is_live_before(carry_, statement); }
   bool carry_live_after(size_t statement) const { return is_live_after(carry_, statement); }
 
  private:
-  /// Points first to last. Point 2i lies before statement i, and 2i+1 after it.
+  /// A live range, with both ends included. Point 2i lies before statement i, and 2i+1 after it.
   struct Range {
     uint32_t first = 0;
     uint32_t last = 0;
@@ -42,11 +42,11 @@ class Liveness {
   std::vector<RegisterId> live_at(size_t point) const;
   void build_index();
 
-  RegisterId carry_ = 0;           ///< The flag is tracked as one more register.
-  std::vector<Range> ranges_;      ///< By register, then by point.
-  std::vector<uint32_t> offsets_;  ///< Where each register's ranges start.
-  std::vector<Range> by_first_;    ///< The same, by first point, without the carry flag's.
-  std::vector<uint32_t> reach_;    ///< A heap-shaped tree over by_first_: the greatest `last`.
+  RegisterId carry_ = 0;            ///< The flag is tracked as one more register.
+  std::vector<Range> ranges_;       ///< By register, then by point.
+  std::vector<uint32_t> offsets_;   ///< Where each register's ranges start.
+  std::vector<Range> by_first_;     ///< The same, by first point, without the carry flag's.
+  std::vector<uint32_t> max_last_;  ///< Segment tree over by_first_: the greatest `last`.
 };
 
 }  // namespace ptxparse

@@ -2,9 +2,10 @@
 // Nothing recurses: a generated kernel can be tens of thousands of blocks deep.
 #include "ptxparse/loops.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <numeric>
-#include <string>
 #include <utility>
 
 #include "ptxparse/diagnostic.h"
@@ -15,7 +16,7 @@ namespace {
 
 constexpr uint32_t kNone = UINT32_MAX;
 
-/// Works on depth-first numbers rather than block ids.
+/// Lengauer-Tarjan. Nodes are depth-first numbers rather than block ids.
 class DominatorSolver {
  public:
   explicit DominatorSolver(const Cfg& cfg) : cfg_(cfg), number_(cfg.size(), kNone) {}
@@ -90,8 +91,8 @@ class DominatorSolver {
 };
 
 /// Walks back from the latches, giving loop `id` the blocks that no inner loop has, and making it
-/// the parent of the inner loops met. Those must have been claimed already. `heights` has the
-/// levels of loops inside each.
+/// the parent of the inner loops met. Inner loops must be processed first. `heights` has the
+/// depth of nesting inside each loop.
 void claim_blocks(const Cfg& cfg, LoopId id, std::vector<Loop>& loops,
                   std::vector<std::optional<LoopId>>& loop_of, std::vector<uint32_t>& heights) {
   loop_of[loops[id].header] = id;
@@ -165,8 +166,7 @@ LoopInfo::LoopInfo(const Cfg& cfg) : dominators_(cfg), loop_of_(cfg.size()) {
   for (auto id = static_cast<LoopId>(loops_.size()); id-- > 0;) {
     claim_blocks(cfg, id, loops_, loop_of_, heights);
     if (heights[id] == kMaxLoopDepth) {
-      throw ParseError({.message = "a function's loops are nested more than " +
-                                   std::to_string(kMaxLoopDepth) + " deep"});
+      fail({}, fmt::format("a function's loops are nested more than {} deep", kMaxLoopDepth));
     }
   }
   for (Loop& loop : loops_) {
@@ -183,10 +183,6 @@ LoopInfo::LoopInfo(const Cfg& cfg) : dominators_(cfg), loop_of_(cfg.size()) {
       }
     }
   }
-}
-
-uint32_t LoopInfo::depth(BlockId block) const {
-  return loop_of_[block] ? loops_[*loop_of_[block]].depth : 0;
 }
 
 bool LoopInfo::contains(LoopId loop, BlockId block) const {

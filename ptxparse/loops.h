@@ -54,7 +54,9 @@ class LoopInfo {
   /// The innermost loop that holds the block.
   std::optional<LoopId> loop_of(BlockId block) const { return loop_of_[block]; }
   /// 0 outside any loop.
-  uint32_t depth(BlockId block) const;
+  uint32_t depth(BlockId block) const {
+    return loop_of_[block] ? loops_[*loop_of_[block]].depth : 0;
+  }
   bool contains(LoopId loop, BlockId block) const;
   bool has_irreducible_flow() const { return irreducible_; }
   const Dominators& dominators() const { return dominators_; }

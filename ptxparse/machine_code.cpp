@@ -4,7 +4,6 @@
 
 #include "ptxparse/image.h"
 #include "ptxparse/image/elf_file.h"
-#include "ptxparse/image/line_table.h"
 
 namespace ptxparse {
 namespace {
@@ -23,7 +22,7 @@ enum Operation : uint16_t {
 };
 // clang-format on
 
-/// `d = a * b + c`, and others in the same places.
+/// One SASS instruction. Operands are named as in `d = a * b + c`.
 struct Encoding {
   uint64_t low;
   uint64_t high;
@@ -34,11 +33,11 @@ struct Encoding {
     const bool is_register = form() == 1 || form() == 4 || form() == 5 || form() == 6;
     return is_register && static_cast<uint8_t>(high) == kZeroRegister;
   }
-  /// In both halves, as f16 or as bf16.
+  /// Whether b is the immediate 1.0 in both halves, as f16 or as bf16.
   bool is_b_one() const {
     return form() == 4 && (low >> 32 == 0x3C003C00 || low >> 32 == 0x3F803F80);
   }
-  /// Of a load or a store: u8, s8, u16, s16, 32, 64 or 128 bits.
+  /// The width of a load or store. The codes are u8, s8, u16, s16, and 32, 64 or 128 bits.
   uint32_t access_bytes() const {
     const uint32_t code = high >> 9 & 7;
     return code < 4 ? 1U << code / 2 : 1U << (code - 2);
@@ -66,7 +65,7 @@ ArithmeticCounts::ArithmeticCounts(std::string_view code) {
       case kDadd: ++doubles_.adds; break;
       case kDmul: ++doubles_.multiplies; break;
       case kDfma: ++doubles_.fused; break;
-      case kHadd2: halves_.adds += instruction.is_a_zero() ? 0 : 1; break;  // Else it converts.
+      case kHadd2: halves_.adds += instruction.is_a_zero() ? 0 : 1; break;  // With RZ, a cvt.
       case kHmul2: ++halves_.multiplies; break;
       case kHfma2:
       case kHfma2Mma:

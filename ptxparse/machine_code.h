@@ -37,7 +37,7 @@ struct SharedAccess {
   uint32_t bytes = 0;     ///< Per lane.
 };
 
-/// Those of a cubin that was assembled from one module with `-lineinfo`. Throws ImageError.
+/// Lists them for a cubin that was assembled from one module with `-lineinfo`. Throws ImageError.
 std::vector<SharedAccess> shared_accesses(std::string_view cubin);
 
 }  // namespace ptxparse

@@ -1,14 +1,10 @@
 // The grammar of declarations, debug information and unknown directives.
-#include "ptxparse/parse_directive.h"
-
 #include <fmt/format.h>
 
 #include <string>
-#include <utility>
 
+#include "ptxparse/grammar.h"
 #include "ptxparse/limits.h"
-#include "ptxparse/parse_constant.h"
-#include "ptxparse/parse_instruction.h"
 
 namespace ptxparse {
 namespace {
@@ -22,7 +18,7 @@ bool at_space(const Lexer& lexer) {
   return lexer.at(TokenKind::kDotted) && space_from(lexer.token().word());
 }
 
-/// Enforces limits.h on the token, which follows `count` others of `what`.
+/// Fails if the token is too long, or if there are already `most` of `what`.
 void check_one_more(const Lexer& lexer, size_t count, size_t most, std::string_view what) {
   if (count == most) {
     fail(lexer.token().position, fmt::format("there are more than {} {} here", most, what));
@@ -136,13 +132,9 @@ SectionEntry parse_section_entry(Lexer& lexer) {
   return entry;
 }
 
+/// The bracket that closes `token`, or NUL if it is no opening bracket.
 char closer_of(const Token& token) {
-  switch (token.single) {
-    case '{': return '}';
-    case '(': return ')';
-    case '[': return ']';
-    default: return '\0';
-  }
+  return token.is('{') ? '}' : token.is('(') ? ')' : token.is('[') ? ']' : '\0';
 }
 
 }  // namespace

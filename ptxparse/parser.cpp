@@ -8,11 +8,8 @@
 #include <utility>
 
 #include "ptxparse/facts.h"
-#include "ptxparse/lexer.h"
+#include "ptxparse/grammar.h"
 #include "ptxparse/limits.h"
-#include "ptxparse/parse_constant.h"
-#include "ptxparse/parse_directive.h"
-#include "ptxparse/parse_instruction.h"
 
 namespace ptxparse {
 namespace {
@@ -50,7 +47,7 @@ class BodyParser {
   struct Scope {
     Position opened;
     std::unordered_set<std::string_view> labels;
-    std::vector<LabelUse> uses;  ///< Its own, and those that inner scopes couldn't resolve.
+    std::vector<LabelUse> uses;  ///< Including those that inner scopes couldn't resolve.
   };
 
   void open_scope() {
@@ -292,7 +289,7 @@ Function parse_function(Lexer& lexer, BodyParser& bodies) {
     function.is_definition = true;
     function.body = bodies.parse_body();
   } else if (!lexer.accept(';')) {
-    // ptxas lets a declaration go without its `;`, but a file cut short must not pass for one.
+    // ptxas lets a declaration go without its `;`, but a truncated file must still be an error.
     const bool complete = lexer.at(TokenKind::kDotted) ||
                           (lexer.at(TokenKind::kEnd) && function.linkage == Linkage::kExtern);
     if (!complete) lexer.fail_expected("'{' or ';'");

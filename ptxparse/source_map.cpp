@@ -1,4 +1,4 @@
-// Following `.loc` chains out to the user's own line.
+// Follows the `inlined_at` chains of `.loc` directives out to the user's own source line.
 #include "ptxparse/source_map.h"
 
 #include <algorithm>
@@ -9,12 +9,6 @@
 
 namespace ptxparse {
 namespace {
-
-struct Frame {
-  uint32_t file = 0;  ///< An index into the map's files.
-  uint32_t line = 0;
-  bool is_user = false;
-};
 
 bool contains(std::string_view text, std::string_view part) {
   return text.find(part) != std::string_view::npos;
@@ -69,7 +63,7 @@ SourceMap::SourceMap(const Module& module, const Function& function) {
     return Frame{file->second.file, point.line, file->second.is_user};
   };
 
-  // `inlined_at` names only the caller's place; that place's latest `.loc` continues the chain.
+  // `inlined_at` names only the direct caller. The latest `.loc` there continues the chain.
   std::map<SourcePoint, std::optional<Frame>> outermost_at;
   std::optional<Frame> last_user;
   for (size_t i = 0; i < function.body.size(); ++i) {
@@ -85,17 +79,15 @@ SourceMap::SourceMap(const Module& module, const Function& function) {
     outermost_at[loc->point] = outer;
     if (!outer) continue;
     if (outer->is_user) last_user = outer;
-    const Frame user = last_user.value_or(*outer);
-    const Frame innermost = inner.value_or(*outer);
-    entries_.push_back({i, user.file, user.line, innermost.file, innermost.line});
+    entries_.push_back({i, last_user.value_or(*outer), inner.value_or(*outer)});
   }
 }
 
 std::optional<SourceLocation> SourceMap::at(size_t statement) const {
   if (entries_.empty()) return std::nullopt;
   const auto after = std::ranges::upper_bound(entries_, statement, {}, &Entry::statement);
-  const Entry& entry = after == entries_.begin() ? *after : *std::prev(after);
-  return SourceLocation{files_[entry.file], entry.line, files_[entry.inner_file], entry.inner_line};
+  const auto& [start, user, inner] = after == entries_.begin() ? *after : *std::prev(after);
+  return SourceLocation{files_[user.file], user.line, files_[inner.file], inner.line};
 }
 
 }  // namespace ptxparse

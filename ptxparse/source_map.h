@@ -40,12 +40,15 @@ class SourceMap {
   std::optional<SourceLocation> at(size_t statement) const;
 
  private:
+  struct Frame {
+    uint32_t file = 0;  ///< An index into files_.
+    uint32_t line = 0;
+    bool is_user = false;
+  };
   struct Entry {
     size_t statement = 0;
-    uint32_t file = 0;  ///< Indexes into files_.
-    uint32_t line = 0;
-    uint32_t inner_file = 0;
-    uint32_t inner_line = 0;
+    Frame user;
+    Frame inner;
   };
 
   std::vector<std::string> files_;

@@ -47,7 +47,7 @@ SymbolTable::SymbolTable(const Function& function) : scopes_(2) {
   number_range_members(function);
 }
 
-// If a scope declares a name twice, the first declaration holds.
+// If a scope declares a name twice, the first declaration wins.
 void SymbolTable::declare(const Variable& variable, uint32_t scope, size_t statement) {
   const SymbolKind kind = variable.space == Space::kReg ? SymbolKind::kRegister
                           : scope == kSignatureScope    ? SymbolKind::kParameter
@@ -101,10 +101,6 @@ Symbol SymbolTable::resolve(std::string_view name, size_t at) const {
     }
     if (scope == kSignatureScope) return {};
   }
-}
-
-bool SymbolTable::is_visible(RegisterId id, size_t at) const {
-  return register_id(registers_[id].name, at) == id;
 }
 
 }  // namespace ptxparse

@@ -63,7 +63,9 @@ class SymbolTable {
   size_t register_count() const { return registers_.size(); }
   const Register& register_info(RegisterId id) const { return registers_[id]; }
   /// Whether the register's name means that register at `at`: in scope and not shadowed.
-  bool is_visible(RegisterId id, size_t at) const;
+  bool is_visible(RegisterId id, size_t at) const {
+    return register_id(registers_[id].name, at) == id;
+  }
 
   /// How many inner scopes are open just before the statement at `at`.
   uint32_t scope_depth(size_t at) const { return scopes_[scope_of_[at]].depth; }

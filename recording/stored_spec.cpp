@@ -4,9 +4,9 @@
 #include <array>
 #include <cmath>
 
-#include "probes/host_value.h"
-#include "probes/names.h"
-#include "probes/report_plan.h"
+#include "probes/catalogue.h"
+#include "probes/report.h"
+#include "probes/specialise.h"
 #include "recording/format/little_endian.h"
 #include "runtime/abi/flight_recorder.h"
 #include "runtime/collector/captures.h"

@@ -1,13 +1,17 @@
-// What ptxas records in a device ELF file.
+// Reads what ptxas records in a cubin: architecture, kernels, options, and the PTX with its lines.
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <iterator>
+#include <map>
 #include <set>
 #include <sstream>
 #include <utility>
 
 #include "ptxparse/image.h"
 #include "ptxparse/image/elf_file.h"
-#include "ptxparse/image/embedded_lines.h"
+#include "ptxparse/limits.h"
+#include "ptxparse/parser.h"
 
 namespace ptxparse {
 namespace {
@@ -28,7 +32,7 @@ struct CompatAttribute {
   uint16_t value;  ///< For kSizedAttributeFormat, the number of bytes that follow.
 };
 
-/// Offsets into the strings that follow it.
+/// The body of a `.note.nv.tkinfo` note. The fields are offsets into the strings that follow it.
 struct ToolNote {
   uint32_t version;
   uint32_t object_name;
@@ -69,8 +73,8 @@ std::string_view ptxas_command_line(std::string_view notes) {
 }
 
 /// ptxas stores each line without its indentation and ends it with a NUL. It empties `.loc`,
-/// `.file` and data lines, which leaves debug sections of bare labels and a `debug` target that
-/// nothing backs; ptxas would refuse those, so they go too.
+/// `.file` and data lines, which leaves debug sections of bare labels and a `debug` target with no
+/// debug information. ptxas would reject both, so they are removed.
 std::string restore_ptx(std::string_view stored) {
   std::string text;
   text.reserve(stored.size() + 1);
@@ -92,6 +96,168 @@ std::string restore_ptx(std::string_view stored) {
     text += '\n';
   }
   return text;
+}
+
+// Source lines are recovered by joining a cubin's two line tables, which map machine code to PTX
+// and to source. ptxas blanks each `.loc` line, so the instructions between two empty lines, called
+// a group here, had one location. Each machine instruction votes for the location of its group. A
+// group that left no code gets no `.loc`, and so continues the one before.
+
+// ptxas requires a name with each `inlined_at`. Nothing reads it, so all share an empty one.
+constexpr std::string_view kFunctionName = "$L__ptxparse_inlined";
+// Limits the `.loc` text that a damaged table can produce.
+constexpr size_t kMaxFrames = 256;
+
+/// A location and the calls that it was inlined through, outermost first.
+using Frames = std::vector<SourcePoint>;
+
+/// Compiler-generated code inherits the location of the instruction scheduled before it. So a row
+/// that starts at an instruction (`stated`) outweighs any number that merely cover one.
+struct Votes {
+  uint32_t stated = 0;
+  uint32_t inherited = 0;
+
+  auto operator<=>(const Votes&) const = default;
+};
+
+struct Group {
+  uint32_t first_line = 0;
+  uint32_t last_line = 0;
+  size_t offset = 0;  ///< Of its first instruction in the text.
+  std::map<Frames, Votes> votes;
+};
+
+std::vector<Group> find_groups(std::string_view ptx) {
+  std::vector<size_t> starts = {0, 0};  // By line number.
+  for (size_t at = ptx.find('\n'); at != std::string_view::npos; at = ptx.find('\n', at + 1)) {
+    starts.push_back(at + 1);
+  }
+  const auto has_empty_line = [&](uint32_t from, uint32_t to) {
+    return ptx.substr(starts[from], starts[to] - starts[from]).find("\n\n") != std::string::npos;
+  };
+
+  std::vector<Group> groups;
+  for (const Item& item : parse(ptx).items) {
+    const auto* function = std::get_if<Function>(&item);
+    if (function == nullptr) continue;
+    bool is_first = true;
+    for (const Statement& statement : function->body) {
+      const auto* instruction = std::get_if<Instruction>(&statement);
+      if (instruction == nullptr) continue;
+      const auto [line, column] = instruction->position;
+      if (is_first || has_empty_line(groups.back().last_line, line)) {
+        // The prologue's code is attributed to the function's opening brace.
+        groups.push_back({.first_line = is_first ? function->position.line : line,
+                          .offset = starts[line] + column - 1});
+      }
+      groups.back().last_line = line;
+      is_first = false;
+    }
+  }
+  return groups;
+}
+
+/// The last element of `sorted` whose key is at most `key`, or null.
+template <typename Range, typename Key, typename Projection>
+auto* last_up_to(Range& sorted, Key key, Projection projection) {
+  const auto after = std::ranges::upper_bound(sorted, key, {}, projection);
+  return after == sorted.begin() ? nullptr : &*std::prev(after);
+}
+
+Frames frames_of(const LineSequence& sequence, const LineRow& innermost) {
+  Frames frames;
+  for (const LineRow* row = &innermost;; row = &sequence.rows[row->caller - 1]) {
+    if (row->file == 0 || frames.size() == kMaxFrames) return {};
+    frames.push_back({static_cast<uint32_t>(row->file), row->line, 0});
+    if (row->caller == 0) return {frames.rbegin(), frames.rend()};
+  }
+}
+
+void collect_votes(const LineTable& to_ptx, const LineTable& to_source, std::string_view module,
+                   std::vector<Group>& groups) {
+  std::map<std::pair<uint32_t, uint64_t>, const LineSequence*> by_end;
+  for (const LineSequence& sequence : to_source.sequences) {
+    by_end[{sequence.section, sequence.end}] = &sequence;
+  }
+  for (const LineSequence& sequence : to_ptx.sequences) {
+    for (const LineRow& row : sequence.rows) {
+      // Only relocatable code names its PTX's section, since a link brings several together.
+      if (!module.ends_with(to_ptx.files[row.file])) continue;
+      if (last_up_to(sequence.rows, row.address, &LineRow::address) != &row) continue;
+      Group* group = last_up_to(groups, row.line, &Group::first_line);
+      if (group == nullptr || row.line > group->last_line) continue;
+      const auto found = by_end.upper_bound({sequence.section, row.address});
+      if (found == by_end.end() || found->second->section != sequence.section) continue;
+      const LineRow* source = last_up_to(found->second->rows, row.address, &LineRow::address);
+      Frames frames = source != nullptr ? frames_of(*found->second, *source) : Frames();
+      if (frames.empty()) continue;
+      Votes& votes = group->votes[std::move(frames)];
+      ++(source->address == row.address ? votes.stated : votes.inherited);
+    }
+  }
+}
+
+std::string loc_directives(const Frames& frames) {
+  std::string text;
+  for (size_t i = 0; i < frames.size(); ++i) {
+    text += fmt::format(".loc {} {} 0", frames[i].file, frames[i].line);
+    if (i > 0) {
+      text += fmt::format(", function_name {}, inlined_at {} {} 0", kFunctionName,
+                          frames[i - 1].file, frames[i - 1].line);
+    }
+    text += ' ';
+  }
+  return text;
+}
+
+/// ptxas copies a path into its table with the escapes that it had, so they are left in.
+std::string file_directive(uint32_t index, std::string path) {
+  std::ranges::replace_if(path, [](unsigned char c) { return c < ' ' || c == '"'; }, '?');
+  if (path.ends_with('\\')) path.back() = '?';
+  return fmt::format(".file {} \"{}\"\n", index, path);
+}
+
+// A `.loc` goes on its instruction's own line: an empty line can lie inside a statement.
+std::string annotate(std::string_view ptx, const std::vector<Group>& groups,
+                     const std::vector<std::string>& files) {
+  std::string text;
+  size_t copied = 0;
+  std::set<uint32_t> used_files;
+  bool has_inlining = false;
+  for (const Group& group : groups) {
+    if (group.votes.empty()) continue;
+    const Frames& frames = std::ranges::max_element(group.votes, {}, [](const auto& each) {
+                             return each.second;
+                           })->first;
+    text += ptx.substr(copied, group.offset - copied);
+    copied = group.offset;
+    text += loc_directives(frames);
+    if (text.size() + ptx.size() - copied > kMaxPtxBytes) return std::string(ptx);
+    for (const SourcePoint& frame : frames) used_files.insert(frame.file);
+    has_inlining = has_inlining || frames.size() > 1;
+  }
+  text += ptx.substr(copied);
+  for (const uint32_t file : used_files) text += file_directive(file, files[file]);
+  if (has_inlining) text += fmt::format(".section .debug_str {{ {}: .b8 0 }}\n", kFunctionName);
+  return text;
+}
+
+/// `ptx`, which came from the section `name`, with `.loc` and `.file` directives worked out from
+/// the line tables in `sections`. Every statement stays on its line. If the tables are absent or
+/// damaged, or `ptx` doesn't parse, it is returned as it is.
+std::string with_source_lines(std::string ptx, std::string_view name,
+                              const std::vector<ElfSection>& sections) {
+  try {
+    const LineTable to_source = read_line_table(sections, ".debug_line");
+    if (to_source.sequences.empty()) return ptx;
+    std::vector<Group> groups = find_groups(ptx);
+    collect_votes(read_line_table(sections, ".nv_debug_line_sass"), to_source, name, groups);
+    return annotate(ptx, groups, to_source.files);
+  } catch (const ImageError&) {
+    return ptx;
+  } catch (const ParseError&) {
+    return ptx;
+  }
 }
 
 }  // namespace

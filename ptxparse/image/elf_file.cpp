@@ -16,7 +16,7 @@ constexpr uint32_t kCudaLocal = SHT_LOPROC + 9;
 constexpr uint32_t kCudaShared = SHT_LOPROC + 10;
 constexpr uint32_t kCudaReservedShared = SHT_LOPROC + 21;
 
-bool takes_room(const Elf64_Ehdr& file, const Elf64_Shdr& section) {
+bool has_file_bytes(const Elf64_Ehdr& file, const Elf64_Shdr& section) {
   const uint32_t type = section.sh_type;
   if (type == SHT_NULL || type == SHT_NOBITS || section.sh_size == 0) return false;
   return file.e_machine != EM_CUDA || (type != kCudaGlobal && type != kCudaLocal &&
@@ -41,7 +41,7 @@ class OverlapBudget {
 
  private:
   static constexpr uint64_t kMostUses = 16;
-  static constexpr uint64_t kFree = 64;  // Any number of sections are called ".group".
+  static constexpr uint64_t kFree = 64;  // Short names such as ".group" repeat freely.
 
   uint64_t left_;
   std::string_view what_;
@@ -98,7 +98,7 @@ std::vector<ElfSection> read_elf_sections(std::string_view file) {
   for (size_t i = 0; i < count; ++i) {
     ElfSection& section = sections[i];
     section.header = read_at<Elf64_Shdr>(table, i * sizeof(Elf64_Shdr), "a section header");
-    if (takes_room(header, section.header)) {
+    if (has_file_bytes(header, section.header)) {
       section.bytes =
           contents.use(slice(file, section.header.sh_offset, section.header.sh_size, "a section"));
     }

@@ -1,10 +1,13 @@
-// Bounds-checked reading of bytes and of ELF files. Internal; everything throws ImageError.
+// Bounds-checked reading of ELF files: sections, symbols, and the DWARF line tables that ptxas
+// writes. Internal; everything throws ImageError.
 #pragma once
 
 #include <elf.h>
 
+#include <cstddef>
 #include <cstdint>
 #include <cstring>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -41,7 +44,30 @@ struct ElfSymbol {
   std::string_view name;
 };
 
-/// Those of the symbol table, of which ELF allows one; none if there is none.
+/// The entries of the file's one symbol table; empty if it has none.
 std::vector<ElfSymbol> read_elf_symbols(const std::vector<ElfSection>& sections);
+
+struct LineRow {
+  uint64_t address = 0;  ///< From the start of the sequence's code section.
+  size_t file = 0;       ///< An index into the table's files.
+  uint32_t line = 0;
+  size_t caller = 0;  ///< Inlined code: the earlier row of its call, counted from 1. Else 0.
+};
+
+/// The rows of one run of code, in order of address. Of several at one address, the last wins.
+struct LineSequence {
+  uint32_t section = 0;  ///< The index of the section that holds the code.
+  uint64_t end = 0;      ///< The address after it.
+  std::vector<LineRow> rows;
+};
+
+struct LineTable {
+  std::vector<std::string> files = {""};  ///< The first stands for no file.
+  std::vector<LineSequence> sequences;
+};
+
+/// Every unit of the section `name`, with its relocations applied; empty if there is no such
+/// section. Reads DWARF 2 and 3 with NVIDIA's extension for inlining. Throws ImageError.
+LineTable read_line_table(const std::vector<ElfSection>& sections, std::string_view name);
 
 }  // namespace ptxparse

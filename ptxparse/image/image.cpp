@@ -1,18 +1,15 @@
-// Telling images apart, and walking fatbins. The fatbin layout is not documented, so every field
+// Identifies images, and reads fatbins. The fatbin layout is not documented, so every field
 // is checked before it is trusted.
-#include "ptxparse/image.h"
-
 #include <fmt/core.h>
 #include <lz4.h>
 #include <zstd.h>
 
 #include <algorithm>
 #include <charconv>
-#include <utility>
 
-#include "ptxparse/diagnostic.h"
+#include "ptxparse/grammar.h"
+#include "ptxparse/image.h"
 #include "ptxparse/image/elf_file.h"
-#include "ptxparse/lexer.h"
 #include "ptxparse/limits.h"
 
 namespace ptxparse {
@@ -119,7 +116,7 @@ bool opens_with_directive(std::string_view text) {
   }
 }
 
-/// Zero if the header is malformed: saying where is the parser's job.
+/// The architecture in `.target`. Zero if the header is malformed, which parse() will report.
 Architecture ptx_architecture(std::string_view text) {
   constexpr int kHeaderTokens = 16;
   try {

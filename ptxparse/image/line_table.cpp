@@ -1,18 +1,17 @@
 // Running DWARF line programs.
-#include "ptxparse/image/line_table.h"
-
 #include <algorithm>
 #include <bit>
 #include <map>
 #include <utility>
 
 #include "ptxparse/image.h"
+#include "ptxparse/image/elf_file.h"
 #include "ptxparse/source_map.h"
 
 namespace ptxparse {
 namespace {
 
-// Those that bear on addresses, files and lines. The header tells how to skip the rest.
+// The DWARF opcodes that affect addresses, files and lines. The header tells how to skip the rest.
 constexpr uint8_t kExtended = 0;
 constexpr uint8_t kCopy = 1;
 constexpr uint8_t kAdvanceAddress = 2;
@@ -25,7 +24,7 @@ constexpr uint8_t kEndSequence = 1;
 constexpr uint8_t kSetAddress = 2;
 constexpr uint8_t kInlinedCall = 0x90;  // NVIDIA's. Its first operand is the caller's row.
 
-// Each file's name repeats its folder's.
+// Limits memory, since each file's path holds a copy of its folder's.
 constexpr size_t kMaxFolderBytes = 4096;
 constexpr size_t kMaxFiles = 1 << 16;
 
@@ -78,7 +77,7 @@ struct CodeAddress {
   uint64_t offset = 0;
 };
 
-/// What each relocated field of a table points to, by the field's place in memory.
+/// The target of each relocated field of a line table, keyed by a pointer to the field.
 using Relocations = std::map<const char*, CodeAddress>;
 
 Relocations relocations_of(const std::vector<ElfSection>& sections, size_t target) {
@@ -220,7 +219,7 @@ class Unit {
   uint8_t line_range_ = 0;
   uint8_t first_special_ = 0;
   std::string_view operand_counts_;
-  size_t earlier_files_ = 0;  ///< Those of the units before this one.
+  size_t earlier_files_ = 0;  ///< Files in the units before this one.
 
   LineRow row_ = kFirstRow;  ///< Its file is counted within this unit.
   LineSequence sequence_;

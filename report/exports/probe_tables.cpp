@@ -4,7 +4,7 @@
 #include <bit>
 
 #include "probes/histogram.h"
-#include "probes/report_plan.h"
+#include "probes/report.h"
 #include "report/aggregates.h"
 #include "report/exports/event_cells.h"
 #include "report/spread.h"

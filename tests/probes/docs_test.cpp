@@ -1,8 +1,7 @@
 // Keeps docs/spec.md and the schema true: the examples load, and the tables are the catalogue's.
 #include <gtest/gtest.h>
 
-#include "probes/keys.h"
-#include "probes/schema.h"
+#include "probes/catalogue.h"
 #include "tests/probes/fake_compiler.h"
 #include "tests/probes/support.h"
 #include "tests/support/temp_dir.h"

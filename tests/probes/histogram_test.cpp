@@ -7,7 +7,7 @@
 #include <limits>
 #include <random>
 
-#include "probes/host_value.h"
+#include "probes/specialise.h"
 #include "tests/probes/expect_errors.h"
 #include "tests/probes/support.h"
 

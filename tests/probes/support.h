@@ -6,9 +6,10 @@
 #include <string>
 #include <vector>
 
-#include "probes/evaluate.h"
 #include "probes/spec.h"
 #include "probes/specialise.h"
+#include "probes/term.h"
+#include "tests/probes/expr_text.h"
 
 namespace ptxprobe::probes {
 

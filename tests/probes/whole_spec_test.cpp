@@ -1,7 +1,7 @@
 // A spec that uses every key, however it was saved.
 #include <gtest/gtest.h>
 
-#include "probes/keys.h"
+#include "probes/catalogue.h"
 #include "probes/report.h"
 #include "tests/probes/fake_compiler.h"
 #include "tests/probes/support.h"

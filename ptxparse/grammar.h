@@ -1,11 +1,16 @@
-// PTX text as a stream of tokens. Internal to the parser.
+// The lexer and the parts of the PTX grammar, internal to the parser. Each parse function starts at
+// the first token of its construct and ends past the last.
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
+#include <unordered_map>
+#include <vector>
 
 #include "ptxparse/ast.h"
+#include "ptxparse/diagnostic.h"
 
 namespace ptxparse {
 
@@ -35,9 +40,6 @@ struct Token {
     return {position.line, position.column + static_cast<uint32_t>(text.size())};
   }
 };
-
-/// Throws ParseError.
-[[noreturn]] void fail(Position position, std::string message, std::string hint = {});
 
 /// Cheap to copy, which is how the parser looks ahead or backs up. Members throw ParseError.
 class Lexer {
@@ -100,5 +102,54 @@ class Lexer {
   Token token_;
   Token previous_;
 };
+
+/// A constant expression that must be an integer.
+int64_t parse_integer_constant(Lexer& lexer);
+/// The `+4`, `+-4` or `-4` after a name; 0 if there is none.
+int64_t parse_offset(Lexer& lexer);
+/// One integer literal, at most `limit`. `what` describes it in errors.
+uint64_t parse_literal(Lexer& lexer, std::string_view what, uint64_t limit = UINT64_MAX);
+/// The same, for a field of 32 bits.
+inline uint32_t parse_literal32(Lexer& lexer, std::string_view what) {
+  return static_cast<uint32_t>(parse_literal(lexer, what, UINT32_MAX));
+}
+
+/// One instance serves a module, so that instructions with equal modifiers share one list.
+class InstructionParser {
+ public:
+  /// Parses what follows the opcode, through the `;`. Returns where the last operand begins.
+  Position parse_after_opcode(Lexer& lexer, Instruction& instruction);
+
+ private:
+  CompactVector<std::string> parse_modifiers(Lexer& lexer);
+
+  std::unordered_map<std::string_view, CompactVector<std::string>> modifiers_;  ///< By their text.
+  std::vector<Operand> operands_;  ///< Scratch, so that each instruction allocates once.
+};
+
+/// What follows a declaration's `=`, or an element of that at `depth`.
+Operand parse_initializer(Lexer& lexer, int depth = 0);
+
+/// Takes `.extern`, `.visible`, `.weak` or `.common`, if that is next.
+Linkage parse_linkage(Lexer& lexer);
+/// `.attribute(...)`.
+void parse_attributes(Lexer& lexer, std::vector<Attribute>& attributes);
+/// `.visible .global .u32 a, b[4];`. Absent, with the lexer unmoved, if what is next is no
+/// declaration or has a qualifier that the tree can't hold.
+std::optional<std::vector<Variable>> parse_declaration(Lexer& lexer);
+/// `(.param .u32 a, .reg .b64 b)`; empty if no parenthesis is next.
+std::vector<Variable> parse_parameters(Lexer& lexer);
+/// `.maxntid 256, 1, 1`.
+FunctionDirective parse_function_directive(Lexer& lexer);
+
+Pragma parse_pragma(Lexer& lexer);
+Loc parse_loc(Lexer& lexer);
+FileDirective parse_file(Lexer& lexer);
+Section parse_section(Lexer& lexer);
+Alias parse_alias(Lexer& lexer);
+
+/// An unknown directive runs to its `;`, or to the end of a line that leaves nothing open.
+/// With `takes_block`, a `{` on the next line continues it.
+UnknownDirective parse_unknown_directive(Lexer& lexer, bool takes_block);
 
 }  // namespace ptxparse

@@ -1,25 +1,16 @@
-// Questions about expressions, and their text form.
-#include "probes/expr.h"
+// Prints an Expr, so that tests can compare trees.
+#pragma once
 
 #include <fmt/format.h>
 
-#include <algorithm>
-#include <iterator>
+#include <string>
+#include <vector>
 
-#include "probes/names.h"
+#include "probes/expr.h"
 
 namespace ptxprobe::probes {
-namespace {
 
-// clang-format off
-constexpr std::string_view kSpellings[] = {
-    "", "", "", "", "", "", "", "", "",
-    "-", "!", "~", "+", "-", "*", "/", "%", "&", "|", "^", "<<", ">>",
-    "==", "!=", "<", "<=", ">", ">=", "~", "in", "in", "&&", "||", "?"};
-// clang-format on
-static_assert(std::size(kSpellings) == static_cast<size_t>(ExprKind::Select) + 1);
-
-std::string string_literal(std::string_view text) {
+inline std::string string_literal(std::string_view text) {
   std::string literal = "\"";
   for (const char c : text) {
     if (c == '"' || c == '\\') literal += '\\';
@@ -28,26 +19,8 @@ std::string string_literal(std::string_view text) {
   return literal + '"';
 }
 
-}  // namespace
-
-bool is_test(const Expr& expr) {
-  if (expr.kind == ExprKind::Call) {
-    return expr.function == Function::IsNan || expr.function == Function::IsInf;
-  }
-  return expr.kind >= ExprKind::Equal && expr.kind <= ExprKind::InSet;
-}
-
-bool is_field(const Expr& expr, Field field) {
-  return expr.kind == ExprKind::Field && expr.field == field;
-}
-
-bool calls(const Expr& expr, Function function) {
-  return expr.kind == ExprKind::Call && expr.function == function;
-}
-
-std::string_view spelling(ExprKind kind) { return kSpellings[static_cast<size_t>(kind)]; }
-
-std::string to_string(const Expr& expr) {
+/// The expression with every operation in parentheses. Equal texts mean equal expressions.
+inline std::string to_string(const Expr& expr) {
   std::vector<std::string> parts;
   parts.reserve(expr.operands.size());
   for (const Expr& operand : expr.operands) parts.push_back(to_string(operand));
@@ -80,24 +53,6 @@ std::string to_string(const Expr& expr) {
   }
   const std::string separator = fmt::format(" {} ", spelling(expr.kind));
   return fmt::format("({})", fmt::join(parts, separator));
-}
-
-bool shows_field(const Expr& expr, Field field) {
-  if (expr.kind != ExprKind::Select) return is_field(expr, field);
-  return shows_field(expr.operands.at(1), field) || shows_field(expr.operands.at(2), field);
-}
-
-bool names_field(const Expr& expr, Field field) {
-  if (is_field(expr, Field::Location) && (field == Field::File || field == Field::Line))
-    return true;
-  return is_field(expr, field) || std::ranges::any_of(expr.operands, [&](const Expr& operand) {
-           return names_field(operand, field);
-         });
-}
-
-bool names_lines(const Expr& expr) {
-  return names_field(expr, Field::File) || names_field(expr, Field::Line) ||
-         names_field(expr, Field::InnerFile) || names_field(expr, Field::InnerLine);
 }
 
 }  // namespace ptxprobe::probes

@@ -5,15 +5,13 @@
 #include <iterator>
 #include <optional>
 
-#include "injector/analysis/reached_memory.h"
+#include "injector/analysis/slice.h"
 #include "injector/code/user_code.h"
-#include "injector/plan/end_marks.h"
+#include "injector/dump.h"
 #include "injector/rewrite/dialect.h"
+#include "injector/rewrite/host_module.h"
 #include "injector/rewrite/instrument.h"
-#include "injector/rewrite/keep_rounding.h"
-#include "injector/rewrite/link_runtime.h"
-#include "injector/rewrite/share_variables.h"
-#include "injector/rewrite/static_variables.h"
+#include "injector/rewrite/rounding.h"
 #include "injector/rewrite/twin_module.h"
 
 namespace ptxprobe::injector {
@@ -23,7 +21,7 @@ using namespace ptxparse;
 
 /// A twin in another module has functions of its own, at other addresses, and is linked with
 /// nothing but what the driver supplies.
-void check_calls(const Slice& slice) {
+void check_standalone(const Slice& slice) {
   if (slice.function_pointer) {
     throw Refusal(abi::Outcome::IndirectCall, "the address of a function is used here",
                   *slice.function_pointer);
@@ -35,9 +33,6 @@ void check_calls(const Slice& slice) {
       throw Refusal(abi::Outcome::ExternalCall, "it calls " + external->name, external->position);
     }
   }
-}
-
-void check_static_variables(const Slice& slice) {
   if (const Variable* variable = find_static_variable(slice)) {
     throw Refusal(abi::Outcome::ModuleState,
                   "the variable " + variable->name + " is declared inside a function",
@@ -55,12 +50,10 @@ void check_votes(const Slice& slice, const Plan& plan) {
   if (!has_calls || (plan.table.emitters.empty() && plan.table.cells.slots == 0)) return;
   for (const FunctionView& view : slice.functions) {
     std::vector<int> votes(view.cfg.size());
-    for (size_t at = 0; at < view.function.body.size(); ++at) {
-      const Instruction* instruction = view.instruction(at);
-      if (instruction == nullptr || instruction->opcode != "vote") continue;
-      if (++votes[view.cfg.block_of(at)] < kPredicates) continue;
+    for (const auto& [at, instruction] : view.instructions()) {
+      if (instruction.opcode != "vote" || ++votes[view.cfg.block_of(at)] < kPredicates) continue;
       throw Refusal(abi::Outcome::Registers, "these votes may leave ptxas no predicate register",
-                    instruction->position);
+                    instruction.position);
     }
   }
 }
@@ -87,11 +80,8 @@ uint32_t context_offset(const Slice& slice, uint32_t context_bytes) {
 struct ProbedFunctions {
   std::vector<Function> functions;  ///< As in the slice.
   TwinInfo info;
-
-  uint32_t parameter_bytes() const {
-    return info.context_offset + abi::context_bytes(info.table.probes.size()) +
-           info.needs.facts_bytes();
-  }
+  uint32_t parameter_bytes = 0;
+  Delivery delivery = Delivery::Buffered;
 };
 
 ProbedFunctions probe(const Slice& slice, const probes::Spec& spec, ProbeCompiler& compiler,
@@ -100,8 +90,12 @@ ProbedFunctions probe(const Slice& slice, const probes::Spec& spec, ProbeCompile
     return find_machine_accesses(slice, unprobed_module(slice, copy_functions(slice)),
                                  options.cubin_with_lines);
   });
-  Plan plan = make_plan(sites, spec, {options.silenced, options.max_record_words, options.naive});
-  if (options.flight_recorder) add_end_marks(plan, sites);
+  const auto dump = [&](std::string_view stage, const auto& text) {
+    if (options.dump) options.dump(stage, text());
+  };
+  dump("sites.txt", [&] { return dump_sites(sites); });
+  Plan plan = make_plan(sites, spec, options);
+  dump("plan.txt", [&] { return dump_plan(sites, spec, plan); });
   check_votes(slice, plan);
   ProbedFunctions result{copy_functions(slice),
                          {.original = slice.kernel().name,
@@ -112,15 +106,21 @@ ProbedFunctions probe(const Slice& slice, const probes::Spec& spec, ProbeCompile
                           .needs = plan.needs,
                           .gaps = plan.gaps}};
   const std::vector<Fusion> fusions = keep_rounding(result.functions, slice, plan, options);
+  compiler.forget_uses();
   const KernelCode code(sites, plan, compiler);
+  StepPoints points;
   for (size_t i = 0; i < result.functions.size(); ++i) {
-    if (code.takes_state[i]) {
-      std::ranges::move(instrument(result.functions[i], i, code, fusions[i]),
-                        std::back_inserter(result.info.warnings));
-    }
-    if (!spec.functions.empty()) inline_user_code(result.functions[i], spec);
-    if (slice.trades_registers) inline_emitter(result.functions[i], options.flight_recorder);
+    Function& function = result.functions[i];
+    if (code.takes_state[i])
+      instrument(function, i, code, fusions[i], points, result.info.warnings);
+    inline_user_code(function, spec);
+    if (slice.has_setmaxnreg) inline_emitter(function, plan.delivery);
   }
+  dump("snippets.txt", [&] { return dump_snippets(compiler); });
+  dump("placement.txt", [&] { return dump_placement(sites, spec, plan, points); });
+  dump("rewritten.ptx", [&] { return dump_functions(result.functions); });
+  result.parameter_bytes = result.info.context_offset + plan.context_bytes();
+  result.delivery = plan.delivery;
   result.info.table = std::move(plan.table);
   return result;
 }
@@ -143,16 +143,14 @@ std::vector<abi::Site> Injector::match(const ModuleIndex& module, std::string_vi
 Twin Injector::make_twin(const Module& module, std::string_view kernel,
                          const TwinOptions& options) {
   const Slice slice(module, kernel);
-  check_calls(slice);  // First, since the sites that match may be in what it cannot see.
-  check_static_variables(slice);
+  check_standalone(slice);  // First, since the sites that match may be in code that it cannot see.
   ProbedFunctions probed = probe(slice, spec_, *compiler_, options);
   if (probed.info.needs.memory_map) note_reached_memory(slice, probed.info.needs);
   SharedVariables variables = share_variables(probed.functions, slice);
-  Module twin =
-      standalone_module(slice, std::move(variables.declarations), std::move(probed.functions));
+  Module twin = standalone_module(slice, std::move(variables.declarations),
+                                  std::move(probed.functions), probed.delivery);
   if (!spec_.functions.empty()) hoist_static_variables(twin);  // The tables of the user's code.
-  if (options.flight_recorder) use_flight_emitter(twin);
-  fit_dialect(twin, 0, probed.parameter_bytes());
+  fit_target(twin, 0, probed.parameter_bytes);
   return {std::move(twin), std::move(probed.info), std::move(variables.table)};
 }
 
@@ -177,7 +175,7 @@ TwinInfo Injector::add_twin(HostModule& host, std::string_view kernel, const Twi
   slice.reset();
   const size_t first_item = host.module().items.size();
   probed.info.name = append_clones(host, std::move(probed.functions));
-  fit_dialect(host.module(), first_item, probed.parameter_bytes());
+  fit_target(host.module(), first_item, probed.parameter_bytes);
   if (!spec_.functions.empty()) host.hoist_static_variables();
   return std::move(probed.info);
 }
@@ -188,8 +186,7 @@ void check_probeable(const Module& module, std::string_view kernel) {
 
 void check_probeable(const ModuleIndex& module, std::string_view kernel) {
   const Slice slice(module, kernel);
-  check_calls(slice);
-  check_static_variables(slice);
+  check_standalone(slice);
   context_offset(slice, abi::context_bytes(1));
   std::vector<Function> copies = copy_functions(slice);
   share_variables(copies, slice);

@@ -36,6 +36,9 @@ struct TwinOptions {
   /// Assembles PTX with `-lineinfo` and returns the cubin, or nothing if that cannot be done. It
   /// tells `bank_conflicts` which accesses ptxas merges. Without it, neighbours are gaps.
   std::function<std::optional<std::string>(const std::string&)> cubin_with_lines;
+  /// If set, it is given each stage's result as text for people to read, in this order:
+  /// "sites.txt", "plan.txt", "snippets.txt", "placement.txt" and "rewritten.ptx".
+  std::function<void(std::string_view stage, std::string_view text)> dump;
 };
 
 /// A twin has the original's parameters and then an abi::LaunchContext.

@@ -167,9 +167,7 @@ void forbid_fusion(Instruction& instruction) {
 }
 
 void forbid_fusion(Function& function) {
-  for (Statement& statement : function.body) {
-    if (auto* instruction = std::get_if<Instruction>(&statement)) forbid_fusion(*instruction);
-  }
+  for (const auto& [at, instruction] : instructions_of(function)) forbid_fusion(instruction);
 }
 
 }  // namespace ptxprobe::injector

@@ -37,8 +37,8 @@ bool takes_product(const ptxparse::Instruction& instruction);
 
 Fusion find_fusion(const FunctionView& view);
 
-/// Gives a floating-point add, subtract or multiply its default rounding in so many words, which
-/// keeps ptxas from fusing it. Leaves anything else alone.
+/// Adds an explicit `.rn` to a floating-point add, subtract or multiply that has no rounding mode,
+/// which keeps ptxas from fusing it. Leaves anything else alone.
 void forbid_fusion(ptxparse::Instruction& instruction);
 /// The same for each of its instructions.
 void forbid_fusion(ptxparse::Function& function);

@@ -5,7 +5,6 @@
 #include <tuple>
 #include <vector>
 
-#include "injector/analysis/register_roles.h"
 #include "ptxparse/facts.h"
 #include "ptxparse/machine_code.h"
 #include "ptxparse/parser.h"
@@ -17,7 +16,7 @@ namespace {
 using namespace ptxparse;
 using Kind = MachineAccess::Kind;
 
-struct Access {
+struct AssembledAccess {
   const Instruction* instruction = nullptr;
   MemoryAccess written;
   uint32_t line = 0;               ///< In the text that was assembled.
@@ -30,25 +29,23 @@ struct Access {
 };
 
 /// The loads, or the stores, of one basic block.
-using Group = std::vector<Access>;
+using Neighbours = std::vector<AssembledAccess>;
 
 /// `printed` has the same instructions as the slice, in the same order.
-std::vector<Group> groups_of(const Slice& slice, const Module& printed) {
-  std::vector<Group> all;
+std::vector<Neighbours> groups_of(const Slice& slice, const Module& printed) {
+  std::vector<Neighbours> all;
   for (const FunctionView& view : slice.functions) {
-    std::map<std::tuple<BlockId, AccessKind>, Group> groups;
+    std::map<std::tuple<BlockId, AccessKind>, Neighbours> groups;
     auto copy = printed.find_function(view.function.name)->body.begin();
-    for (size_t at = 0; at < view.function.body.size(); ++at) {
-      const Instruction* instruction = view.instruction(at);
-      if (instruction == nullptr) continue;
+    for (const auto& [at, instruction] : view.instructions()) {
       while (!std::holds_alternative<Instruction>(*copy)) ++copy;
       const uint32_t line = std::get<Instruction>(*copy++).position.line;
-      const std::optional<MemoryAccess> access = memory_access(*instruction);
-      if ((instruction->opcode != "ld" && instruction->opcode != "st") || !access || access->size ||
+      const std::optional<MemoryAccess> access = memory_access(instruction);
+      if ((instruction.opcode != "ld" && instruction.opcode != "st") || !access || access->size ||
           (access->space != Space::kShared && access->space != Space::kGeneric)) {
         continue;
       }
-      groups[{view.cfg.block_of(at), access->kind}].push_back({instruction, *access, line});
+      groups[{view.cfg.block_of(at), access->kind}].push_back({&instruction, *access, line});
     }
     for (auto& [key, group] : groups) all.push_back(std::move(group));
   }
@@ -57,10 +54,10 @@ std::vector<Group> groups_of(const Slice& slice, const Module& printed) {
 
 /// Whether the accesses that are gone account for those that became wider. A loop that ptxas has
 /// unrolled can merge an access with its own later trips instead.
-bool adds_up(const Group& group) {
+bool adds_up(const Neighbours& group) {
   uint64_t written = 0;
   uint64_t running = 0;
-  for (const Access& access : group) {
+  for (const AssembledAccess& access : group) {
     if (access.has_several_widths()) return false;
     if (access.is_widened()) running += *access.widths.begin();
     if (access.is_widened() || access.is_gone()) written += access.written.bytes;
@@ -68,10 +65,10 @@ bool adds_up(const Group& group) {
   return running < 2 * written;  // Three neighbours may be loaded as four.
 }
 
-void judge(const Group& group, MachineAccesses& result) {
-  const bool has_merges = std::ranges::any_of(group, &Access::is_widened);
+void judge(const Neighbours& group, MachineAccesses& result) {
+  const bool has_merges = std::ranges::any_of(group, &AssembledAccess::is_widened);
   const bool is_understood = !has_merges || adds_up(group);
-  for (const Access& access : group) {
+  for (const AssembledAccess& access : group) {
     if (!is_understood) {
       result[access.instruction] = {Kind::Unknown};
     } else if (access.is_gone()) {
@@ -85,8 +82,8 @@ void judge(const Group& group, MachineAccesses& result) {
 }
 
 /// With no assembler to ask, any two neighbours may be merged.
-void suspect_neighbours(Group group, MachineAccesses& result) {
-  std::ranges::sort(group, {}, [](const Access& access) {
+void suspect_neighbours(Neighbours group, MachineAccesses& result) {
+  std::ranges::sort(group, {}, [](const AssembledAccess& access) {
     return std::tie(access.address().name, access.address().value);
   });
   for (size_t i = 1; i < group.size(); ++i) {
@@ -112,8 +109,8 @@ MachineAccesses find_machine_accesses(const Slice& slice, const Module& unprobed
     }
   }
   MachineAccesses result;
-  for (Group& group : groups_of(slice, parse(text))) {
-    for (Access& access : group) access.widths = widths[access.line];
+  for (Neighbours& group : groups_of(slice, parse(text))) {
+    for (AssembledAccess& access : group) access.widths = widths[access.line];
     cubin ? judge(group, result) : suspect_neighbours(std::move(group), result);
   }
   return result;

@@ -12,6 +12,9 @@
 
 namespace ptxprobe::injector {
 
+/// In bytes. ptxas merges neighbouring accesses up to this.
+inline constexpr int64_t kWidestAccess = 16;
+
 /// Gives the cubin of some PTX, assembled with `-lineinfo`; or nothing, if there is no assembler.
 using AssembleWithLines = std::function<std::optional<std::string>(const std::string& ptx)>;
 

@@ -6,8 +6,7 @@
 #include <tuple>
 #include <utility>
 
-#include "injector/analysis/accumulators.h"
-#include "injector/analysis/stretches.h"
+#include "injector/analysis/async.h"
 #include "ptxparse/facts.h"
 
 namespace ptxprobe::injector {
@@ -18,7 +17,7 @@ using namespace ptxparse;
 /// A probe's saved operands hold registers for as long as it waits.
 constexpr size_t kMaxOptionalSink = 64;
 
-std::vector<size_t> first_free_gaps(size_t statements, const std::vector<Span>& spans) {
+std::vector<size_t> first_free_points(size_t statements, const std::vector<Span>& spans) {
   std::vector<int> opened(statements + 2);
   for (const Span& span : spans) {
     ++opened[span.first + 1];
@@ -26,9 +25,9 @@ std::vector<size_t> first_free_gaps(size_t statements, const std::vector<Span>& 
   }
   std::vector<size_t> free(statements + 1, statements);
   int open = 0;
-  for (size_t gap = statements; gap-- > 0;) {
-    open -= opened[gap + 1];
-    free[gap] = open == 0 ? gap : free[gap + 1];
+  for (size_t point = statements; point-- > 0;) {
+    open -= opened[point + 1];
+    free[point] = open == 0 ? point : free[point + 1];
   }
   return free;
 }
@@ -36,17 +35,15 @@ std::vector<size_t> first_free_gaps(size_t statements, const std::vector<Span>& 
 void add_call_sequences(const FunctionView& view, const BasicBlock& block, std::vector<Span>& out) {
   std::map<std::string_view, size_t> filled;    // An argument, and the first store to it.
   std::map<std::string_view, size_t> returned;  // A result, and its call.
-  for (size_t at = block.begin; at < block.end; ++at) {
-    const Instruction* instruction = view.instruction(at);
-    if (instruction == nullptr) continue;
-    if (const auto call = call_parts(*instruction)) {
+  for (const auto& [at, instruction] : view.instructions(block)) {
+    if (const auto call = call_parts(instruction)) {
       for (const Operand& argument : call->arguments) {
         if (auto store = filled.extract(argument.name)) out.push_back({store.mapped(), at});
       }
       for (const Operand& result : call->returns) returned[result.name] = at;
-    } else if (const auto access = memory_access(*instruction);
+    } else if (const auto access = memory_access(instruction);
                access && access->space == Space::kParam) {
-      const std::string& name = instruction->operands[access->address].name;
+      const std::string& name = instruction.operands[access->address].name;
       if (access->kind == AccessKind::kStore) {
         filled.emplace(name, at);
       } else if (const auto found = returned.find(name); found != returned.end()) {
@@ -58,41 +55,38 @@ void add_call_sequences(const FunctionView& view, const BasicBlock& block, std::
 
 void add_wgmma_groups(const FunctionView& view, const BasicBlock& block, std::vector<Span>& out) {
   std::optional<size_t> previous;
-  for (size_t at = block.begin; at < block.end; ++at) {
-    const Instruction* instruction = view.instruction(at);
-    if (instruction == nullptr || instruction->opcode != "wgmma") continue;
+  for (const auto& [at, instruction] : view.instructions(block)) {
+    if (instruction.opcode != "wgmma") continue;
     if (previous) out.push_back({*previous, at});
-    previous = waits_for_all_wgmma(*instruction) ? std::nullopt : std::optional(at);
+    previous = waits_for_all_wgmma(instruction) ? std::nullopt : std::optional(at);
   }
 }
 
 void add_neighbours(const FunctionView& view, const BasicBlock& block, std::vector<Span>& out) {
   using Line = std::tuple<AccessKind, std::string_view, int64_t>;  // 16 bytes off one base
   std::map<Line, size_t> latest;
-  for (size_t at = block.begin; at < block.end; ++at) {
-    const Instruction* instruction = view.instruction(at);
-    if (instruction == nullptr) continue;
-    if (is_call(*instruction) || instruction->opcode.starts_with("bar")) latest.clear();
-    const auto access = memory_access(*instruction);
+  for (const auto& [at, instruction] : view.instructions(block)) {
+    if (is_call(instruction) || instruction.opcode.starts_with("bar")) latest.clear();
+    const auto access = memory_access(instruction);
     if (!access || access->kind == AccessKind::kAtomic || access->space == Space::kParam ||
-        instruction->has("volatile")) {
+        instruction.has("volatile")) {
       continue;
     }
-    const Operand& address = instruction->operands[access->address];
+    const Operand& address = instruction.operands[access->address];
     const auto [entry, is_new] =
         latest.try_emplace({access->kind, address.name, address.value >> 4}, at);
     if (!is_new) out.push_back({std::exchange(entry->second, at), at});
   }
 }
 
-std::vector<size_t> last_free_gaps(const FunctionView& view, const std::vector<size_t>& free) {
+std::vector<size_t> last_free_points(const FunctionView& view, const std::vector<size_t>& free) {
   std::vector<size_t> latest(view.function.body.size());
   for (const BasicBlock& block : view.cfg.blocks()) {
     size_t last = 0;  // None yet.
     if (!block.terminator && free[block.end] == block.end) last = block.end;
     for (size_t at = block.end; at-- > block.begin;) {
       const Instruction* instruction = view.instruction(at);
-      if (instruction != nullptr && (is_call(*instruction) || gathers_lanes(*instruction))) {
+      if (instruction != nullptr && (is_call(*instruction) || reconverges_lanes(*instruction))) {
         last = 0;
       }
       if (last == 0 && free[at] == at) last = at;
@@ -110,20 +104,20 @@ Placement::Placement(const FunctionView& view, const std::vector<Span>& fused_pa
   const size_t statements = view.function.body.size();
   std::vector<Span> spans;
   for (const BasicBlock& block : view.cfg.blocks()) add_call_sequences(view, block, spans);
-  outside_call_ = first_free_gaps(statements, spans);
+  outside_call_ = first_free_points(statements, spans);
 
   spans.insert(spans.end(), fused_pairs.begin(), fused_pairs.end());
   for (const BasicBlock& block : view.cfg.blocks()) add_wgmma_groups(view, block, spans);
-  safe_ = first_free_gaps(statements, spans);
+  safe_ = first_free_points(statements, spans);
 
   for (const BasicBlock& block : view.cfg.blocks()) add_neighbours(view, block, spans);
-  best_ = is_eager ? safe_ : first_free_gaps(statements, spans);
-  if (!is_eager) latest_ = last_free_gaps(view, best_);
+  best_ = is_eager ? safe_ : first_free_points(statements, spans);
+  if (!is_eager) latest_ = last_free_points(view, best_);
 }
 
-size_t Placement::sink(size_t gap, bool disruptive) const {
-  if (!disruptive) return outside_call_[gap];
-  return best_[gap] - gap <= kMaxOptionalSink ? best_[gap] : safe_[gap];
+size_t Placement::sink(size_t point, bool disruptive) const {
+  if (!disruptive) return outside_call_[point];
+  return best_[point] - point <= kMaxOptionalSink ? best_[point] : safe_[point];
 }
 
 size_t Placement::latest(size_t statement, size_t first) const {

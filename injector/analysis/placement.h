@@ -1,4 +1,4 @@
-// Where probe code may go. A place is a gap: gap i lies before statement i.
+// Where probe code may go. A place is a point: point i lies before statement i.
 //
 // Plain arithmetic can go anywhere outside a call sequence. Code that branches, calls or writes
 // memory ("disruptive") sinks, within its basic block, past:
@@ -21,15 +21,15 @@ class Placement {
   /// With `is_eager`, code sinks only as far as it must.
   Placement(const FunctionView& view, const std::vector<Span>& fused_pairs, bool is_eager = false);
 
-  /// The first gap at or after `gap` that can take such code.
-  size_t sink(size_t gap, bool disruptive) const;
-  /// The last gap that is as good for the statement's code as `first`, which sink() gave.
+  /// The first point at or after `point` that can take such code.
+  size_t sink(size_t point, bool disruptive) const;
+  /// The last point that is as good for the statement's code as `first`, which sink() gave.
   size_t latest(size_t statement, size_t first) const;
-  /// The gap before the `st.param` ... `call` ... `ld.param` sequence that holds the statement.
+  /// The point before the `st.param` ... `call` ... `ld.param` sequence that holds the statement.
   size_t before_call(size_t statement) const;
 
  private:
-  // Each gives, for every gap, the first one from there that is...
+  // Each gives, for every point, the first one from there that is...
   std::vector<size_t> outside_call_;  ///< in no call sequence;
   std::vector<size_t> safe_;          ///< also in no fused pair and no wgmma group;
   std::vector<size_t> best_;          ///< also not between neighbouring accesses.

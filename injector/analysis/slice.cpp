@@ -13,7 +13,7 @@ namespace {
 
 using namespace ptxparse;
 
-void check_dialect(const Module& module) {
+void check_version(const Module& module) {
   if (module.version < Version{6, 0}) {
     throw Refusal(abi::Outcome::UnsupportedPtx,
                   fmt::format("PTX {}.{} is older than 6.0; rebuild it with CUDA 9 or later",
@@ -60,21 +60,19 @@ class Slicer {
 
   void visit(FunctionView& view) {
     for_each_name(view.function, [&](const std::string& name, NameRole) { avoid(name); });
-    for (size_t at = 0; at < view.function.body.size(); ++at) {
-      const Instruction* instruction = view.instruction(at);
-      if (instruction == nullptr) continue;
-      slice_.synchronises |= waits_for_lanes(*instruction);
-      slice_.trades_registers |= instruction->opcode == "setmaxnreg";
-      slice_.exits_in_callee |= is_exit(*instruction) && !view.function.is_kernel;
-      const std::optional<CallParts> call = call_parts(*instruction);
+    for (const auto& [at, instruction] : view.instructions()) {
+      slice_.synchronises |= waits_for_lanes(instruction);
+      slice_.has_setmaxnreg |= instruction.opcode == "setmaxnreg";
+      slice_.exits_in_callee |= is_exit(instruction) && !view.function.is_kernel;
+      const std::optional<CallParts> call = call_parts(instruction);
       if (call) visit_call(view, at, *call);
-      for_each_name(*instruction, [&](const std::string& name, NameRole) {
+      for_each_name(instruction, [&](const std::string& name, NameRole) {
         if (!items_.may_have(name)) return;
         const Variable* variable = items_.find_variable(name);
         const bool is_function = !call && items_.find_function(name) != nullptr;
         if ((variable == nullptr && !is_function) || view.symbols.resolve(name, at)) return;
         if (is_function) {
-          note_pointer(*instruction);
+          note_pointer(instruction);
         } else {
           slice_.variables.emplace(name, variable);
         }
@@ -113,13 +111,24 @@ class Slicer {
   std::vector<const Function*> order_;
 };
 
+/// A `__grid_constant__` parameter's generic address is in the global window, and `grid.sync()`
+/// finds the driver's workspace in `%envreg`s.
+bool finds_driver_memory(const Instruction& instruction) {
+  const auto is_environment = [](const Operand& operand) {
+    return operand.name.starts_with("%envreg");
+  };
+  return (instruction.opcode == "cvta" &&
+          instruction.full_opcode().find(".param") != std::string::npos) ||
+         std::ranges::any_of(instruction.operands, is_environment);
+}
+
 }  // namespace
 
 Slice::Slice(const ModuleIndex& index, std::string_view kernel_name)
     : module(index.module()),
       dynamic_shared(index.dynamic_shared()),
       bank_offset(index.bank_offset()) {
-  check_dialect(module);
+  check_version(module);
   Slicer(*this, index).run(kernel_name);
 }
 
@@ -135,6 +144,20 @@ bool holds_addresses(const Variable& variable) {
   for_each_name(variable,
                 [&](const std::string&, NameRole role) { found |= role == NameRole::kUse; });
   return found;
+}
+
+void note_reached_memory(const Slice& slice, abi::LaunchNeeds& needs) {
+  // All of the module's, since another kernel may have left a pointer to any of them.
+  for (const Item& item : slice.module.items) {
+    if (const auto* variable = std::get_if<Variable>(&item)) {
+      if (variable->space == Space::kGlobal || variable->space == Space::kConst) {
+        needs.variables.push_back(variable->name);
+      }
+    } else if (const auto* function = std::get_if<Function>(&item)) {
+      needs.uses_heap |= function->name == "malloc" || function->name == "free";
+    }
+  }
+  needs.uses_driver_memory = slice.has(finds_driver_memory);
 }
 
 }  // namespace ptxprobe::injector

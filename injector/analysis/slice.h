@@ -16,8 +16,22 @@
 #include "ptxparse/loops.h"
 #include "ptxparse/source_map.h"
 #include "ptxparse/symbols.h"
+#include "runtime/abi/launch_facts.h"
 
 namespace ptxprobe::injector {
+
+/// The instructions among the function's statements from `begin` to `end`, each with its index.
+template <class Function>
+auto instructions_of(Function& function, size_t begin = 0, size_t end = SIZE_MAX) {
+  using Reference = decltype(std::get<ptxparse::Instruction>(function.body.front()));
+  std::vector<std::pair<size_t, Reference>> found;
+  for (size_t at = begin; at < std::min(end, function.body.size()); ++at) {
+    if (auto* instruction = std::get_if<ptxparse::Instruction>(&function.body[at])) {
+      found.emplace_back(at, *instruction);
+    }
+  }
+  return found;
+}
 
 /// Whether `test` holds for one of the function's instructions.
 template <class Test>
@@ -42,6 +56,11 @@ struct FunctionView {
     return statement < function.body.size()
                ? std::get_if<ptxparse::Instruction>(&function.body[statement])
                : nullptr;
+  }
+
+  auto instructions() const { return instructions_of(function); }
+  auto instructions(const ptxparse::BasicBlock& block) const {
+    return instructions_of(function, block.begin, block.end);
   }
 
   /// Where code goes that is to run first in the block: before its first instruction, or at its
@@ -77,6 +96,12 @@ struct Slice {
       : Slice(ModuleIndex(whole), kernel_name) {}
 
   const ptxparse::Function& kernel() const { return functions.front().function; }
+  /// Whether `test` holds for an instruction of any of the functions.
+  bool has(bool (*test)(const ptxparse::Instruction&)) const {
+    return std::ranges::any_of(
+        functions, [&](const FunctionView& view) { return has_instruction(view.function, test); });
+  }
+
   /// The declaration that `name` means in a statement of `view`; null for anything but a variable.
   const ptxparse::Variable* find_variable(const FunctionView& view, const std::string& name,
                                           size_t statement) const;
@@ -90,8 +115,8 @@ struct Slice {
   const ptxparse::Variable* bank_offset = nullptr;
   /// The first place that takes a function's address or calls through one.
   std::optional<ptxparse::Position> function_pointer;
-  bool synchronises = false;      ///< Lanes wait for one another somewhere.
-  bool trades_registers = false;  ///< It has `setmaxnreg`.
+  bool synchronises = false;    ///< Lanes wait for one another somewhere.
+  bool has_setmaxnreg = false;  ///< It has `setmaxnreg`.
   bool exits_in_callee = false;
   /// No name in the slice starts with this, with or without a `%`.
   std::string fresh_stem = "__pp";
@@ -102,5 +127,11 @@ bool holds_addresses(const ptxparse::Variable& variable);
 
 /// Starts the name of everything that the injector adds at module scope.
 inline constexpr std::string_view kGeneratedPrefix = "__ptxprobe_";
+
+// ---- The global memory that a kernel can reach although no call of the program's has allocated
+// it.
+
+/// Sets `variables`, `uses_heap` and `uses_driver_memory`.
+void note_reached_memory(const Slice& slice, abi::LaunchNeeds& needs);
 
 }  // namespace ptxprobe::injector

@@ -1,11 +1,10 @@
-#include "injector/analysis/value_flow.h"
-
 #include <algorithm>
 #include <array>
 #include <bit>
 #include <map>
+#include <numeric>
 
-#include "injector/analysis/operand_types.h"
+#include "injector/analysis/value_types.h"
 #include "ptxparse/facts.h"
 
 namespace ptxprobe::injector {
@@ -115,7 +114,7 @@ class Inference {
   }
 
  private:
-  struct Edge {
+  struct Flow {
     size_t node = 0;
     bool keeps_floats = true;
   };
@@ -123,8 +122,8 @@ class Inference {
   struct Node {
     Evidence made = 0;
     Evidence used = 0;
-    std::vector<Edge> sources;
-    std::vector<Edge> results;
+    std::vector<Flow> sources;
+    std::vector<Flow> results;
   };
   struct Values {
     std::vector<size_t> registers;
@@ -175,7 +174,7 @@ class Inference {
     bool is_on_integers = !moves;
     for (size_t i = 0; i < std::min(data_operands, instruction.operands.size()); ++i) {
       const OperandUse use = operand_use(instruction, i);
-      const std::string type = typing_of(instruction, i).type;
+      const std::string type = stated_type_of(instruction, i).type;
       const Evidence stated = moves ? label_of(type) : rearranges ? 0 : evidence_of(type);
       is_on_integers = is_on_integers && (stated & kFloats) == 0;
       Values& side = use.written ? results : sources;
@@ -219,10 +218,10 @@ class Inference {
     return entry->second;
   }
 
-  void spread(Evidence Node::* evidence, std::vector<Edge> Node::* edges) {
+  void spread(Evidence Node::* evidence, std::vector<Flow> Node::* edges) {
     const bool is_forwards = evidence == &Node::made;
     std::vector<size_t> work(nodes_.size());
-    for (size_t id = 0; id < work.size(); ++id) work[id] = id;
+    std::iota(work.begin(), work.end(), 0);
     while (!work.empty()) {
       const Node& node = nodes_[work.back()];
       work.pop_back();
@@ -231,7 +230,7 @@ class Inference {
       const bool was_float = (own & (kFloats | kFloatBits | kCalledF32 | kCalledF64)) != 0;
       const Evidence changed =
           is_forwards ? (own & (kInteger | kUnseen)) | (was_float ? kFloatBits : 0) : 0;
-      for (const Edge& edge : node.*edges) {
+      for (const Flow& edge : node.*edges) {
         Evidence& theirs = nodes_[edge.node].*evidence;
         const Evidence passed = edge.keeps_floats ? own : changed;
         if ((passed & ~theirs) == 0) continue;

@@ -1,12 +1,21 @@
 #include "injector/assemble/ptxas.h"
 
 #include <fmt/core.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <charconv>
 #include <cstdlib>
+#include <fstream>
+#include <map>
+#include <mutex>
+#include <optional>
+#include <ranges>
+#include <set>
 #include <sstream>
 #include <stdexcept>
+#include <string>
 
 #include "ptxparse/printer.h"
 #include "support/search_path.h"
@@ -49,6 +58,42 @@ std::optional<ptxparse::Version> release_in(const std::string& banner) {
   char dot = 0;
   if (!(numbers >> release.major >> dot >> release.minor)) return {};
   return release;
+}
+
+constexpr size_t kAbsent = std::string_view::npos;
+
+/// The number that ends where `unit` starts, or 0.
+uint32_t number_before(std::string_view line, std::string_view unit) {
+  const size_t end = line.find(unit);
+  if (end == kAbsent) return 0;
+  line = line.substr(0, end);
+  return leading_number(line.substr(line.find_last_not_of("0123456789") + 1));
+}
+
+/// Errors read "ptxas FILE, line 7; error   : MESSAGE" or "ptxas fatal   : MESSAGE".
+std::string error_in(std::string_view line) {
+  const size_t colon = line.find(" : ");
+  if (colon == kAbsent) return {};
+  const std::string_view head = line.substr(0, colon + 1);
+  if (head.find(" error ") == kAbsent && head.find(" fatal ") == kAbsent) return {};
+  std::string message(line.substr(colon + 3));
+  const size_t place = head.find(", line ");
+  if (place == kAbsent) return message;
+  return "line " + std::to_string(leading_number(head.substr(place + 7))) + ": " + message;
+}
+
+/// Nothing if it does not run here. Triton loads each kernel as a module of its own, and each
+/// module asks, so a ptxas that has answered is remembered.
+std::optional<Ptxas> assembler_at(const std::string& path) {
+  static std::mutex mutex;
+  static std::map<std::string, Ptxas> known;
+  if (access(path.c_str(), X_OK) != 0) return std::nullopt;
+  const std::lock_guard lock(mutex);
+  try {
+    return known.try_emplace(path, path).first->second;
+  } catch (const std::runtime_error&) {
+    return std::nullopt;
+  }
 }
 
 }  // namespace
@@ -128,6 +173,93 @@ ptxparse::Architecture target_of(const ptxparse::Module& module) {
 ptxparse::Module without_debug_target(ptxparse::Module module) {
   std::erase(module.targets, "debug");
   return module;
+}
+
+std::vector<std::string_view> split_lines(std::string_view text) {
+  std::vector<std::string_view> lines;
+  for (const auto line : std::views::split(text, '\n'))
+    lines.emplace_back(line.begin(), line.end());
+  return lines;
+}
+
+uint32_t leading_number(std::string_view text) {
+  uint32_t number = 0;
+  std::from_chars(text.data(), text.data() + text.size(), number);
+  return number;
+}
+
+bool PtxasNote::serialises_wgmma() const {
+  return text.find("wgmma") != kAbsent && text.find("serialized") != kAbsent;
+}
+
+bool PtxasNote::ignores_setmaxnreg() const {
+  return code == 7504 || code == 7508 ||
+         (text.find("setmaxnreg") != kAbsent && text.find("ignored") != kAbsent);
+}
+
+bool PtxasLog::lacks_registers() const {
+  return error.find("Insufficient registers") != kAbsent ||
+         error.find("Register allocation failed") != kAbsent || error.find("regcount") != kAbsent;
+}
+
+PtxasLog parse_ptxas_log(std::string_view text) {
+  constexpr std::string_view kHeading = "Function properties for ";
+  PtxasLog log;
+  constexpr std::string_view kKernelHeading = "Compiling entry function '";
+  std::string kernel;
+  std::string function;  // That of the latest heading.
+  for (const std::string_view line : split_lines(text)) {
+    if (log.error.empty()) log.error = error_in(line);
+    if (const size_t heading = line.find(kKernelHeading); heading != kAbsent) {
+      const std::string_view rest = line.substr(heading + kKernelHeading.size());
+      kernel = rest.substr(0, rest.find('\''));
+    } else if (line.find(": Used ") != kAbsent) {
+      log.kernel_registers[kernel] = number_before(line, " registers");
+      log.registers = std::max(log.registers, log.kernel_registers[kernel]);
+    }
+    if (const size_t heading = line.find(kHeading); heading != kAbsent) {
+      function = line.substr(heading + kHeading.size());
+    } else if (line.find(" bytes stack frame") != kAbsent) {
+      uint32_t& frame = log.frames[function];
+      frame = std::max(frame, number_before(line, " bytes stack frame"));
+    }
+    const uint32_t spilled = number_before(line, " bytes spill stores");
+    log.spill_bytes += spilled;
+    log.worst_spill_bytes = std::max(log.worst_spill_bytes, spilled);
+    const size_t code = line.find("(C75");
+    const size_t end = line.find(") ", code);
+    if (end != kAbsent) {
+      log.notes.push_back(
+          {leading_number(line.substr(code + 2)), std::string(line, end + 2, kAbsent)});
+    }
+  }
+  return log;
+}
+
+std::vector<Ptxas> find_program_assemblers(pid_t pid) {
+  const std::string maps = "/proc/" + std::to_string(pid) + "/maps";
+  struct stat process{};
+  if (stat(maps.c_str(), &process) != 0 || process.st_uid != geteuid()) return {};
+
+  constexpr std::string_view kPackages = "-packages/";  // site-packages, or Debian's dist-packages.
+  std::set<std::string> folders;
+  std::ifstream lines(maps);
+  for (std::string line; std::getline(lines, line);) {
+    const size_t start = line.find('/');
+    const size_t end = line.rfind(kPackages);
+    if (end != std::string::npos)
+      folders.insert(line.substr(start, end + kPackages.size() - start));
+  }
+
+  std::vector<Ptxas> found;
+  for (const std::string& folder : folders) {
+    for (const char* name :
+         {"triton/backends/nvidia/bin/ptxas", "triton/backends/nvidia/bin/ptxas-blackwell",
+          "torch/bin/ptxas", "nvidia/cu13/bin/ptxas", "nvidia/cuda_nvcc/bin/ptxas"}) {
+      if (auto ptxas = assembler_at(folder + name)) found.push_back(std::move(*ptxas));
+    }
+  }
+  return found;
 }
 
 }  // namespace ptxprobe::injector

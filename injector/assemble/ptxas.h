@@ -1,17 +1,55 @@
-// Finding and running NVIDIA's assembler.
+// Reading what `ptxas -v` prints.
 #pragma once
 
+#include <sys/types.h>
+
 #include <chrono>
+#include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
-#include "injector/assemble/ptxas_log.h"
 #include "ptxparse/ast.h"
 #include "ptxparse/image.h"
 
 namespace ptxprobe::injector {
+
+/// A numbered remark, with which ptxas still succeeds: "(C7510) Potential Performance Loss: ...".
+struct PtxasNote {
+  uint32_t code = 0;  ///< From 7500 to 7599.
+  std::string text;
+
+  bool serialises_wgmma() const;
+  bool ignores_setmaxnreg() const;
+};
+
+/// Bytes of stack frame, by function. A function that was inlined everywhere is absent.
+using FrameSizes = std::map<std::string, uint32_t, std::less<>>;
+
+struct PtxasLog {
+  uint32_t registers = 0;          ///< Per thread; the most of any kernel.
+  uint32_t spill_bytes = 0;        ///< Of spill stores, in all functions together.
+  uint32_t worst_spill_bytes = 0;  ///< In any one function.
+  FrameSizes frames;
+  std::vector<PtxasNote> notes;
+  std::string error;  ///< The first one, without the name of the input file.
+  std::map<std::string, uint32_t> kernel_registers;
+
+  /// Whether the error is that the code cannot be held to its register limit.
+  bool lacks_registers() const;
+};
+
+// These two also serve for NVRTC's log.
+std::vector<std::string_view> split_lines(std::string_view text);
+/// 0 if `text` starts with no digit.
+uint32_t leading_number(std::string_view text);
+
+/// Lines that it doesn't know are ignored.
+PtxasLog parse_ptxas_log(std::string_view text);
+
+// ---- Finding and running NVIDIA's assembler.
 
 struct Assembly {
   std::string cubin;  ///< Empty on failure, and `log.error` then says why.
@@ -68,5 +106,10 @@ ptxparse::Architecture target_of(const ptxparse::Module& module);
 
 /// `module` without the `debug` target, with which ptxas demands complete debug sections.
 ptxparse::Module without_debug_target(ptxparse::Module module);
+
+/// The copies of ptxas in the Python package folders from which the process has loaded a library:
+/// Triton's, PyTorch's and NVIDIA's. They built its kernels, and may be the only ones on the
+/// machine. None if the process is another user's, who must not choose what this process runs.
+std::vector<Ptxas> find_program_assemblers(pid_t pid);
 
 }  // namespace ptxprobe::injector

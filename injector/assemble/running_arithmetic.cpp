@@ -1,10 +1,9 @@
-#include "injector/assemble/running_arithmetic.h"
-
 #include <fmt/format.h>
 
 #include <algorithm>
 
 #include "injector/analysis/fusion.h"
+#include "injector/assemble/twin_assembly.h"
 #include "injector/refusal.h"
 #include "injector/rewrite/twin_module.h"
 #include "ptxparse/machine_code.h"
@@ -14,12 +13,6 @@ namespace ptxprobe::injector {
 namespace {
 
 using namespace ptxparse;
-
-bool some_function_has(const Slice& slice, bool (*test)(const Instruction&)) {
-  return std::ranges::any_of(slice.functions, [&](const FunctionView& view) {
-    return has_instruction(view.function, test);
-  });
-}
 
 bool has_fusable_pair(const Slice& slice) {
   return std::ranges::any_of(slice.functions, [](const FunctionView& view) {
@@ -117,9 +110,9 @@ AssemblerOptions options_of_running_code(const KernelSource& source, std::string
   if (!source.machine_code || !source.mismatch.empty()) return source.options;
   const Slice slice(*source.module, kernel);
   // Inlining can bring a multiply and an add together from different functions.
-  const bool may_fuse = has_fusable_pair(slice) ||
-                        (slice.functions.size() > 1 && some_function_has(slice, gives_product) &&
-                         some_function_has(slice, takes_product));
+  const bool may_fuse =
+      has_fusable_pair(slice) ||
+      (slice.functions.size() > 1 && slice.has(gives_product) && slice.has(takes_product));
   if (!may_fuse) return source.options;
 
   Comparison comparison(source, slice, source.machine_code->contents());

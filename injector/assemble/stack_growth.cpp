@@ -4,6 +4,7 @@
 #include <map>
 #include <vector>
 
+#include "injector/analysis/slice.h"
 #include "ptxparse/facts.h"
 
 namespace ptxprobe::injector {
@@ -43,11 +44,9 @@ StackUse stack_use(const ptxparse::Module& module) {
   for (const ptxparse::Item& item : module.items) {
     const auto* function = std::get_if<ptxparse::Function>(&item);
     if (function == nullptr) continue;
-    for (const ptxparse::Statement& statement : function->body) {
-      const auto* instruction = std::get_if<ptxparse::Instruction>(&statement);
-      if (instruction == nullptr) continue;
-      use.allocates |= instruction->opcode == "alloca";
-      if (const auto call = call_parts(*instruction)) graph[function->name].insert(call->callee);
+    for (const auto& [at, instruction] : instructions_of(*function)) {
+      use.allocates |= instruction.opcode == "alloca";
+      if (const auto call = call_parts(instruction)) graph[function->name].insert(call->callee);
     }
   }
   for (const auto& [function, callees] : graph) {

@@ -4,7 +4,7 @@
 #include <set>
 #include <string>
 
-#include "injector/assemble/ptxas_log.h"
+#include "injector/assemble/ptxas.h"
 #include "ptxparse/ast.h"
 #include "runtime/abi/messages.h"
 

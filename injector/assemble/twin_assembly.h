@@ -2,7 +2,9 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "injector/assemble/loaded_code.h"
@@ -34,5 +36,19 @@ struct AssembledTwin {
 AssembledTwin assemble_twin(ptxparse::Module twin, const std::string& kernel,
                             const KernelSource& original, const abi::RegisterBudget& budget,
                             const Ptxas* ptxas);
+
+// ---- Establishes that a kernel's PTX assembles to the arithmetic of the machine code that runs.
+//
+// Whether ptxas fused multiplies and adds depends on options that a cubin need not record: CUDA
+// 12's keep no trace of `--fmad=false` or `-G`. So the unprobed kernel is assembled, and its
+// floating-point instructions are compared with the running ones.
+
+/// Gives the `index`th assembler that may be asked, from 0, or null if there are no more.
+using Assemblers = std::function<const Ptxas*(size_t index)>;
+
+/// The options with which `source` gives the running arithmetic: its recorded ones if they do, or
+/// else ones that fuse less or more. Throws Refusal, FusedArithmetic, if none is shown to.
+AssemblerOptions options_of_running_code(const KernelSource& source, std::string_view kernel,
+                                         const Assemblers& assemblers);
 
 }  // namespace ptxprobe::injector

@@ -5,39 +5,24 @@
 //                ^
 //
 // and may follow it with notes of the same form, and with the instantiations that led there.
-#include "injector/code/code_error.h"
-
 #include <algorithm>
 #include <cctype>
-#include <charconv>
 #include <span>
 #include <vector>
+
+#include "injector/assemble/ptxas.h"
+#include "injector/code/compile.h"
 
 namespace ptxprobe::injector {
 namespace {
 
 using ptxparse::Position;
+
 using Lines = std::span<const std::string_view>;
 
 constexpr size_t kNone = std::string_view::npos;
 /// Of the quoted source and its caret.
 constexpr size_t kIndent = 2;
-
-std::vector<std::string_view> split_lines(std::string_view text) {
-  std::vector<std::string_view> lines;
-  while (!text.empty()) {
-    const size_t end = std::min(text.find('\n'), text.size());
-    lines.push_back(text.substr(0, end));
-    text.remove_prefix(std::min(end + 1, text.size()));
-  }
-  return lines;
-}
-
-uint32_t leading_number(std::string_view text) {
-  uint32_t number = 0;
-  std::from_chars(text.data(), text.data() + text.size(), number);
-  return number;
-}
 
 /// What follows the label if the line starts an error; else empty.
 std::string_view error_text(std::string_view line) {

@@ -1,5 +1,3 @@
-#include "injector/code/flatten.h"
-
 #include <fmt/core.h>
 #include <llvm/Demangle/Demangle.h>
 
@@ -8,9 +6,8 @@
 #include <set>
 
 #include "injector/analysis/fusion.h"
-#include "injector/code/code_error.h"
+#include "injector/code/compile.h"
 #include "injector/code/inliner.h"
-#include "injector/code/lower_parameters.h"
 #include "ptxparse/builder.h"
 #include "ptxparse/names.h"
 #include "ptxparse/symbols.h"
@@ -160,16 +157,14 @@ void bring_tables_in(Function& function, const Module& module) {
   std::set<std::string> seen;
   std::vector<Statement> tables;
   const SymbolTable symbols(function);
-  for (size_t at = 0; at < function.body.size(); ++at) {
-    auto* instruction = std::get_if<Instruction>(&function.body[at]);
-    if (instruction == nullptr) continue;
-    for_each_name(*instruction, [&](const std::string& name, NameRole) {
+  for (const auto& [at, instruction] : instructions_of(function)) {
+    for_each_name(instruction, [&](const std::string& name, NameRole) {
       const Symbol symbol = symbols.resolve(name, at);
-      if (symbol.variable != nullptr) check_not_shared(*symbol.variable, instruction->position);
-      if (!symbol) collect_table(module, name, instruction->position, seen, tables);
+      if (symbol.variable != nullptr) check_not_shared(*symbol.variable, instruction.position);
+      if (!symbol) collect_table(module, name, instruction.position, seen, tables);
     });
-    if (instruction->opcode != "isspacep") {
-      std::ranges::replace(instruction->modifiers, std::string("const"), std::string("global"));
+    if (instruction.opcode != "isspacep") {
+      std::ranges::replace(instruction.modifiers, std::string("const"), std::string("global"));
     }
   }
   function.body.insert(function.body.begin(), tables.begin(), tables.end());
@@ -177,14 +172,12 @@ void bring_tables_in(Function& function, const Module& module) {
 
 /// <cuda_fp16.h> divides with `abs.f16`, which came after PTX 6.3. A mask does the same.
 void replace_half_abs(Function& function) {
-  for (Statement& statement : function.body) {
-    auto* instruction = std::get_if<Instruction>(&statement);
-    if (instruction == nullptr || instruction->opcode != "abs") continue;
-    const bool is_pair = instruction->full_opcode() == "abs.f16x2";
-    if (!is_pair && instruction->full_opcode() != "abs.f16") continue;
-    instruction->opcode = "and";
-    instruction->modifiers = {is_pair ? "b32" : "b16"};
-    instruction->operands.push_back(integer(is_pair ? 0x7fff7fff : 0x7fff));
+  for (const auto& [at, instruction] : instructions_of(function)) {
+    const bool is_pair = instruction.full_opcode() == "abs.f16x2";
+    if (!is_pair && instruction.full_opcode() != "abs.f16") continue;
+    instruction.opcode = "and";
+    instruction.modifiers = {is_pair ? "b32" : "b16"};
+    instruction.operands.push_back(integer(is_pair ? 0x7fff7fff : 0x7fff));
   }
 }
 

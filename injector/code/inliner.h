@@ -26,4 +26,13 @@ using CalleeLookup = std::function<const ptxparse::Function*(const ptxparse::Ins
 /// the call's. Throws std::invalid_argument if a call has the wrong number of operands.
 void inline_calls(ptxparse::Function& caller, const CalleeLookup& lookup);
 
+// ---- Takes the `.param` space out of a function, which needs it no more once calls are inlined.
+//
+//   .param .b64 x;  ld.param.f64 d, [x];        becomes   .reg .b64 x;  mov.f64 d, x;
+//   .param .b8 s[16];  ld.param.u32 r, [s+8];   becomes   .local .b8 s[16];  ld.local.u32 r, [s+8];
+
+/// The function must call nothing. Its own parameters and results become registers; throws
+/// std::invalid_argument if one of those is not always read or written whole.
+void lower_parameters(ptxparse::Function& function);
+
 }  // namespace ptxprobe::injector

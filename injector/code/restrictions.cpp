@@ -1,18 +1,81 @@
-#include "injector/code/restrictions.h"
-
 #include <fmt/core.h>
 
 #include <algorithm>
 #include <array>
+#include <utility>
 
-#include "injector/code/code_error.h"
-#include "injector/code/own_memory.h"
+#include "injector/analysis/slice.h"
+#include "injector/code/compile.h"
 #include "ptxparse/facts.h"
 
 namespace ptxprobe::injector {
 namespace {
 
 using namespace ptxparse;
+
+/// Finds the addresses that point into a function's own local variables. It follows them through
+/// registers but not through memory, and knows nothing of array bounds.
+class LocalAddresses {
+ public:
+  explicit LocalAddresses(const Function& function)
+      : function_(function), symbols_(function), sometimes_(symbols_.register_count()) {
+    solve(Paths::Some);
+    always_ = sometimes_;
+    solve(Paths::All);
+  }
+
+  /// Whether the operand of the statement `at` is such an address on every path.
+  bool contains(const Operand& address, size_t at) const { return is_in(always_, address, at); }
+
+ private:
+  using Registers = std::vector<bool>;
+  enum class Paths { Some, All };
+
+  bool is_in(const Registers& registers, const Operand& operand, size_t at) const {
+    const Symbol symbol = symbols_.resolve(operand.name, at);
+    if (symbol.id != kNoRegister) return registers[symbol.id];
+    return symbol.variable != nullptr && symbol.variable->space == Space::kLocal;
+  }
+
+  bool gives_address(const Instruction& instruction, size_t at, Paths paths) const {
+    const bool some = paths == Paths::Some;
+    const auto in = [&](const Registers& registers, size_t i) {
+      return i < instruction.operands.size() && is_in(registers, instruction.operands[i], at);
+    };
+    const auto local = [&](size_t i) { return in(some ? sometimes_ : always_, i); };
+    const std::string& opcode = instruction.opcode;
+    if (opcode == "mov") return local(1);
+    if (opcode == "cvta") return local(1) && instruction.has("local");
+    if (opcode == "add" || opcode == "or") return local(1) || local(2);
+    if (opcode == "mad") return local(3);
+    // The distance between two addresses is not one.
+    if (opcode == "sub") return local(1) && (some || !in(sometimes_, 2));
+    if (opcode == "selp") return some ? local(1) || local(2) : local(1) && local(2);
+    return false;
+  }
+
+  /// Grows the first set, or shrinks the second, to a fixed point.
+  void solve(Paths paths) {
+    const bool grows = paths == Paths::Some;
+    Registers& registers = grows ? sometimes_ : always_;
+    for (bool changed = true; std::exchange(changed, false);) {
+      for (const auto& [at, instruction] : instructions_of(function_)) {
+        if (gives_address(instruction, at, paths) != grows) continue;
+        for_each_write(instruction, [&](const Operand& written) {
+          const RegisterId id = symbols_.register_id(written.name, at);
+          if (id == kNoRegister || registers[id] == grows) return;
+          registers[id] = grows;
+          changed = true;
+        });
+      }
+    }
+  }
+
+  const Function& function_;
+  SymbolTable symbols_;
+  Registers sometimes_;  ///< Some instruction that writes the register gives such an address.
+  Registers always_;     ///< All do.
+};
 
 /// Lists of words here have a space before and after each.
 bool has_word(std::string_view list, std::string_view word) {
@@ -74,7 +137,7 @@ void check_opcode(const Instruction& instruction) {
   }
 }
 
-void check_store(const Instruction& store, size_t at, const OwnMemory& own) {
+void check_store(const Instruction& store, size_t at, const LocalAddresses& own) {
   const MemoryAccess access = *memory_access(store);
   const bool may_be_local = access.space == Space::kLocal || access.space == Space::kGeneric;
   if (!may_be_local || !own.contains(store.operands[access.address], at)) {
@@ -86,7 +149,7 @@ void check_store(const Instruction& store, size_t at, const OwnMemory& own) {
 }  // namespace
 
 void check_restrictions(const Function& function) {
-  const OwnMemory own(function);
+  const LocalAddresses own(function);
   Position place;
   for (size_t at = 0; at < function.body.size(); ++at) {
     if (const auto* instruction = std::get_if<Instruction>(&function.body[at])) {

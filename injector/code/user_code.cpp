@@ -3,12 +3,9 @@
 #include <map>
 
 #include "injector/assemble/ptxas.h"
-#include "injector/code/code_error.h"
-#include "injector/code/flatten.h"
+#include "injector/code/compile.h"
 #include "injector/code/inliner.h"
-#include "injector/code/restrictions.h"
-#include "injector/code/wrapper.h"
-#include "injector/rewrite/static_variables.h"
+#include "injector/rewrite/host_module.h"
 #include "ptxparse/parser.h"
 #include "ptxparse/printer.h"
 
@@ -29,10 +26,8 @@ Module module_of(Function function) {
 /// The position of the instruction that `module` prints at `line`.
 Position place_of_line(const Module& module, uint32_t line) {
   const Module printed = parse(print(module));
-  const std::vector<Statement>& body = printed.find_function(kFunctionName)->body;
-  for (size_t at = 0; at < body.size(); ++at) {
-    const auto* instruction = std::get_if<Instruction>(&body[at]);
-    if (instruction != nullptr && instruction->position.line >= line) {
+  for (const auto& [at, instruction] : instructions_of(*printed.find_function(kFunctionName))) {
+    if (instruction.position.line >= line) {
       return std::get<Instruction>(module.find_function(kFunctionName)->body[at]).position;
     }
   }

@@ -1,10 +1,8 @@
-#include "injector/code/wrapper.h"
-
 #include <fmt/core.h>
 
 #include <array>
 
-#include "injector/code/code_error.h"
+#include "injector/code/compile.h"
 #include "ptxparse/parser.h"
 
 namespace ptxprobe::injector {

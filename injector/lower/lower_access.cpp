@@ -1,21 +1,19 @@
 // An access is aligned to its width, so it lies in one sector, and two are equal or disjoint.
 //
 // `match` takes a step for each distinct value, so the usual patterns are tried first without it.
-#include "injector/lower/lower_access.h"
-
 #include <algorithm>
 #include <bit>
+
+#include "injector/lower/lowering.h"
 
 namespace ptxprobe::injector {
 namespace {
 
 using llvm::Value;
 using probes::Field;
-using Kind = Port::Kind;
 using Values = WarpBuilder::Values;
 
-constexpr uint32_t kSectorShift = 5;
-constexpr uint32_t kBankBytes = 4;
+constexpr uint32_t kSectorShift = std::countr_zero(kSectorBytes);
 constexpr uint32_t kPassBytes = 128;
 
 /// Some of the warp's lanes.
@@ -47,7 +45,7 @@ class SectorCounter {
       : b_(lanes.b), lanes_(lanes), address_(address), action_(action) {}
 
   Values run() const {
-    if (action_.is_naive) return in_general();
+    if (!action_.has_fast_paths) return in_general();
     // Where addresses never fall from lane to lane, each new value differs from the one before.
     Value* earlier = b_.shuffle(address_, b_.previous(lanes_.all));
     Value* changed = b_.CreateXor(address_, earlier);
@@ -62,8 +60,8 @@ class SectorCounter {
     };
     const Values counts = wanted([&] { return count_above(kSectorShift); },
                                  [&] { return sectors_for(whole_accesses(count_above(0))); });
-    return b_.unless(lanes_.each(b_.CreateAnd(rises, is_whole())), counts,
-                     [&] { return scattered(); });
+    return b_.fast_path(lanes_.each(b_.CreateAnd(rises, is_whole())), counts,
+                        [&] { return scattered(); });
   }
 
  private:
@@ -71,7 +69,7 @@ class SectorCounter {
     return {action_.reads(Field::Sectors) ? used() : b_.getInt32(0),
             action_.reads(Field::SectorsNeeded) ? needed() : b_.getInt32(0)};
   }
-  Value* size() const { return b_.low_half(b_.read({Kind::Size}, b_.getInt64Ty())); }
+  Value* size() const { return b_.low_half(b_.read({ArgKind::Size})); }
   Value* is_whole() const {
     if (!action_.access.is_copy) return b_.getTrue();
     return b_.CreateICmpEQ(size(), b_.getInt32(action_.access.lane_bytes));
@@ -80,16 +78,16 @@ class SectorCounter {
     return b_.CreateMul(count, b_.getInt32(action_.access.lane_bytes));
   }
   Value* sectors_for(Value* bytes) const {
-    return b_.CreateLShr(b_.CreateAdd(bytes, b_.getInt32((1 << kSectorShift) - 1)), kSectorShift);
+    return b_.CreateLShr(b_.CreateAdd(bytes, b_.getInt32(kSectorBytes - 1)), kSectorShift);
   }
 
   /// One narrow match settles it if each lane has a sector to itself.
   Values scattered() const {
     Value* sector = b_.low_half(b_.CreateLShr(address_, kSectorShift));
     Value* is_alone = b_.CreateICmpEQ(b_.CreateAnd(b_.match(sector), lanes_.all), b_.own_lane());
-    return b_.unless(lanes_.each(b_.CreateAnd(is_alone, is_whole())),
-                     {lanes_.count(), sectors_for(whole_accesses(lanes_.count()))},
-                     [&] { return in_general(); });
+    return b_.fast_path(lanes_.each(b_.CreateAnd(is_alone, is_whole())),
+                        {lanes_.count(), sectors_for(whole_accesses(lanes_.count()))},
+                        [&] { return in_general(); });
   }
 
   Values in_general() const {
@@ -139,7 +137,8 @@ class ConflictCounter {
 
   Value* run() const {
     Value* is_free = width_ == kBankBytes && !shape_.is_copy ? is_in_one_row() : is_alone_in_bank();
-    return b_.unless(lanes_.each(is_free), {b_.getInt32(0)}, [&] { return Values{in_general()}; })
+    return b_
+        .fast_path(lanes_.each(is_free), {b_.getInt32(0)}, [&] { return Values{in_general()}; })
         .front();
   }
 
@@ -199,21 +198,20 @@ class ConflictCounter {
 }  // namespace
 
 Value* is_in_space(WarpBuilder& b, const std::string& space) {
-  return b.pure(b.getInt1Ty(), "isspacep." + space + " $0, $1",
-                {b.read({Kind::Address}, b.getInt64Ty())});
+  return b.asm_pure(b.getInt1Ty(), "isspacep." + space + " $0, $1", {b.read({ArgKind::Address})});
 }
 
 std::map<Field, Value*> lower_access_field(WarpBuilder& b, Field field, const Action& action,
                                            Value* is_active) {
   const AccessShape& shape = action.access;
   const bool is_shared_side = field == Field::BankConflicts;
-  Value* address = b.read({is_shared_side && shape.is_copy ? Kind::SharedAddress : Kind::Address},
-                          b.getInt64Ty());
+  Value* address =
+      b.read({is_shared_side && shape.is_copy ? ArgKind::SharedAddress : ArgKind::Address});
   Value* takes_part = is_active;
   const auto require = [&](Value* condition) { takes_part = b.CreateAnd(takes_part, condition); };
   if (shape.lanes < 32) require(b.CreateICmpULT(b.special("%laneid"), b.getInt32(shape.lanes)));
   if (shape.is_copy && !is_shared_side) {
-    require(b.CreateIsNotNull(b.read({Kind::Size}, b.getInt64Ty())));
+    require(b.CreateIsNotNull(b.read({ArgKind::Size})));
   }
   if (shape.is_generic && field != Field::SameAddrLanes) {
     require(is_in_space(b, is_shared_side ? "shared" : "global"));
@@ -222,7 +220,7 @@ std::map<Field, Value*> lower_access_field(WarpBuilder& b, Field field, const Ac
   const Lanes lanes(b, takes_part);
   if (field == Field::BankConflicts) {
     const ConflictCounter counter(lanes, address, shape);
-    return {{field, b.widen(action.is_naive ? counter.in_general() : counter.run())}};
+    return {{field, b.widen(action.has_fast_paths ? counter.run() : counter.in_general())}};
   }
   if (field != Field::SameAddrLanes) {
     const Values counts = SectorCounter(lanes, address, action).run();

@@ -1,8 +1,8 @@
-#include "injector/lower/lower_records.h"
-
+// Writes the records of several steps inline, with one reservation and no local memory.
+// runtime/abi/layout.h draws the protocol, and runtime/device/emit.cu handles all other cases.
 #include <cstddef>
 
-#include "injector/lower/lower_term.h"
+#include "injector/lower/lowering.h"
 #include "runtime/abi/layout.h"
 
 namespace ptxprobe::injector {
@@ -14,7 +14,6 @@ using abi::LaunchContext;
 using abi::Ring;
 using llvm::Value;
 using probes::Field;
-using Kind = Port::Kind;
 
 constexpr uint32_t kAlignmentShift = 4;
 static_assert(abi::kRecordAlignment == 1U << kAlignmentShift);
@@ -23,7 +22,7 @@ static_assert(abi::kRecordAlignment == 1U << kAlignmentShift);
 class Record {
  public:
   Record(WarpBuilder& builder, const Action& action)
-      : b_(builder), emitter_(b_.read({Kind::Emitter}, b_.getInt32Ty())) {
+      : b_(builder), emitter_(b_.read({ArgKind::Emitter})) {
     TermLowering terms(b_, action);
     fires_ = b_.CreateAnd(terms.term(action.trigger, terms.is_active()), terms.is_active());
     fired_ = b_.ballot(fires_);
@@ -55,16 +54,17 @@ class Record {
   void write(Value* address, Value* origin, Value* block) const {
     Value* is_first = b_.CreateAnd(b_.CreateIsNull(rank_), fires_);
     Value* emitter = b_.CreateAdd(b_.context(offsetof(LaunchContext, first_emitter), 4), emitter_);
-    b_.fixed(b_.getVoidTy(),
-             "@$0 st.global.cg.v2.u64 [$1], {$2, $3}; @$0 st.global.cg.v2.u64 [$1+16], {$4, $5}",
-             {is_first, address, b_.pair(emitter, fired_),
-              b_.CreateOr(origin, b_.CreateShl(b_.widen(units_), abi::kOriginSizeShift)), block,
-              b_.widen(encodings_)});
+    b_.asm_volatile(
+        b_.getVoidTy(),
+        "@$0 st.global.cg.v2.u64 [$1], {$2, $3}; @$0 st.global.cg.v2.u64 [$1+16], {$4, $5}",
+        {is_first, address, b_.pair(emitter, fired_),
+         b_.CreateOr(origin, b_.CreateShl(b_.widen(units_), abi::kOriginSizeShift)), block,
+         b_.widen(encodings_)});
     Value* index = b_.CreateAdd(rank_, b_.getInt32(sizeof(abi::RecordHeader) / 8));
     for (const Word& word : words_) {
-      b_.fixed(b_.getVoidTy(), "@$0 st.global.cg.u64 [$1], $2",
-               {b_.CreateAnd(b_.CreateICmpULT(rank_, word.count), fires_),
-                b_.CreateAdd(address, b_.CreateShl(b_.widen(index), 3)), word.own});
+      b_.asm_volatile(b_.getVoidTy(), "@$0 st.global.cg.u64 [$1], $2",
+                      {b_.CreateAnd(b_.CreateICmpULT(rank_, word.count), fires_),
+                       b_.CreateAdd(address, b_.CreateShl(b_.widen(index), 3)), word.own});
       index = b_.CreateAdd(index, word.count);
     }
   }
@@ -114,30 +114,28 @@ class Reservation {
     index_ =
         b_.CreateAdd(b_.CreateMul(b_.special("%smid"), field(offsetof(Channel, slots_per_sm), 32)),
                      b_.special("%warpid"));
-    index_ = b_.as_own(index_);
+    index_ = b_.per_lane(index_);
     ring_ = b_.CreateAdd(field(offsetof(Channel, rings), 64),
                          b_.CreateMul(b_.widen(index_), b_.getInt64(sizeof(Ring))));
     Value* ring_bytes = field(offsetof(Channel, ring_bytes), 32);
     Value* chunk_bytes = field(offsetof(Channel, chunk_bytes), 32);
-    Value* is_unsampled =
-        b_.CreateICmpEQ(b_.read({Kind::Threshold}, b_.getInt32Ty()), b_.getInt32(UINT32_MAX));
+    Value* is_unsampled = b_.CreateICmpEQ(b_.read({ArgKind::Threshold}), b_.getInt32(UINT32_MAX));
     Value* tries =
         b_.CreateAnd({is_leader_, is_unsampled,
                       b_.CreateICmpULT(index_, field(offsetof(Channel, ring_count), 32))});
 
     static_assert(offsetof(Ring, state) == 0 && offsetof(Ring, shipped) == 8);
-    Value* state =
-        b_.fixed_if(tries, b_.getInt64(0), "ld.relaxed.gpu.global.u64 $0, [$2]", {ring_});
+    Value* state = b_.asm_if(tries, b_.getInt64(0), "ld.relaxed.gpu.global.u64 $0, [$2]", {ring_});
     Value* shipped =
-        b_.fixed_if(tries, b_.getInt32(0), "ld.relaxed.gpu.global.u32 $0, [$2+8]", {ring_});
+        b_.asm_if(tries, b_.getInt32(0), "ld.relaxed.gpu.global.u32 $0, [$2+8]", {ring_});
     Value* head = b_.low_half(b_.CreateLShr(state, 32));
     Value* bytes = b_.CreateShl(units, kAlignmentShift);
     Value* offset = b_.CreateAnd(head, b_.CreateSub(ring_bytes, b_.getInt32(1)));
     tries = b_.CreateAnd(
         {tries, b_.CreateICmpULE(b_.CreateAdd(offset, bytes), ring_bytes),
          b_.CreateICmpULT(b_.CreateSub(b_.CreateAdd(head, bytes), shipped), chunk_bytes)});
-    Value* seen = b_.fixed_if(tries, state, "atom.relaxed.gpu.global.cas.b64 $0, [$2], $3, $4",
-                              {ring_, state, b_.CreateAdd(state, b_.pair(b_.getInt32(1), bytes))});
+    Value* seen = b_.asm_if(tries, state, "atom.relaxed.gpu.global.cas.b64 $0, [$2], $3, $4",
+                            {ring_, state, b_.CreateAdd(state, b_.pair(b_.getInt32(1), bytes))});
 
     Value* unit = b_.CreateAdd(b_.CreateMul(index_, b_.CreateLShr(ring_bytes, kAlignmentShift)),
                                b_.CreateLShr(offset, kAlignmentShift));
@@ -153,13 +151,12 @@ class Reservation {
 
   void commit(Value* events) const {
     b_.reconverge();
-    Value* shard = b_.CreateMul(b_.widen(b_.CreateAnd(index_, abi::kShards - 1)),
-                                b_.widen(b_.read({Kind::ShardBytes}, b_.getInt32Ty())));
-    Value* cell = b_.widen(b_.CreateShl(b_.read({Kind::EventCell}, b_.getInt32Ty()), 3));
-    b_.fixed(b_.getVoidTy(),
-             "@$0 red.release.gpu.global.add.u64 [$1], -1; @$0 red.global.add.u64 [$2], $3",
-             {is_leader_, ring_, b_.CreateAdd(b_.CreateAdd(b_.counters(), shard), cell),
-              b_.widen(events)});
+    Value* shard = shard_offset(b_, index_);
+    Value* cell = cell_offset(b_, {ArgKind::EventCell});
+    b_.asm_volatile(b_.getVoidTy(),
+                    "@$0 red.release.gpu.global.add.u64 [$1], -1; @$0 red.global.add.u64 [$2], $3",
+                    {is_leader_, ring_, b_.CreateAdd(b_.CreateAdd(b_.counters(), shard), cell),
+                     b_.widen(events)});
   }
 
  private:
@@ -167,14 +164,14 @@ class Reservation {
 
   /// Of the Channel. These never change.
   Value* field(size_t offset, unsigned bits) const {
-    return b_.fixed(
+    return b_.asm_volatile(
         b_.getIntNTy(bits),
         "ld.global.nc.u" + std::to_string(bits) + " $0, [$1+" + std::to_string(offset) + ']',
         {b_.context(offsetof(LaunchContext, channel), 8)});
   }
 
   WarpBuilder& b_;
-  Value* is_leader_ = b_.is_first_of(b_.first_mask());
+  Value* is_leader_ = b_.is_first_of(b_.entry_mask());
   Value* index_ = nullptr;
   Value* ring_ = nullptr;
   Value* unit_ = nullptr;  ///< From the start of all rings.
@@ -207,12 +204,12 @@ void lower_records(WarpBuilder& b, std::span<const Action* const> actions) {
     b.set_step(records.size());
     units = b.CreateAdd(units, records.emplace_back(b, *action).units());
   }
-  const WarpBuilder::Values failed = b.unless(b.CreateIsNull(units), {b.getFalse()}, [&] {
+  const WarpBuilder::Values failed = b.fast_path(b.CreateIsNull(units), {b.getFalse()}, [&] {
     const Reservation room(b, units);
     b.branch(room.is_made(), [&] { write_all(b, records, room); });
     return WarpBuilder::Values{b.CreateNot(room.is_made())};
   });
-  b.write_state({Kind::Gate}, failed.front());
+  b.write_state({ArgKind::Gate}, failed.front());
 }
 
 }  // namespace ptxprobe::injector

@@ -1,9 +1,7 @@
-#include "injector/lower/lower_term.h"
-
 #include <stdexcept>
 
 #include "injector/code/user_code.h"
-#include "injector/lower/lower_launch_facts.h"
+#include "injector/lower/lowering.h"
 
 namespace ptxprobe::injector {
 namespace {
@@ -17,22 +15,12 @@ namespace Intrinsic = llvm::Intrinsic;
 
 Value* real(WarpBuilder& b, double value) { return llvm::ConstantFP::get(b.getDoubleTy(), value); }
 
-Value* constant(WarpBuilder& b, const Term& term) {
-  if (term.type == Scalar::Bool) return b.getInt1(term.bits != 0);
-  Value* bits = b.getInt64(term.bits);
-  return term.type == Scalar::F64 ? b.CreateBitCast(bits, b.getDoubleTy()) : bits;
-}
-
 Value* operand(WarpBuilder& b, const Term& term) {
   if (term.field == probes::Field::Phase) return lower_phase_test(b, term.index);
-  if (term.field != probes::Field::Param) {
-    return b.read(
-        {Port::Kind::Operand, term.index, static_cast<uint32_t>(term.bits), 0, term.field},
-        b.getInt64Ty());
-  }
-  return b.read({Port::Kind::Param, term.index, static_cast<uint32_t>(term.bits),
-                 probes::bit_width(term.element) / 8},
-                b.getInt64Ty());
+  const auto offset = static_cast<uint32_t>(term.bits);
+  if (term.field != probes::Field::Param)
+    return b.read({ArgKind::Operand, term.index, offset, 0, term.field});
+  return b.read({ArgKind::Param, term.index, offset, probes::bit_width(term.element) / 8});
 }
 
 Value* decode(WarpBuilder& b, Value* bits, Element element) {
@@ -41,7 +29,7 @@ Value* decode(WarpBuilder& b, Value* bits, Element element) {
     return b.CreateFPExt(b.CreateBitCast(value, b.getFloatTy()), b.getDoubleTy());
   };
   switch (element) {
-    case Element::F16: return from_float(b.pure(b.getFloatTy(), "cvt.f32.f16 $0, $1", {low}));
+    case Element::F16: return from_float(b.asm_pure(b.getFloatTy(), "cvt.f32.f16 $0, $1", {low}));
     case Element::BF16: return from_float(b.CreateShl(b.CreateZExt(low, b.getInt32Ty()), 16));
     case Element::F32: return from_float(low);
     case Element::F64: return b.CreateBitCast(low, b.getDoubleTy());
@@ -156,12 +144,12 @@ Value* from_bits(WarpBuilder& b, Value* bits, Scalar type) {
 
 Value* TermLowering::variable(uint32_t index) {
   Value*& value = known_["variable " + std::to_string(index)];
-  if (value == nullptr) value = b_.read_state({Port::Kind::Variable, index}, b_.getInt64Ty());
+  if (value == nullptr) value = b_.read_state({ArgKind::Variable, index});
   return value;
 }
 
 void TermLowering::set_variable(uint32_t index, Value* condition, Value* bits) {
-  b_.write_state({Port::Kind::Variable, index}, b_.CreateSelect(condition, bits, variable(index)));
+  b_.write_state({ArgKind::Variable, index}, b_.CreateSelect(condition, bits, variable(index)));
 }
 
 Value* TermLowering::over_warp(const Term& whole) {
@@ -183,8 +171,8 @@ Value* TermLowering::call(const Term& whole, Value* is_needed) {
     arguments.push_back(b_.bits_of(term(argument, is_needed)));
   }
   Value* bits =
-      b_.fixed_if(is_needed, b_.getInt64(0),
-                  "call ($0), " + user_function_name(whole.index) + ", (" + list + ')', arguments);
+      b_.asm_if(is_needed, b_.getInt64(0),
+                "call ($0), " + user_function_name(whole.index) + ", (" + list + ')', arguments);
   b_.reconverge();
   return from_bits(b_, bits, whole.type);
 }
@@ -210,7 +198,7 @@ Value* TermLowering::term(const Term& whole, Value* is_needed) {
     if (whole.op == Op::Or) is_needed = b_.CreateAnd(is_needed, b_.CreateNot(values.back()));
   }
   switch (whole.op) {
-    case Op::Constant: return constant(b_, whole);
+    case Op::Constant: return from_bits(b_, b_.getInt64(whole.bits), whole.type);
     case Op::Field: return field(whole.field);
     case Op::Operand: return operand(b_, whole);
     case Op::Variable: return from_bits(b_, variable(whole.index), whole.type);

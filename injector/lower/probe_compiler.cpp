@@ -1,28 +1,32 @@
 #include "injector/lower/probe_compiler.h"
 
 #include <fmt/core.h>
+#include <llvm/CellRef/TargetMachine.h>
 #include <llvm/IR/LegacyPassManager.h>
 #include <llvm/IR/Module.h>
 #include <llvm/IR/Verifier.h>
 #include <llvm/MC/TargetRegistry.h>
 #include <llvm/Support/TargetSelect.h>
-#include <llvm/Target/TargetMachine.h>
 #include <llvm/Transforms/InstCombine/InstCombine.h>
 #include <llvm/Transforms/Scalar.h>
 
+#include <array>
 #include <functional>
 #include <mutex>
 #include <stdexcept>
 #include <unordered_map>
 
-#include "injector/lower/lower_accumulators.h"
-#include "injector/lower/lower_action.h"
-#include "injector/lower/lower_records.h"
-#include "injector/lower/lower_thread.h"
+#include "injector/lower/lowering.h"
+#include "injector/lower/snippet.h"
+#include "ptxparse/builder.h"
+#include "ptxparse/facts.h"
 #include "ptxparse/parser.h"
+#include "ptxparse/symbols.h"
 
 namespace ptxprobe::injector {
 namespace {
+
+using namespace ptxparse;
 
 constexpr const char* kTriple = "nvptx64-nvidia-cuda";
 
@@ -43,83 +47,164 @@ std::unique_ptr<llvm::TargetMachine> make_target_machine() {
       target->createTargetMachine(kTriple, "sm_70", "+ptx63", options, std::nullopt));
 }
 
+constexpr std::string_view kEnd = "$end";
+
+bool divides(const Instruction& instruction) {
+  return instruction.opcode == "div" || instruction.opcode == "rem" || instruction.opcode == "rcp";
+}
+
+/// For old targets, a `match` becomes a loop.
+bool is_disruptive(const Instruction& instruction) {
+  return instruction.guard || is_terminator(instruction) || is_call(instruction) ||
+         instruction.opcode == "match" || memory_access(instruction) || divides(instruction) ||
+         writes_carry(instruction);
+}
+
+std::vector<uint32_t> bindings_of(const Snippet& snippet) {
+  std::unordered_map<std::string, uint32_t> indexes;
+  uint32_t next = 0;
+  for (size_t i = 0; i < snippet.args.size(); ++i) indexes[arg_name(i)] = next++;
+  for (const Snippet::Temporary& temporary : snippet.temporaries) indexes[temporary.name] = next++;
+  for (const std::string& label : snippet.labels) indexes[label] = next++;
+  std::vector<uint32_t> bindings;
+  for (const Statement& statement : snippet.body) {
+    for_each_name(statement, [&](const std::string& own, NameRole) {
+      const auto found = indexes.find(own);
+      bindings.push_back(found == indexes.end() ? Snippet::kOwnName : found->second);
+    });
+  }
+  return bindings;
+}
+
+/// `function` takes and returns nothing.
+Snippet make_snippet(const Function& function, std::vector<SnippetArg> args) {
+  Snippet snippet{.args = std::move(args)};
+  const SymbolTable symbols(function);
+  for (RegisterId id = 0; id < symbols.register_count(); ++id) {
+    const Register& info = symbols.register_info(id);
+    if (symbols.scope_depth(info.statement) == 0) {
+      snippet.temporaries.push_back({info.name, info.variable->type});
+    }
+  }
+  bool jumps_to_end = false;
+  for (size_t at = 0; at < function.body.size(); ++at) {
+    Statement statement = function.body[at];
+    if (std::holds_alternative<Variable>(statement) && symbols.scope_depth(at) == 0) continue;
+    if (const auto* label = std::get_if<Label>(&statement)) snippet.labels.push_back(label->name);
+    if (auto* instruction = std::get_if<Instruction>(&statement)) {
+      if (is_return(*instruction)) {
+        if (at + 1 == function.body.size()) break;
+        instruction->opcode = "bra";
+        instruction->operands = {name(kEnd)};
+        jumps_to_end = true;
+      }
+      instruction->position = {};
+      snippet.is_disruptive |= is_disruptive(*instruction);
+      snippet.divides |= divides(*instruction);
+    }
+    snippet.body.push_back(std::move(statement));
+  }
+  if (jumps_to_end) {
+    snippet.labels.emplace_back(kEnd);
+    snippet.body.emplace_back(make_label(kEnd));
+  }
+  snippet.bindings = bindings_of(snippet);
+  return snippet;
+}
+
+struct ArgInfo {
+  std::string_view name;
+  uint32_t bits;
+};
+
+/// By ArgKind.
+constexpr auto kArgs = std::to_array<ArgInfo>(
+    {{"guard", 1},           {"way", 32},          {"operand", 64},       {"address", 64},
+     {"shared address", 64}, {"size", 64},         {"clock", 64},         {"time", 64},
+     {"hits", 64},           {"iteration", 64},    {"latency", 64},       {"elapsed", 64},
+     {"context", 0},         {"param", 64},        {"threshold", 32},     {"started", 64},
+     {"accumulator", 64},    {"variable", 64},     {"visits", 64},        {"random", 32},
+     {"warp hash", 32},      {"warp slot", 32},    {"gate", 1},           {"request", 32},
+     {"cell", 32},           {"counter lane", 32}, {"counter lanes", 32}, {"event cell", 32},
+     {"overflow cell", 32},  {"shard bytes", 32},  {"emitter", 32},       {"probe", 32},
+     {"group", 32},          {"slot bytes", 32},   {"table offset", 64},  {"scratch offset", 64}});
+static_assert(kArgs.size() == static_cast<size_t>(ArgKind::ScratchOffset) + 1);
+
 }  // namespace
 
-class ProbeCompiler::Backend {
- public:
-  const Snippet& get(const std::string& key, const std::function<void(WarpBuilder&)>& lower) {
-    const auto found = snippets_.find(key);
-    if (found != snippets_.end()) return found->second;
+ProbeCompiler::ProbeCompiler() = default;
+ProbeCompiler::~ProbeCompiler() = default;
+
+const Snippet& ProbeCompiler::get(const std::string& key, const Lowering& lower) {
+  auto found = snippets_.find(key);
+  if (found == snippets_.end()) {
     Snippet snippet = compile(lower);
     if (snippet.divides) {  // Only the back end knows which divisions stay, and where.
       snippet = compile([&](WarpBuilder& b) {
-        b.lanes_may_join();
+        b.lanes_may_merge();
         lower(b);
       });
     }
-    return snippets_.emplace(key, std::move(snippet)).first->second;
+    found = snippets_.emplace(key, std::move(snippet)).first;
   }
+  uses_.emplace(found->first, &found->second);
+  return found->second;
+}
 
- private:
-  Snippet compile(const std::function<void(WarpBuilder&)>& lower) {
-    if (!machine_) machine_ = make_target_machine();
-    llvm::LLVMContext context;
-    llvm::Module module("probe", context);
-    module.setTargetTriple(kTriple);
-    module.setDataLayout(machine_->createDataLayout());
-    WarpBuilder builder(module, "probe");
-    lower(builder);
-    builder.CreateRetVoid();
+Snippet ProbeCompiler::compile(const Lowering& lower) {
+  if (!machine_) machine_ = make_target_machine();
+  llvm::LLVMContext context;
+  llvm::Module module("probe", context);
+  module.setTargetTriple(kTriple);
+  module.setDataLayout(machine_->createDataLayout());
+  WarpBuilder builder(module, "probe");
+  lower(builder);
+  builder.CreateRetVoid();
 
-    std::string faults;
-    llvm::raw_string_ostream fault_stream(faults);
-    if (llvm::verifyModule(module, &fault_stream))
-      throw std::logic_error("bad probe IR: " + faults);
+  std::string faults;
+  llvm::raw_string_ostream fault_stream(faults);
+  if (llvm::verifyModule(module, &fault_stream)) throw std::logic_error("bad probe IR: " + faults);
 
-    llvm::SmallString<0> ptx;
-    llvm::raw_svector_ostream stream(ptx);
-    llvm::legacy::PassManager passes;
-    passes.add(llvm::createEarlyCSEPass());
-    passes.add(llvm::createInstructionCombiningPass());
-    machine_->addPassesToEmitFile(passes, stream, nullptr, llvm::CodeGenFileType::AssemblyFile);
-    passes.run(module);
-    return make_snippet(*ptxparse::parse(ptx.str()).find_function("probe"), builder.ports());
-  }
-
-  std::unique_ptr<llvm::TargetMachine> machine_;
-  std::unordered_map<std::string, Snippet> snippets_;
-};
-
-ProbeCompiler::ProbeCompiler() : backend_(std::make_unique<Backend>()) {}
-ProbeCompiler::~ProbeCompiler() = default;
+  llvm::SmallString<0> ptx;
+  llvm::raw_svector_ostream stream(ptx);
+  llvm::legacy::PassManager passes;
+  passes.add(llvm::createEarlyCSEPass());
+  passes.add(llvm::createInstructionCombiningPass());
+  machine_->addPassesToEmitFile(passes, stream, nullptr, llvm::CodeGenFileType::AssemblyFile);
+  passes.run(module);
+  return make_snippet(*ptxparse::parse(ptx.str()).find_function("probe"), builder.args());
+}
 
 const Snippet& ProbeCompiler::action(const Action& action) {
-  return backend_->get(to_string(action), [&](WarpBuilder& b) { lower_action(b, action); });
+  return get("action\n" + to_string(action), [&](WarpBuilder& b) { lower_action(b, action); });
 }
 
 const Snippet& ProbeCompiler::gate(const Action& action) {
-  const std::string key = action.sampling == Sampling::First ? "sampled" : to_string(action);
-  return backend_->get("gate " + key, [&](WarpBuilder& b) { lower_gate(b, action); });
+  const std::string key = action.sampling == Sampling::First ? "  sampled\n" : to_string(action);
+  return get("gate\n" + key, [&](WarpBuilder& b) { lower_gate(b, action); });
 }
 
 const Snippet& ProbeCompiler::records(std::span<const Action* const> actions) {
   std::string key = "records";
   for (const Action* action : actions) key += '\n' + to_string(*action);
-  return backend_->get(key, [&](WarpBuilder& b) { lower_records(b, actions); });
+  return get(key, [&](WarpBuilder& b) { lower_records(b, actions); });
 }
 
 const Snippet& ProbeCompiler::flush(const Accumulator& accumulator) {
-  return backend_->get(
-      fmt::format("flush {} {}", static_cast<int>(accumulator.kind),
-                  static_cast<int>(accumulator.holders)),
-      [&](WarpBuilder& b) { lower_flush(b, accumulator.kind, accumulator.holders); });
+  return get(fmt::format("flush {} {}", static_cast<int>(accumulator.kind),
+                         static_cast<int>(accumulator.lane_use)),
+             [&](WarpBuilder& b) { lower_flush(b, accumulator.kind, accumulator.lane_use); });
 }
 
-const Snippet& ProbeCompiler::draw() { return backend_->get("draw", lower_draw); }
-const Snippet& ProbeCompiler::thin_out() { return backend_->get("thin", lower_thinning); }
-const Snippet& ProbeCompiler::warp_hash() { return backend_->get("hash", lower_warp_hash); }
-const Snippet& ProbeCompiler::seed() { return backend_->get("seed", lower_seed); }
-const Snippet& ProbeCompiler::warp_start() { return backend_->get("start", lower_warp_start); }
-const Snippet& ProbeCompiler::warp_end() { return backend_->get("end", lower_warp_end); }
+uint32_t SnippetArg::bits() const {
+  return kind == ArgKind::Context ? 8 * bytes : kArgs[static_cast<size_t>(kind)].bits;
+}
+
+std::string to_string(const SnippetArg& arg) {
+  std::string text(kArgs[static_cast<size_t>(arg.kind)].name);
+  if (arg.kind == ArgKind::Operand) text += fmt::format(" {}", probes::info(arg.field).name);
+  if (arg.index != 0) text += fmt::format(" {}", arg.index);
+  return arg.offset == 0 ? text : fmt::format("{} +{}", text, arg.offset);
+}
 
 }  // namespace ptxprobe::injector

@@ -43,37 +43,38 @@ WarpBuilder::WarpBuilder(llvm::Module& module, const char* name)
       function_(llvm::Function::Create(signature(getVoidTy(), {}), llvm::Function::ExternalLinkage,
                                        name, module)) {
   function_->setConvergent();
-  SetInsertPoint(llvm::BasicBlock::Create(getContext(), "", function_));
+  SetInsertPoint(new_block());
 }
 
-std::string WarpBuilder::declare(Port port) {
-  if (port.is_from_site() || port.kind == Port::Kind::Emitter) port.step = step_;
-  const size_t index = std::ranges::find(ports_, port) - ports_.begin();
-  if (index == ports_.size()) ports_.push_back(port);
-  return port_name(index);
+std::string WarpBuilder::declare(SnippetArg arg) {
+  if (arg.is_from_site() || arg.kind == ArgKind::Emitter) arg.step = step_;
+  const size_t index = std::ranges::find(args_, arg) - args_.begin();
+  if (index == args_.size()) args_.push_back(arg);
+  return arg_name(index);
 }
 
-Value* WarpBuilder::read(const Port& port, Type* type) {
-  return pure(type, move_for(type) + "$0, " + declare(port));
+Value* WarpBuilder::read(const SnippetArg& arg) {
+  Type* type = getIntNTy(arg.bits());
+  return asm_pure(type, move_for(type) + "$0, " + declare(arg));
 }
 
-Value* WarpBuilder::read_state(const Port& port, Type* type) {
-  return fixed(type, move_for(type) + "$0, " + declare(port));
+Value* WarpBuilder::read_state(const SnippetArg& arg) {
+  Type* type = getIntNTy(arg.bits());
+  return asm_volatile(type, move_for(type) + "$0, " + declare(arg));
 }
 
-void WarpBuilder::write_state(const Port& port, Value* value) {
-  fixed(getVoidTy(), move_for(value->getType()) + declare(port) + ", $0", {value});
+void WarpBuilder::write_state(const SnippetArg& arg, Value* value) {
+  asm_volatile(getVoidTy(), move_for(value->getType()) + declare(arg) + ", $0", {value});
 }
 
 Value* WarpBuilder::context(size_t offset, size_t bytes) {
-  return read({Port::Kind::Context, 0, static_cast<uint32_t>(offset), static_cast<uint32_t>(bytes)},
-              getIntNTy(bytes * 8));
+  return read({ArgKind::Context, 0, static_cast<uint32_t>(offset), static_cast<uint32_t>(bytes)});
 }
 
 Value* WarpBuilder::counters() { return context(offsetof(abi::LaunchContext, counters), 8); }
 
-Value* WarpBuilder::instruction(Type* result, const std::string& text,
-                                llvm::ArrayRef<Value*> operands, bool is_fixed) {
+llvm::CallInst* WarpBuilder::instruction(Type* result, const std::string& text,
+                                         llvm::ArrayRef<Value*> operands, bool is_volatile) {
   std::string constraints;
   if (!result->isVoidTy()) constraints = {'=', constraint_for(result)};
   for (const Value* operand : operands) {
@@ -81,44 +82,45 @@ Value* WarpBuilder::instruction(Type* result, const std::string& text,
     constraints += constraint_for(operand->getType());
   }
   llvm::CallInst* call = CreateCall(
-      llvm::InlineAsm::get(signature(result, operands), text + ';', constraints, is_fixed),
+      llvm::InlineAsm::get(signature(result, operands), text + ';', constraints, is_volatile),
       operands);
   call->setDoesNotThrow();
-  if (is_fixed) {
-    call->setConvergent();
-  } else {
-    call->setDoesNotAccessMemory();
-    call->addFnAttr(llvm::Attribute::WillReturn);
-  }
   return call;
 }
 
-Value* WarpBuilder::pure(Type* result, const std::string& text, llvm::ArrayRef<Value*> operands) {
-  return instruction(result, text, operands, false);
+Value* WarpBuilder::asm_pure(Type* result, const std::string& text,
+                             llvm::ArrayRef<Value*> operands) {
+  llvm::CallInst* call = instruction(result, text, operands, false);
+  call->setDoesNotAccessMemory();
+  call->addFnAttr(llvm::Attribute::WillReturn);
+  return call;
 }
 
-Value* WarpBuilder::fixed(Type* result, const std::string& text, llvm::ArrayRef<Value*> operands) {
-  return instruction(result, text, operands, true);
+Value* WarpBuilder::asm_volatile(Type* result, const std::string& text,
+                                 llvm::ArrayRef<Value*> operands) {
+  llvm::CallInst* call = instruction(result, text, operands, true);
+  call->setConvergent();
+  return call;
 }
 
 Value* WarpBuilder::special(const std::string& name) {
-  return pure(getInt32Ty(), "mov.u32 $0, " + name);
+  return asm_pure(getInt32Ty(), "mov.u32 $0, " + name);
 }
 
-Value* WarpBuilder::first_mask() {
+Value* WarpBuilder::entry_mask() {
   if (mask_ == nullptr) {
     const InsertPointGuard guard(*this);
     SetInsertPoint(&function_->getEntryBlock(), function_->getEntryBlock().begin());
-    mask_ = fixed(getInt32Ty(), "activemask.b32 $0");
+    mask_ = asm_volatile(getInt32Ty(), "activemask.b32 $0");
   }
   return mask_;
 }
 
 Value* WarpBuilder::mask() {
-  return may_have_joined_ ? CreateOr(first_mask(), own_lane()) : first_mask();
+  return may_have_merged_ ? CreateOr(entry_mask(), own_lane()) : entry_mask();
 }
 
-Value* WarpBuilder::as_own(Value* value) {
+Value* WarpBuilder::per_lane(Value* value) {
   return CreateOr(value,
                   CreateAnd(special("%tid.x"), context(offsetof(abi::LaunchContext, zero), 4)));
 }
@@ -127,11 +129,11 @@ Value* WarpBuilder::own_lane() { return CreateShl(getInt32(1), special("%laneid"
 
 Value* WarpBuilder::ballot(Value* predicate) {
   if (predicate == getTrue()) return mask();
-  return fixed(getInt32Ty(), "vote.sync.ballot.b32 $0, $1, $2", {predicate, mask()});
+  return asm_volatile(getInt32Ty(), "vote.sync.ballot.b32 $0, $1, $2", {predicate, mask()});
 }
 
 Value* WarpBuilder::all(Value* predicate) {
-  return fixed(getInt1Ty(), "vote.sync.all.pred $0, $1, $2", {predicate, mask()});
+  return asm_volatile(getInt1Ty(), "vote.sync.all.pred $0, $1, $2", {predicate, mask()});
 }
 
 Value* WarpBuilder::is_first_of(Value* lanes) {
@@ -145,13 +147,13 @@ Value* WarpBuilder::previous(Value* lanes) {
 
 Value* WarpBuilder::match(Value* value) {
   const std::string bits = std::to_string(value->getType()->getIntegerBitWidth());
-  return fixed(getInt32Ty(), "match.any.sync.b" + bits + " $0, $1, $2", {value, mask()});
+  return asm_volatile(getInt32Ty(), "match.any.sync.b" + bits + " $0, $1, $2", {value, mask()});
 }
 
 Value* WarpBuilder::shuffle(Value* value, Value* lane) {
   const auto word = [&](Value* bits) {
-    return fixed(getInt32Ty(), "shfl.sync.idx.b32 $0, $1, $2, 31, $3",
-                 {CreateTrunc(bits, getInt32Ty()), lane, mask()});
+    return asm_volatile(getInt32Ty(), "shfl.sync.idx.b32 $0, $1, $2, 31, $3",
+                        {low_half(bits), lane, mask()});
   };
   if (value->getType()->isIntegerTy(32)) return word(value);
   Value* low = widen(word(bits_of(value)));
@@ -184,12 +186,12 @@ Value* WarpBuilder::reduce(Value* value, Value* members,
   return value;
 }
 
-void WarpBuilder::reconverge() { fixed(getVoidTy(), "bar.warp.sync $0", {first_mask()}); }
+void WarpBuilder::reconverge() { asm_volatile(getVoidTy(), "bar.warp.sync $0", {entry_mask()}); }
 
 Value* WarpBuilder::exchange(Value* value, unsigned distance) {
   const std::string text = "shfl.sync.bfly.b32 $0, $1, " + std::to_string(distance) + ", 31, -1";
   const auto half = [&](Value* bits) {
-    return widen(fixed(getInt32Ty(), text, {CreateTrunc(bits, getInt32Ty())}));
+    return widen(asm_volatile(getInt32Ty(), text, {low_half(bits)}));
   };
   Value* low = half(value);
   return CreateOr(low, CreateShl(half(CreateLShr(value, 32)), 32));
@@ -203,37 +205,36 @@ Value* WarpBuilder::bits_of(Value* value) {
   return value->getType()->isDoubleTy() ? CreateBitCast(value, getInt64Ty()) : widen(value);
 }
 
-Value* WarpBuilder::fixed_if(Value* condition, Value* otherwise, const std::string& text,
-                             llvm::ArrayRef<Value*> operands) {
+Value* WarpBuilder::asm_if(Value* condition, Value* otherwise, const std::string& text,
+                           llvm::ArrayRef<Value*> operands) {
   std::vector<Value*> all = {condition};
   all.insert(all.end(), operands.begin(), operands.end());
   all.push_back(otherwise);
   const std::string preset = move_for(otherwise->getType()) + "$0, $" + std::to_string(all.size());
-  lanes_may_join();
-  return fixed(otherwise->getType(), preset + "; @$1 " + text, all);
+  lanes_may_merge();
+  return asm_volatile(otherwise->getType(), preset + "; @$1 " + text, all);
 }
 
 void WarpBuilder::repeat(const std::function<Value*(Value* trip)>& body) {
   llvm::BasicBlock* before = GetInsertBlock();
-  llvm::BasicBlock* top = llvm::BasicBlock::Create(getContext(), "", function_);
+  llvm::BasicBlock* top = new_block();
   CreateBr(top);
   SetInsertPoint(top);
-  lanes_may_join();
+  lanes_may_merge();
   llvm::PHINode* trip = CreatePHI(getInt32Ty(), 2);
   trip->addIncoming(getInt32(0), before);
   Value* again = body(trip);
   trip->addIncoming(CreateAdd(trip, getInt32(1)), GetInsertBlock());
-  llvm::BasicBlock* after = llvm::BasicBlock::Create(getContext(), "", function_);
+  llvm::BasicBlock* after = new_block();
   CreateCondBr(again, top, after);
   SetInsertPoint(after);
 }
 
 void WarpBuilder::branch(Value* condition, const std::function<void()>& if_true,
                          const std::function<void()>& if_false) {
-  const auto block = [&] { return llvm::BasicBlock::Create(getContext(), "", function_); };
-  llvm::BasicBlock* on_true = block();
-  llvm::BasicBlock* on_false = block();
-  llvm::BasicBlock* after = block();
+  llvm::BasicBlock* on_true = new_block();
+  llvm::BasicBlock* on_false = new_block();
+  llvm::BasicBlock* after = new_block();
   CreateCondBr(condition, on_true, on_false);
   SetInsertPoint(on_true);
   if_true();
@@ -242,14 +243,14 @@ void WarpBuilder::branch(Value* condition, const std::function<void()>& if_true,
   if (if_false) if_false();
   CreateBr(after);
   SetInsertPoint(after);
-  lanes_may_join();
+  lanes_may_merge();
 }
 
-WarpBuilder::Values WarpBuilder::unless(Value* condition, const Values& usual,
-                                        const std::function<Values()>& compute) {
+WarpBuilder::Values WarpBuilder::fast_path(Value* condition, const Values& usual,
+                                           const std::function<Values()>& compute) {
   llvm::BasicBlock* before = GetInsertBlock();
-  llvm::BasicBlock* unusual = llvm::BasicBlock::Create(getContext(), "", function_);
-  llvm::BasicBlock* after = llvm::BasicBlock::Create(getContext(), "", function_);
+  llvm::BasicBlock* unusual = new_block();
+  llvm::BasicBlock* after = new_block();
   CreateCondBr(condition, after, unusual);
   SetInsertPoint(unusual);
   Values values = compute();
@@ -262,7 +263,7 @@ WarpBuilder::Values WarpBuilder::unless(Value* condition, const Values& usual,
     merged->addIncoming(values[i], unusual);
     values[i] = merged;
   }
-  lanes_may_join();
+  lanes_may_merge();
   return values;
 }
 

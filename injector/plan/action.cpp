@@ -3,12 +3,20 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
+#include <bit>
+
+#include "probes/histogram.h"
+#include "probes/term_builder.h"
 
 namespace ptxprobe::injector {
 namespace {
 
+using probes::AggregateKind;
 using probes::Field;
 using probes::Op;
+using probes::Scalar;
+using probes::SiteValue;
 using probes::Term;
 
 bool any_node(const Term& term, const std::function<bool(const Term&)>& holds) {
@@ -17,10 +25,91 @@ bool any_node(const Term& term, const std::function<bool(const Term&)>& holds) {
          });
 }
 
-/// Other than its results.
-bool has_effects(const Action& action) {
-  return !action.stores.empty() || action.region_role != RegionRole::None ||
-         action.has([](const Term& term) { return term.op == Op::Call; });
+std::string spelt(const std::vector<Term>& terms) {
+  std::string text;
+  for (const Term& term : terms) text += ' ' + to_string(term);
+  return text;
+}
+
+abi::WordType word_type(Scalar type) {
+  switch (type) {
+    case Scalar::Bool: return abi::WordType::Bool;
+    case Scalar::I64: return abi::WordType::Signed;
+    case Scalar::U64: return abi::WordType::Unsigned;
+    default: return abi::WordType::Float;
+  }
+}
+
+abi::WordType word_type(SiteValue::Kind kind, Scalar type) {
+  static_assert(probes::kNoPhaseChoice == abi::kNoPhaseWord);
+  if (kind == SiteValue::Kind::Phase) return abi::WordType::Phase;
+  return kind == SiteValue::Kind::Choice ? abi::WordType::Choice : word_type(type);
+}
+
+/// The value, if the site's static facts decide it.
+std::optional<abi::Value> constant_of(const SiteValue& value) {
+  if (value.kind == SiteValue::Kind::Null) return abi::Value{};
+  if (value.kind == SiteValue::Kind::Text) return value.text;
+  const Term& term = value.terms.front();
+  if (value.kind == SiteValue::Kind::List || !term.is_constant()) return std::nullopt;
+  if (value.kind == SiteValue::Kind::Choice) return value.choices.at(term.bits);
+  switch (term.type) {
+    case Scalar::Bool: return term.bits != 0;
+    case Scalar::I64: return static_cast<int64_t>(term.bits);
+    case Scalar::U64: return term.bits;
+    default: return std::bit_cast<double>(term.bits);
+  }
+}
+
+std::string identity_of(const abi::Value& value) {
+  const std::string text = std::visit(
+      []<class T>(const T& held) -> std::string {
+        if constexpr (!std::is_same_v<T, std::monostate>) return fmt::format("{}", held);
+        return {};
+      },
+      value);
+  return fmt::format("{}:{}:{}", value.index(), text.size(), text);
+}
+
+abi::Reduction reduction_of(AggregateKind kind) {
+  switch (kind) {
+    case AggregateKind::Min: return abi::Reduction::Min;
+    case AggregateKind::Max: return abi::Reduction::Max;
+    case AggregateKind::Avg: return abi::Reduction::Average;
+    case AggregateKind::Hist:
+    case AggregateKind::LinearHist: return abi::Reduction::Histogram;
+    default: return abi::Reduction::Sum;
+  }
+}
+
+CellKind cell_kind(abi::Reduction reduction, Scalar type) {
+  if (reduction == abi::Reduction::Min) return CellKind::Min;
+  if (reduction == abi::Reduction::Max) return CellKind::Max;
+  return type == Scalar::F64 ? CellKind::FloatSum : CellKind::IntegerSum;
+}
+
+void add_aggregate(const probes::Aggregate& aggregate, SiteValue value, abi::Contribution& part,
+                   Action& action) {
+  std::vector<Update>& updates = action.updates;
+  if (part.reduction == abi::Reduction::Histogram) {
+    for (Term& term : value.terms) term = probes::bucket_of(aggregate, std::move(term));
+    part.count = probes::bucket_count(aggregate);
+    part.cell = static_cast<int32_t>(updates.size());
+    updates.push_back({CellKind::Histogram, std::move(value.terms), part.count});
+    return;
+  }
+  Scalar type = value.terms.front().type;
+  for (const Term& term : value.terms) type = probes::build::common_type(type, term.type);
+  for (Term& term : value.terms) term = probes::build::convert(std::move(term), type);
+  part.type = word_type(type);
+  if (part.reduction == abi::Reduction::Average) part.count = value.terms.size();
+  if (const auto constant = constant_of(value);
+      constant && action.storage != Storage::LaneAtomics) {
+    part.constant = *constant;
+    return;
+  }
+  part.cell = static_cast<int32_t>(updates.size());
+  updates.push_back({cell_kind(part.reduction, type), std::move(value.terms)});
 }
 
 }  // namespace
@@ -44,21 +133,22 @@ bool Action::reads(Field field) const {
   return has([&](const Term& term) { return term.op == Op::Field && term.field == field; });
 }
 
-bool Action::can_wait() const {
-  return !has_effects(*this) && !has([](const Term& term) { return term.op == Op::Variable; });
-}
-
-bool Action::is_gated() const {
-  return !is_naive && (emits || sampling == Sampling::First) && !has_effects(*this);
-}
-
-bool Action::is_dense() const {
-  const bool is_selective = any_node(trigger, [](const Term& term) {
+void choose_schedule(Action& action, bool is_in_kernel) {
+  if (!action.stores.empty() || action.region_role != RegionRole::None ||
+      action.has([](const Term& term) { return term.op == Op::Call; })) {
+    return;  // It has side effects.
+  }
+  action.is_gated = action.emits || action.sampling == Sampling::First;
+  // The rest take registers, which in a callee are stack, perhaps at each level of a recursion.
+  if (!is_in_kernel) return;
+  action.can_wait = !action.has([](const Term& term) { return term.op == Op::Variable; });
+  const bool is_selective = any_node(action.trigger, [](const Term& term) {
     if (term.op == Op::Field) return term.field != Field::Size && term.field != Field::Space;
     return term.op == Op::Operand || term.op == Op::Variable;
   });
-  return is_gated() && sampling == Sampling::Last && !is_selective && limit == 0 &&
-         updates.empty() && words.size() <= kMaxDenseWords;
+  action.writes_inline = action.emits && action.sampling == Sampling::Last && !is_selective &&
+                         action.limit == 0 && action.updates.empty() &&
+                         action.words.size() <= kMaxInlineWords;
 }
 
 bool is_warp_uniform(const Term& term) {
@@ -70,25 +160,96 @@ bool is_warp_uniform(const Term& term) {
 }
 
 std::string to_string(const Action& action) {
+  static constexpr std::array kSamplings = {"never sampled", "sampled first", "sampled last"};
+  static constexpr std::array kKinds = {"count", "histogram", "sum", "float sum", "min", "max"};
+  static constexpr std::array kStorages = {"warp atomics", "lane atomics", "thread registers",
+                                           "lanes of a register", "one add for each block"};
+  std::string text = fmt::format("  when {}\n  by {}, {}", to_string(action.trigger),
+                                 action.level == probes::Level::Warp ? "warp" : "lane",
+                                 kSamplings.at(static_cast<size_t>(action.sampling)));
   const AccessShape& access = action.access;
-  std::string text = fmt::format(
-      "when {} level={} sample={} guarded={} access={},{},{},{},{},{} region={},{} emits={} "
-      "limit={} "
-      "storage={} slots={} naive={} two_way={} region_known={} ends={}",
-      probes::to_string(action.trigger), static_cast<int>(action.level),
-      static_cast<int>(action.sampling), action.is_guarded, access.is_generic, access.lane_bytes,
-      access.lanes, access.is_plain_load, access.is_copy, access.machine_bytes,
-      static_cast<int>(action.region_role), action.region_variable, action.emits, action.limit,
-      static_cast<int>(action.storage), action.slots, action.is_naive, action.is_two_way,
-      action.is_region_known, action.ends_thread);
-  for (const Store& store : action.stores) {
-    text += fmt::format("\nset {} {}", store.variable, probes::to_string(store.value));
+  for (const auto& [is_set, word] : {std::pair{action.is_guarded, "guarded"},
+                                     {action.ends_thread, "ends the thread"},
+                                     {access.is_generic, "generic"},
+                                     {access.is_plain_load, "load"},
+                                     {access.is_copy, "copy"},
+                                     {action.has_fast_paths, "fast paths"},
+                                     {action.is_two_way, "two-way"},
+                                     {action.is_region_known, "region's state known"},
+                                     {action.is_gated, "gated"}}) {
+    if (is_set) text += fmt::format(", {}", word);
   }
-  for (const probes::Term& word : action.words) text += "\nword " + probes::to_string(word);
-  for (const probes::Term& word : action.key) text += "\nkey " + probes::to_string(word);
+  text += '\n';
+  if (access.lane_bytes != 0) {
+    text += fmt::format("  accesses {} bytes in {} lanes\n", access.lane_bytes, access.lanes);
+  }
+  if (access.machine_bytes != 0)
+    text += fmt::format("  assembled as {} bytes\n", access.machine_bytes);
+  if (action.region_role != RegionRole::None) {
+    text += fmt::format("  {} the region of variable {}\n",
+                        action.region_role == RegionRole::Opens ? "opens" : "closes",
+                        action.region_variable);
+  }
+  for (const Store& store : action.stores) {
+    text += fmt::format("  set variable {} to {}\n", store.variable, to_string(store.value));
+  }
+  if (action.emits)
+    text += fmt::format("  record, limit {}:{}\n", action.limit, spelt(action.words));
+  if (!action.key.empty())
+    text += fmt::format("  key in {} slots:{}\n", action.slots, spelt(action.key));
   for (const Update& update : action.updates) {
-    text += fmt::format("\nupdate {}", static_cast<int>(update.kind));
-    for (const probes::Term& value : update.values) text += ' ' + probes::to_string(value);
+    text += fmt::format("  {}{} through {}\n", kKinds.at(static_cast<size_t>(update.kind)),
+                        spelt(update.values), kStorages.at(static_cast<size_t>(action.storage)));
+  }
+  return text;
+}
+
+std::vector<abi::Capture> make_captures(const std::vector<probes::NamedExpr>& expressions,
+                                        const probes::SiteFacts& facts, std::vector<Term>& words) {
+  std::vector<abi::Capture> captures;
+  for (const probes::NamedExpr& expression : expressions) {
+    SiteValue value = probes::specialise(expression.expr, facts);
+    abi::Capture& capture = captures.emplace_back();
+    if (const auto constant = constant_of(value)) {
+      capture.constant = *constant;
+      continue;
+    }
+    capture.is_list = value.kind == SiteValue::Kind::List;
+    capture.choices = std::move(value.choices);
+    capture.names = std::move(value.names);
+    for (Term& term : value.terms) {
+      capture.words.push_back(word_type(value.kind, term.type));
+      words.push_back(std::move(term));
+    }
+  }
+  return captures;
+}
+
+abi::Group make_group(const probes::Probe& probe, const probes::SiteFacts& facts, Action& action) {
+  abi::Group group{.key = make_captures(probe.by, facts, action.key)};
+  // At most half full, so that a search is short.
+  if (!action.key.empty()) action.slots = std::bit_ceil(2 * probe.max_keys);
+  action.updates = {{CellKind::Count}};
+  for (uint32_t i = 0; i < probe.aggregates.size(); ++i) {
+    const probes::Aggregate& aggregate = probe.aggregates[i];
+    SiteValue value = probes::specialise(aggregate.expr, facts);
+    if (value.kind == SiteValue::Kind::Null) continue;
+    group.contributions.push_back({i, reduction_of(aggregate.kind)});
+    add_aggregate(aggregate, std::move(value), group.contributions.back(), action);
+  }
+  return group;
+}
+
+std::string identity_of(const abi::Group& group) {
+  std::string text = std::to_string(group.probe);
+  for (const abi::Capture& capture : group.key) {
+    text += fmt::format(" {}{}", identity_of(capture.constant), capture.is_list ? "[" : "(");
+    for (const abi::WordType word : capture.words) text += std::to_string(static_cast<int>(word));
+    for (const std::string& choice : capture.choices) text += '|' + identity_of(choice);
+  }
+  for (const abi::Contribution& part : group.contributions) {
+    text += fmt::format(" {}={},{},{},{}", part.aggregate, static_cast<int>(part.type), part.cell,
+                        part.count, identity_of(part.constant));
   }
   return text;
 }

@@ -5,7 +5,6 @@
 #include <algorithm>
 
 #include "injector/plan/site_facts.h"
-#include "injector/plan/site_operands.h"
 
 namespace ptxprobe::injector {
 namespace {
@@ -19,15 +18,6 @@ using probes::Field;
 using probes::Probe;
 using probes::Term;
 
-/// The expressions whose nulls and misreadings would not show in the results. Captures and keys do
-/// show them.
-std::vector<const Expr*> deciding_expressions(const Probe& probe) {
-  std::vector<const Expr*> all = {&probe.when};
-  for (const probes::Aggregate& aggregate : probe.aggregates) all.push_back(&aggregate.expr);
-  for (const probes::Assignment& set : probe.sets) all.push_back(&set.expr);
-  return all;
-}
-
 bool may_fire(const Probe& probe, const Facts& facts) {
   return !is_constant(specialise_condition(probe.when, facts), false);
 }
@@ -39,7 +29,7 @@ struct Unknown {
   std::string_view cause;
 };
 
-Unknown unknown_fields(const KernelSites& sites, const Site& site, const Probe& probe) {
+Unknown unknown_fields(const KernelSites& sites, const CodeSite& site, bool counts_conflicts) {
   using enum Field;
   const Instruction& instruction = *site.instruction;
   if (!is_known_opcode(instruction)) return {{Dst, Srcs}, "ptxprobe does not know the instruction"};
@@ -59,9 +49,6 @@ Unknown unknown_fields(const KernelSites& sites, const Site& site, const Probe& 
     }
     return unknown;
   }
-  const bool counts_conflicts =
-      std::ranges::any_of(deciding_expressions(probe),
-                          [](const Expr* expr) { return names_field(*expr, BankConflicts); });
   if (may_be_shared && counts_conflicts &&
       sites.machine_access(site).kind == MachineAccess::Kind::Unknown) {
     return {{BankConflicts}, "ptxas may merge it with other accesses, in a way that is not known"};
@@ -72,7 +59,7 @@ Unknown unknown_fields(const KernelSites& sites, const Site& site, const Probe& 
 /// A site as it would be if the `unknown` fields could be had.
 class FullFacts final : public Facts {
  public:
-  FullFacts(const KernelSites& sites, const Site& site, std::vector<Field> unknown)
+  FullFacts(const KernelSites& sites, const CodeSite& site, std::vector<Field> unknown)
       : Facts(sites, site, &needs_), unknown_(std::move(unknown)) {}
 
   Fact field(Field field) const override {
@@ -88,7 +75,7 @@ class FullFacts final : public Facts {
 
 // ---- Values of unknown type
 
-enum class Reading { Bits, Number, Float };
+using Reading = Gaps::Reading;
 
 /// How `expr` reads its operand `index`, given how it is read itself.
 Reading reading_of(const Expr& expr, size_t index, Reading own) {
@@ -130,26 +117,47 @@ Reading strictest_reading(const Expr& expr, Field field, Reading own) {
 
 }  // namespace
 
-void Gaps::check_fields(const Site& site, const Probe& probe) {
-  const auto [fields, cause] = unknown_fields(sites_, site, probe);
+const Gaps::Demands& Gaps::demands_of(const Probe& probe) {
+  Demands& demands = demands_[&probe];
+  if (!demands.deciding.empty()) return demands;
+  // A null or a misread value in these would go unnoticed. Captures and keys show theirs.
+  demands.deciding = {&probe.when};
+  for (const probes::Aggregate& own : probe.aggregates) demands.deciding.push_back(&own.expr);
+  for (const probes::Assignment& set : probe.sets) demands.deciding.push_back(&set.expr);
+  demands.counts_conflicts = std::ranges::any_of(
+      demands.deciding, [](const Expr* expr) { return names_field(*expr, Field::BankConflicts); });
+  for (const Field field : {Field::Value, Field::Dst, Field::Src, Field::Srcs}) {
+    Reading reading = Reading::Bits;
+    for (const Expr* expr : demands.deciding) {
+      const Reading own = expr == &probe.when ? Reading::Bits : Reading::Number;
+      reading = std::max(reading, strictest_reading(*expr, field, own));
+    }
+    if (reading != Reading::Bits) demands.typed_reads.emplace_back(field, reading);
+  }
+  return demands;
+}
+
+void Gaps::check_fields(const CodeSite& site, const Probe& probe) {
+  const Demands& demands = demands_of(probe);
+  const auto [fields, cause] = unknown_fields(sites_, site, demands.counts_conflicts);
   if (fields.empty()) return;
   const FullFacts full(sites_, site, fields);
   const FullFacts known(sites_, site, {});
   if (!may_fire(probe, full)) return;
-  const bool matters = std::ranges::any_of(deciding_expressions(probe), [&](const Expr* expr) {
+  const bool matters = std::ranges::any_of(demands.deciding, [&](const Expr* expr) {
     return specialise(*expr, full).terms != specialise(*expr, known).terms;
   });
   if (matters) add(site, probe, std::string(cause));
 }
 
-void Gaps::check_hidden_access(const Site& site, const Probe& probe) {
+void Gaps::check_hidden_access(const CodeSite& site, const Probe& probe) {
   const MemoryUse use = memory_use(*site.instruction);
   const bool is_unknown = use == MemoryUse::kUnknown;
   if (!is_unknown && (use < MemoryUse::kOpaqueLoad || use > MemoryUse::kOpaqueAtomic)) return;
   // A texture's layout is the hardware's own, and it keeps accesses within bounds.
   std::vector<Field> fields = {Field::Size, Field::Value, Field::Dst};
   if (is_unknown) fields.insert(fields.end(), {Field::Sectors, Field::Bounds});
-  Site visible = site;
+  CodeSite visible = site;
   visible.space = Space::kGlobal;
   visible.access = {.is_whole_matrix = true};  // So it has no fields about lanes.
   const auto could_fire = [&](AttachPoint point, AccessKind kind, MemoryUse hidden) {
@@ -167,19 +175,14 @@ void Gaps::check_hidden_access(const Site& site, const Probe& probe) {
   }
 }
 
-void Gaps::check_types(const Site& site, const Probe& probe, const Action& action) {
+void Gaps::check_types(const CodeSite& site, const Probe& probe, const Action& action) {
   if (!site.access) return;
-  for (const Field field : {Field::Value, Field::Dst, Field::Src, Field::Srcs}) {
+  for (const auto& [field, reading] : demands_of(probe).typed_reads) {
     const auto is_read = [&](const Term& term) {
       return term.op == probes::Op::Operand && term.field == field;
     };
-    Reading reading = strictest_reading(probe.when, field, Reading::Bits);
-    for (const Expr* expr : deciding_expressions(probe)) {
-      if (expr != &probe.when)
-        reading = std::max(reading, strictest_reading(*expr, field, Reading::Number));
-    }
     // A test for a NaN in 8 bits folds to false, and so reads nothing.
-    if (reading == Reading::Bits || (!action.has(is_read) && reading != Reading::Float)) continue;
+    if (!action.has(is_read) && reading != Reading::Float) continue;
     const auto is_misread = [&](const OperandElement& element) {
       // An instruction's own `.u32` or `.s32` is good enough for a number.
       return element.is_type_unknown &&
@@ -196,7 +199,7 @@ void Gaps::check_types(const Site& site, const Probe& probe, const Action& actio
   }
 }
 
-void Gaps::add(const Site& site, const Probe& probe, const std::string& cause) {
+void Gaps::add(const CodeSite& site, const Probe& probe, const std::string& cause) {
   Places& places = gaps_[{probe.name, cause}];
   if (places.count++ != 0) return;
   const abi::Site shown = Facts(sites_, site).describe(0);

@@ -8,14 +8,14 @@
 #include <map>
 #include <set>
 
-#include "injector/plan/columns.h"
-#include "injector/plan/counter_layout.h"
+#include "injector/plan/action.h"
 #include "injector/plan/gaps.h"
 #include "injector/plan/regions.h"
 #include "injector/plan/sharing.h"
 #include "injector/plan/site_facts.h"
 #include "injector/refusal.h"
 #include "probes/term_builder.h"
+#include "runtime/abi/flight_recorder.h"
 
 namespace ptxprobe::injector {
 namespace {
@@ -32,7 +32,7 @@ constexpr size_t kFewClasses = 16;
 /// A slot's tag has a bit for each.
 constexpr size_t kMaxKeyWords = 32;
 
-AccessShape shape_of(const Site& site) {
+AccessShape shape_of(const CodeSite& site) {
   if (site.copy) return {.lane_bytes = site.copy->lane_bytes, .is_copy = true};
   if (!site.access) return {};
   const bool is_generic = site.space == ptxparse::Space::kGeneric;
@@ -46,13 +46,12 @@ AccessShape shape_of(const Site& site) {
 struct Draft {
   Step step;
   std::optional<abi::Group> group;
-  bool counts_unclosed = false;
   std::optional<std::string> sharing_class;
 };
 
 class Planner {
  public:
-  Planner(const KernelSites& sites, const probes::Spec& spec, const PlanOptions& options)
+  Planner(const KernelSites& sites, const probes::Spec& spec, const TwinOptions& options)
       : sites_(sites), spec_(spec), options_(options) {
     plan_.table.kernel = sites.names().short_name;
     for (uint32_t i = 0; i < spec.probes.size(); ++i) {
@@ -64,23 +63,55 @@ class Planner {
     }
   }
 
-  Plan run() {
-    for (const Site& site : sites_.all()) {
+  /// Drafts the plain step of each probe at each of its sites.
+  void match_all(Storage storage) {
+    storage_ = storage;
+    for (const CodeSite& site : sites_.all()) {
       for (const uint32_t probe : chosen_) match(site, probe);
     }
     plan_.gaps = gaps_.messages();
     if (drafts_.empty())
       throw NoSites(lacks_lines() ? "it has no line information" : "", plan_.gaps);
+  }
+
+  /// Makes the drafts cheaper to run. Their results stay the same.
+  void optimise() {
+    for (Draft& draft : drafts_) {
+      const CodeSite& site = draft.step.site;
+      Action& action = draft.step.action;
+      action.has_fast_paths = site.access || site.copy;
+      action.is_two_way =
+          site.point == AttachPoint::Branch && !ptxparse::is_indirect_branch(*site.instruction);
+      if (action.region_role != RegionRole::None) {
+        const RegionEnds& ends = regions_.at(draft.step.probe);
+        const bool opens = action.region_role == RegionRole::Opens;
+        action.is_region_known = !(opens ? ends.may_be_open : ends.may_be_closed)[site.id];
+      }
+      choose_schedule(action, site.function == 0);
+      if (draft.group) draft.sharing_class = sharing_.class_of(draft.step);
+    }
     drop_costly_classes();
+  }
+
+  /// Gives the drafts their counters.
+  Plan finish() {
     for (Draft& draft : drafts_) add_step(std::move(draft));
-    layout_.finish();
+    lay_out_counters(plan_, counters_);
     std::set<uint32_t> probes;
     for (const Step& step : plan_.steps) probes.insert(step.probe);
     plan_.table.probes.assign(probes.begin(), probes.end());
+    for (const auto& [probe, ends] : regions_) {
+      const auto found = counters_by_name_.find(open_count_name(probe));
+      if (found == counters_by_name_.end()) continue;
+      const Step& step = plan_.steps[counters_[found->second].steps.front()];
+      plan_.table.unclosed_counters.push_back({probe, step.targets.front().cell});
+    }
     return std::move(plan_);
   }
 
  private:
+  /// Of the counter of the threads that end inside the probe's region.
+  static std::string open_count_name(uint32_t probe) { return fmt::format("open {}", probe); }
   /// Whether a probe picks sites by source line, and the kernel has none.
   bool lacks_lines() const {
     const auto picks = [&](uint32_t probe) { return picks_lines(spec_.probes[probe]); };
@@ -92,7 +123,7 @@ class Planner {
     if (std::ranges::count(ends.opens, true) != 0) regions_.emplace(probe, std::move(ends));
   }
 
-  void match(const Site& site, uint32_t probe) {
+  void match(const CodeSite& site, uint32_t probe) {
     if (const auto region = regions_.find(probe); region != regions_.end()) {
       return match_region(site, probe, region->second);
     }
@@ -109,19 +140,15 @@ class Planner {
     }
   }
 
-  void match_region(const Site& site, uint32_t probe, const RegionEnds& ends) {
+  void match_region(const CodeSite& site, uint32_t probe, const RegionEnds& ends) {
     const auto variable = static_cast<uint32_t>(spec_.variables.size() + probe);
     if (ends.closes[site.id]) {
       add(site.as(AttachPoint::Region), probe,
-          {.region_role = RegionRole::Closes,
-           .region_variable = variable,
-           .is_region_known = !options_.naive && !ends.may_be_closed[site.id]});
+          {.region_role = RegionRole::Closes, .region_variable = variable});
       plan_.table.sites.back().at = "region.to";
     }
     if (ends.opens[site.id]) {
-      const Action opens{.region_role = RegionRole::Opens,
-                         .region_variable = variable,
-                         .is_region_known = !options_.naive && !ends.may_be_open[site.id]};
+      const Action opens{.region_role = RegionRole::Opens, .region_variable = variable};
       const Step& step =
           drafts_.emplace_back(Draft{{site.as(AttachPoint::Region), probe, opens}}).step;
       plan_.table.sites.push_back(Facts(sites_, step.site).describe(probe));
@@ -131,11 +158,11 @@ class Planner {
       const Term start{.op = probes::Op::Variable, .type = probes::Scalar::U64, .index = variable};
       const Action counts{.trigger = probes::build::convert(start, probes::Scalar::Bool),
                           .updates = {{CellKind::Count}}};
-      drafts_.push_back({.step = {site, probe, counts}, .counts_unclosed = true});
+      drafts_.push_back({{site, probe, counts}});
     }
   }
 
-  void add(const Site& site, uint32_t index, Action action = {}) {
+  void add(const CodeSite& site, uint32_t index, Action action = {}) {
     const Probe& probe = spec_.probes[index];
     const Facts facts(sites_, site, &plan_.needs);
     action.trigger = probes::specialise_condition(probe.when, facts);
@@ -149,11 +176,9 @@ class Planner {
     action.level = site.point == AttachPoint::WarpExit ? probes::Level::Warp : probe.level;
     action.sampling = probe.sample > 1 ? Sampling::First : Sampling::Last;
     action.is_guarded = site.is_conditional();
-    action.is_two_way = site.point == AttachPoint::Branch && !options_.naive &&
-                        !ptxparse::is_indirect_branch(*site.instruction);
     action.ends_thread = site.ends_thread();
     action.access = shape_of(site);
-    action.is_naive = options_.naive;
+    action.storage = storage_;
     for (const probes::Assignment& set : probe.sets) {
       probes::SiteValue value = probes::specialise(set.expr, facts);
       if (!value.terms.empty()) action.stores.push_back({set.variable, std::move(value.terms[0])});
@@ -162,14 +187,17 @@ class Planner {
     plan_.table.sites.push_back(facts.describe(index));
     drafts_.push_back({{site, index, std::move(action)}});
     if (site.point == AttachPoint::WarpExit) plan_.table.cells.scratch_bytes = 4 * kWarpSlots;
-    if (probe.emits_events() && !options_.silenced[index]) add_captures(probe, facts);
-    if (!probe.aggregates.empty()) add_aggregates(probe, facts);
     Draft& draft = drafts_.back();
+    if (probe.emits_events() && !options_.silenced[index]) add_captures(draft.step, probe, facts);
+    if (!probe.aggregates.empty()) {
+      draft.group = make_group(probe, facts, draft.step.action);
+      draft.group->probe = index;
+      check_length(probe, "key", draft.step.action.key.size(), kMaxKeyWords);
+    }
     if (site.access && site.access->matrix_rows == 0 &&
         draft.step.action.reads(probes::Field::BankConflicts)) {
       draft.step.action.access.machine_bytes = sites_.machine_access(site).bytes;
     }
-    if (draft.group && !options_.naive) draft.sharing_class = sharing_.class_of(draft.step);
     if (is_judged) gaps_.check_types(site, probe, draft.step.action);
   }
 
@@ -182,23 +210,13 @@ class Planner {
                               needs_ring ? "; raise --ring-size" : ""));
   }
 
-  // These two add to the last draft.
-
-  void add_captures(const Probe& probe, const Facts& facts) {
-    Step& step = drafts_.back().step;
+  void add_captures(Step& step, const Probe& probe, const Facts& facts) {
     step.action.emits = true;
     step.action.limit = probe.limit.value_or(0);
     step.emitter = plan_.table.emitters.size();
     plan_.table.emitters.push_back(
-        {plan_.table.sites.back(), make_columns(probe.captures, facts, step.action.words)});
+        {plan_.table.sites.back(), make_captures(probe.captures, facts, step.action.words)});
     check_length(probe, "record", step.action.words.size(), options_.max_record_words);
-  }
-
-  void add_aggregates(const Probe& probe, const Facts& facts) {
-    Draft& draft = drafts_.back();
-    draft.group = make_group(probe, facts, draft.step.action);
-    draft.group->probe = draft.step.probe;
-    check_length(probe, "key", draft.step.action.key.size(), kMaxKeyWords);
   }
 
   /// Steps share counters by class, which saves code, or else by key, which may save counters.
@@ -224,54 +242,93 @@ class Planner {
     }
   }
 
+  /// Steps whose counters have the same name share them.
+  std::string counters_name(const Draft& draft) const {
+    const Action& action = draft.step.action;
+    if (!draft.group) return open_count_name(draft.step.probe);
+    if (draft.sharing_class) return *draft.sharing_class;
+    // Rows with run-time keys are always shared, or `max_keys` would hold fewer of them.
+    const bool is_alone = action.storage == Storage::LaneAtomics && action.key.empty();
+    return is_alone ? fmt::format("step {}", plan_.steps.size()) : identity_of(*draft.group);
+  }
+
   void add_step(Draft draft) {
-    if (const auto counters =
-            draft.sharing_class ? layout_.find(*draft.sharing_class) : std::nullopt) {
-      return layout_.add_group(std::move(*draft.group), *counters);
+    Step& step = draft.step;
+    if (!step.action.updates.empty()) {
+      const auto [entry, is_new] =
+          counters_by_name_.try_emplace(counters_name(draft), counters_.size());
+      CounterSet& set = is_new ? counters_.emplace_back() : counters_[entry->second];
+      if (draft.group && (is_new || draft.sharing_class)) {
+        set.groups.push_back(plan_.table.groups.size());
+        plan_.table.groups.push_back(std::move(*draft.group));
+      }
+      if (draft.sharing_class && !is_new) return;  // The first step of its class counts for it.
+      if (draft.sharing_class && step.action.sampling == Sampling::Last &&
+          sharing_.counts_starts(step)) {
+        step.action.storage = Storage::Blocks;
+      }
+      set.steps.push_back(plan_.steps.size());
+      set.frequency += frequency_of(step.site);
     }
-    Step& step = plan_.steps.emplace_back(std::move(draft.step));
-    if (draft.sharing_class && step.action.sampling == Sampling::Last &&
-        sharing_.counts_starts(step)) {
-      step.action.storage = Storage::Blocks;
-    }
-    if (draft.counts_unclosed) {
-      const std::string name = fmt::format("unclosed {}", step.probe);
-      layout_.add_unclosed(step.probe, layout_.attach_last_step(name, 0).first);
-    }
-    if (!draft.group) return;
-    // Rows with run-time keys must be shared all the same, or `max_keys` would hold fewer of them.
-    const bool is_alone = options_.naive && step.action.key.empty();
-    const std::string name = is_alone              ? fmt::format("step {}", plan_.steps.size())
-                             : draft.sharing_class ? *draft.sharing_class
-                                                   : identity_of(*draft.group);
-    const auto [counters, is_new] =
-        layout_.attach_last_step(name, is_alone ? 0 : heat_of(step.site));
-    if (is_new) layout_.add_group(std::move(*draft.group), counters);
+    plan_.steps.push_back(std::move(step));
   }
 
   /// About how often a thread passes the site. The entry and the exits count for nothing: a thread
   /// passes them once, so a register saves no work.
-  double heat_of(const Site& site) const {
+  double frequency_of(const CodeSite& site) const {
     if (site.point == AttachPoint::KernelEntry || site.ends_thread()) return 0;
     return std::pow(kAssumedTrips, sites_.view(site).loops.depth(site.block));
   }
 
   const KernelSites& sites_;
   const probes::Spec& spec_;
-  const PlanOptions& options_;
+  const TwinOptions& options_;
   std::vector<uint32_t> chosen_;
   std::map<uint32_t, RegionEnds> regions_;  ///< By probe.
   Sharing sharing_{sites_};
   Gaps gaps_{sites_};
   std::deque<Draft> drafts_;
+  Storage storage_ = Storage::Memory;
+  std::vector<CounterSet> counters_;
+  std::map<std::string, size_t> counters_by_name_;
   Plan plan_;
-  CounterLayout layout_{plan_};
 };
+
+/// For a flight recorder. Records go through the emitter that publishes them at once, and each warp
+/// writes an end mark (abi/flight_recorder.h) last of all. A plan with no events stays as it is.
+void deliver_immediately(Plan& plan, const KernelSites& sites) {
+  abi::SiteTable& table = plan.table;
+  if (table.emitters.empty()) return;
+  plan.delivery = Delivery::Immediate;
+  for (Step& step : plan.steps) step.action.writes_inline = false;
+  table.cells.scratch_bytes = 4 * kWarpSlots;
+  // The emitter counts every record, so the marks get a cell that nobody reads.
+  const uint32_t spare_cell = table.cells.total();
+  ++table.cells.maxima;
+  // The steps at one site run in the order of their probes.
+  const uint32_t probe = table.probes.back();
+  const auto emitter = static_cast<uint32_t>(table.emitters.size());
+  table.emitters.push_back({.site = {.probe = probe, .at = std::string(abi::kEndMark)}});
+  for (const CodeSite& site : sites.all()) {
+    if (site.point != AttachPoint::KernelExit) continue;
+    Action marks{.trigger = probes::build::boolean(true),
+                 .level = probes::Level::Warp,
+                 .is_guarded = true,
+                 .emits = true};
+    choose_schedule(marks, site.function == 0);
+    plan.steps.push_back({site.as(AttachPoint::WarpExit), probe, marks, emitter, spare_cell});
+  }
+}
 
 }  // namespace
 
-Plan make_plan(const KernelSites& sites, const probes::Spec& spec, const PlanOptions& options) {
-  return Planner(sites, spec, options).run();
+Plan make_plan(const KernelSites& sites, const probes::Spec& spec, const TwinOptions& options) {
+  Planner planner(sites, spec, options);
+  planner.match_all(options.naive ? Storage::LaneAtomics : Storage::Memory);
+  if (!options.naive) planner.optimise();
+  Plan plan = planner.finish();
+  if (options.flight_recorder) deliver_immediately(plan, sites);
+  return plan;
 }
 
 }  // namespace ptxprobe::injector

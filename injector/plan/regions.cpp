@@ -27,7 +27,7 @@ constexpr uint64_t kMostLinesWithoutCode = 16;
 /// An instruction, as if it were on another line.
 class MovedFacts final : public Facts {
  public:
-  MovedFacts(const KernelSites& sites, const Site& site, Field field, uint64_t line)
+  MovedFacts(const KernelSites& sites, const CodeSite& site, Field field, uint64_t line)
       : Facts(sites, site), field_(field), line_(line) {}
 
   probes::Fact field(Field field) const override {
@@ -43,9 +43,9 @@ bool holds(const probes::Expr& condition, const Facts& facts) {
   return is_constant(probes::specialise_condition(condition, facts), true);
 }
 
-std::vector<Site> instructions_of(const KernelSites& sites) {
-  std::vector<Site> instructions;
-  for (const Site& site : sites.all()) {
+std::vector<CodeSite> region_sites(const KernelSites& sites) {
+  std::vector<CodeSite> instructions;
+  for (const CodeSite& site : sites.all()) {
     if (site.is_instruction()) instructions.push_back(site.as(probes::AttachPoint::Region));
   }
   return instructions;
@@ -58,20 +58,20 @@ uint64_t match_after_empty_lines(const KernelSites& sites, const probes::Expr& c
   const bool is_inner = !names_field(condition, Field::Line);
   const Field field = is_inner ? Field::InnerLine : Field::Line;
   if (!names_field(condition, field)) return 0;
-  const auto place_of = [&](const Site& site) {
+  const auto place_of = [&](const CodeSite& site) {
     const Facts facts(sites, site);
     return std::pair(
         std::pair(site.function, facts.field(is_inner ? Field::InnerFile : Field::File).string),
         facts.field(field).bits);
   };
-  const std::vector<Site> instructions = instructions_of(sites);
+  const std::vector<CodeSite> instructions = region_sites(sites);
   std::map<std::pair<size_t, std::string>, std::set<uint64_t>> lines;  // By function and file.
-  for (const Site& site : instructions) {
+  for (const CodeSite& site : instructions) {
     const auto [file, line] = place_of(site);
     lines[file].insert(line);
   }
   uint64_t moved_to = 0;
-  for (const Site& site : instructions) {
+  for (const CodeSite& site : instructions) {
     const auto [file, line] = place_of(site);
     const std::set<uint64_t>& with_code = lines[file];
     if (line == *with_code.begin()) continue;
@@ -92,7 +92,7 @@ class RegionFinder {
       : sites_(sites), ends_{none(), none(), none(), none()} {
     const auto match = [&](const probes::Expr& condition, std::string_view key) {
       std::vector<bool> matches = none();
-      for (const Site& site : instructions_of(sites)) {
+      for (const CodeSite& site : region_sites(sites)) {
         matches[site.id] = holds(condition, Facts(sites, site));
       }
       if (std::ranges::count(matches, true) != 0) return matches;
@@ -108,7 +108,7 @@ class RegionFinder {
     matches_.closes = match(probe.to, "to");
 
     for (const FunctionView& view : sites.slice().functions) blocks_.emplace_back(view.cfg.size());
-    for (const Site& site : sites.all()) {
+    for (const CodeSite& site : sites.all()) {
       if (!site.is_instruction()) continue;
       callees_match_ |= site.function != 0 && (matches_.opens[site.id] || matches_.closes[site.id]);
       blocks_[site.function][site.block].push_back(&site);
@@ -117,7 +117,7 @@ class RegionFinder {
 
   RegionEnds run() {
     if (std::ranges::count(matches_.opens, true) == 0) return ends_;
-    if (!callees_match_) drop_stragglers();
+    if (!callees_match_) drop_late_opens();
     for (size_t function = 0; function < blocks_.size(); ++function) follow(function);
     return std::move(ends_);
   }
@@ -127,7 +127,7 @@ class RegionFinder {
 
   /// Compilers leave some of a line's instructions far behind the rest. Where no `to` can follow,
   /// one of those would open the region again for nothing.
-  void drop_stragglers() {
+  void drop_late_opens() {
     const ptxparse::Cfg& cfg = sites_.slice().functions[0].cfg;
     std::vector<bool> useful = none();
     std::vector<bool> leads_to_close(cfg.size());
@@ -161,8 +161,8 @@ class RegionFinder {
     }
   }
 
-  States pass(std::span<const Site* const> block, States states) {
-    for (const Site* site : block) {
+  States pass(std::span<const CodeSite* const> block, States states) {
+    for (const CodeSite* site : block) {
       if ((states & kClosed) != 0) ends_.may_be_closed[site->id] = true;
       if (matches_.closes[site->id] && (states & kOpen) != 0) {
         ends_.closes[site->id] = true;
@@ -179,7 +179,7 @@ class RegionFinder {
   }
 
   const KernelSites& sites_;
-  std::vector<std::vector<std::vector<const Site*>>> blocks_;  ///< By function and block.
+  std::vector<std::vector<std::vector<const CodeSite*>>> blocks_;  ///< By function and block.
   RegionEnds matches_;
   RegionEnds ends_;
   bool callees_match_ = false;

@@ -5,8 +5,7 @@
 #include <optional>
 #include <string>
 
-#include "injector/analysis/bases.h"
-#include "injector/analysis/stretches.h"
+#include "injector/analysis/equivalence.h"
 #include "injector/plan/plan.h"
 
 namespace ptxprobe::injector {
@@ -25,7 +24,7 @@ class Sharing {
 
   const KernelSites& sites_;
   // By function.
-  std::map<size_t, std::vector<Stretches>> stretches_;
+  std::map<size_t, std::vector<Equivalence>> equivalence_;
   std::map<size_t, Bases> bases_;
 };
 

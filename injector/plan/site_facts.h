@@ -1,6 +1,8 @@
 // What a site knows about each of the spec's fields.
 #pragma once
 
+#include <cstdint>
+
 #include "injector/plan/sites.h"
 #include "probes/specialise.h"
 #include "runtime/abi/launch_facts.h"
@@ -12,7 +14,7 @@ namespace ptxprobe::injector {
 /// may be null for static conditions.
 class Facts : public probes::SiteFacts {
  public:
-  Facts(const KernelSites& sites, const Site& site, abi::LaunchNeeds* needs = nullptr)
+  Facts(const KernelSites& sites, const CodeSite& site, abi::LaunchNeeds* needs = nullptr)
       : sites_(sites), site_(site), needs_(needs) {}
 
   probes::Fact field(probes::Field field) const override;
@@ -33,7 +35,7 @@ class Facts : public probes::SiteFacts {
   probes::Fact operand(probes::Field field, uint32_t selector) const;
 
   const KernelSites& sites_;
-  const Site& site_;
+  const CodeSite& site_;
   abi::LaunchNeeds* needs_;
 };
 
@@ -41,5 +43,12 @@ class Facts : public probes::SiteFacts {
 inline bool is_constant(const probes::Term& condition, bool value) {
   return condition.is_constant() && (condition.bits != 0) == value;
 }
+
+// ---- What the operand fields are made of at a site.
+
+/// `field` is Value, Dst, Src, Srcs, Reg or Registers. `selector` is the index of a Src, and the
+/// RegisterId of a Reg. None if the site lacks the field, or if it is not safe to read there.
+OperandElements operand_elements(const KernelSites& sites, const CodeSite& site,
+                                 probes::Field field, uint32_t selector = 0);
 
 }  // namespace ptxprobe::injector

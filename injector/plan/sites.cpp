@@ -58,14 +58,14 @@ KernelSites::KernelSites(const Slice& slice, std::function<MachineAccesses()> ma
   }
 }
 
-Site& KernelSites::add(AttachPoint point, size_t function, BlockId block, size_t statement) {
-  return sites_.emplace_back(Site{.point = point,
-                                  .id = static_cast<uint32_t>(sites_.size()),
-                                  .function = function,
-                                  .block = block,
-                                  .statement = statement,
-                                  .origin = statement,
-                                  .loop = retry_loops(function).working_loop(block)});
+CodeSite& KernelSites::add(AttachPoint point, size_t function, BlockId block, size_t statement) {
+  return sites_.emplace_back(CodeSite{.point = point,
+                                      .id = static_cast<uint32_t>(sites_.size()),
+                                      .function = function,
+                                      .block = block,
+                                      .statement = statement,
+                                      .origin = statement,
+                                      .loop = retry_loops(function).working_loop(block)});
 }
 
 void KernelSites::add_function(size_t function) {
@@ -91,9 +91,7 @@ void KernelSites::add_block(size_t function, BlockId id) {
   if (loop && view.loops.loops()[*loop].header == id) {
     add_loop_site(AttachPoint::Loop, function, id, start, *loop);
   }
-  for (size_t at = start; at < block.end; ++at) {
-    if (view.instruction(at) != nullptr) add_instruction(function, id, at);
-  }
+  for (const auto& [at, instruction] : view.instructions(block)) add_instruction(function, id, at);
   for (; loop && can_leave(view, id, *loop); loop = view.loops.loops()[*loop].parent) {
     add_loop_site(AttachPoint::LoopExit, function, id, *block.terminator, *loop);
   }
@@ -102,7 +100,7 @@ void KernelSites::add_block(size_t function, BlockId id) {
 void KernelSites::add_loop_site(AttachPoint point, size_t function, BlockId block, size_t statement,
                                 LoopId loop) {
   const FunctionView& view = slice_.functions[function];
-  Site& site = add(point, function, block, statement);
+  CodeSite& site = add(point, function, block, statement);
   site.loop = loop;
   // The last block has a branch back, which compilers give the line of the `for` or the `while`.
   site.origin = view.cfg.block(view.loops.loops()[loop].blocks.back()).end - 1;
@@ -112,7 +110,7 @@ void KernelSites::add_instruction(size_t function, BlockId block, size_t at) {
   const FunctionView& view = slice_.functions[function];
   const Instruction& instruction = *view.instruction(at);
   ++functions_[function].block_sizes[block];
-  Site& site = add(AttachPoint::Instruction, function, block, at);
+  CodeSite& site = add(AttachPoint::Instruction, function, block, at);
   site.instruction = &instruction;
   if (is_exit(instruction)) {
     site.point = AttachPoint::KernelExit;
@@ -147,23 +145,19 @@ void KernelSites::add_instruction(size_t function, BlockId block, size_t at) {
   }
 }
 
-uint32_t KernelSites::block_size(const Site& site) const {
-  return functions_[site.function].block_sizes[site.block];
-}
-
-const ValueTypes& KernelSites::value_types(const Site& site) const {
+const ValueTypes& KernelSites::value_types(const CodeSite& site) const {
   std::unique_ptr<ValueTypes>& types = functions_[site.function].value_types;
   if (!types) types = std::make_unique<ValueTypes>(view(site));
   return *types;
 }
 
-const Accumulators& KernelSites::accumulators(const Site& site) const {
-  std::unique_ptr<Accumulators>& accumulators = functions_[site.function].accumulators;
-  if (!accumulators) accumulators = std::make_unique<Accumulators>(view(site));
-  return *accumulators;
+const WgmmaRegisters& KernelSites::wgmma_registers(const CodeSite& site) const {
+  std::unique_ptr<WgmmaRegisters>& registers = functions_[site.function].wgmma_registers;
+  if (!registers) registers = std::make_unique<WgmmaRegisters>(view(site));
+  return *registers;
 }
 
-MachineAccess KernelSites::machine_access(const Site& site) const {
+MachineAccess KernelSites::machine_access(const CodeSite& site) const {
   if (!machine_accesses_) {
     machine_accesses_ = find_machine_accesses_ ? find_machine_accesses_() : MachineAccesses();
   }

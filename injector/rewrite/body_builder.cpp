@@ -24,8 +24,8 @@ Operand Temporaries::take(const std::string& type) {
 
 void BodyBuilder::inline_snippet(const Snippet& snippet, const Binder& bind) {
   std::vector<Operand> bound;
-  bound.reserve(snippet.ports.size() + snippet.temporaries.size() + snippet.labels.size());
-  for (const Port& port : snippet.ports) bound.push_back(bind(port));
+  bound.reserve(snippet.args.size() + snippet.temporaries.size() + snippet.labels.size());
+  for (const SnippetArg& arg : snippet.args) bound.push_back(bind(arg));
   Temporaries temporaries(*this);
   for (const auto& [own, type] : snippet.temporaries) bound.push_back(temporaries.take(type));
   for (size_t i = 0; i < snippet.labels.size(); ++i) bound.push_back(name(fresh_label()));

@@ -39,7 +39,7 @@ class Temporaries {
 
 class BodyBuilder {
  public:
-  using Binder = std::function<ptxparse::Operand(const Port&)>;
+  using Binder = std::function<ptxparse::Operand(const SnippetArg&)>;
 
   /// No name of the program may start with `stem`.
   explicit BodyBuilder(std::string stem) : stem_(std::move(stem)) {}
@@ -54,7 +54,7 @@ class BodyBuilder {
   std::string fresh_name(std::string_view word) const { return stem_ + '_' + std::string(word); }
   std::string fresh_label() { return fresh_name("L" + std::to_string(labels_++)); }
 
-  /// Adds the snippet's code, with each of its ports replaced by what `bind` gives.
+  /// Adds the snippet's code, with each of its args replaced by what `bind` gives.
   void inline_snippet(const Snippet& snippet, const Binder& bind);
 
   /// The index that the next statement will have, less the number of declarations.

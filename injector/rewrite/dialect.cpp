@@ -109,7 +109,7 @@ uint32_t max_parameter_bytes(const Module& module) {
   return can_be_raised ? kMaxParameterBytes : kOldParameterBytes;
 }
 
-void fit_dialect(Module& module, size_t first_item, uint32_t parameter_bytes) {
+void fit_target(Module& module, size_t first_item, uint32_t parameter_bytes) {
   const Version needed = parameter_bytes > kOldParameterBytes ? Version{8, 1} : Version{6, 3};
   module.version = std::max(module.version, needed);
   if (!is_lock_step(module)) return;

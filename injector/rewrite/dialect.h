@@ -13,11 +13,11 @@ namespace ptxprobe::injector {
 /// The most that a kernel's parameters can take, from PTX 8.1 and sm_70 on.
 inline constexpr uint32_t kMaxParameterBytes = 32764;
 
-/// The most that they can take in `module`, after fit_dialect().
+/// The most that they can take in `module`, after fit_target().
 uint32_t max_parameter_bytes(const ptxparse::Module& module);
 
 /// Raises the module to at least PTX 6.3 and sm_60, and further if a kernel's parameters now take
 /// `parameter_bytes`. Probe code is in the items from `first_item` on.
-void fit_dialect(ptxparse::Module& module, size_t first_item, uint32_t parameter_bytes);
+void fit_target(ptxparse::Module& module, size_t first_item, uint32_t parameter_bytes);
 
 }  // namespace ptxprobe::injector

@@ -14,8 +14,8 @@ namespace {
 using namespace ptxparse;
 using When = KernelCode::When;
 
-Shadows shadows_for(const KernelCode& code, size_t function, const Fusion& fusion,
-                    BodyBuilder& out) {
+ProductCopies product_copies_for(const KernelCode& code, size_t function, const Fusion& fusion,
+                                 BodyBuilder& out) {
   const FunctionView& view = code.sites.slice().functions[function];
   if (std::ranges::none_of(code.by_function[function], &CompiledStep::reads_registers)) {
     return {view, {}, {}, out};
@@ -25,26 +25,28 @@ Shadows shadows_for(const KernelCode& code, size_t function, const Fusion& fusio
 
 class Instrumenter {
  public:
-  Instrumenter(Function& function, size_t index, const KernelCode& code, const Fusion& fusion)
+  Instrumenter(Function& function, size_t index, const KernelCode& code, const Fusion& fusion,
+               StepPoints& points, std::vector<std::string>& warnings)
       : function_(function),
         index_(index),
         code_(code),
         view_(code.sites.slice().functions[index]),
-        fused_pairs_(fusion.pairs),
-        carriers_(fusion.carriers),
+        fusion_(fusion),
         reads_clocks_(std::ranges::any_of(code.by_function[index], &CompiledStep::times_inside)),
-        placement_(view_, fusion.pairs, code.plan.is_flight_recorder),
+        placement_(view_, fusion.pairs, code.plan.delivery == Delivery::Immediate),
         out_(code.sites.slice().fresh_stem),
         own_state_(code, index, out_),
-        shadows_(shadows_for(code, index, fusion, out_)) {
+        product_copies_(product_copies_for(code, index, fusion, out_)),
+        steps_(context_, placement_, writer_, points),
+        warnings_(warnings) {
     for (const auto& [at, callee] : view_.calls) {
       if (!code.takes_state[callee]) continue;
-      store_gaps_.insert(placement_.before_call(at));
-      load_gaps_.insert(placement_.sink(at + 1, false));
+      store_points_.insert(placement_.before_call(at));
+      load_points_.insert(placement_.sink(at + 1, false));
     }
   }
 
-  std::vector<std::string> run() {
+  void run() {
     enter();
     const size_t end = function_.body.size();
     for (size_t at = 0; at < end; ++at) {
@@ -69,7 +71,6 @@ class Instrumenter {
       save_around(function_, writer_.cold_calls(), function_.body.size() - statements, request,
                   products());
     }
-    return std::move(warnings_);
   }
 
  private:
@@ -80,7 +81,7 @@ class Instrumenter {
   /// The registers that hold a product which may be fused. Another read of one would undo that.
   std::set<std::string> products() const {
     std::set<std::string> names;
-    for (const size_t at : carriers_) {
+    for (const size_t at : fusion_.carriers) {
       for_each_write(*view_.instruction(at), [&](const Operand& own) { names.insert(own.name); });
     }
     return names;
@@ -88,43 +89,43 @@ class Instrumenter {
 
   void enter() {
     if (function_.is_kernel) {
-      code_.state.enter_kernel(out_, function_, !store_gaps_.empty());
+      code_.state.enter_kernel(out_, function_, !store_points_.empty());
       for (const Snippet* snippet : code_.starts) writer_.run_common(*snippet);
     } else {
       code_.state.enter_callee(out_);
     }
-    shadows_.enter();
+    product_copies_.enter();
     steps_.run_in_place(steps_at(0, When::AtEntry));
     own_state_.enter();
   }
 
-  /// Adds what belongs at the start of the gap.
-  void catch_up(size_t gap) {
-    if (load_gaps_.contains(gap)) code_.state.load(out_);
-    steps_.run_pending(gap);
-    own_state_.reach(gap);
+  /// Adds what belongs at the start of the point.
+  void catch_up(size_t point) {
+    if (load_points_.contains(point)) code_.state.load(out_);
+    steps_.run_pending(point);
+    own_state_.reach(point);
   }
 
   void rewrite(size_t at) {
     const StepRunner::Steps steps = steps_at(at);
     steps_.begin(steps, at);
-    if (store_gaps_.contains(at)) code_.state.store(out_);
+    if (store_points_.contains(at)) code_.state.store(out_);
 
     auto* instruction = std::get_if<Instruction>(&function_.body[at]);
     if (instruction != nullptr) {
-      if (const std::vector<size_t> way = way_out(at); !way.empty()) {
+      if (const std::vector<size_t> way = path_to_exit(at); !way.empty()) {
         steps_.end(steps);
         return end_thread(way, instruction->guard);
       }
       if (is_return(*instruction) && !function_.is_kernel) code_.state.store(out_);
       if (is_call(*instruction)) prepare_call(*instruction, at);
-      if (code_.plan.is_flight_recorder) check_event_is_out(*instruction);
+      if (code_.plan.delivery == Delivery::Immediate) check_event_is_out(*instruction);
     }
-    shadows_.before(at);
+    product_copies_.before(at);
     steps_.start_timers(steps);
     out_.add(std::move(function_.body[at]));
     if (reads_clocks_) await_barrier(at);
-    shadows_.after(at);
+    product_copies_.after(at);
     steps_.end(steps);
   }
 
@@ -137,7 +138,7 @@ class Instrumenter {
       return;
     }
     const auto spans = [&](const Span& pair) { return pair.first < at && at < pair.last; };
-    if (std::ranges::none_of(fused_pairs_, spans)) return out_.add("pmevent.mask", {integer(0)});
+    if (std::ranges::none_of(fusion_.pairs, spans)) return out_.add("pmevent.mask", {integer(0)});
     warnings_.push_back(fmt::format(
         "the wait at the barrier on PTX line {} may be timed as part of the code after it, because "
         "a multiply before it is fused with an add after it",
@@ -179,7 +180,7 @@ class Instrumenter {
   /// branch to a bare exit counts as that exit in a kernel whose lanes wait for one another: with
   /// code at the shared exit, the lanes that leave early would wait there for the rest, which wait
   /// at a barrier for them.
-  std::vector<size_t> way_out(size_t at) const {
+  std::vector<size_t> path_to_exit(size_t at) const {
     constexpr size_t kMaxJumps = 8;
     std::vector<size_t> way;
     bool has_code = code_.ends_threads();
@@ -219,27 +220,26 @@ class Instrumenter {
   const size_t index_;
   const KernelCode& code_;
   const FunctionView& view_;
-  const std::vector<Span>& fused_pairs_;
-  const std::vector<size_t>& carriers_;
+  const Fusion& fusion_;
   const bool reads_clocks_;
   const Placement placement_;
   BodyBuilder out_;
   const FunctionState own_state_;
-  const Shadows shadows_;
-  const FunctionContext context_{code_, view_, out_, own_state_, shadows_};
+  const ProductCopies product_copies_;
+  const FunctionContext context_{code_, view_, out_, own_state_, product_copies_};
   StepWriter writer_{context_};
-  StepRunner steps_{context_, placement_, writer_};
-  std::set<size_t> store_gaps_;  ///< Where the state goes to the frame, for a call,
-  std::set<size_t> load_gaps_;   ///< and where it comes back.
-  std::vector<std::string> warnings_;
+  StepRunner steps_;
+  std::set<size_t> store_points_;  ///< Where the state goes to the frame, for a call,
+  std::set<size_t> load_points_;   ///< and where it comes back.
+  std::vector<std::string>& warnings_;
   bool has_late_events_ = false;
 };
 
 }  // namespace
 
-std::vector<std::string> instrument(Function& function, size_t index, const KernelCode& code,
-                                    const Fusion& fusion) {
-  return Instrumenter(function, index, code, fusion).run();
+void instrument(Function& function, size_t index, const KernelCode& code, const Fusion& fusion,
+                StepPoints& points, std::vector<std::string>& warnings) {
+  Instrumenter(function, index, code, fusion, points, warnings).run();
 }
 
 }  // namespace ptxprobe::injector

@@ -17,8 +17,8 @@ namespace ptxprobe::injector {
 
 /// `function` is a copy of the slice's function `index`, with its statements still at the same
 /// positions, and must be one that takes the state. It gains a parameter. Throws Refusal.
-/// Returns warnings.
-std::vector<std::string> instrument(ptxparse::Function& function, size_t index,
-                                    const KernelCode& code, const Fusion& fusion);
+/// Adds to `points` and `warnings`.
+void instrument(ptxparse::Function& function, size_t index, const KernelCode& code,
+                const Fusion& fusion, StepPoints& points, std::vector<std::string>& warnings);
 
 }  // namespace ptxprobe::injector

@@ -6,7 +6,6 @@ namespace ptxprobe::injector {
 namespace {
 
 using probes::AttachPoint;
-using Kind = Port::Kind;
 
 std::vector<bool> find_state_takers(const KernelCode& code) {
   const std::vector<FunctionView>& functions = code.sites.slice().functions;
@@ -18,7 +17,7 @@ std::vector<bool> find_state_takers(const KernelCode& code) {
     }
     if (!code.by_function[caller].empty()) work.push_back(caller);
   }
-  for (const Site& site : code.sites.all()) {
+  for (const CodeSite& site : code.sites.all()) {
     if (site.ends_thread() && code.ends_threads()) work.push_back(site.function);
   }
   std::vector<bool> takers(functions.size());
@@ -32,7 +31,7 @@ std::vector<bool> find_state_takers(const KernelCode& code) {
   return takers;
 }
 
-KernelCode::When when_of(const Site& site) {
+KernelCode::When when_of(const CodeSite& site) {
   if (site.ends_thread()) return KernelCode::When::AtThreadEnd;
   const bool is_entry =
       site.point == AttachPoint::KernelEntry || site.point == AttachPoint::FunctionEntry;
@@ -55,19 +54,19 @@ Order order_of(const Step& step) {
 
 }  // namespace
 
-bool CompiledStep::uses(Kind kind) const {
-  return std::ranges::find(snippet.ports, kind, &Port::kind) != snippet.ports.end();
+bool CompiledStep::uses(ArgKind kind) const {
+  return std::ranges::find(snippet.args, kind, &SnippetArg::kind) != snippet.args.end();
 }
 
 bool CompiledStep::times_inside() const {
-  if (step.site.ends_thread() || step.site.point == AttachPoint::KernelEntry) return false;
-  return step.site.point == AttachPoint::Region || uses(Kind::Clock) || uses(Kind::Time) ||
-         uses(Kind::Latency) || uses(Kind::Elapsed);
+  if (site.ends_thread() || site.point == AttachPoint::KernelEntry) return false;
+  return site.point == AttachPoint::Region || uses(ArgKind::Clock) || uses(ArgKind::Time) ||
+         uses(ArgKind::Latency) || uses(ArgKind::Elapsed);
 }
 
 bool CompiledStep::reads_registers() const {
-  return std::ranges::any_of(snippet.ports, [](const Port& port) {
-    return port.kind == Kind::Operand && port.field != probes::Field::Value;
+  return std::ranges::any_of(snippet.args, [](const SnippetArg& arg) {
+    return arg.kind == ArgKind::Operand && arg.field != probes::Field::Value;
   });
 }
 
@@ -81,58 +80,56 @@ KernelCode::KernelCode(const KernelSites& kernel_sites, const Plan& kernel_plan,
   std::multimap<Order, const Step*> in_order;
   for (const Step& step : plan.steps) in_order.emplace(order_of(step), &step);
   for (const auto& [order, step] : in_order) {
-    const Site& site = step->site;
+    const CodeSite& site = step->site;
     const Action& action = step->action;
-    // Both take registers, which in a callee are stack, perhaps at each level of a recursion.
-    const bool may_hold = site.function == 0 && !action.is_naive;
     const CompiledStep compiled{*step, *use(compiler.action(action)),
-                                action.is_gated() ? use(compiler.gate(action)) : nullptr,
-                                may_hold && action.can_wait(),
-                                may_hold && action.is_dense() && !plan.is_flight_recorder};
+                                action.is_gated ? use(compiler.gate(action)) : nullptr};
     require_for_site(compiled);
     by_function[site.function].push_back(compiled);
     steps_[{site.function, site.statement, when_of(site)}].push_back(compiled);
   }
   for (uint32_t i = 0; i < plan.accumulators.size(); ++i) {
-    state.require({Kind::Accumulator, i});
+    state.require({ArgKind::Accumulator, i});
     for (const auto& [probe, lanes] : plan.accumulators[i].lanes)
       state.require(threshold_of(probe));
     flushes.push_back(use(compiler.flush(plan.accumulators[i])));
-    thinning = use(compiler.thin_out());
+    drop_unsampled = use(compiler.get("drop unsampled", lower_drop_unsampled));
   }
   if (plan.table.cells.scratch_bytes != 0) {
-    starts.push_back(use(compiler.warp_start()));
-    warp_end = use(compiler.warp_end());
+    starts.push_back(use(compiler.get("warp start", lower_warp_start)));
+    warp_end = use(compiler.get("warp end", lower_warp_end));
   }
-  if (state.has({Kind::WarpHash})) starts.push_back(use(compiler.warp_hash()));
-  if (state.has({Kind::Random})) {
-    starts.push_back(use(compiler.seed()));
-    draw = use(compiler.draw());
+  if (state.has({ArgKind::WarpHash}))
+    starts.push_back(use(compiler.get("warp hash", lower_warp_hash)));
+  if (state.has({ArgKind::Random})) {
+    starts.push_back(use(compiler.get("seed", lower_seed)));
+    draw = use(compiler.get("draw", lower_draw));
   }
   takes_state = find_state_takers(*this);
 }
 
-Port KernelCode::threshold_of(uint32_t probe) const {
+SnippetArg KernelCode::threshold_of(uint32_t probe) const {
   const std::vector<uint32_t>& probes = plan.table.probes;
   const auto position = static_cast<uint32_t>(std::ranges::find(probes, probe) - probes.begin());
-  return {Kind::Context, 0, abi::context_bytes(0) + plan.needs.facts_bytes() + 4 * position, 4};
+  return {ArgKind::Context, 0, abi::context_bytes(0) + plan.needs.facts_bytes() + 4 * position, 4};
 }
 
 const Snippet* KernelCode::use(const Snippet& snippet) {
-  for (const Port& port : snippet.ports) {
-    if (port.kind != Kind::Accumulator) state.require(port);
+  for (const SnippetArg& arg : snippet.args) {
+    if (arg.kind != ArgKind::Accumulator) state.require(arg);
   }
   return &snippet;
 }
 
 void KernelCode::require_for_site(const CompiledStep& compiled) {
-  const Site& site = compiled.step.site;
-  if (compiled.uses(Kind::Threshold)) state.require(threshold_of(compiled.step.probe));
-  if (compiled.uses(Kind::Hits)) state.require(visits_of(site));
-  if (compiled.uses(Kind::Elapsed) && site.ends_thread()) state.require({Kind::Started});
+  const CodeSite& site = compiled.site;
+  if (compiled.uses(ArgKind::Threshold)) state.require(threshold_of(compiled.step.probe));
+  if (compiled.uses(ArgKind::Hits)) state.require(visits_of(site));
+  if (compiled.uses(ArgKind::Elapsed) && site.ends_thread()) state.require({ArgKind::Started});
   const bool times_result =
-      compiled.uses(Kind::Latency) || (compiled.uses(Kind::Elapsed) && site.is_attempt());
-  if (times_result || compiled.reads_registers() || compiled.is_dense) state.require(kOpaqueZero);
+      compiled.uses(ArgKind::Latency) || (compiled.uses(ArgKind::Elapsed) && site.is_attempt());
+  if (times_result || compiled.reads_registers() || compiled.action.writes_inline)
+    state.require(kOpaqueZero);
 }
 
 std::span<const CompiledStep> KernelCode::steps(size_t function, size_t statement,

@@ -8,18 +8,21 @@
 
 #include "injector/lower/probe_compiler.h"
 #include "injector/plan/plan.h"
-#include "injector/rewrite/thread_state.h"
+#include "injector/rewrite/probe_state.h"
 
 namespace ptxprobe::injector {
+
+/// By step: the insertion point at which its code went, unless that is the site itself.
+using StepPoints = std::map<const Step*, size_t>;
 
 struct CompiledStep {
   const Step& step;
   const Snippet& snippet;
   const Snippet* gate = nullptr;  ///< Null unless the action is gated.
-  bool can_wait = false;          ///< As its action says.
-  bool is_dense = false;          ///< Likewise.
+  const CodeSite& site = step.site;
+  const Action& action = step.action;
 
-  bool uses(Port::Kind kind) const;
+  bool uses(ArgKind kind) const;
   /// Whether it reads a clock somewhere between the kernel's entry and the thread's end.
   bool times_inside() const;
   /// Whether it reads operands or registers that the site's instruction may not.
@@ -36,8 +39,8 @@ class KernelCode {
 
   /// In the order in which they run.
   std::span<const CompiledStep> steps(size_t function, size_t statement, When when) const;
-  /// The part of the state that a Threshold port of the probe stands for.
-  Port threshold_of(uint32_t probe) const;
+  /// The part of the state that a Threshold arg of the probe stands for.
+  SnippetArg threshold_of(uint32_t probe) const;
   /// Whether code runs wherever a thread ends, even with no probe there.
   bool ends_threads() const { return !flushes.empty() || warp_end != nullptr; }
 
@@ -45,11 +48,11 @@ class KernelCode {
   const Plan& plan;
   ProbeCompiler& compiler;
   std::vector<std::vector<CompiledStep>> by_function;
-  std::vector<const Snippet*> starts;   ///< They run first in the kernel.
-  std::vector<const Snippet*> flushes;  ///< By accumulator.
-  const Snippet* thinning = nullptr;    ///< Null without accumulators.
-  const Snippet* draw = nullptr;        ///< Null unless a probe is sampled.
-  const Snippet* warp_end = nullptr;    ///< Null without a probe at `warp.exit`.
+  std::vector<const Snippet*> starts;       ///< They run first in the kernel.
+  std::vector<const Snippet*> flushes;      ///< By accumulator.
+  const Snippet* drop_unsampled = nullptr;  ///< Null without accumulators.
+  const Snippet* draw = nullptr;            ///< Null unless a probe is sampled.
+  const Snippet* warp_end = nullptr;        ///< Null without a probe at `warp.exit`.
   ThreadState state;
   /// By function: it has probes, can end the thread, or calls such a function.
   std::vector<bool> takes_state;

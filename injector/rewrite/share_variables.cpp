@@ -1,5 +1,3 @@
-#include "injector/rewrite/share_variables.h"
-
 #include <algorithm>
 #include <map>
 #include <set>
@@ -7,6 +5,7 @@
 
 #include "injector/refusal.h"
 #include "injector/rewrite/body_builder.h"
+#include "injector/rewrite/twin_module.h"
 
 namespace ptxprobe::injector {
 namespace {

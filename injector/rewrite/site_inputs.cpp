@@ -1,74 +1,68 @@
 #include "injector/rewrite/site_inputs.h"
 
 #include <algorithm>
+#include <stdexcept>
 
 namespace ptxprobe::injector {
 
 using namespace ptxparse;
 using probes::AttachPoint;
-using Kind = Port::Kind;
 
 constexpr std::string_view kClock = "%clock64";
 
-bool SiteInputs::is_result(const Port& port) const {
-  switch (port.kind) {
-    case Kind::Operand:
-      return port.field == probes::Field::Dst ||
-             (port.field == probes::Field::Value && site_.access->kind == AccessKind::kLoad);
-    case Kind::Guard:
-    case Kind::Hits: return site_.is_attempt();
-    case Kind::Latency: return true;
-    case Kind::Elapsed: return site_.point == AttachPoint::Barrier;
+bool SiteInputs::is_result(const SnippetArg& arg) const {
+  switch (arg.kind) {
+    case ArgKind::Operand:
+      return arg.field == probes::Field::Dst ||
+             (arg.field == probes::Field::Value && site_.access->kind == AccessKind::kLoad);
+    case ArgKind::Guard:
+    case ArgKind::Hits: return site_.is_attempt();
+    case ArgKind::Latency: return true;
+    case ArgKind::Elapsed: return site_.point == AttachPoint::Barrier;
     default: return false;
   }
 }
 
-void SiteInputs::save(const Port& port) {
-  if (saved_.contains(port)) return;
-  if (const std::optional<Operand> value = compute(port)) saved_[port] = *value;
+void SiteInputs::save(const SnippetArg& arg) {
+  if (arg.is_from_site() && !saved_.contains(arg)) saved_.emplace(arg, compute(arg));
 }
 
-void SiteInputs::prepare(const Port& port) {
-  if (attempted_ || !site_.is_attempt() || !is_result(port)) return;
+void SiteInputs::prepare(const SnippetArg& arg) {
+  if (attempted_ || !site_.is_attempt() || !is_result(arg)) return;
   const Instruction& attempt = *site_.instruction;
   if (attempt.guard && attempt.guard->predicate == attempt.operands[0].name) {
     attempted_ = own_guard();
   }
 }
 
-Operand SiteInputs::saved(const Port& port) {
-  save(port);
-  return saved_.at(port);
+Operand SiteInputs::saved(const SnippetArg& arg) {
+  save(arg);
+  return saved_.at(arg);
 }
 
-std::optional<Operand> SiteInputs::compute(const Port& port) {
-  switch (port.kind) {
-    case Kind::Guard: return guard();
-    case Kind::Way: return way();
-    case Kind::Operand: return element(port);
-    case Kind::Address:
+Operand SiteInputs::compute(const SnippetArg& arg) {
+  switch (arg.kind) {
+    case ArgKind::Guard: return guard();
+    case ArgKind::Way: return way();
+    case ArgKind::Operand: return element(arg);
+    case ArgKind::Address:
       return address(site_.access ? site_.access->address : *site_.copy->address, site_.space);
-    case Kind::SharedAddress: return address(site_.copy->shared_address, Space::kShared);
-    case Kind::Size: return copy_size();
-    case Kind::Clock: return read(kClock);
-    case Kind::Time: return read("%globaltimer");
-    case Kind::Hits: return hits();
-    case Kind::Iteration:
+    case ArgKind::SharedAddress: return address(site_.copy->shared_address, Space::kShared);
+    case ArgKind::Size: return copy_size();
+    case ArgKind::Clock: return read(kClock);
+    case ArgKind::Time: return read("%globaltimer");
+    case ArgKind::Hits: return hits();
+    case ArgKind::Iteration:
       return make("sub.u64", "b64",
                   {context_.state.trips(*site_.loop),
                    integer(site_.point == AttachPoint::LoopExit ? 0 : 1)});
-    case Kind::Latency: {
-      const Operand value = saved({.kind = Kind::Operand, .field = probes::Field::Dst});
+    case ArgKind::Latency: {
+      const Operand value = saved({.kind = ArgKind::Operand, .field = probes::Field::Dst});
       return make("sub.u64", "b64", {clock_after(value), *timer_});
     }
-    case Kind::Elapsed: return elapsed();
-    default: return std::nullopt;
+    case ArgKind::Elapsed: return elapsed();
+    default: throw std::logic_error("no code to save " + to_string(arg));
   }
-}
-
-std::optional<Operand> SiteInputs::find(const Port& port) const {
-  const auto found = saved_.find(port);
-  return found == saved_.end() ? std::nullopt : std::optional(found->second);
 }
 
 Operand SiteInputs::make(std::string_view opcode, const std::string& type,
@@ -139,7 +133,7 @@ Operand SiteInputs::way() {
 Operand SiteInputs::hits() {
   const Operand visits = context_.code.state.register_of(visits_of(site_));
   Operand earlier = make("mov.u64", "b64", {visits});
-  const Operand step = site_.is_conditional() ? widen(saved({Kind::Guard}), 1) : integer(1);
+  const Operand step = site_.is_conditional() ? widen(saved({ArgKind::Guard}), 1) : integer(1);
   out_.add("add.u64", {visits, visits, step});
   return earlier;
 }
@@ -159,25 +153,114 @@ Operand SiteInputs::clock_after(const Operand& value) {
 
 Operand SiteInputs::read(std::string_view timer) { return make("mov.u64", "b64", {name(timer)}); }
 
-void SiteInputs::start_timer(const Port& port) {
-  if (timer_ || !is_result(port)) return;
-  if (port.kind == Kind::Latency) timer_ = clock_after(saved({Kind::Address}));
-  if (port.kind == Kind::Elapsed) timer_ = read(kClock);
+void SiteInputs::start_timer(const SnippetArg& arg) {
+  if (timer_ || !is_result(arg)) return;
+  if (arg.kind == ArgKind::Latency) timer_ = clock_after(saved({ArgKind::Address}));
+  if (arg.kind == ArgKind::Elapsed) timer_ = read(kClock);
 }
 
 Operand SiteInputs::elapsed() {
   // An attempt may suspend the thread, but only what reads its result waits for that.
   const Operand now =
-      site_.is_attempt() ? clock_after(widen(saved({Kind::Guard}), 1)) : read(kClock);
-  Operand start = site_.ends_thread() ? context_.code.state.register_of({Kind::Started})
+      site_.is_attempt() ? clock_after(widen(saved({ArgKind::Guard}), 1)) : read(kClock);
+  Operand start = site_.ends_thread() ? context_.code.state.register_of({ArgKind::Started})
                                       : timer_.value_or(context_.state.entered());
   if (site_.is_attempt() && context_.code.sites.retry_loops(site_.function).repeats(site_.block)) {
     const Operand first = context_.state.first_attempt();
     const Operand is_first = make("setp.eq.u64", "pred", {first, integer(0)});
     start = make("selp.b64", "b64", {start, first, is_first});
-    out_.add("selp.b64", {first, integer(0), start, saved({Kind::Guard})});
+    out_.add("selp.b64", {first, integer(0), start, saved({ArgKind::Guard})});
   }
   return make("sub.u64", "b64", {now, start});
+}
+
+// ---- Saves a site's addresses, sizes and operands.
+
+Operand SiteInputs::half_of(const Operand& source, uint32_t index) {
+  const std::vector<Operand> halves = {registers_.take("b64"), registers_.take("b64")};
+  out_.add("mov.b128", {vector_of(halves), source});
+  return halves[index];
+}
+
+Operand SiteInputs::widen(const Operand& source, uint32_t bits) {
+  if (bits == 1)
+    return make(
+        "selp.b64", "b64",
+        {integer(source.negated ? 0 : 1), integer(source.negated ? 1 : 0), name(source.name)});
+  if (bits == 128) return half_of(source, 0);
+  const std::string size = std::to_string(bits);
+  // There is no 8-bit mov, and cvt takes no float register.
+  const Operand copy = bits == 8 ? source : make("mov.b" + size, "b" + size, {source});
+  return bits == 64 ? copy : make("cvt.u64.u" + size, "b64", {copy});
+}
+
+uint32_t SiteInputs::register_bits(const Operand& operand) const {
+  const Symbol symbol = context_.view.symbols.resolve(operand.name, site_.statement);
+  return symbol.kind == SymbolKind::kRegister ? type_bits(symbol.variable->type) : 0;
+}
+
+Operand SiteInputs::address(size_t index, Space space) {
+  const Operand& operand = site_.instruction->operands[index];
+  Operand base = name(operand.name);
+  base.component = operand.component;
+  Operand result;
+  if (operand.kind == OperandKind::kElement) {
+    result = make("mov.u64", "b64", {operand});
+  } else if (operand.name.empty()) {
+    result = make("mov.u64", "b64", {integer(operand.value)});
+  } else {
+    const uint32_t bits = register_bits(base);
+    result = bits != 0 ? widen(base, bits) : make("mov.u64", "b64", {base});
+    if (operand.value != 0) out_.add("add.s64", {result, result, integer(operand.value)});
+  }
+  if (space == Space::kShared || space == Space::kLocal) {
+    out_.add("and.b64", {result, result, integer(UINT32_MAX)});
+  } else if (space == Space::kConst) {
+    out_.add("cvta.const.u64", {result, result});
+  }
+  return result;
+}
+
+Operand SiteInputs::copy_size() {
+  const Operand& size = site_.instruction->operands[*site_.size_operand()];
+  const uint32_t bits = register_bits(size);
+  if (bits == 0) return make("mov.u64", "b64", {size});
+  if (bits > 1) return widen(size, bits);
+  const Operand whole = integer(site_.copy->lane_bytes);
+  return make(
+      "selp.b64", "b64",
+      {size.negated ? whole : integer(0), size.negated ? integer(0) : whole, name(size.name)});
+}
+
+Operand SiteInputs::element(const SnippetArg& arg) {
+  OperandElements& elements = elements_[{arg.field, arg.offset}];
+  if (elements.empty()) {
+    elements = operand_elements(context_.code.sites, site_, arg.field, arg.offset);
+  }
+  const auto& [own_holder, type, position, is_type_unknown] = elements.at(arg.index);
+  const uint32_t element_bits = probes::bit_width(type);
+  const uint32_t bits = register_bits(own_holder);
+  const Operand holder = context_.product_copies.readable(own_holder, site_.statement);
+  if (bits == 128) return half_of(holder, position);
+
+  Operand result;
+  if (bits != 0) {
+    result = widen(holder, bits);  // The register may be wider than the element.
+  } else if (holder.kind == OperandKind::kInteger) {
+    result = make("mov.u64", "b64", {holder});
+  } else {
+    const uint32_t width = std::max(element_bits, 16U);
+    const std::string size = std::to_string(width);
+    const char* opcode = holder.kind == OperandKind::kFloat ? "mov.f" : "mov.u";
+    result = widen(make(opcode + size, "b" + size, {holder}), width);
+  }
+  if (position != 0) {
+    out_.add("shr.u64", {result, result, integer(int64_t{position} * element_bits)});
+  }
+  if (element_bits < 64 && element_bits != bits) {
+    out_.add("and.b64", {result, result, integer((int64_t{1} << element_bits) - 1)});
+  }
+  return result;
 }
 
 }  // namespace ptxprobe::injector

@@ -5,9 +5,9 @@
 #include <map>
 #include <optional>
 
-#include "injector/plan/site_operands.h"
-#include "injector/rewrite/function_state.h"
-#include "injector/rewrite/shadows.h"
+#include "injector/plan/site_facts.h"
+#include "injector/rewrite/probe_state.h"
+#include "injector/rewrite/rounding.h"
 
 namespace ptxprobe::injector {
 
@@ -17,35 +17,35 @@ struct FunctionContext {
   const FunctionView& view;
   BodyBuilder& out;
   const FunctionState& state;
-  const Shadows& shadows;
+  const ProductCopies& product_copies;
 };
 
 class SiteInputs {
  public:
-  SiteInputs(const FunctionContext& context, const Site& site)
+  SiteInputs(const FunctionContext& context, const CodeSite& site)
       : context_(context), out_(context.out), site_(site), registers_(context.out) {}
 
-  /// Whether the port depends on the site's instruction having run.
-  bool is_result(const Port& port) const;
-  /// Adds the code that saves the port, unless it is saved already or does not come from a site.
-  void save(const Port& port);
-  /// Says that `value` holds the port.
-  void provide(const Port& port, const ptxparse::Operand& value) { saved_[port] = value; }
-  /// Saves what the port, a result, needs of the state that the instruction may overwrite.
-  void prepare(const Port& port);
-  /// If the port times the instruction, reads the clock. That must come right before it.
-  void start_timer(const Port& port);
-  /// Its register, if it has been saved.
-  std::optional<ptxparse::Operand> find(const Port& port) const;
+  /// Whether the arg depends on the site's instruction having run.
+  bool is_result(const SnippetArg& arg) const;
+  /// Adds the code that saves the arg, unless it is saved already or does not come from a site.
+  void save(const SnippetArg& arg);
+  /// Says that `value` holds the arg.
+  void provide(const SnippetArg& arg, const ptxparse::Operand& value) { saved_[arg] = value; }
+  /// Saves what the arg, a result, needs of the state that the instruction may overwrite.
+  void prepare(const SnippetArg& arg);
+  /// If the arg times the instruction, reads the clock. That must come right before it.
+  void start_timer(const SnippetArg& arg);
+  /// The register of a arg that has been saved.
+  const ptxparse::Operand& at(const SnippetArg& arg) const { return saved_.at(arg); }
 
  private:
   using Operand = ptxparse::Operand;
 
-  std::optional<Operand> compute(const Port& port);
-  Operand saved(const Port& port);
+  Operand compute(const SnippetArg& arg);
+  Operand saved(const SnippetArg& arg);
   Operand make(std::string_view opcode, const std::string& type, std::vector<Operand> sources);
 
-  // Operands (operand_inputs.cpp)
+  // Operands
   Operand half_of(const Operand& source, uint32_t index);
   /// The low 64 bits of a `bits`-bit register, zero-extended.
   Operand widen(const Operand& source, uint32_t bits);
@@ -53,9 +53,9 @@ class SiteInputs {
   uint32_t register_bits(const Operand& operand) const;
   Operand address(size_t index, ptxparse::Space space);
   Operand copy_size();
-  Operand element(const Port& port);
+  Operand element(const SnippetArg& arg);
 
-  // Control and time (site_inputs.cpp)
+  // Control and time
   Operand own_guard();
   Operand guard();
   Operand leaves_loop();
@@ -67,9 +67,9 @@ class SiteInputs {
 
   const FunctionContext& context_;
   BodyBuilder& out_;
-  const Site& site_;
+  const CodeSite& site_;
   Temporaries registers_;
-  std::map<Port, Operand> saved_;
+  std::map<SnippetArg, Operand> saved_;
   std::map<std::pair<probes::Field, uint32_t>, OperandElements> elements_;
   std::optional<Operand> timer_;
   std::optional<Operand> attempted_;  ///< The guard of an attempt whose result replaces it.

@@ -6,7 +6,6 @@
 namespace ptxprobe::injector {
 
 using namespace ptxparse;
-using Kind = Port::Kind;
 
 namespace {
 
@@ -15,9 +14,9 @@ constexpr size_t kMaxBatchWeight = 16;
 
 size_t weight_of(const Snippet& snippet) {
   size_t weight = 0;
-  for (const Port& port : snippet.ports) {
-    if (port.kind == Kind::Guard) weight += 3;  // A thread has only seven predicates.
-    if (port.kind != Kind::Guard && port.is_from_site()) ++weight;
+  for (const SnippetArg& arg : snippet.args) {
+    if (arg.kind == ArgKind::Guard) weight += 3;  // A thread has only seven predicates.
+    if (arg.kind != ArgKind::Guard && arg.is_from_site()) ++weight;
   }
   return weight;
 }
@@ -25,7 +24,7 @@ size_t weight_of(const Snippet& snippet) {
 }  // namespace
 
 const std::shared_ptr<SiteInputs>& StepRunner::inputs_of(const CompiledStep& step) {
-  const Site& site = step.step.site;
+  const CodeSite& site = step.site;
   std::shared_ptr<SiteInputs>& inputs = inputs_[{site.id, site.point}];
   if (!inputs) inputs = std::make_shared<SiteInputs>(context_, site);
   return inputs;
@@ -36,10 +35,10 @@ void StepRunner::save(Steps steps, bool results) {
   for (const bool timers : {true, false}) {
     for (const CompiledStep& step : steps) {
       SiteInputs& inputs = *inputs_of(step);
-      for (const Port& port : step.snippet.ports) {
-        const bool is_timer = port.kind == Kind::Latency || port.kind == Kind::Elapsed;
-        if (!results) inputs.prepare(port);
-        if (is_timer == timers && inputs.is_result(port) == results) inputs.save(port);
+      for (const SnippetArg& arg : step.snippet.args) {
+        const bool is_timer = arg.kind == ArgKind::Latency || arg.kind == ArgKind::Elapsed;
+        if (!results) inputs.prepare(arg);
+        if (is_timer == timers && inputs.is_result(arg) == results) inputs.save(arg);
       }
     }
   }
@@ -53,7 +52,7 @@ void StepRunner::begin(Steps steps, size_t statement) {
 
 void StepRunner::start_timers(Steps steps) {
   for (const CompiledStep& step : steps) {
-    for (const Port& port : step.snippet.ports) inputs_of(step)->start_timer(port);
+    for (const SnippetArg& arg : step.snippet.args) inputs_of(step)->start_timer(arg);
   }
 }
 
@@ -64,22 +63,22 @@ void StepRunner::end(Steps steps) {
 
 void StepRunner::schedule(const CompiledStep& step, size_t statement) {
   const std::shared_ptr<SiteInputs>& inputs = inputs_of(step);
-  size_t gap = statement;
-  for (const Port& port : step.snippet.ports) {
-    if (inputs->is_result(port)) gap = std::max(gap, statement + 1);
+  size_t point = statement;
+  for (const SnippetArg& arg : step.snippet.args) {
+    if (inputs->is_result(arg)) point = std::max(point, statement + 1);
     // It must not overtake a step that uses the same variable.
-    if (port.kind == Kind::Variable) gap = std::max(gap, last_uses_[port.index]);
+    if (arg.kind == ArgKind::Variable) point = std::max(point, last_uses_[arg.index]);
   }
-  gap = placement_.sink(gap, step.snippet.is_disruptive);
-  for (const Port& port : step.snippet.ports) {
-    if (port.kind == Kind::Variable) last_uses_[port.index] = gap;
+  point = placement_.sink(point, step.snippet.is_disruptive);
+  for (const SnippetArg& arg : step.snippet.args) {
+    if (arg.kind == ArgKind::Variable) last_uses_[arg.index] = point;
   }
-  if (step.can_wait && step.snippet.is_disruptive) {
-    const size_t latest = placement_.latest(statement, gap);
-    if (gap > batch_.latest || latest < batch_.earliest) close_batch();
+  if (step.action.can_wait && step.snippet.is_disruptive) {
+    const size_t latest = placement_.latest(statement, point);
+    if (point > batch_.latest || latest < batch_.earliest) close_batch();
     batch_.latest = batch_.steps.empty() ? latest : std::min(batch_.latest, latest);
     batch_.steps.push_back({&step, inputs});
-    batch_.earliest = std::max(batch_.earliest, gap);
+    batch_.earliest = std::max(batch_.earliest, point);
     batch_.weight += weight_of(step.snippet);
     if (batch_.weight >= kMaxBatchWeight) {
       batch_.latest = batch_.earliest;
@@ -87,11 +86,11 @@ void StepRunner::schedule(const CompiledStep& step, size_t statement) {
     }
     return;
   }
-  if (step.step.action.emits) {  // Nor may its events overtake others.
-    batch_.latest = std::clamp(gap, batch_.earliest, batch_.latest);
+  if (step.action.emits) {  // Nor may its events overtake others.
+    batch_.latest = std::clamp(point, batch_.earliest, batch_.latest);
     close_batch();
   }
-  pending_.emplace(gap, ReadyStep{&step, inputs});
+  pending_.emplace(point, ReadyStep{&step, inputs});
 }
 
 void StepRunner::close_batch() {
@@ -99,9 +98,9 @@ void StepRunner::close_batch() {
   batch_ = {};
 }
 
-void StepRunner::run_pending(size_t gap) {
-  if (batch_.latest <= gap) close_batch();
-  const auto end = pending_.upper_bound(gap);
+void StepRunner::run_pending(size_t point) {
+  if (batch_.latest <= point) close_batch();
+  const auto end = pending_.upper_bound(point);
   if (end == pending_.begin()) return;
   const bool is_disruptive = std::any_of(pending_.begin(), end, [](const auto& entry) {
     return entry.second.step->snippet.is_disruptive;
@@ -109,13 +108,14 @@ void StepRunner::run_pending(size_t gap) {
   BodyBuilder& out = context_.out;
   Temporaries temporaries(out);
   std::optional<Operand> carry;
-  if (is_disruptive && gap < context_.view.function.body.size() &&
-      context_.view.liveness().carry_live_before(gap)) {
+  if (is_disruptive && point < context_.view.function.body.size() &&
+      context_.view.liveness().carry_live_before(point)) {
     carry = temporaries.take("b32");
     out.add("addc.u32", {*carry, integer(0), integer(0)});
   }
   std::vector<ReadyStep> due;
   for (auto entry = pending_.begin(); entry != end; entry = pending_.erase(entry)) {
+    points_[&entry->second.step->step] = point;
     due.push_back(std::move(entry->second));
   }
   writer_.run_together(std::move(due));
@@ -123,7 +123,7 @@ void StepRunner::run_pending(size_t gap) {
 }
 
 bool StepRunner::has_pending_event() const {
-  const auto emits = [](const ReadyStep& pending) { return pending.step->step.action.emits; };
+  const auto emits = [](const ReadyStep& pending) { return pending.step->action.emits; };
   return std::ranges::any_of(std::views::values(pending_), emits) ||
          std::ranges::any_of(batch_.steps, emits);
 }
@@ -143,11 +143,11 @@ void StepRunner::run_at_end(Steps steps) {
   if (code.warp_end != nullptr) {
     Operand is_last = temporaries.take("pred");
     for (const CompiledStep& step : steps) {
-      if (step.step.site.point != probes::AttachPoint::WarpExit) continue;
-      inputs_of(step)->provide({Kind::Guard}, is_last);
+      if (step.site.point != probes::AttachPoint::WarpExit) continue;
+      inputs_of(step)->provide({ArgKind::Guard}, is_last);
     }
-    context_.out.inline_snippet(*code.warp_end, [&](const Port& port) {
-      return port.kind == Kind::Guard ? is_last : writer_.bind_common(port);
+    context_.out.inline_snippet(*code.warp_end, [&](const SnippetArg& arg) {
+      return arg.kind == ArgKind::Guard ? is_last : writer_.bind_common(arg);
     });
   }
   run_in_place(steps);

@@ -14,15 +14,16 @@ class StepRunner {
  public:
   using Steps = std::span<const CompiledStep>;
 
-  StepRunner(const FunctionContext& context, const Placement& placement, StepWriter& writer)
-      : context_(context), placement_(placement), writer_(writer) {}
+  StepRunner(const FunctionContext& context, const Placement& placement, StepWriter& writer,
+             StepPoints& points)
+      : context_(context), placement_(placement), writer_(writer), points_(points) {}
 
   /// For the steps of a statement: before it is added, and after.
   void begin(Steps steps, size_t statement);
   void start_timers(Steps steps);
   void end(Steps steps);
-  /// Runs the steps that have sunk as far as the gap.
-  void run_pending(size_t gap);
+  /// Runs the steps that have sunk as far as the point.
+  void run_pending(size_t point);
   bool has_pending() const { return !pending_.empty() || !batch_.steps.empty(); }
   bool has_pending_event() const;
 
@@ -40,17 +41,18 @@ class StepRunner {
   const FunctionContext& context_;
   const Placement& placement_;
   StepWriter& writer_;
+  StepPoints& points_;
   /// Of the statement in hand, by site and attach point.
   std::map<std::pair<uint32_t, probes::AttachPoint>, std::shared_ptr<SiteInputs>> inputs_;
-  std::multimap<size_t, ReadyStep> pending_;  ///< By gap.
-  /// Steps that sink further than they must, to run at one gap from `earliest` to `latest`.
+  std::multimap<size_t, ReadyStep> pending_;  ///< By point.
+  /// Steps that sink further than they must, to run at one point from `earliest` to `latest`.
   struct Batch {
     std::vector<ReadyStep> steps;
     size_t earliest = 0;
     size_t latest = 0;
     size_t weight = 0;  ///< Of their inputs.
   } batch_;
-  std::map<uint32_t, size_t> last_uses_;  ///< The gap of the latest step to use each variable.
+  std::map<uint32_t, size_t> last_uses_;  ///< The point of the latest step to use each variable.
 };
 
 }  // namespace ptxprobe::injector

@@ -8,11 +8,10 @@ namespace ptxprobe::injector {
 namespace {
 
 using namespace ptxparse;
-using Kind = Port::Kind;
 
-uint32_t homes_of(const Step& step) {
+uint32_t counter_lanes_of(const Step& step) {
   uint32_t lanes = 0;
-  for (const Target& target : step.targets) lanes |= 1U << target.lane;
+  for (const CellRef& target : step.targets) lanes |= 1U << target.lane;
   return lanes;
 }
 
@@ -22,14 +21,14 @@ void StepWriter::flush_accumulators() {
   const KernelCode& code = context_.code;
   for (uint32_t i = 0; i < code.flushes.size(); ++i) {
     const Accumulator& accumulator = code.plan.accumulators[i];
-    const auto bind = [&](const Port& port) {
-      if (port.kind == Kind::Accumulator) return code.state.register_of({port.kind, i});
-      return port.kind == Kind::Cell ? integer(accumulator.cell) : bind_common(port);
+    const auto bind = [&](const SnippetArg& arg) {
+      if (arg.kind == ArgKind::Accumulator) return code.state.register_of({arg.kind, i});
+      return arg.kind == ArgKind::Cell ? integer(accumulator.cell) : bind_common(arg);
     };
     for (const auto& owner : accumulator.lanes) {
-      context_.out.inline_snippet(*code.thinning, [&](const Port& port) {
-        if (port.kind == Kind::Threshold) return threshold(owner.first);
-        return port.kind == Kind::Homes ? integer(owner.second) : bind(port);
+      context_.out.inline_snippet(*code.drop_unsampled, [&](const SnippetArg& arg) {
+        if (arg.kind == ArgKind::Threshold) return threshold(owner.first);
+        return arg.kind == ArgKind::CounterLanes ? integer(owner.second) : bind(arg);
       });
     }
     context_.out.inline_snippet(*code.flushes[i], bind);
@@ -37,7 +36,7 @@ void StepWriter::flush_accumulators() {
 }
 
 void StepWriter::run_common(const Snippet& snippet) {
-  context_.out.inline_snippet(snippet, [&](const Port& port) { return bind_common(port); });
+  context_.out.inline_snippet(snippet, [&](const SnippetArg& arg) { return bind_common(arg); });
 }
 
 void StepWriter::run_together(std::vector<ReadyStep> steps) {
@@ -46,15 +45,15 @@ void StepWriter::run_together(std::vector<ReadyStep> steps) {
   for (ReadyStep& ready : steps) {
     const CompiledStep& step = *ready.step;
     if (step.gate == nullptr) {
-      if (!step.can_wait) run_gated(std::exchange(gated, {}));
+      if (!step.action.can_wait) run_gated(std::exchange(gated, {}));
       run(ready);
       continue;
     }
-    const size_t own_words = std::max<size_t>(step.step.action.words.size(), 1);
-    if (!gated.empty() && (step.is_dense || gated.front().step->is_dense)) {
+    const size_t own_words = std::max<size_t>(step.action.words.size(), 1);
+    if (!gated.empty() && (step.action.writes_inline || gated.front().step->action.writes_inline)) {
       const CompiledStep& first = *gated.front().step;
-      if (step.is_dense != first.is_dense || step.step.probe != first.step.probe ||
-          words + own_words > kMaxDenseWords) {
+      if (step.action.writes_inline != first.action.writes_inline ||
+          step.step.probe != first.step.probe || words + own_words > kMaxInlineWords) {
         run_gated(std::exchange(gated, {}));
       }
     }
@@ -71,7 +70,7 @@ void StepWriter::run_gated(std::span<const ReadyStep> steps) {
   {
     Temporaries temporaries(out);
     const Operand gate = temporaries.take("pred");
-    steps.front().step->is_dense ? try_in_line(steps, gate) : test(steps, gate);
+    steps.front().step->action.writes_inline ? try_inline(steps, gate) : test(steps, gate);
     out.add(guarded(gate.name, make_instruction("bra", {name(after)}), true));
   }
   ColdCalls cold;
@@ -81,7 +80,7 @@ void StepWriter::run_gated(std::span<const ReadyStep> steps) {
   }
   cold.end = out.position();
   out.add(make_label(after));
-  const auto emits = [](const ReadyStep& ready) { return ready.step->step.action.emits; };
+  const auto emits = [](const ReadyStep& ready) { return ready.step->action.emits; };
   if (std::ranges::any_of(steps, emits)) cold_calls_.push_back(std::move(cold));
 }
 
@@ -103,41 +102,40 @@ void StepWriter::test(std::span<const ReadyStep> steps, const Operand& gate) {
   out.add("vote.sync.any.pred", {gate, gate, mask});
 }
 
-void StepWriter::try_in_line(std::span<const ReadyStep> steps, const Operand& gate) {
+void StepWriter::try_inline(std::span<const ReadyStep> steps, const Operand& gate) {
   std::vector<const Action*> actions;
   actions.reserve(steps.size());
-  for (const ReadyStep& ready : steps) actions.push_back(&ready.step->step.action);
+  for (const ReadyStep& ready : steps) actions.push_back(&ready.step->action);
   run(steps, context_.code.compiler.records(actions), gate);
 }
 
 void StepWriter::run(std::span<const ReadyStep> steps, const Snippet& snippet,
                      const Operand& gate) {
   const abi::CellCounts& cells = context_.code.plan.table.cells;
-  if (const Action& action = steps.front().step->step.action; action.emits) {
+  if (const Action& action = steps.front().step->action; action.emits) {
     request_bytes_ = std::max(request_bytes_, sizeof(abi::EmitRequest) + 8 * action.words.size());
   }
-  context_.out.inline_snippet(snippet, [&](Port port) {
-    const ReadyStep& ready = steps[std::exchange(port.step, 0)];
+  context_.out.inline_snippet(snippet, [&](SnippetArg arg) {
+    const ReadyStep& ready = steps[std::exchange(arg.step, 0)];
     const Step& step = ready.step->step;
-    switch (port.kind) {
-      case Kind::Gate: return gate;
-      case Kind::Accumulator:
-        return context_.code.state.register_of({port.kind, step.targets[port.index].accumulator});
-      case Kind::Cell: return integer(step.targets[port.index].cell);
-      case Kind::Home: return integer(step.targets[port.index].lane);
-      case Kind::Homes: return integer(homes_of(step));
-      case Kind::EventCell: return integer(step.event_cell);
-      case Kind::OverflowCell: return integer(step.overflow_cell);
-      case Kind::Emitter: return integer(step.emitter);
-      case Kind::Probe: return integer(step.probe);
-      case Kind::Threshold: return threshold(step.probe);
-      case Kind::Group: return integer(step.group);
-      case Kind::TableOffset:
+    switch (arg.kind) {
+      case ArgKind::Gate: return gate;
+      case ArgKind::Accumulator:
+        return context_.code.state.register_of({arg.kind, step.targets[arg.index].accumulator});
+      case ArgKind::Cell: return integer(step.targets[arg.index].cell);
+      case ArgKind::CounterLane: return integer(step.targets[arg.index].lane);
+      case ArgKind::CounterLanes: return integer(counter_lanes_of(step));
+      case ArgKind::EventCell: return integer(step.event_cell);
+      case ArgKind::OverflowCell: return integer(step.overflow_cell);
+      case ArgKind::Emitter: return integer(step.emitter);
+      case ArgKind::Probe: return integer(step.probe);
+      case ArgKind::Threshold: return threshold(step.probe);
+      case ArgKind::Group: return integer(step.group);
+      case ArgKind::TableOffset:
         return integer(cells.slots_offset() + uint64_t{step.first_slot} * cells.slot_cells * 8);
       default: break;
     }
-    const std::optional<Operand> saved = ready.inputs->find(port);
-    return saved ? *saved : bind_common(port);
+    return arg.is_from_site() ? ready.inputs->at(arg) : bind_common(arg);
   });
 }
 
@@ -145,14 +143,14 @@ Operand StepWriter::threshold(uint32_t probe) const {
   return context_.code.state.register_of(context_.code.threshold_of(probe));
 }
 
-Operand StepWriter::bind_common(const Port& port) const {
+Operand StepWriter::bind_common(const SnippetArg& arg) const {
   const abi::CellCounts& cells = context_.code.plan.table.cells;
-  switch (port.kind) {
-    case Kind::Request: return name(context_.out.fresh_name("request"));
-    case Kind::ShardBytes: return integer(cells.shard_bytes());
-    case Kind::SlotBytes: return integer(int64_t{cells.slot_cells} * 8);
-    case Kind::ScratchOffset: return integer(cells.scratch_offset());
-    default: return context_.code.state.register_of(port);
+  switch (arg.kind) {
+    case ArgKind::Request: return name(context_.out.fresh_name("request"));
+    case ArgKind::ShardBytes: return integer(cells.shard_bytes());
+    case ArgKind::SlotBytes: return integer(int64_t{cells.slot_cells} * 8);
+    case ArgKind::ScratchOffset: return integer(cells.scratch_offset());
+    default: return context_.code.state.register_of(arg);
   }
 }
 

@@ -1,4 +1,4 @@
-// Inlines snippets where the function's new body now ends, and binds their ports.
+// Inlines snippets where the function's new body now ends, and binds their args.
 #pragma once
 
 #include <memory>
@@ -27,7 +27,7 @@ class StepWriter {
   void run_common(const Snippet& snippet);
   /// Adds the thread's accumulators to their cells.
   void flush_accumulators();
-  ptxparse::Operand bind_common(const Port& port) const;
+  ptxparse::Operand bind_common(const SnippetArg& arg) const;
 
   /// Declares the local memory that the steps so far need, if any, and returns its name.
   std::string declare_request() const;
@@ -37,7 +37,7 @@ class StepWriter {
  private:
   void run_gated(std::span<const ReadyStep> steps);
   void test(std::span<const ReadyStep> steps, const ptxparse::Operand& gate);
-  void try_in_line(std::span<const ReadyStep> steps, const ptxparse::Operand& gate);
+  void try_inline(std::span<const ReadyStep> steps, const ptxparse::Operand& gate);
   void run(std::span<const ReadyStep> steps, const Snippet& snippet,
            const ptxparse::Operand& gate = {});
   void run(const ReadyStep& step) { run({&step, 1}, step.step->snippet); }

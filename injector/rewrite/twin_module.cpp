@@ -2,14 +2,19 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <unordered_map>
 #include <unordered_set>
 #include <utility>
 
+#include "injector/code/inliner.h"
 #include "injector/lower/probe_compiler.h"
-#include "injector/rewrite/link_runtime.h"
 #include "ptxparse/facts.h"
+#include "ptxparse/parser.h"
 #include "runtime/abi/messages.h"
+
+extern "C" const char ptxprobe_emit_ptx[];
+extern "C" const char ptxprobe_flight_emit_ptx[];
 
 namespace ptxprobe::injector {
 namespace {
@@ -52,10 +57,11 @@ Function declaration_of(const Function& function) {
 }
 
 /// Callees are declared first, since they may call one another.
-void add_functions(Module& module, std::vector<Function> functions, bool has_emitter = false) {
+void add_functions(Module& module, std::vector<Function> functions,
+                   Delivery delivery = Delivery::Buffered, bool has_emitter = false) {
   for (Function& function : functions) {
     strip_debug_information(function);
-    has_emitter = has_emitter || link_emitter(module, function);
+    has_emitter = has_emitter || link_emitter(module, function, delivery);
     if (function.is_kernel) continue;
     function.linkage = Linkage::kNone;
     module.items.emplace_back(declaration_of(function));
@@ -73,6 +79,27 @@ Module header_of(const Slice& slice) {
   }
   for (const Function* external : slice.externals) module.items.emplace_back(*external);
   return module;
+}
+
+Function read_emitter(const char* ptx) {
+  Function own = *parse(ptx).find_function("ptxprobe_emit");
+  own.name = kEmitFunction;
+  own.linkage = Linkage::kNone;
+  return own;
+}
+
+const Function& emitter(Delivery delivery) {
+  if (delivery == Delivery::Immediate) {
+    static const Function immediate = read_emitter(ptxprobe_flight_emit_ptx);
+    return immediate;
+  }
+  static const Function buffered = read_emitter(ptxprobe_emit_ptx);
+  return buffered;
+}
+
+bool calls_emitter(const Instruction& instruction) {
+  const auto call = call_parts(instruction);
+  return call && call->callee == kEmitFunction;
 }
 
 }  // namespace
@@ -104,11 +131,11 @@ Module unprobed_module(const Slice& slice, std::vector<Function> functions) {
 }
 
 Module standalone_module(const Slice& slice, std::vector<Variable> variables,
-                         std::vector<Function> functions) {
+                         std::vector<Function> functions, Delivery delivery) {
   Module module = header_of(slice);
   for (Variable& variable : variables) module.items.emplace_back(std::move(variable));
   functions.front().linkage = Linkage::kVisible;
-  add_functions(module, std::move(functions));
+  add_functions(module, std::move(functions), delivery);
   return module;
 }
 
@@ -131,8 +158,23 @@ std::string append_clones(HostModule& host, std::vector<Function> functions) {
     }
   }
   std::string kernel = functions.front().name;
-  add_functions(module, std::move(functions), host.index().find_function(kEmitFunction) != nullptr);
+  add_functions(module, std::move(functions), Delivery::Buffered,
+                host.index().find_function(kEmitFunction) != nullptr);
   return kernel;
+}
+
+bool link_emitter(Module& module, const Function& function, Delivery delivery) {
+  if (!has_instruction(function, calls_emitter)) return false;
+  module.items.emplace_back(emitter(delivery));
+  return true;
+}
+
+void inline_emitter(Function& function, Delivery delivery) {
+  Function body = emitter(delivery);
+  lower_parameters(body);
+  inline_calls(function, [&](const Instruction&, std::string_view callee) {
+    return callee == kEmitFunction ? &body : nullptr;
+  });
 }
 
 }  // namespace ptxprobe::injector

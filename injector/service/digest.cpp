@@ -1,11 +1,10 @@
 #include "injector/service/digest.h"
 
-#include <fmt/core.h>
+#include <fmt/ranges.h>
 #include <link.h>
-#include <llvm-c/blake3.h>
+#include <llvm/Support/BLAKE3.h>
 
 #include <algorithm>
-#include <array>
 #include <cstring>
 #include <span>
 
@@ -39,31 +38,17 @@ int read_build_id(dl_phdr_info* program, size_t /*size*/, void* result) {
 
 }  // namespace
 
-struct Digest::State {
-  llvm_blake3_hasher hasher;
-};
-
-Digest::Digest() : state_(std::make_unique<State>()) { llvm_blake3_hasher_init(&state_->hasher); }
-Digest::~Digest() = default;
-
 Digest& Digest::add(std::string_view bytes) {
-  add(uint64_t{bytes.size()});
-  llvm_blake3_hasher_update(&state_->hasher, bytes.data(), bytes.size());
+  llvm::BLAKE3 hasher;
+  hasher.update(hash_);
+  hasher.update(llvm::StringRef(bytes));
+  hash_ = hasher.final();
   return *this;
 }
 
-Digest& Digest::add(uint64_t number) {
-  llvm_blake3_hasher_update(&state_->hasher, &number, sizeof number);
-  return *this;
-}
+Digest& Digest::add(uint64_t number) { return add(std::to_string(number)); }
 
-std::string Digest::hex() const {
-  std::array<uint8_t, kHexSize / 2> bytes{};
-  llvm_blake3_hasher_finalize(&state_->hasher, bytes.data(), bytes.size());
-  std::string text;
-  for (const uint8_t byte : bytes) text += fmt::format("{:02x}", byte);
-  return text;
-}
+std::string Digest::hex() const { return fmt::format("{:02x}", fmt::join(hash_, "")); }
 
 std::string_view own_build_id() {
   std::string_view id;

@@ -1,8 +1,8 @@
 // Naming content by a cryptographic hash (BLAKE3).
 #pragma once
 
+#include <array>
 #include <cstdint>
-#include <memory>
 #include <string>
 #include <string_view>
 
@@ -13,16 +13,12 @@ class Digest {
  public:
   static constexpr size_t kHexSize = 64;
 
-  Digest();
-  ~Digest();
-
   Digest& add(std::string_view bytes);
   Digest& add(uint64_t number);
   std::string hex() const;
 
  private:
-  struct State;
-  std::unique_ptr<State> state_;
+  std::array<uint8_t, kHexSize / 2> hash_{};  ///< Of the previous hash and the last value.
 };
 
 /// What the linker derived from this program's contents. Empty if it recorded nothing.

@@ -4,27 +4,71 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cstring>
+#include <nlohmann/json.hpp>
 #include <stdexcept>
 
-#include "injector/service/site_table_json.h"
 #include "ptxparse/builder.h"
+#include "ptxparse/image.h"
+#include "ptxparse/image/elf_file.h"
+#include "ptxparse/parser.h"
+
+// Users store manifests, so the members' names below are part of the format.
+
+// JSON cannot tell a signed integer from an unsigned one and has no NaN, so numbers carry a tag.
+template <>
+struct nlohmann::adl_serializer<ptxprobe::abi::Value> {
+  static void to_json(json& out, const ptxprobe::abi::Value& value) {
+    if (const auto* flag = std::get_if<bool>(&value)) out = *flag;
+    if (const auto* text = std::get_if<std::string>(&value)) out = *text;
+    if (const auto* number = std::get_if<int64_t>(&value)) out["s64"] = *number;
+    if (const auto* number = std::get_if<uint64_t>(&value)) out["u64"] = *number;
+    if (const auto* number = std::get_if<double>(&value)) {
+      out["f64_bits"] = std::bit_cast<uint64_t>(*number);
+    }
+  }
+
+  static void from_json(const json& in, ptxprobe::abi::Value& value) {
+    if (in.is_null()) {
+      value = std::monostate();
+    } else if (in.is_boolean()) {
+      value = in.get<bool>();
+    } else if (in.is_string()) {
+      value = in.get<std::string>();
+    } else if (in.contains("s64")) {
+      value = in.at("s64").get<int64_t>();
+    } else if (in.contains("u64")) {
+      value = in.at("u64").get<uint64_t>();
+    } else {
+      value = std::bit_cast<double>(in.at("f64_bits").get<uint64_t>());
+    }
+  }
+};
+
+namespace ptxprobe::abi {
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Capture, constant, words, is_list, choices, names)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Site, probe, id, function, opcode, ptx_line, file, line, at)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Emitter, site, captures)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Contribution, aggregate, reduction, type, cell, constant, count)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Group, probe, key, firings_cell, contributions)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ProbeCounter, probe, cell)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CellCounts, integer_sums, float_sums, maxima, slots, slot_cells,
+                                   scratch_bytes)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(SiteTable, kernel, probes, sites, emitters, groups,
+                                   event_counters, overflow_counters, unclosed_counters, cells)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(PhaseTest, relation, text)
+}  // namespace ptxprobe::abi
 
 namespace ptxprobe::probes {
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(SpecSource, name, text, is_inline)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(UserFunction, name, result, parameters)
 }  // namespace ptxprobe::probes
 
-namespace ptxprobe::abi {
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(PhaseTest, relation, text)
-}  // namespace ptxprobe::abi
-
 namespace ptxprobe::injector {
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TwinInfo, original, name, parameter_count, context_offset, table,
                                    warnings, has_dynamic_stack)
-}  // namespace ptxprobe::injector
 
-namespace ptxprobe::injector {
 namespace {
 
 using nlohmann::json;
@@ -79,6 +123,26 @@ void expect_version(const json& root, const char* key, uint32_t expected) {
         fmt::format("the manifest has {} version {} and this ptxprobe reads {}; rewrite the module",
                     key, found, expected));
   }
+}
+
+/// A variable's symbol points at its initial value.
+std::vector<Manifest> manifests_in_cubin(std::string_view cubin) {
+  const std::vector<ptxparse::ElfSection> sections = ptxparse::read_elf_sections(cubin);
+  const auto bytes_of = [&](size_t section) {
+    if (section >= sections.size()) throw ptxparse::ImageError("the cubin's symbols are corrupt");
+    return sections[section].bytes;
+  };
+  std::vector<Manifest> found;
+  size_t unread = cubin.size();
+  for (const auto& [symbol, name] : ptxparse::read_elf_symbols(sections)) {
+    if (!name.starts_with(kManifestPrefix) || symbol.st_shndx == SHN_UNDEF) continue;
+    const std::string_view text =
+        ptxparse::slice(bytes_of(symbol.st_shndx), symbol.st_value, symbol.st_size, name);
+    if (text.size() > unread) throw ptxparse::ImageError("the cubin's manifests overlap");
+    unread -= text.size();
+    found.push_back(read_manifest(text));
+  }
+  return found;
 }
 
 }  // namespace
@@ -149,6 +213,16 @@ Manifest read_manifest(std::string_view text) try {
   throw std::runtime_error(fmt::format("the manifest is malformed: {}", error.what()));
 }
 
+std::string pack_table(const abi::SiteTable& table) {
+  std::string bytes;
+  json::to_msgpack(table, bytes);
+  return bytes;
+}
+
+abi::SiteTable unpack_table(std::string_view bytes) {
+  return json::from_msgpack(bytes).get<abi::SiteTable>();
+}
+
 void embed_manifest(ptxparse::Module& module, std::string_view text, std::string_view module_text) {
   const std::string name = fmt::format("{}{:016x}", kManifestPrefix, hash(text, hash(module_text)));
   ptxparse::Variable array = ptxparse::make_bytes(ptxparse::Space::kGlobal, name, text.size(), 1);
@@ -172,6 +246,15 @@ std::string manifest_text(const ptxparse::Variable& array) {
     for (const ptxparse::Operand& byte : root.elements) text += static_cast<char>(byte.value);
   }
   return text;
+}
+
+std::vector<Manifest> find_manifests(std::string_view code) {
+  if (code.find(kManifestPrefix) == std::string_view::npos) return {};
+  if (ptxparse::identify(code) == ptxparse::ImageKind::kCubin) return manifests_in_cubin(code);
+  const ptxparse::Module module = ptxparse::parse(code);
+  const ptxparse::Variable* array = find_manifest(module);
+  if (array == nullptr) return {};
+  return {read_manifest(manifest_text(*array))};
 }
 
 }  // namespace ptxprobe::injector

@@ -36,6 +36,11 @@ std::string write_manifest(const Manifest& manifest);
 /// Throws std::runtime_error if `text` is malformed, or of another format or ABI version.
 Manifest read_manifest(std::string_view text);
 
+/// A site table as bytes, for the disk cache. It is MessagePack with the manifest's keys, which
+/// unlike JSON text keeps any bytes in a file's name.
+std::string pack_table(const abi::SiteTable& table);
+abi::SiteTable unpack_table(std::string_view bytes);
+
 /// Adds `text` to the module as a `.visible .global .b8` array. `module_text` is whatever tells
 /// this module from others. The array is only fit to be printed.
 void embed_manifest(ptxparse::Module& module, std::string_view text, std::string_view module_text);

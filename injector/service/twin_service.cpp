@@ -15,13 +15,11 @@
 #include <set>
 
 #include "injector/assemble/loaded_code.h"
-#include "injector/assemble/running_arithmetic.h"
+#include "injector/assemble/ptxas.h"
 #include "injector/assemble/stack_growth.h"
 #include "injector/assemble/twin_assembly.h"
 #include "injector/kernel_names.h"
 #include "injector/service/digest.h"
-#include "injector/service/program_assemblers.h"
-#include "injector/service/twin_entry.h"
 #include "ptxparse/diagnostic.h"
 #include "ptxparse/printer.h"
 #include "runtime/abi/wire.h"
@@ -70,41 +68,13 @@ class LoadedImage : public LoadedCode {
 
 namespace {
 
-/// The files that PTXPROBE_DUMP asks for, for one twin.
-class Dump {
- public:
-  /// Writes nothing if `folder` is empty.
-  Dump(std::filesystem::path folder, uint32_t number, const std::string& kernel,
-       std::vector<std::string>& warnings)
-      : folder_(std::move(folder)),
-        stem_(fmt::format("{}-{}-{:.160}", getpid(), number, kernel)),
-        warnings_(warnings) {}
-
-  bool enabled() const { return !folder_.empty(); }
-
-  void write(std::string_view kind, std::string_view ptx) const {
-    if (!enabled()) return;
-    std::error_code ignored;  // Opening the file fails next.
-    std::filesystem::create_directories(folder_, ignored);
-    const std::filesystem::path path = folder_ / fmt::format("{}.{}.ptx", stem_, kind);
-    if (!(std::ofstream(path) << ptx << std::flush)) {
-      warnings_.push_back(fmt::format("PTXPROBE_DUMP: cannot write {}", path.string()));
-    }
-  }
-
- private:
-  std::filesystem::path folder_;
-  std::string stem_;
-  std::vector<std::string>& warnings_;
-};
-
 bool is_cubin(std::string_view bytes) {
   return ptxparse::identify(bytes) == ptxparse::ImageKind::kCubin;
 }
 
 /// Runs `work` in another thread, whose tools are stopped when this one's are.
 template <class Work>
-auto beside(Work work) {
+auto in_background(Work work) {
   return std::async(std::launch::async, [work, is_wanted = ToolPatience::of_this_thread()] {
     const ToolPatience patience(is_wanted);
     return work();
@@ -151,140 +121,56 @@ TwinSettings TwinSettings::find(const std::string& assembler) {
   return settings;
 }
 
-struct TwinService::State {
-  /// Those that can be asked about the unprobed kernel: the run's own, then the program's.
-  Assemblers assemblers_for(LoadedImage& image) const {
-    return [this, &image](size_t index) -> const Ptxas* {
-      if (settings.ptxas && index-- == 0) return &*settings.ptxas;
-      const std::vector<Ptxas>& others = image.program_assemblers();
-      return index < others.size() ? &others[index] : nullptr;
-    };
-  }
+/// The work on one request.
+class TwinService::Job {
+ public:
+  Job(TwinService& service, LoadedImage& image, const abi::BuildTwin& request,
+      const std::bitset<probes::kMaxProbes>& silenced)
+      : service_(service), image_(image), request_(request), silenced_(silenced) {}
 
-  Twin make_twin(const KernelSource& source, const std::string& kernel,
-                 const std::bitset<probes::kMaxProbes>& silenced, const Assemblers& assemblers) {
-    const uint32_t ring_words =
-        (settings.ring_bytes - sizeof(abi::RecordHeader)) / sizeof(uint64_t);
-    TwinOptions options{silenced, source.options.fuses,
-                        std::min<uint32_t>(abi::kMaxRecordWords, ring_words)};
-    options.naive = settings.naive;
-    options.flight_recorder = settings.flight_recorder;
-    options.machine_code = [&](const ptxparse::Module& module) -> std::optional<std::string> {
-      const Ptxas* ptxas = assemblers(0);
-      if (ptxas == nullptr) return std::nullopt;
-      return ptxas->machine_code(module, source.architecture, source.options.words);
-    };
-    options.cubin_with_lines = [&](const std::string& ptx) -> std::optional<std::string> {
-      const Ptxas* ptxas = assemblers(0);
-      if (ptxas == nullptr || source.is_closed) return std::nullopt;
-      return ptxas->cubin_with_lines(ptx, source.architecture, source.options.words);
-    };
-    const std::lock_guard lock(injector_mutex);
-    if (!injector) injector.emplace(spec);
-    return injector->make_twin(*source.module, kernel, options);
-  }
-
-  /// Starts to assemble the unprobed kernel beside the twin, if it can have spills.
-  std::future<uint32_t> original_spills(const KernelSource& source,
-                                        const abi::BuildTwin& request) const {
-    if (settings.driver_assembles || !request.has_local_memory) return {};
-    return beside([&] {
-      const Assembly assembly =
-          settings.ptxas->assemble(ptxparse::print(isolate_kernel(*source.module, request.kernel)),
-                                   source.architecture, source.options.words);
-      return assembly.ok() ? assembly.log.spill_bytes : abi::Spills::kUnknown;
-    });
-  }
-
-  BuiltTwin assemble(Twin twin, const KernelSource& source, const abi::BuildTwin& request,
-                     const Dump& dump) {
-    std::future<uint32_t> spills = original_spills(source, request);
-    // Written twice, so that a twin that ptxas rejects can be seen too.
-    if (dump.enabled()) dump.write("twin", ptxparse::print(twin.module));
-    AssembledTwin assembled =
-        assemble_twin(std::move(twin.module), twin.info.name, source, request.registers,
-                      settings.driver_assembles ? nullptr : &*settings.ptxas);
-    dump.write("twin", assembled.ptx);
-
-    const uint32_t original_spill_bytes = spills.valid() ? spills.get() : abi::Spills::kUnknown;
-
-    std::vector<std::string>& warnings = twin.info.warnings;
-    warnings.insert(warnings.end(), assembled.warnings.begin(), assembled.warnings.end());
-    for (std::string& warning : warnings) warning.insert(0, twin.info.table.kernel + ": ");
-    if (!source.mismatch.empty()) {
-      warnings.push_back(
-          fmt::format("kernel '{}' is probed from other PTX than it was built from, and may behave "
-                      "differently (--allow-ptx-mismatch): {}",
-                      twin.info.table.kernel, source.mismatch));
+  BuiltTwin fetch_or_build() {
+    if (!settings_.cache.is_on() || is_dumped()) return build();
+    Digest digest;
+    digest.add(service_.recipe_)
+        .add(image_.digest())
+        .add(request_.kernel)
+        .add(silenced_.to_string());
+    digest.add(request_.device_sm).add(request_.ptx_sm).add(abi::to_bytes(request_.registers));
+    const std::string key = digest.add(request_.has_local_memory).hex();
+    if (const std::optional<std::string> entry = settings_.cache.get(key)) {
+      std::string_view rest = *entry;
+      BuiltTwin cached{.from_cache = true};
+      abi::decode(rest, cached);
+      cached.table = unpack_table(rest);
+      return cached;
     }
-    BuiltTwin built = describe(std::move(twin.info), spec);
-    built.code.cubin = std::move(assembled.cubin);
-    built.code.ptx = std::move(assembled.ptx);
-    built.code.table = std::move(twin.variables);
-    built.code.takes_jit_options = !source.machine_code;
-    built.code.exact_registers = assembled.exact_registers;
-    built.code.stack = assembled.stack;
-    built.registers = assembled.registers;
-    built.spill_bytes = assembled.spill_bytes;
-    built.original_spill_bytes = original_spill_bytes;
+    BuiltTwin built = build();
+    if (is_repeatable(built))
+      settings_.cache.put(key, abi::to_bytes(built) + pack_table(built.table));
     return built;
   }
 
-  /// The recorded options mostly are those of the running code, so the twin is assembled with them
-  /// while that is checked. A kernel with no sites is not checked at all.
-  BuiltTwin build_as_running(KernelSource source, const Assemblers& assemblers,
-                             const abi::BuildTwin& request,
-                             const std::bitset<probes::kMaxProbes>& silenced, const Dump& dump) {
-    const auto make = [&] { return make_twin(source, request.kernel, silenced, assemblers); };
-    const auto check = [&] { return options_of_running_code(source, request.kernel, assemblers); };
-    std::optional<Twin> twin;
-    AssemblerOptions running;
-    try {
-      twin = make();
-    } catch (const Refusal& refusal) {
-      if (refusal.outcome() != abi::Outcome::FusedArithmetic) throw;
-      running = check();
-      if (running == source.options) throw;
-    }
-    if (twin) {
-      std::future<AssemblerOptions> checking = beside(check);
-      BuiltTwin built = assemble(std::move(*twin), source, request, dump);
-      running = checking.get();
-      if (running == source.options) return built;
-    }
-    source.options = std::move(running);
-    return assemble(make(), source, request, dump);
+ private:
+  /// Other results may be due to a ptxas that was killed or ran out of memory, or was not there.
+  bool is_repeatable(const BuiltTwin& built) const {
+    const abi::TwinCode& code = built.code;
+    if (!built.gaps.empty() && !settings_.ptxas) return false;
+    return code.outcome == abi::Outcome::NoSites ||
+           (code.outcome == abi::Outcome::Probed &&
+            (settings_.driver_assembles || !code.cubin.empty()));
   }
 
-  /// Throws what the steps throw. `built` gets its code and table only once nothing can fail.
-  void build_or_throw(LoadedImage& image, const abi::BuildTwin& request,
-                      const std::bitset<probes::kMaxProbes>& silenced, BuiltTwin& built) {
-    if (is_generated_name(request.kernel)) {
-      throw Refusal(abi::Outcome::NotSelected, "`ptxprobe rewrite` generated it");
-    }
-    KernelSource source = image.source_of(request.kernel, request.device_sm, request.ptx_sm,
-                                          settings.allow_ptx_mismatch);
-    source.is_closed = image.is_closed(request.kernel);
-    const Dump dump(settings.dump_folder, (*settings.dumps_made)++, request.kernel, built.warnings);
-    dump.write("original", source.text);
-    BuiltTwin whole =
-        build_as_running(std::move(source), assemblers_for(image), request, silenced, dump);
-    whole.warnings.insert(whole.warnings.end(), built.warnings.begin(), built.warnings.end());
-    built = std::move(whole);
-  }
-
-  BuiltTwin build(LoadedImage& image, const abi::BuildTwin& request,
-                  const std::bitset<probes::kMaxProbes>& silenced) {
+  BuiltTwin build() {
     BuiltTwin built;
     try {
-      build_or_throw(image, request, silenced, built);
+      built = build_or_throw();
     } catch (const NoSites& none) {
       built.code = {none.outcome(), none.what()};
       built.gaps = none.gaps();
     } catch (const Refusal& refusal) {
       built.code = {refusal.outcome(), refusal.what()};
       if (refusal.outcome() == abi::Outcome::NoPtx && built.code.detail.empty() &&
-          std::ranges::all_of(image.parts(), is_cubin)) {
+          std::ranges::all_of(image_.parts(), is_cubin)) {
         built.code.detail =
             "a cubin, as from NVRTC or cuLink, has PTX only if it was made with -lineinfo or "
             "CU_JIT_GENERATE_LINE_INFO";
@@ -295,47 +181,148 @@ struct TwinService::State {
     } catch (const ptxparse::ParseError& error) {  // From an analysis.
       built.code = {abi::Outcome::BadPtx, error.diagnostic().message};
     }
+    built.warnings.insert(built.warnings.end(), dump_warnings_.begin(), dump_warnings_.end());
     return built;
   }
 
-  /// Other results may be due to a ptxas that was killed or ran out of memory, or was not there.
-  bool is_repeatable(const BuiltTwin& built) const {
-    const abi::TwinCode& code = built.code;
-    if (!built.gaps.empty() && !settings.ptxas) return false;
-    return code.outcome == abi::Outcome::NoSites ||
-           (code.outcome == abi::Outcome::Probed &&
-            (settings.driver_assembles || !code.cubin.empty()));
+  /// The recorded options mostly are those of the running code, so the twin is assembled with them
+  /// while that is checked. A kernel with no sites is not checked at all.
+  BuiltTwin build_or_throw() {
+    if (is_generated_name(request_.kernel)) {
+      throw Refusal(abi::Outcome::NotSelected, "`ptxprobe rewrite` generated it");
+    }
+    source_ = image_.source_of(request_.kernel, request_.device_sm, request_.ptx_sm,
+                               settings_.allow_ptx_mismatch);
+    source_.is_closed = image_.is_closed(request_.kernel);
+    dump_number_ = (*settings_.dumps_made)++;
+    dump("original.ptx", source_.text);
+
+    const auto check = [this] {
+      return options_of_running_code(source_, request_.kernel,
+                                     [this](size_t i) { return assembler(i); });
+    };
+    std::optional<Twin> twin;
+    AssemblerOptions running;
+    try {
+      twin = make_twin();
+    } catch (const Refusal& refusal) {
+      if (refusal.outcome() != abi::Outcome::FusedArithmetic) throw;
+      running = check();
+      if (running == source_.options) throw;
+    }
+    if (twin) {
+      std::future<AssemblerOptions> checking = in_background(check);
+      BuiltTwin built = assemble(std::move(*twin));
+      running = checking.get();
+      if (running == source_.options) return built;
+    }
+    source_.options = std::move(running);
+    return assemble(make_twin());
   }
 
-  BuiltTwin fetch_or_build(LoadedImage& image, const abi::BuildTwin& request,
-                           const std::bitset<probes::kMaxProbes>& silenced) {
-    if (!settings.cache.is_on() || !settings.dump_folder.empty()) {
-      return build(image, request, silenced);
+  /// Those that can be asked about the unprobed kernel: the run's own, then the program's.
+  const Ptxas* assembler(size_t index) const {
+    if (settings_.ptxas && index-- == 0) return &*settings_.ptxas;
+    const std::vector<Ptxas>& others = image_.program_assemblers();
+    return index < others.size() ? &others[index] : nullptr;
+  }
+
+  Twin make_twin() {
+    const uint32_t ring_words =
+        (settings_.ring_bytes - sizeof(abi::RecordHeader)) / sizeof(uint64_t);
+    TwinOptions options{.silenced = silenced_,
+                        .fuses = source_.options.fuses,
+                        .max_record_words = std::min<uint32_t>(abi::kMaxRecordWords, ring_words),
+                        .naive = settings_.naive,
+                        .flight_recorder = settings_.flight_recorder};
+    options.machine_code = [&](const ptxparse::Module& module) -> std::optional<std::string> {
+      const Ptxas* ptxas = assembler(0);
+      if (ptxas == nullptr) return std::nullopt;
+      return ptxas->machine_code(module, source_.architecture, source_.options.words);
+    };
+    options.cubin_with_lines = [&](const std::string& ptx) -> std::optional<std::string> {
+      const Ptxas* ptxas = assembler(0);
+      if (ptxas == nullptr || source_.is_closed) return std::nullopt;
+      return ptxas->cubin_with_lines(ptx, source_.architecture, source_.options.words);
+    };
+    if (is_dumped()) options.dump = std::bind_front(&Job::dump, this);
+    const std::lock_guard lock(service_.injector_mutex_);
+    return service_.injector_.make_twin(*source_.module, request_.kernel, options);
+  }
+
+  /// Starts to assemble the unprobed kernel in parallel with the twin, if it can have spills.
+  std::future<uint32_t> original_spills() const {
+    if (settings_.driver_assembles || !request_.has_local_memory) return {};
+    return in_background([this] {
+      const Assembly assembly = settings_.ptxas->assemble(
+          ptxparse::print(isolate_kernel(*source_.module, request_.kernel)), source_.architecture,
+          source_.options.words);
+      return assembly.ok() ? assembly.log.spill_bytes : abi::Spills::kUnknown;
+    });
+  }
+
+  BuiltTwin assemble(Twin twin) {
+    std::future<uint32_t> spills = original_spills();
+    // Written twice, so that a twin that ptxas rejects can be seen too.
+    if (is_dumped()) dump("twin.ptx", ptxparse::print(twin.module));
+    AssembledTwin assembled =
+        assemble_twin(std::move(twin.module), twin.info.name, source_, request_.registers,
+                      settings_.driver_assembles ? nullptr : &*settings_.ptxas);
+    dump("twin.ptx", assembled.ptx);
+
+    BuiltTwin built = describe(std::move(twin.info), service_.spec_);
+    std::vector<std::string>& warnings = built.warnings;
+    warnings.insert(warnings.end(), assembled.warnings.begin(), assembled.warnings.end());
+    for (std::string& warning : warnings) warning.insert(0, built.table.kernel + ": ");
+    if (!source_.mismatch.empty()) {
+      warnings.push_back(
+          fmt::format("kernel '{}' is probed from other PTX than it was built from, and may behave "
+                      "differently (--allow-ptx-mismatch): {}",
+                      built.table.kernel, source_.mismatch));
     }
-    Digest digest;
-    digest.add(recipe).add(image.digest()).add(request.kernel).add(silenced.to_string());
-    digest.add(request.device_sm).add(request.ptx_sm).add(abi::to_bytes(request.registers));
-    const std::string key = digest.add(request.has_local_memory).hex();
-    if (const std::optional<std::string> entry = settings.cache.get(key)) {
-      return read_twin_entry(*entry);
-    }
-    BuiltTwin built = build(image, request, silenced);
-    if (is_repeatable(built)) settings.cache.put(key, write_twin_entry(built));
+    built.code.cubin = std::move(assembled.cubin);
+    built.code.ptx = std::move(assembled.ptx);
+    built.code.table = std::move(twin.variables);
+    built.code.takes_jit_options = !source_.machine_code;
+    built.code.exact_registers = assembled.exact_registers;
+    built.code.stack = assembled.stack;
+    built.registers = assembled.registers;
+    built.spill_bytes = assembled.spill_bytes;
+    if (spills.valid()) built.original_spill_bytes = spills.get();
     return built;
   }
 
-  const probes::Spec& spec;
-  const TwinSettings settings;
-  const std::string recipe;
-  std::mutex injector_mutex;
-  std::optional<Injector> injector;  ///< Made at the first miss, since it starts LLVM.
+  bool is_dumped() const { return !settings_.dump_folder.empty(); }
+
+  /// Writes one of the files that PTXPROBE_DUMP asks for.
+  void dump(std::string_view stage, std::string_view text) {
+    if (!is_dumped()) return;
+    std::error_code ignored;  // Opening the file fails next.
+    std::filesystem::create_directories(settings_.dump_folder, ignored);
+    const std::filesystem::path path =
+        std::filesystem::path(settings_.dump_folder) /
+        fmt::format("{}-{}-{:.160}.{}", getpid(), dump_number_, request_.kernel, stage);
+    if (!(std::ofstream(path) << text << std::flush)) {
+      dump_warnings_.push_back(fmt::format("PTXPROBE_DUMP: cannot write {}", path.string()));
+    }
+  }
+
+  TwinService& service_;
+  const TwinSettings& settings_ = service_.settings_;
+  LoadedImage& image_;
+  const abi::BuildTwin& request_;
+  const std::bitset<probes::kMaxProbes>& silenced_;
+  KernelSource source_;
+  uint32_t dump_number_ = 0;
+  std::vector<std::string> dump_warnings_;
 };
 
 TwinService::TwinService(const probes::Spec& spec, const std::vector<probes::SpecSource>& sources,
                          const probes::Overrides& overrides, const TwinSettings& settings)
-    : state_(new State{spec, settings, recipe_digest(spec, sources, overrides, settings)}) {}
-
-TwinService::~TwinService() = default;
+    : spec_(spec),
+      settings_(settings),
+      recipe_(recipe_digest(spec, sources, overrides, settings)),
+      injector_(spec) {}
 
 std::shared_ptr<LoadedImage> TwinService::load(abi::AddImage image, pid_t program) {
   return std::make_shared<LoadedImage>(std::move(image), program);
@@ -368,8 +355,8 @@ BuiltTwin TwinService::describe(TwinInfo twin, const probes::Spec& spec) {
 
 BuiltTwin TwinService::build(LoadedImage& image, const abi::BuildTwin& request,
                              const std::bitset<probes::kMaxProbes>& silenced) try {
-  BuiltTwin built = state_->fetch_or_build(image, request, silenced);
-  if (const std::optional<std::string> refusal = state_->settings.cache.refusal()) {
+  BuiltTwin built = Job(*this, image, request, silenced).fetch_or_build();
+  if (const std::optional<std::string> refusal = settings_.cache.refusal()) {
     built.warnings.push_back("the cache is not used: " + *refusal);
   }
   return built;

@@ -6,6 +6,7 @@
 #include <atomic>
 #include <bitset>
 #include <memory>
+#include <mutex>
 #include <optional>
 #include <string>
 #include <vector>
@@ -32,6 +33,10 @@ struct BuiltTwin {
 
   abi::Spills spills() const {
     return {original_spill_bytes, registers == 0 ? abi::Spills::kUnknown : spill_bytes};
+  }
+  /// What a cache entry holds before its table.
+  auto members() {
+    return std::tie(code, warnings, registers, spill_bytes, original_spill_bytes, gaps);
   }
 };
 
@@ -64,7 +69,6 @@ class TwinService {
   /// cache knows it.
   TwinService(const probes::Spec& spec, const std::vector<probes::SpecSource>& sources,
               const probes::Overrides& overrides, const TwinSettings& settings);
-  ~TwinService();
 
   /// `program` is the process that loaded it.
   static std::shared_ptr<LoadedImage> load(abi::AddImage image, pid_t program = 0);
@@ -82,8 +86,13 @@ class TwinService {
                   const std::bitset<probes::kMaxProbes>& silenced);
 
  private:
-  struct State;
-  std::unique_ptr<State> state_;
+  class Job;
+
+  const probes::Spec& spec_;
+  const TwinSettings settings_;
+  const std::string recipe_;  ///< The part of each cache key that no request changes.
+  std::mutex injector_mutex_;
+  Injector injector_;
 };
 
 }  // namespace ptxprobe::injector

@@ -7,7 +7,7 @@
 #include <algorithm>
 
 #include "injector/refusal.h"
-#include "injector/rewrite/link_runtime.h"
+#include "injector/rewrite/twin_module.h"
 #include "ptxparse/parser.h"
 #include "ptxparse/printer.h"
 

@@ -1,7 +1,9 @@
-#include "injector/analysis/stretches.h"
+#include "injector/analysis/equivalence.h"
 
 #include <algorithm>
+#include <unordered_map>
 
+#include "injector/analysis/async.h"
 #include "ptxparse/facts.h"
 
 namespace ptxprobe::injector {
@@ -17,12 +19,12 @@ bool is_aligned_barrier(const Instruction* instruction) {
          instruction->has("sync") && !instruction->has("warp");
 }
 
-class StretchFinder {
+class EquivalenceFinder {
  public:
-  explicit StretchFinder(const FunctionView& view)
+  explicit EquivalenceFinder(const FunctionView& view)
       : view_(view), blocks_(view.cfg.size()), result_(view.function.body.size()) {}
 
-  std::vector<Stretches> run() {
+  std::vector<Equivalence> run() {
     for (BlockId id = 0; id < view_.cfg.size(); ++id) split(id);
     if (view_.loops.has_irreducible_flow()) return std::move(result_);
     for (const BlockId id : view_.cfg.reverse_post_order()) join_dominator(id);
@@ -39,13 +41,13 @@ class StretchFinder {
     const BasicBlock& block = view_.cfg.block(id);
     blocks_[id].starts_whole = is_aligned_barrier(view_.instruction(view_.start_of(id))) ||
                                (id == 0 && view_.function.is_kernel && block.predecessors.empty());
-    Stretches current{block.begin, block.begin, block.begin};
+    Equivalence current{block.begin, block.begin, block.begin};
     bool is_whole = blocks_[id].starts_whole;
     for (size_t at = block.begin; at < block.end; ++at) {
       result_[at] = current;
       const Instruction* instruction = view_.instruction(at);
       if (instruction == nullptr) continue;
-      if (gathers_lanes(*instruction)) {
+      if (reconverges_lanes(*instruction)) {
         current.mask = at + 1;
         if (!is_whole) current.warps = at + 1;
         is_whole = is_whole || is_aligned_barrier(instruction);
@@ -79,7 +81,7 @@ class StretchFinder {
     if (!dominator || !always_leads(*dominator, id)) return;
     const BasicBlock& earlier = view_.cfg.block(*dominator);
     if (earlier.begin == earlier.end) return;
-    const Stretches first = result_[earlier.begin];
+    const Equivalence first = result_[earlier.begin];
     const bool joins_warps = blocks_[*dominator].starts_whole && blocks_[id].starts_whole;
     const BasicBlock& block = view_.cfg.block(id);
     for (size_t at = block.begin; at < block.end && result_[at].lanes == block.begin; ++at) {
@@ -90,18 +92,75 @@ class StretchFinder {
 
   const FunctionView& view_;
   std::vector<Block> blocks_;
-  std::vector<Stretches> result_;
+  std::vector<Equivalence> result_;
+};
+
+bool adds_constant(const Instruction& instruction) {
+  if (instruction.opcode != "add" || instruction.guard || instruction.modifiers.size() != 1) {
+    return false;
+  }
+  const std::string_view type = last_type(instruction);
+  return (type == "s32" || type == "u32" || type == "s64" || type == "u64") &&
+         instruction.operands.size() == 3 && instruction.operands[2].kind == OperandKind::kInteger;
+}
+
+/// What the registers hold, on a walk through one basic block.
+class RegisterValues {
+ public:
+  explicit RegisterValues(const SymbolTable& symbols) : symbols_(symbols) {}
+
+  std::optional<BaseOffset> of(const Operand& operand, size_t at) const {
+    if (operand.kind == OperandKind::kInteger) return BaseOffset{.offset = operand.bits()};
+    const bool is_plain =
+        operand.kind == OperandKind::kName || operand.kind == OperandKind::kAddress;
+    if (!is_plain || operand.negated || !operand.component.empty()) return std::nullopt;
+    const RegisterId id = symbols_.register_id(operand.name, at);
+    if (id == kNoRegister) return std::nullopt;
+    const auto found = known_.find(id);
+    BaseOffset value = found != known_.end() ? found->second : BaseOffset{id};
+    value.offset += operand.bits();
+    return value;
+  }
+
+  void pass(const Instruction& instruction, size_t at) {
+    std::optional<BaseOffset> sum;
+    if (adds_constant(instruction)) sum = of(instruction.operands[1], at);
+    if (sum) sum->offset += instruction.operands[2].bits();
+    for_each_write(instruction, [&](const Operand& written) {
+      const RegisterId id = symbols_.register_id(written.name, at);
+      known_[id] = sum && written.component.empty() ? *sum : BaseOffset{id, at};
+    });
+  }
+
+ private:
+  const SymbolTable& symbols_;
+  std::unordered_map<RegisterId, BaseOffset> known_;
 };
 
 }  // namespace
 
-bool gathers_lanes(const Instruction& instruction) {
-  return instruction.opcode.starts_with("bar") || instruction.opcode == "mbarrier" ||
-         (instruction.has("sync") && !memory_access(instruction));
+std::vector<Equivalence> find_equivalence(const FunctionView& view) {
+  return EquivalenceFinder(view).run();
 }
 
-std::vector<Stretches> find_stretches(const FunctionView& view) {
-  return StretchFinder(view).run();
+Bases::Bases(const FunctionView& view) {
+  for (const BasicBlock& block : view.cfg.blocks()) {
+    RegisterValues values(view.symbols);
+    for (const auto& [at, instruction] : view.instructions(block)) {
+      const auto& operands = instruction.operands;
+      if (std::ranges::count(operands, OperandKind::kAddress, &Operand::kind) != 0) {
+        for (size_t i = 0; i < operands.size(); ++i) {
+          if (const auto value = values.of(operands[i], at)) operands_[{at, i}] = *value;
+        }
+      }
+      values.pass(instruction, at);
+    }
+  }
+}
+
+std::optional<BaseOffset> Bases::find(size_t statement, size_t operand) const {
+  const auto found = operands_.find({statement, operand});
+  return found == operands_.end() ? std::nullopt : std::optional(found->second);
 }
 
 }  // namespace ptxprobe::injector

@@ -1,0 +1,183 @@
+#include "injector/analysis/async.h"
+
+#include <algorithm>
+#include <optional>
+#include <utility>
+#include <vector>
+
+#include "ptxparse/facts.h"
+
+namespace ptxprobe::injector {
+namespace {
+
+using namespace ptxparse;
+
+bool is_work(const Instruction& instruction) {
+  if (is_wait_attempt(instruction)) return false;
+  const auto access = memory_access(instruction);
+  return (access && access->space != Space::kParam) || is_call(instruction) ||
+         is_wait(instruction) || is_matrix_multiply(instruction) || instruction.opcode == "cp" ||
+         instruction.opcode == "mbarrier";
+}
+
+/// What a loop holds. The first two leave out its inner loops.
+struct Contents {
+  bool attempts = false;
+  bool sleeps = false;
+  bool works = false;
+};
+
+}  // namespace
+
+bool is_wait_attempt(const Instruction& instruction) {
+  return instruction.opcode == "mbarrier" && !instruction.operands.empty() &&
+         (instruction.has("try_wait") || instruction.has("test_wait"));
+}
+
+bool is_wait(const Instruction& instruction) {
+  return instruction.opcode == "bar" || instruction.opcode == "barrier" ||
+         (instruction.opcode == "wgmma" && instruction.has("wait_group")) ||
+         is_wait_attempt(instruction);
+}
+
+bool reconverges_lanes(const Instruction& instruction) {
+  return instruction.opcode.starts_with("bar") || instruction.opcode == "mbarrier" ||
+         (instruction.has("sync") && !memory_access(instruction));
+}
+
+bool is_matrix_multiply(const Instruction& instruction) {
+  return instruction.opcode == "mma" || instruction.has("mma") || instruction.has("mma_async");
+}
+
+RetryLoops::RetryLoops(const FunctionView& view)
+    : view_(view), is_retry_(view.loops.loops().size()) {
+  const std::vector<Loop>& loops = view.loops.loops();
+  std::vector<Contents> contents(loops.size());
+  for (const auto& [at, instruction] : view.instructions()) {
+    const std::optional<LoopId> loop = view.loops.loop_of(view.cfg.block_of(at));
+    if (!loop) continue;
+    Contents& own = contents[*loop];
+    own.attempts |= is_wait_attempt(instruction);
+    own.sleeps |= instruction.opcode == "nanosleep";
+    own.works = own.works || is_work(instruction);
+  }
+  for (size_t id = loops.size(); id-- > 0;) {
+    is_retry_[id] = contents[id].attempts && !contents[id].works;
+    if (!loops[id].parent) continue;
+    Contents& outer = contents[*loops[id].parent];
+    outer.works |= contents[id].works;
+    outer.attempts |= is_retry_[id] && outer.sleeps;  // It spins, then backs off.
+  }
+  for (size_t id = 0; id < loops.size(); ++id) {
+    if (loops[id].parent && is_retry_[*loops[id].parent]) is_retry_[id] = true;
+  }
+}
+
+bool RetryLoops::holds(BlockId block) const {
+  const std::optional<LoopId> loop = view_.loops.loop_of(block);
+  return loop && is_retry_[*loop];
+}
+
+bool RetryLoops::repeats(BlockId block) const {
+  const auto leads_in = [&](BlockId next) {
+    const std::vector<BlockId>& after = view_.cfg.block(next).successors;
+    return holds(next) || (after.size() == 1 && holds(after[0]));
+  };
+  return holds(block) || std::ranges::any_of(view_.cfg.block(block).successors, leads_in);
+}
+
+std::optional<LoopId> RetryLoops::working_loop(BlockId block) const {
+  std::optional<LoopId> loop = view_.loops.loop_of(block);
+  while (loop && is_retry_[*loop]) loop = view_.loops.loops()[*loop].parent;
+  return loop;
+}
+
+std::optional<Copy> async_copy(const Instruction& instruction) {
+  if (instruction.opcode != "cp") return std::nullopt;
+  std::vector<Space> spaces;  // The destination's, then the source's, as the operands are.
+  for (const std::string& modifier : instruction.modifiers) {
+    if (const std::optional<Space> space = space_from(modifier)) spaces.push_back(*space);
+  }
+  const std::vector<Operand>& operands = instruction.operands;
+  const bool is_tensor = instruction.has("tensor");
+  if (spaces.size() != 2 || operands.size() < (is_tensor ? 2 : 3)) return std::nullopt;
+
+  const size_t far = spaces[0] == Space::kGlobal ? 0 : 1;
+  Copy copy{.space = spaces[far], .shared_address = 1 - far};
+  if (far == 0) copy.kind = instruction.has("reduce") ? AccessKind::kAtomic : AccessKind::kStore;
+  if (is_tensor) return copy;
+  copy.address = far;
+  copy.size = 2;
+  if (instruction.has("bulk")) return copy;
+  copy.lane_bytes = operands[2].value;
+  if (operands.size() > (instruction.has("L2::cache_hint") ? 4 : 3)) copy.size = 3;
+  return copy;
+}
+
+bool waits_for_all_wgmma(const Instruction& instruction) {
+  return instruction.opcode == "wgmma" && instruction.has("wait_group") &&
+         !instruction.operands.empty() && instruction.operands[0].value == 0;
+}
+
+WgmmaRegisters::WgmmaRegisters(const FunctionView& view) : view_(view) {
+  const bool has_wgmma = has_instruction(
+      view.function, [](const Instruction& instruction) { return instruction.opcode == "wgmma"; });
+  if (!has_wgmma) return;
+
+  before_.assign(view.function.body.size(), none_);
+  std::vector<InFlight> entering(view.cfg.size());
+  for (bool grew = true; std::exchange(grew, false);) {
+    for (const BlockId id : view.cfg.reverse_post_order()) {
+      const BasicBlock& block = view.cfg.block(id);
+      Shared state = std::make_shared<InFlight>(entering[id]);
+      for (size_t at = block.begin; at < block.end; ++at) {
+        before_[at] = state;
+        state = after(at, std::move(state));
+      }
+      for (const BlockId next : block.successors) {
+        for (const auto& entry : *state) grew |= entering[next].insert(entry).second;
+      }
+    }
+  }
+}
+
+const WgmmaRegisters::InFlight& WgmmaRegisters::before(size_t statement) const {
+  return statement < before_.size() ? *before_[statement] : *none_;
+}
+
+WgmmaRegisters::Shared WgmmaRegisters::after(size_t statement, Shared state) const {
+  const Instruction* instruction = view_.instruction(statement);
+  if (instruction == nullptr) return state;
+  if (waits_for_all_wgmma(*instruction)) return none_;
+
+  std::shared_ptr<InFlight> changed;
+  const auto set = [&](const std::string& name, std::optional<size_t> writer) {
+    const RegisterId id = view_.symbols.register_id(name, statement);
+    if (id == kNoRegister || (!writer && !state->contains(id))) return;
+    if (!changed) changed = std::make_shared<InFlight>(*state);
+    changed->erase(id);
+    if (writer) changed->emplace(id, *writer);
+  };
+  std::optional<size_t> writer;
+  if (instruction->opcode == "wgmma" && instruction->has("fence")) {  // ptxas counts from here.
+    const size_t end = view_.cfg.block(view_.cfg.block_of(statement)).end;
+    for (const auto& [at, next] : instructions_of(view_.function, statement + 1, end)) {
+      if (next.opcode != "wgmma") continue;
+      if (!next.has("mma_async")) break;
+      for_each_write(next, [&](const Operand& operand) { set(operand.name, at); });
+    }
+  }
+  if (instruction->has("mma_async")) {
+    writer = statement;
+  } else if (instruction->opcode == "mov" && instruction->operands.size() == 2) {
+    const auto source =
+        state->find(view_.symbols.register_id(instruction->operands[1].name, statement));
+    if (source != state->end()) writer = source->second;
+  } else {  // What the program computes with has arrived.
+    for_each_read(*instruction, [&](const std::string& name) { set(name, std::nullopt); });
+  }
+  for_each_write(*instruction, [&](const Operand& operand) { set(operand.name, writer); });
+  return changed ? changed : state;
+}
+
+}  // namespace ptxprobe::injector

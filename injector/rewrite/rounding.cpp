@@ -1,0 +1,136 @@
+#include "injector/rewrite/rounding.h"
+
+#include <algorithm>
+
+#include "injector/rewrite/twin_module.h"
+#include "ptxparse/facts.h"
+
+namespace ptxprobe::injector {
+namespace {
+
+using namespace ptxparse;
+
+/// Code at the two ends of a kernel changes nothing about how ptxas treats what is between.
+bool has_inner_probes(const Plan& plan, size_t function) {
+  return std::ranges::any_of(plan.steps, [&](const Step& step) {
+    return step.site.function == function && step.site.point != probes::AttachPoint::KernelEntry &&
+           !step.site.ends_thread();
+  });
+}
+
+}  // namespace
+
+std::vector<Fusion> keep_rounding(std::vector<Function>& copies, const Slice& slice,
+                                  const Plan& plan, const TwinOptions& options) {
+  std::vector<Fusion> fusions(copies.size());
+  if (!options.fuses) {
+    for (Function& function : copies) forbid_fusion(function);
+    return fusions;
+  }
+
+  std::vector<Instruction*> doubtful;
+  for (size_t i = 0; i < copies.size(); ++i) {
+    if (!has_inner_probes(plan, i)) continue;
+    fusions[i] = find_fusion(slice.functions[i]);
+    for (const size_t at : fusions[i].distant) {
+      doubtful.push_back(&std::get<Instruction>(copies[i].body[at]));
+    }
+  }
+  if (doubtful.empty()) return fusions;
+
+  // If forbidding these fusions leaves the unprobed machine code as it was, none was made.
+  const auto machine_code = [&] {
+    return options.machine_code ? options.machine_code(unprobed_module(slice, copies))
+                                : std::nullopt;
+  };
+  const std::optional<std::string> before = machine_code();
+  for (Instruction* instruction : doubtful) forbid_fusion(*instruction);
+  if (before && before == machine_code()) return fusions;
+
+  throw Refusal(
+      abi::Outcome::FusedArithmetic,
+      std::string(doubtful.size() > 1 ? "this instruction or a later one" : "this instruction") +
+          (before ? " is fused with one in another basic block"
+                  : " may be fused with a distant one, and ptxas could not be asked"),
+      doubtful.front()->position);
+}
+
+ProductCopies::ProductCopies(const FunctionView& view, const std::vector<size_t>& carriers,
+                             Operand zero, BodyBuilder& out)
+    : view_(view), carriers_(carriers.begin(), carriers.end()), zero_(std::move(zero)), out_(out) {
+  for (const size_t at : carriers) {
+    for_each_write(*view.instruction(at), [&](const Operand& operand) {
+      const RegisterId id = view.symbols.register_id(operand.name, at);
+      if (id == kNoRegister || !copied_.insert(id).second) return;
+      const Variable& own = *view.symbols.register_info(id).variable;
+      Variable shadow = make_register(own.type, name_of(id));
+      shadow.vector_width = own.vector_width;
+      out.declare(std::move(shadow));
+    });
+  }
+}
+
+std::string ProductCopies::name_of(RegisterId id) const {
+  return '%' + out_.fresh_name("shadow" + std::to_string(id));
+}
+
+Operand ProductCopies::readable(Operand operand, size_t statement) const {
+  if (copied_.empty()) return operand;
+  mutate_names(operand, [&](std::string& own, NameRole) {
+    const RegisterId id = view_.symbols.register_id(own, statement);
+    if (copied_.contains(id)) own = name_of(id);
+  });
+  return operand;
+}
+
+void ProductCopies::hide_operand(Instruction& product, size_t statement,
+                                 Temporaries& temporaries) const {
+  const std::vector<Operand>& originals = view_.instruction(statement)->operands;
+  for (size_t i = 1; i < originals.size(); ++i) {
+    const Symbol symbol = view_.symbols.resolve(originals[i].name, statement);
+    if (symbol.kind != SymbolKind::kRegister) continue;
+    const std::string bits = std::to_string(type_bits(symbol.variable->type));
+    const Operand hidden = temporaries.take('b' + bits);
+    out_.add("cvt.u" + bits + ".u32", {hidden, zero_});
+    out_.add("xor.b" + bits, {hidden, hidden, product.operands[i]});
+    product.operands[i] = hidden;
+    return;
+  }
+}
+
+void ProductCopies::before(size_t statement) const {
+  if (!carriers_.contains(statement)) return;
+  Instruction copy = *view_.instruction(statement);
+  for (Operand& operand : copy.operands) operand = readable(std::move(operand), statement);
+  Temporaries temporaries(out_);
+  if (gives_product(copy)) hide_operand(copy, statement, temporaries);
+  out_.add(std::move(copy));
+}
+
+void ProductCopies::follow(const Operand& written, size_t statement,
+                           const std::optional<Guard>& guard) const {
+  const Symbol symbol = view_.symbols.resolve(written.name, statement);
+  if (!copied_.contains(symbol.id)) return;
+  const Variable& own = *symbol.variable;
+  std::string opcode = "mov";
+  if (own.vector_width > 1 && written.component.empty()) {
+    opcode += ".v" + std::to_string(own.vector_width);
+  }
+  opcode += ".b" + std::to_string(type_bits(own.type));
+  Instruction copy = make_instruction(opcode, {readable(written, statement), written});
+  copy.guard = guard;
+  out_.add(std::move(copy));
+}
+
+void ProductCopies::enter() const {
+  for (const Variable& param : view_.function.params) follow(name(param.name), 0, std::nullopt);
+}
+
+void ProductCopies::after(size_t statement) const {
+  const Instruction* instruction = view_.instruction(statement);
+  if (copied_.empty() || instruction == nullptr || carriers_.contains(statement)) return;
+  for_each_write(*instruction,
+                 [&](const Operand& operand) { follow(operand, statement, instruction->guard); });
+}
+
+}  // namespace ptxprobe::injector

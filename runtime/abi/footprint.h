@@ -1,4 +1,4 @@
-// What a kernel and its twin take of a multiprocessor, as the driver reports it.
+// The registers, local memory and occupancy of a kernel and its twin, as the driver reports them.
 #pragma once
 
 #include <cstdint>

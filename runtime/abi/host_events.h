@@ -1,4 +1,4 @@
-// What the program does on the host, as `--host-trace` and phases record it.
+// Host events: the program's driver calls and phases, as `--host-trace` records them.
 #pragma once
 
 #include <array>
@@ -25,13 +25,13 @@ enum class HostKind : uint32_t {
 /// Traces store these numbers.
 enum class MemoryKind : uint32_t { None = 0, Host = 1, Pinned = 2, Device = 3, Managed = 4 };
 
-/// The name of a Free that was no call: the memory went when its context was destroyed.
+/// The name of a Free event for memory that was freed by the destruction of its context.
 inline constexpr const char* kFreedWithContext = "(context destroyed)";
 
 /// Times are nanoseconds since the Unix epoch on one axis, the host's, that never steps in a run.
 struct HostEvent {
   HostKind kind = HostKind::Launch;
-  uint32_t thread = 0;  ///< The kernel's id of the calling thread.
+  uint32_t thread = 0;  ///< gettid() of the calling thread.
   uint32_t device = 0;
   uint64_t stream = 0;  ///< Numbers the streams of a process from 1; 0 if there is none.
   uint64_t begin = 0;   ///< Of the call.

@@ -2,14 +2,12 @@
 // process.
 //
 //   | HostLogHeader | ...read====written... |      a position counts bytes and never wraps
-//
 // Writing  One thread at a time copies in an EntryHeader and the entry's bytes (wire.h), then
-// stores
-//          `written` (release). With no room it sends ReadHostLog, or drops the entry and counts
-//          it.
+//          stores `written` (release). With no room it sends ReadHostLog, or drops the entry and
+//          counts it.
 // Reading  ptxprobe stores `read` (release) once the entries before it have reached their sink.
-// Crashes  A call is logged when it returns and a range when it begins. What only the future knows
-//          follows in a HostEnding, so an event whose ending never comes is still there.
+// Crashes  A call is logged when it returns and a range when it begins. Its GPU times or its end
+//          follow in a HostEnding, so the event survives even if that never comes.
 //
 // Times in the log are those of CLOCK_MONOTONIC. ptxprobe moves them to the axis of host events.
 #pragma once
@@ -29,7 +27,7 @@ inline uint64_t log_time() {
   return std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count();
 }
 
-/// What the agent counts, as it can't be an event.
+/// Counts of what could not be logged as an event.
 struct HostCounts {
   uint64_t dropped = 0;         ///< Events.
   uint64_t unmatched_pops = 0;  ///< And ends of ranges that were not open.

@@ -1,4 +1,4 @@
-// The driver takes an image as a bare pointer. This finds where it ends.
+// Finds the size of a PTX text, cubin or fatbin, which the driver takes as a bare pointer.
 #pragma once
 
 #include <string_view>

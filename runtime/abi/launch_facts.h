@@ -1,4 +1,4 @@
-// What the host knows at a launch and a twin cannot find out: the phase, and the program's memory.
+// Launch parameters that only the host can supply: the phase, and a map of the program's memory.
 #pragma once
 
 #include <cstddef>
@@ -22,10 +22,10 @@ struct LaunchFacts {
 enum class Bounds : uint32_t { Inside, Outside, Unknown };
 
 inline constexpr uint32_t kBoundsBits = 2;
-/// A memory map takes any higher address for this one.
+/// A look-up in a memory map clamps higher addresses to this one.
 inline constexpr uint64_t kLastMappedAddress = uint64_t{1} << 60;
 
-/// What holds for the addresses from `begin` up to the next stretch of a memory map.
+/// One entry of a memory map: `bounds` holds for the addresses from `begin` up to the next entry.
 constexpr uint64_t stretch(uint64_t begin, Bounds bounds) {
   return begin << kBoundsBits | static_cast<uint32_t>(bounds);
 }

@@ -1,4 +1,4 @@
-// What the agent asks and tells ptxprobe. Only the agent starts an exchange; a message with a
+// The messages from the agent to ptxprobe. Only the agent starts an exchange; a message with a
 // `Reply` gets one. Each message lists its members once, for both directions of the wire.
 #pragma once
 
@@ -285,7 +285,7 @@ struct AddPhase {
   auto members() { return std::tie(number, path); }
 };
 
-/// For the summary.
+/// A warning for the summary.
 struct Warn {
   static constexpr MessageType kType = MessageType::Warn;
   std::string text;

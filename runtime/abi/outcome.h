@@ -1,4 +1,4 @@
-// Why a launch ran the way it did.
+// Whether a launch was probed, or else the reason why not.
 #pragma once
 
 #include <cstdint>

@@ -1,4 +1,4 @@
-// How the agent frees kernels that wait for rings whose state in GPU memory was overwritten.
+// The heartbeat value that releases kernels which wait for a ring whose state was overwritten.
 #pragma once
 
 #include <cstdint>

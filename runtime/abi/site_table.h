@@ -1,5 +1,5 @@
-// What a twin's records and counters mean. The injector writes it and the collector reads it, so a
-// record carries only a number and what varies at run time.
+// The metadata of a twin's records and counters. The injector writes it and the collector reads it,
+// so a record carries only a number and what varies at run time.
 #pragma once
 
 #include <cstdint>

@@ -64,15 +64,16 @@ Peer peer_of(const Descriptor& socket) {
   return {peer.pid, peer.uid};
 }
 
-void Socket::send(MessageType type, std::string_view payload, int attached) {
-  post(type, payload, attached);
+void Socket::send(MessageType type, std::string payload, int attached) {
+  post(type, std::move(payload), attached);
   flush();
 }
 
-void Socket::post(MessageType type, std::string_view payload, int attached) {
+void Socket::post(MessageType type, std::string payload, int attached) {
   if (payload.size() > UINT32_MAX) throw std::runtime_error("a message is larger than 4 GiB");
   const FrameHeader header{type, static_cast<uint32_t>(payload.size())};
-  outgoing_.append(reinterpret_cast<const char*>(&header), sizeof header).append(payload);
+  payload.insert(0, reinterpret_cast<const char*>(&header), sizeof header);
+  outgoing_ = outgoing_.empty() ? std::move(payload) : std::move(outgoing_) + payload;
   write_some(attached);
 }
 
@@ -145,7 +146,7 @@ bool Socket::read_up_to(size_t size) {
 
 void Socket::await(short event) {
   pollfd request{fd_.get(), event, 0};
-  if (poll(&request, 1, kPollMilliseconds) == 0 && !patience_()) throw OutOfPatience();
+  if (poll(&request, 1, kPollMilliseconds) == 0 && !keep_waiting_()) throw Timeout();
 }
 
 }  // namespace ptxprobe::abi

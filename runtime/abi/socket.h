@@ -18,25 +18,26 @@ struct Frame {
   Descriptor attached;
 };
 
-/// A socket's patience ran out. The next call goes on where that one stopped.
-class OutOfPatience : public std::runtime_error {
+/// A socket gave up waiting. The next call resumes where that one stopped.
+class Timeout : public std::runtime_error {
  public:
-  OutOfPatience() : std::runtime_error("the other process does not answer") {}
+  Timeout() : std::runtime_error("the other process does not answer") {}
 };
 
 /// One end of a connection. Failures throw std::runtime_error.
 class Socket {
  public:
   /// Asked after each kPollMilliseconds without progress; false gives up.
-  using Patience = std::function<bool()>;
+  using KeepWaiting = std::function<bool()>;
   static constexpr int kPollMilliseconds = 100;
 
-  Socket(Descriptor fd, Patience patience) : fd_(std::move(fd)), patience_(std::move(patience)) {}
+  Socket(Descriptor fd, KeepWaiting keep_waiting)
+      : fd_(std::move(fd)), keep_waiting_(std::move(keep_waiting)) {}
 
   /// `attached` can only go with a connection's first message.
-  void send(MessageType type, std::string_view payload, int attached = -1);
+  void send(MessageType type, std::string payload, int attached = -1);
   /// Sends as much as can go without waiting, and leaves the rest to later calls.
-  void post(MessageType type, std::string_view payload, int attached = -1);
+  void post(MessageType type, std::string payload, int attached = -1);
   bool has_unsent_bytes() const { return sent_ != outgoing_.size(); }
   /// Sends what post() has left.
   void flush();
@@ -53,7 +54,7 @@ class Socket {
   void await(short event);
 
   Descriptor fd_;
-  Patience patience_;
+  KeepWaiting keep_waiting_;
   std::string outgoing_;
   size_t sent_ = 0;
   std::string incoming_;  ///< The frame that is arriving.

@@ -1,4 +1,4 @@
-// Messages as bytes. Both ends are on one machine, so numbers keep their native form.
+// Serialises messages. Both ends are on one machine, so numbers keep their native form.
 #pragma once
 
 #include <cstdint>

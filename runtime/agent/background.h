@@ -1,4 +1,4 @@
-// Keeping the agent's work out of the program's way: its errors, its threads and its own calls.
+// Keeps the agent's exceptions, threads and own driver calls from affecting the program.
 #pragma once
 
 #include <pthread.h>
@@ -9,6 +9,12 @@
 #include <utility>
 
 namespace ptxprobe::agent {
+
+struct NonCopyable {
+  NonCopyable() = default;
+  NonCopyable(const NonCopyable&) = delete;
+  NonCopyable& operator=(const NonCopyable&) = delete;
+};
 
 /// Runs bookkeeping whose failure must not reach the program. Returns whether it succeeded.
 template <class Work>
@@ -23,21 +29,15 @@ bool quietly(Work&& work) {
 
 /// Marks a thread as being inside the agent. Hooks that it reaches from there, through the driver
 /// or another tool, only pass the call on.
-class InsideAgent {
+class InsideAgent : NonCopyable {
  public:
-  InsideAgent() : is_nested_(std::exchange(flag(), true)) {}
-  InsideAgent(const InsideAgent&) = delete;
-  InsideAgent& operator=(const InsideAgent&) = delete;
-  ~InsideAgent() { flag() = is_nested_; }
+  InsideAgent() : is_nested_(std::exchange(is_inside_, true)) {}
+  ~InsideAgent() { is_inside_ = is_nested_; }
 
   bool is_nested() const { return is_nested_; }
 
  private:
-  static bool& flag() {
-    thread_local bool inside = false;
-    return inside;
-  }
-
+  static inline thread_local bool is_inside_ = false;
   bool is_nested_;
 };
 

@@ -1,23 +1,8 @@
 #include "runtime/agent/driver.h"
 
-#include <dlfcn.h>
-
-#include <atomic>
 #include <string>
 
 namespace ptxprobe::agent {
-
-Dlsym real_dlsym() noexcept {
-  // Allocators call dlsym before any constructor has run, so this has neither guard nor lock.
-  static constinit std::atomic<void*> cached = nullptr;
-  void* found = cached.load(std::memory_order_relaxed);
-  for (const char* version : {"GLIBC_2.34", "GLIBC_2.17", "GLIBC_2.2.5"}) {
-    if (found != nullptr) break;
-    found = dlvsym(RTLD_NEXT, "dlsym", version);
-    cached.store(found, std::memory_order_relaxed);
-  }
-  return reinterpret_cast<Dlsym>(found);
-}
 
 DriverError::DriverError(const char* call, CUresult result)
     : std::runtime_error(std::string(call) + " gave CUDA error " + std::to_string(result) +
@@ -28,19 +13,19 @@ CUcontext current_context(const Driver& driver) {
   return driver.current_context.ok(&context) ? context : nullptr;
 }
 
-CUcontext primary_behind(const Driver& driver, CUstream stream) {
+CUcontext primary_of_green(const Driver& driver, CUstream stream) {
   CUcontext primary = nullptr;
   CUgreenCtx green = nullptr;
   return driver.stream_contexts.ok(stream, &primary, &green) && green != nullptr ? primary
                                                                                  : nullptr;
 }
 
-ContextLife::ContextLife(const Driver& driver, CUcontext handle)
+ContextIdentity::ContextIdentity(const Driver& driver, CUcontext handle)
     : driver_(&driver), handle_(handle) {
   if (unsigned long long id = 0; driver.context_id.ok(handle, &id)) id_ = id;
 }
 
-bool ContextLife::goes_on() const {
+bool ContextIdentity::is_alive() const {
   if (!id_) return true;
   unsigned long long id = 0;
   const CUresult result = driver_->context_id(handle_, &id);

@@ -1,20 +1,24 @@
-// The driver calls that the agent makes on its own account. Those that it intercepts are in
-// hook_table.h.
+// The CUDA driver functions that the agent itself calls, and scopes for making such calls.
 #pragma once
 
 #include <cuda.h>
 
-#include <cstddef>
+#include <functional>
 #include <optional>
 #include <stdexcept>
 
-#include "runtime/agent/deep_binding.h"
+#include "runtime/agent/background.h"
 
 namespace ptxprobe::agent {
 
 /// The C library's dlsym, which the agent's own hides.
 using Dlsym = void* (*)(void*, const char*) noexcept;
 Dlsym real_dlsym() noexcept;
+/// The driver's own function, even if its symbol has been redirected to a hook. May be null.
+void* driver_function(void* library, const char* symbol);
+
+/// Makes the program's own call.
+using Proceed = std::function<CUresult()>;
 
 /// A call that the agent needed has failed.
 class DriverError : public std::runtime_error {
@@ -40,6 +44,17 @@ class Call {
     if (const CUresult result = (*this)(arguments...); result != CUDA_SUCCESS) {
       throw DriverError(name_, result);
     }
+  }
+  /// As must(), and returns the output parameter, which is the first or else the last.
+  template <class Output, class... Inputs>
+  Output get(Inputs... inputs) const {
+    Output output{};
+    if constexpr (std::is_invocable_v<decltype(function_), Output*, Inputs...>) {
+      must(&output, inputs...);
+    } else {
+      must(inputs..., &output);
+    }
+    return output;
   }
 
  private:
@@ -92,7 +107,7 @@ struct Driver {
   Call<CUfunction, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, CUstream,
        void**, void**> launch{library, "cuLaunchKernel"};
 
-  // The agent gets by without the rest.
+  // The agent works without the rest.
   Call<const char*, void**, int, cuuint64_t, CUdriverProcAddressQueryResult*> entry_point{library, "cuGetProcAddress_v2"};
   Call<CUcontext, unsigned long long*> context_id{library, "cuCtxGetId"};
   Call<CUcontext*, CUgreenCtx> context_of_green{library, "cuCtxFromGreenCtx"};
@@ -130,18 +145,18 @@ struct Driver {
 /// This thread's context, or null.
 CUcontext current_context(const Driver& driver);
 
-/// Null unless the stream is in a green context. That shares its code and memory with this one, and
-/// a wait for this one is a wait for both.
-CUcontext primary_behind(const Driver& driver, CUstream stream);
+/// The primary context under the stream's green context, or null if it is in none. The two share
+/// code and memory, and synchronising the primary one waits for both.
+CUcontext primary_of_green(const Driver& driver, CUstream stream);
 
-/// One life of a context. A handle may be used again, and that of a primary context always is.
-class ContextLife {
+/// Tells a context from later ones with the same handle, which a primary context always reuses.
+class ContextIdentity {
  public:
-  ContextLife(const Driver& driver, CUcontext handle);
+  ContextIdentity(const Driver& driver, CUcontext handle);
 
   CUcontext handle() const { return handle_; }
   /// False if the driver says that the handle now means another context, or none.
-  bool goes_on() const;
+  bool is_alive() const;
 
  private:
   const Driver* driver_;
@@ -150,11 +165,9 @@ class ContextLife {
 };
 
 /// Makes a context current for a while. Throws DriverError.
-class ContextScope {
+class ContextScope : NonCopyable {
  public:
   ContextScope(const Driver& driver, CUcontext context);
-  ContextScope(const ContextScope&) = delete;
-  ContextScope& operator=(const ContextScope&) = delete;
   ~ContextScope();
 
  private:
@@ -162,19 +175,26 @@ class ContextScope {
   bool pushed_;
 };
 
-/// Lets this thread allocate and synchronise without spoiling a stream capture that is under way.
-class RelaxedCapture {
+/// Lets this thread allocate and synchronise without invalidating a stream capture that is under
+/// way.
+class RelaxedCapture : NonCopyable {
  public:
   explicit RelaxedCapture(const Driver& driver) : driver_(driver) {
     driver_.exchange_capture_mode(&mode_);
   }
-  RelaxedCapture(const RelaxedCapture&) = delete;
-  RelaxedCapture& operator=(const RelaxedCapture&) = delete;
   ~RelaxedCapture() { driver_.exchange_capture_mode(&mode_); }
 
  private:
   const Driver& driver_;
   CUstreamCaptureMode mode_ = CU_STREAM_CAPTURE_MODE_RELAXED;
+};
+
+/// Both, for the agent's own work in one of the program's contexts.
+struct RelaxedScope {
+  RelaxedScope(const Driver& driver, CUcontext context) : scope(driver, context), relaxed(driver) {}
+
+  ContextScope scope;
+  RelaxedCapture relaxed;
 };
 
 }  // namespace ptxprobe::agent

@@ -24,15 +24,15 @@ const char* value_in(const char* entry, std::string_view name) {
   return is_named && entry[name.size()] == '=' ? entry + name.size() + 1 : nullptr;
 }
 
-struct Start {
+struct Startup {
   std::string agent;                 ///< As LD_PRELOAD names it.
   std::vector<std::string> entries;  ///< NAME=value. None outside ptxprobe.
 };
 
 /// Never destroyed, since a program can start a child as it exits.
-const Start& start() {
-  static const Start& remembered = *[] {
-    auto* made = new Start;
+const Startup& at_startup() {
+  static const Startup& remembered = *[] {
+    auto* made = new Startup;
     Dl_info own{};
     if (std::getenv(abi::kSocketVariable) == nullptr ||
         dladdr(reinterpret_cast<void*>(&setting), &own) == 0) {
@@ -50,32 +50,32 @@ const Start& start() {
   return remembered;
 }
 
-[[gnu::constructor]] void remember_start() { start(); }
+[[gnu::constructor]] void save_environment() { at_startup(); }
 
 }  // namespace
 
 const char* setting(const char* variable) noexcept {
   if (const char* value = std::getenv(variable)) return value;
-  for (const std::string& entry : start().entries) {
+  for (const std::string& entry : at_startup().entries) {
     if (const char* value = value_in(entry.c_str(), variable)) return value;
   }
   return nullptr;
 }
 
 ChildEnvironment::ChildEnvironment(char* const* given) noexcept : given_(given) {
-  if (start().entries.empty()) return;
+  if (at_startup().entries.empty()) return;
   for (; given != nullptr && given[count_] != nullptr; ++count_) {
     if (const char* value = value_in(given[count_], kPreload)) preloaded_ = value;
     has_socket_ = has_socket_ || value_in(given[count_], abi::kSocketVariable) != nullptr;
   }
   has_agent_ = std::strstr(preloaded_, "libptxprobe-agent.so") != nullptr;
   // After a `chroot`, the loader would only complain.
-  is_complete_ = (has_agent_ && has_socket_) || access(start().agent.c_str(), R_OK) != 0;
+  is_complete_ = (has_agent_ && has_socket_) || access(at_startup().agent.c_str(), R_OK) != 0;
 }
 
 size_t ChildEnvironment::bytes() const {
-  return (count_ + start().entries.size() + 2) * sizeof(char*) + kPreload.size() +
-         std::strlen(preloaded_) + start().agent.size() + sizeof "=:";
+  return (count_ + at_startup().entries.size() + 2) * sizeof(char*) + kPreload.size() +
+         std::strlen(preloaded_) + at_startup().agent.size() + sizeof "=:";
 }
 
 char* const* ChildEnvironment::complete(void* room) const {
@@ -85,13 +85,14 @@ char* const* ChildEnvironment::complete(void* room) const {
     if (has_agent_ || value_in(entry, kPreload) == nullptr) *next++ = entry;
   }
   if (!has_socket_) {
-    for (const std::string& entry : start().entries) *next++ = const_cast<char*>(entry.c_str());
+    for (const std::string& entry : at_startup().entries)
+      *next++ = const_cast<char*>(entry.c_str());
   }
   if (!has_agent_) {
     char* text = reinterpret_cast<char*>(next + 2);
     *next++ = text;
     for (const std::string_view part : std::initializer_list<std::string_view>{
-             kPreload, "=", preloaded_, *preloaded_ != '\0' ? ":" : "", start().agent}) {
+             kPreload, "=", preloaded_, *preloaded_ != '\0' ? ":" : "", at_startup().agent}) {
       text = std::ranges::copy(part, text).out;
     }
     *text = '\0';

@@ -1,5 +1,5 @@
-// The variables through which ptxprobe sets the agent up. A program may clear or replace them, for
-// itself or for a child, so they are remembered as the agent is loaded.
+// The environment variables that configure the agent. A program may clear or replace them, for
+// itself or for a child, so they are saved when the agent is loaded.
 #pragma once
 
 #include <cstddef>
@@ -20,7 +20,7 @@ class ChildEnvironment {
   /// Whether the agent is in `given` already, or is not wanted there.
   bool is_complete() const { return is_complete_; }
 
-  /// The room that complete() needs.
+  /// The size of the buffer that complete() needs.
   size_t bytes() const;
   char* const* complete(void* room) const;
 

@@ -12,10 +12,10 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr uint64_t kAnchorPeriodNs = 100'000'000;
-constexpr auto kFirstPatience = 2s;
-constexpr auto kPatience = 200us;
+constexpr auto kFirstTimeout = 2s;
+constexpr auto kAnchorTimeout = 200us;
 constexpr int kFirstTries = 4;
-/// The clocks are taken to part by at most one in this many: two crystals, each within 50 ppm.
+/// The clocks are assumed to drift by at most one in this many: two crystals, each within 50 ppm.
 constexpr uint64_t kDriftDivisor = 10'000;
 /// Events resolve about half of this. On some GPUs, %globaltimer steps by as much.
 constexpr uint64_t kResolutionNs = 1024;
@@ -40,34 +40,34 @@ GpuClock::GpuClock(Context& context, HostLog& log, bool is_idle)
   for (CUevent* event : {&anchor_, &candidate_}) driver_.create_event.must(event, CU_EVENT_DEFAULT);
   if (is_idle) quietly([&] { read_global_timer(); });
   if (!timer_) log_.count(&abi::HostCounts::unaligned);
-  for (int i = 0; i < kFirstTries && (i == 0 || anchored_); ++i) try_anchor(kFirstPatience);
+  for (int i = 0; i < kFirstTries && (i == 0 || anchored_); ++i) try_anchor(kFirstTimeout);
 }
 
 template <class Issue>
-std::optional<GpuClock::Moment> GpuClock::observe(std::chrono::nanoseconds patience,
-                                                  const Issue& issue) {
+std::optional<GpuClock::Timestamp> GpuClock::observe(std::chrono::nanoseconds timeout,
+                                                     const Issue& issue) {
   const uint64_t before = abi::log_time();
   if (issue() != CUDA_SUCCESS) return {};
   while (true) {
     const CUresult state = driver_.query_stream(stream_);
     const std::chrono::nanoseconds passed(abi::log_time() - before);
     const auto half = static_cast<uint64_t>(passed.count() / 2);
-    if (state == CUDA_SUCCESS) return Moment{before + half, half + kResolutionNs};
-    if (state != CUDA_ERROR_NOT_READY || passed > patience) return {};
-    if (passed > kPatience) std::this_thread::yield();
+    if (state == CUDA_SUCCESS) return Timestamp{before + half, half + kResolutionNs};
+    if (state != CUDA_ERROR_NOT_READY || passed > timeout) return {};
+    if (passed > kAnchorTimeout) std::this_thread::yield();
   }
 }
 
 void GpuClock::refresh() {
   // Behind an earlier try that is still queued, a new one could only fail too.
   if (abi::log_time() - last_try_ >= kAnchorPeriodNs && driver_.query_stream.ok(stream_)) {
-    try_anchor(kPatience);
+    try_anchor(kAnchorTimeout);
   }
 }
 
-void GpuClock::try_anchor(std::chrono::nanoseconds patience) {
+void GpuClock::try_anchor(std::chrono::nanoseconds timeout) {
   last_try_ = abi::log_time();
-  const auto seen = observe(patience, [&] { return driver_.record_event(candidate_, stream_); });
+  const auto seen = observe(timeout, [&] { return driver_.record_event(candidate_, stream_); });
   if (!seen || (anchored_ && seen->error >= error_at(seen->time))) return;
   // Only the anchors that times are taken from count. Their errors don't add up: each is in two
   // steps, with opposite signs.
@@ -109,7 +109,7 @@ void GpuClock::read_global_timer() {
   driver_.module_function.must(&function, module, "ptxprobe_read_timer");
   driver_.module_global.must(&place, &bytes, module, "ptxprobe_time");
   for (int i = 0; i < kFirstTries; ++i) {
-    const auto seen = observe(kFirstPatience, [&] {
+    const auto seen = observe(kFirstTimeout, [&] {
       return driver_.launch(function, 1, 1, 1, 1, 1, 1, 0, stream_, nullptr, nullptr);
     });
     if (!seen) return;

@@ -1,15 +1,15 @@
-// Puts the times of a context's events, and its %globaltimer, on the host's clock.
+// Converts the times of a context's CUDA events, and its %globaltimer, to the host's clock.
 #pragma once
 
 #include <chrono>
 #include <optional>
 
-#include "runtime/agent/context.h"
 #include "runtime/agent/host/host_log.h"
+#include "runtime/agent/launch/context.h"
 
 namespace ptxprobe::agent {
 
-/// It records an event, the anchor, in an idle stream of its own and watches for it: the event
+/// It records an event, the anchor, in an idle stream of its own and polls for it: the event
 /// happened between two readings of the host's clock. Other events are measured from the anchor,
 /// which is renewed because the two clocks drift apart.
 ///
@@ -27,16 +27,16 @@ class GpuClock {
   uint64_t error_at(uint64_t time) const;
 
  private:
-  /// A moment on the host's clock, and how far off it may be.
-  struct Moment {
+  /// A time on the host's clock, and how far off it may be.
+  struct Timestamp {
     uint64_t time = 0;
     uint64_t error = 0;
   };
 
   /// When the GPU did what `issue` puts in the stream; nothing if that took too long.
   template <class Issue>
-  std::optional<Moment> observe(std::chrono::nanoseconds patience, const Issue& issue);
-  void try_anchor(std::chrono::nanoseconds patience);
+  std::optional<Timestamp> observe(std::chrono::nanoseconds timeout, const Issue& issue);
+  void try_anchor(std::chrono::nanoseconds timeout);
   void read_global_timer();
   void publish();
 
@@ -46,7 +46,7 @@ class GpuClock {
   CUstream stream_ = nullptr;
   CUevent anchor_ = nullptr;
   CUevent candidate_ = nullptr;
-  std::optional<Moment> anchored_;
+  std::optional<Timestamp> anchored_;
   uint64_t last_try_ = 0;
   uint64_t event_error_ = 0;  ///< The worst so far.
 

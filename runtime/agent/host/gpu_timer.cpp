@@ -12,7 +12,7 @@ namespace {
 using namespace std::chrono_literals;
 using Clock = std::chrono::steady_clock;
 
-constexpr auto kFinishPatience = 3s;
+constexpr auto kFinishTimeout = 3s;
 
 }  // namespace
 
@@ -22,30 +22,27 @@ std::optional<GpuTimer::Events> GpuTimer::take(IdleWaits& idle_waits) {
     if (!is_set_up_) {
       quietly([&] {
         const bool is_idle = idle_waits.await(context_->handle()) == Activity::Idle;
-        const ContextScope scope(context_->driver(), context_->handle());
-        const RelaxedCapture relaxed(context_->driver());
+        const RelaxedScope scope(context_->driver(), context_->handle());
         clock_.emplace(*context_, log_, is_idle);
       });
       is_set_up_ = true;
     }
   }
-  if (pending_ >= kMostPending) harvest();
-  if (!clock_ || pending_ >= kMostPending) return {};
+  if (pending_ >= kMaxPending) harvest();
+  if (!clock_ || pending_ >= kMaxPending) return {};
   return context_->take_events();
 }
 
-void GpuTimer::give_back(Events events) { context_->recycle_events(events); }
-
 void GpuTimer::add(const Timing& timing) {
-  const std::lock_guard lock(arrivals_mutex_);
-  arrivals_.push_back(timing);
+  const auto arrivals = arrivals_.lock();
+  arrivals->push_back(timing);
   ++pending_;
 }
 
 void GpuTimer::sort_arrivals() {
-  const std::lock_guard lock(arrivals_mutex_);
-  for (const Timing& timing : arrivals_) streams_[timing.stream].push_back(timing);
-  arrivals_.clear();
+  const auto arrivals = arrivals_.lock();
+  for (const Timing& timing : *arrivals) streams_[timing.stream].push_back(timing);
+  arrivals->clear();
 }
 
 void GpuTimer::harvest() {
@@ -53,8 +50,7 @@ void GpuTimer::harvest() {
   const std::lock_guard lock(harvest_mutex_);
   if (pending_ == 0 || !context_->is_alive()) return;
   const Driver& driver = context_->driver();
-  const ContextScope scope(driver, context_->handle());
-  const RelaxedCapture relaxed(driver);
+  const RelaxedScope scope(driver, context_->handle());
   sort_arrivals();
   clock_->refresh();
   for (auto& [stream, queue] : streams_) {
@@ -63,7 +59,7 @@ void GpuTimer::harvest() {
       const CUresult state = driver.query_event(timing.events[1]);
       if (state == CUDA_ERROR_NOT_READY) break;
       log_.write(state == CUDA_SUCCESS ? read(timing) : abi::HostEnding{timing.id});
-      give_back(timing.events);
+      context_->recycle_events(timing.events);
     }
   }
   std::erase_if(streams_, [](const auto& entry) { return entry.second.empty(); });
@@ -84,12 +80,12 @@ abi::HostEnding GpuTimer::read(const Timing& timing) {
 }
 
 void GpuTimer::finish() {
-  auto deadline = Clock::now() + kFinishPatience;
+  auto deadline = Clock::now() + kFinishTimeout;
   for (uint64_t least = pending_; least != 0 && context_->is_alive() && Clock::now() < deadline;) {
     harvest();
     if (const uint64_t left = pending_; left < least) {
       least = left;
-      deadline = Clock::now() + kFinishPatience;
+      deadline = Clock::now() + kFinishTimeout;
     } else {
       std::this_thread::sleep_for(1ms);
     }

@@ -1,4 +1,5 @@
-// Times the work of one context between pairs of events, which are read once they have happened.
+// Times GPU work in one context with pairs of CUDA events. Reading the pairs that have completed,
+// and logging their times, is called harvesting.
 #pragma once
 
 #include <array>
@@ -27,17 +28,16 @@ class GpuTimer {
   };
 
   /// Beyond this many timings under way, work goes untimed.
-  static constexpr uint64_t kMostPending = uint64_t{1} << 15;
+  static constexpr uint64_t kMaxPending = uint64_t{1} << 15;
 
   GpuTimer(std::shared_ptr<Context> context, HostLog& log)
       : context_(std::move(context)), log_(log) {}
 
   const std::shared_ptr<Context>& context() const { return context_; }
 
-  /// Events for add() or give_back(), if work can be timed. The first call aligns the clocks, so it
-  /// should come before the context's first work. Throws DriverError.
+  /// Events for add() or Context::recycle_events(), if work can be timed. The first call aligns the
+  /// clocks, so it should come before the context's first work. Throws DriverError.
   std::optional<Events> take(IdleWaits& idle_waits);
-  void give_back(Events events);
   void add(const Timing& timing);
 
   uint64_t pending() const { return pending_; }
@@ -60,8 +60,8 @@ class GpuTimer {
   std::atomic<uint64_t> pending_ = 0;
   std::atomic<bool> is_set_up_ = false;
 
-  std::mutex arrivals_mutex_;  ///< Never held during a driver call, so that launches don't wait.
-  std::vector<Timing> arrivals_;
+  /// Never locked during a driver call, so that launches don't wait.
+  Guarded<std::vector<Timing>> arrivals_;
 
   std::mutex harvest_mutex_;
   std::optional<GpuClock> clock_;

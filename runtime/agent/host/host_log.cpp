@@ -18,9 +18,9 @@ uint32_t thread_id() {
   return id;
 }
 
-HostLog::HostLog(Session& session)
-    : session_(session), memory_(session.allocate(abi::kHostLogStart + abi::kHostLogBytes)) {
-  session.tell(abi::AddHostLog{memory_.offset()});
+HostLog::HostLog(Client& client)
+    : client_(client), memory_(client.allocate(abi::kHostLogStart + abi::kHostLogBytes)) {
+  client.send(abi::AddHostLog{memory_.offset()});
 }
 
 uint64_t HostLog::next_id() {
@@ -32,7 +32,7 @@ bool HostLog::write(abi::HostEntry& entry) {
   const abi::HostKind kind = entry.event.kind;
   const bool is_memory = kind == abi::HostKind::Allocate || kind == abi::HostKind::Free;
   // Without one of those, other events' addresses would be given a wrong meaning.
-  if (!append(entry, is_memory || session_.settings().overflow == abi::Overflow::Block)) {
+  if (!append(entry, is_memory || client_.settings().overflow == abi::Overflow::Block)) {
     count(&abi::HostCounts::dropped);
     return false;
   }
@@ -47,7 +47,7 @@ void HostLog::count(uint64_t abi::HostCounts::* which, uint64_t more) {
   shared(header().counts.*which).fetch_add(more, std::memory_order_relaxed);
 }
 
-void HostLog::settle_memory() {
+void HostLog::sync_allocations() {
   if (shared(header().read).load() < memory_written_) await_reader();
 }
 
@@ -82,7 +82,7 @@ bool HostLog::make_room(uint64_t bytes, bool waits) {
 }
 
 bool HostLog::await_reader() {
-  return quietly([&] { session_.ask(abi::ReadHostLog{}); });
+  return quietly([&] { client_.ask(abi::ReadHostLog{}); });
 }
 
 }  // namespace ptxprobe::agent

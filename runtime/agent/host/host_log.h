@@ -6,18 +6,18 @@
 #include <string>
 
 #include "runtime/abi/host_log.h"
-#include "runtime/agent/session.h"
+#include "runtime/agent/client.h"
 
 namespace ptxprobe::agent {
 
-/// The kernel's id of the calling thread.
+/// gettid(), cached.
 uint32_t thread_id();
 
 /// Thread-safe.
 class HostLog {
  public:
   /// Tells ptxprobe where it is. Throws.
-  explicit HostLog(Session& session);
+  explicit HostLog(Client& client);
 
   /// For HostEntry::id.
   static uint64_t next_id();
@@ -31,17 +31,17 @@ class HostLog {
   void count(uint64_t abi::HostCounts::* which, uint64_t more = 1);
 
   /// Returns once ptxprobe has taken all allocations and frees so far, or is gone.
-  void settle_memory();
+  void sync_allocations();
 
  private:
   template <class Entry>
   bool append(Entry& entry, bool waits);
   bool make_room(uint64_t bytes, bool waits);
-  /// Has ptxprobe read all that is written. Returns whether it could.
+  /// Makes ptxprobe read all that is written. Returns whether it could.
   bool await_reader();
   abi::HostLogHeader& header() const { return *memory_.at<abi::HostLogHeader>(); }
 
-  Session& session_;
+  Client& client_;
   Mapping memory_;
   std::mutex mutex_;
   std::string buffer_;

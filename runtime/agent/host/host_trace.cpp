@@ -17,7 +17,7 @@ constexpr std::chrono::milliseconds kHarvestPeriod{10};
 /// While the program waits, for up to one period.
 constexpr std::chrono::microseconds kHurriedPeriod{100};
 /// Reading a time takes about a microsecond, so fewer are not worth waking a thread.
-constexpr uint64_t kLeastBacklog = 4;
+constexpr uint64_t kMinBacklog = 4;
 
 bool is_set(const char* variable) {
   const char* value = std::getenv(variable);
@@ -61,20 +61,19 @@ MemoryKind HostTrace::memory_at(uint64_t address, MemoryKind hint) {
 
 uint64_t HostTrace::number_of(CUcontext context, Stream stream) {
   const StreamKey key = stream.key();
-  const std::lock_guard lock(mutex_);
-  uint64_t& number = streams_[{key.handle, key.thread, context}];
+  const auto streams = streams_.lock();
+  uint64_t& number = (*streams)[{key.handle, key.thread, context}];
   if (number == 0) number = ++last_stream_;
   return number;
 }
 
 std::shared_ptr<GpuTimer> HostTrace::timer_of(CUcontext context) {
-  std::shared_ptr<GpuTimer> known = known_timer(context);
+  std::shared_ptr<GpuTimer> known = find_or_default(*timers_.lock(), context);
   if (known && known->context()->is_alive()) return known;
-  if (known) context_destroyed(context);  // Unseen, and the handle now means another.
-  std::shared_ptr<Context> fresh = agent_.contexts().add(context, agent_.session());
+  if (known) context_destroyed(context);  // No hook saw it, and the handle has been reused.
+  std::shared_ptr<Context> fresh = agent_.contexts().add(context, agent_.client());
   auto timer = std::make_shared<GpuTimer>(std::move(fresh), log_);
-  const std::lock_guard lock(mutex_);
-  return timers_.try_emplace(context, std::move(timer)).first->second;
+  return timers_->try_emplace(context, std::move(timer)).first->second;
 }
 
 void HostTrace::begin_timing() {
@@ -101,37 +100,28 @@ void HostTrace::on_exit() {
   HostTrace* trace = inside.is_nested() ? nullptr : Agent::running_host_trace();
   if (trace == nullptr) return;
   const std::lock_guard lock(trace->harvester_mutex_);
-  if (!std::exchange(trace->is_exiting_, true)) trace->finish();
+  if (!std::exchange(trace->is_exiting_, true)) trace->for_each_timer(&GpuTimer::finish);
 }
 
-void HostTrace::harvest() {
+void HostTrace::for_each_timer(void (GpuTimer::*action)()) {
   quietly([&] {
-    for (const auto& timer : timers()) quietly([&] { timer->harvest(); });
+    for (const auto& entry : timers_.copy()) quietly([&] { std::invoke(action, entry.second); });
   });
 }
 
 void HostTrace::expect_wait() {
-  quietly([&] {
-    if (has_backlog()) wait_expected_.notify_one();
-  });
+  if (has_backlog()) wait_expected_.notify_one();
 }
 
 bool HostTrace::has_backlog() {
-  const std::lock_guard lock(mutex_);
   return std::ranges::any_of(
-      timers_, [](const auto& entry) { return entry.second->pending() >= kLeastBacklog; });
-}
-
-void HostTrace::finish() {
-  quietly([&] {
-    for (const auto& timer : timers()) quietly([&] { timer->finish(); });
-  });
+      *timers_.lock(), [](const auto& entry) { return entry.second->pending() >= kMinBacklog; });
 }
 
 void HostTrace::stream_destroyed(Stream stream) {
-  const std::lock_guard lock(mutex_);
-  const auto found = streams_.lower_bound({stream.handle, 0, nullptr});
-  if (found != streams_.end() && std::get<0>(found->first) == stream.handle) streams_.erase(found);
+  const auto streams = streams_.lock();
+  const auto found = streams->lower_bound({stream.handle, 0, nullptr});
+  if (found != streams->end() && std::get<0>(found->first) == stream.handle) streams->erase(found);
 }
 
 std::shared_ptr<void> HostTrace::leave(CUcontext context) {
@@ -140,7 +130,7 @@ std::shared_ptr<void> HostTrace::leave(CUcontext context) {
     std::unique_lock<std::mutex> lock;
   };
   std::shared_ptr<void> pause;
-  if (const std::shared_ptr<GpuTimer> timer = known_timer(context)) {
+  if (const std::shared_ptr<GpuTimer> timer = find_or_default(*timers_.lock(), context)) {
     quietly([&] { timer->finish(); });
     quietly([&] { pause = std::make_shared<Pause>(Pause{timer, timer->pause()}); });
   }
@@ -149,27 +139,11 @@ std::shared_ptr<void> HostTrace::leave(CUcontext context) {
 
 void HostTrace::context_destroyed(CUcontext context) {
   quietly([&] {
-    std::unique_lock lock(mutex_);
-    std::erase_if(streams_, [&](const auto& entry) { return std::get<2>(entry.first) == context; });
-    const auto timer = timers_.extract(context);
-    lock.unlock();
-    if (timer) timer.mapped()->abandon();
+    std::erase_if(*streams_.lock(),
+                  [&](const auto& entry) { return std::get<2>(entry.first) == context; });
+    if (const auto timer = timers_->extract(context)) timer.mapped()->abandon();
     allocations_.remove_all_of(context, event(abi::HostKind::Free, abi::kFreedWithContext));
   });
-}
-
-std::vector<std::shared_ptr<GpuTimer>> HostTrace::timers() {
-  const std::lock_guard lock(mutex_);
-  std::vector<std::shared_ptr<GpuTimer>> list;
-  list.reserve(timers_.size());
-  for (const auto& [context, timer] : timers_) list.push_back(timer);
-  return list;
-}
-
-std::shared_ptr<GpuTimer> HostTrace::known_timer(CUcontext context) {
-  const std::lock_guard lock(mutex_);
-  const auto found = timers_.find(context);
-  return found != timers_.end() ? found->second : nullptr;
 }
 
 }  // namespace ptxprobe::agent

@@ -1,4 +1,4 @@
-// What `--host-trace` keeps in a process: numbers for its streams, a timer for each context, and
+// The state of `--host-trace` in a process: numbers for its streams, a timer for each context, and
 // its allocations.
 #pragma once
 
@@ -8,11 +8,10 @@
 #include <memory>
 #include <mutex>
 #include <tuple>
-#include <vector>
 
-#include "runtime/agent/contexts.h"
 #include "runtime/agent/host/gpu_timer.h"
 #include "runtime/agent/host/live_allocations.h"
+#include "runtime/agent/launch/contexts.h"
 
 namespace ptxprobe::agent {
 
@@ -36,15 +35,13 @@ class HostTrace {
   uint64_t number_of(CUcontext context, Stream stream);
   /// Throws DriverError.
   std::shared_ptr<GpuTimer> timer_of(CUcontext context);
-  /// From now on times are harvested now and then, and at exit.
+  /// Starts the thread that harvests periodically, and the harvest at exit.
   void begin_timing();
 
   // The rest never throw.
-  void harvest();
+  void harvest() { for_each_timer(&GpuTimer::harvest); }
   /// The program is about to wait. Harvesting meanwhile leaves less to do when that ends.
   void expect_wait();
-  /// Waits for the work that is being timed, for as long as it makes progress.
-  void finish();
   void stream_destroyed(Stream stream);
   /// Finishes the context's timings, and keeps harvests out of it while the result lives.
   [[nodiscard]] std::shared_ptr<void> leave(CUcontext context);
@@ -54,8 +51,7 @@ class HostTrace {
  private:
   static void on_exit();
   bool has_backlog();
-  std::vector<std::shared_ptr<GpuTimer>> timers();
-  std::shared_ptr<GpuTimer> known_timer(CUcontext context);
+  void for_each_timer(void (GpuTimer::*action)());
 
   Agent& agent_;
   HostLog& log_;
@@ -66,10 +62,10 @@ class HostTrace {
   bool is_exiting_ = false;  ///< Under harvester_mutex_.
   std::condition_variable wait_expected_;
 
-  std::mutex mutex_;
-  std::map<CUcontext, std::shared_ptr<GpuTimer>> timers_;
-  std::map<std::tuple<const void*, uint64_t, CUcontext>, uint64_t> streams_;  ///< As StreamKey.
-  uint64_t last_stream_ = 0;
+  Guarded<std::map<CUcontext, std::shared_ptr<GpuTimer>>> timers_;
+  /// The numbers of streams, by StreamKey and context.
+  Guarded<std::map<std::tuple<const void*, uint64_t, CUcontext>, uint64_t>> streams_;
+  uint64_t last_stream_ = 0;  ///< Under the lock of streams_.
 };
 
 }  // namespace ptxprobe::agent

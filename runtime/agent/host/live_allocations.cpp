@@ -4,14 +4,6 @@
 
 namespace ptxprobe::agent {
 
-std::vector<LiveAllocation> LiveAllocations::all() {
-  const std::lock_guard lock(mutex_);
-  std::vector<LiveAllocation> list;
-  list.reserve(table_.size());
-  for (const auto& [address, allocation] : table_) list.push_back(allocation);
-  return list;
-}
-
 std::optional<LiveAllocation> LiveAllocations::find(uint64_t address) {
   const std::lock_guard lock(mutex_);
   const auto next = table_.upper_bound(address);
@@ -23,7 +15,7 @@ std::optional<LiveAllocation> LiveAllocations::find(uint64_t address) {
 void LiveAllocations::add(const abi::HostEvent& call, CUcontext owner) {
   if (call.bytes == 0) return;
   const std::lock_guard lock(mutex_);
-  // What is in the way has been freed: by a call that has yet to return, or one that has no hook.
+  // Whatever overlaps has been freed: by a call that has yet to return, or one that has no hook.
   auto place = table_.lower_bound(call.address);
   if (place != table_.begin()) {
     const LiveAllocation& before = std::prev(place)->second;

@@ -1,4 +1,5 @@
-// The memory that the program holds now. Each change goes to the log, in the order of the changes.
+// The program's live allocations, for the host trace. Changes are logged in the order they are
+// made.
 #pragma once
 
 #include <cuda.h>
@@ -6,7 +7,6 @@
 #include <map>
 #include <mutex>
 #include <optional>
-#include <vector>
 
 #include "runtime/agent/host/host_log.h"
 
@@ -28,8 +28,6 @@ class LiveAllocations {
 
   /// Grows with each change.
   uint64_t version() const { return version_; }
-  /// By address. No two overlap.
-  std::vector<LiveAllocation> all();
   /// The one that holds `address`.
   std::optional<LiveAllocation> find(uint64_t address);
 

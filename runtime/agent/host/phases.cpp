@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "probes/glob.h"
 #include "runtime/agent/background.h"
 
 namespace ptxprobe::agent {
@@ -9,20 +10,47 @@ namespace {
 
 using abi::HostCounts;
 
-constexpr size_t kMostEarlyEntries = size_t{1} << 15;
+constexpr size_t kMaxEarlyEntries = size_t{1} << 15;
 constexpr uint64_t kIgnoredRange = UINT64_MAX;
 
 constinit std::atomic<bool> has_had_a_range = false;
 
 std::string name_for(std::string_view given) {
   if (given.empty()) return "(unnamed)";
-  if (given.size() <= Phases::kMostNameBytes) return std::string(given);
-  size_t size = Phases::kMostNameBytes - 3;
+  if (given.size() <= Phases::kMaxNameBytes) return std::string(given);
+  size_t size = Phases::kMaxNameBytes - 3;
   while (size != 0 && (given[size] & 0xC0) == 0x80) --size;  // Not inside a UTF-8 character.
   return std::string(given.substr(0, size)) + "...";
 }
 
+bool matches_some_names(const std::string& glob, const std::string& path) {
+  for (size_t begin = 0; begin < path.size();) {
+    for (size_t end = begin; end < path.size();) {
+      end = std::min(path.find('/', end + 1), path.size());
+      if (probes::glob_matches(glob, path.substr(begin, end - begin))) return true;
+    }
+    begin = std::min(path.find('/', begin), path.size()) + 1;
+  }
+  return false;
+}
+
 }  // namespace
+
+bool PhasePath::is_selected_by(const std::vector<std::string>& globs) const {
+  if (is_selected_ == Answer::Unknown) {
+    const auto matches = [&](const std::string& glob) { return matches_some_names(glob, text_); };
+    is_selected_ = std::ranges::any_of(globs, matches) ? Answer::Yes : Answer::No;
+  }
+  return is_selected_ == Answer::Yes;
+}
+
+std::shared_ptr<const PhasePath> Phases::intern_path(std::string text) {
+  if (const auto found = paths_.find(text); found != paths_.end()) return found->second;
+  const auto number = static_cast<uint32_t>(paths_.size() + 1);
+  auto path = std::make_shared<const PhasePath>(std::move(text), number);
+  if (number != PhasePath::kUnnumbered) paths_.emplace(path->text(), path);
+  return path;
+}
 
 Phases& Phases::get() {
   static auto* const phases = new Phases;
@@ -49,7 +77,7 @@ int Phases::push(const void* domain, std::string_view name) {
   const std::lock_guard lock(mutex_);
   Thread& thread = this_thread();
   const auto level = std::ranges::count(thread.pushed, domain, &Range::domain) + thread.ignored;
-  if (thread.pushed.size() == kMostOpen) {
+  if (thread.pushed.size() == kMaxOpen) {
     ++thread.ignored;
     count(&HostCounts::ignored_ranges);
   } else {
@@ -80,7 +108,7 @@ int Phases::pop(const void* domain) {
 uint64_t Phases::start(std::string_view name) {
   has_had_a_range = true;
   const std::lock_guard lock(mutex_);
-  if (started_.size() == kMostOpen) {
+  if (started_.size() == kMaxOpen) {
     count(&HostCounts::ignored_ranges);
     return kIgnoredRange;
   }
@@ -108,7 +136,7 @@ const char* Phases::keep(std::string text) {
 void Phases::record_in(HostLog* log) {
   Phases& phases = get();
   const std::lock_guard lock(phases.mutex_);
-  phases.has_been_told_ = true;
+  phases.has_destination_ = true;
   phases.log_ = log;
   auto entries = std::exchange(phases.early_entries_, {});
   if (log == nullptr) return;
@@ -134,7 +162,7 @@ void Phases::on_fork_in_child() {
   if (auto* thread = static_cast<Thread*>(pthread_getspecific(thread_key_))) {
     for (Range& range : thread->pushed) range.is_logged = false;
   }
-  has_been_told_ = false;
+  has_destination_ = false;
   log_ = nullptr;
   early_entries_.clear();
   early_counts_ = {};
@@ -159,13 +187,13 @@ const std::shared_ptr<const PhasePath>& Phases::path_of(Thread& thread) {
     if (!text.empty()) text += '/';
     text += (is_pushed_next ? pushed++ : started++)->name;
   }
-  thread.path = text.empty() ? nullptr : paths_.find_or_add(std::move(text));
+  thread.path = text.empty() ? nullptr : intern_path(std::move(text));
   thread.path_epoch = started_epoch_;
   return thread.path;
 }
 
 void Phases::log_beginning(Range& range, Thread& thread) {
-  if (has_been_told_ && log_ == nullptr) return;
+  if (has_destination_ && log_ == nullptr) return;
   abi::HostEntry entry{range.id,
                        {.kind = abi::HostKind::Phase,
                         .thread = thread_id(),
@@ -174,7 +202,7 @@ void Phases::log_beginning(Range& range, Thread& thread) {
                         .phase = path_of(thread)->text()}};
   if (log_ != nullptr) {
     range.is_logged = log_->write(entry);
-  } else if (early_entries_.size() < kMostEarlyEntries) {
+  } else if (early_entries_.size() < kMaxEarlyEntries) {
     early_entries_.emplace_back(std::move(entry));
     range.is_logged = true;
   } else {
@@ -187,7 +215,7 @@ void Phases::log_ending(const Range& range, bool is_unpopped) {
   const abi::HostEnding ending{.id = range.id, .end = abi::log_time(), .is_unpopped = is_unpopped};
   if (log_ != nullptr) {
     log_->write(ending);
-  } else if (!has_been_told_) {
+  } else if (!has_destination_) {
     early_entries_.emplace_back(ending);
   }
 }

@@ -1,29 +1,53 @@
-// The ranges that the program has open. They may begin long before the driver is loaded, so this is
-// a root object of its own, beside the Agent.
+// The program's open NVTX and ptxprobe/phase.h ranges. They may begin long before the driver is
+// loaded, so this is a root object of its own, beside the Agent.
 #pragma once
 
 #include <pthread.h>
 
+#include <atomic>
 #include <memory>
 #include <mutex>
 #include <set>
 #include <string>
 #include <string_view>
+#include <unordered_map>
 #include <variant>
 #include <vector>
 
 #include "runtime/agent/host/host_log.h"
-#include "runtime/agent/host/phase_path.h"
 
 namespace ptxprobe::agent {
+
+/// The names of a thread's open ranges, such as "epoch 3/backward". Thread-safe.
+class PhasePath {
+ public:
+  /// The last number, which all further paths share.
+  static constexpr uint32_t kUnnumbered = UINT16_MAX;
+
+  PhasePath(std::string text, uint32_t number) : text_(std::move(text)), number_(number) {}
+
+  const std::string& text() const { return text_; }
+  /// From 1, in the order in which the process first entered its paths.
+  uint32_t number() const { return number_; }
+  /// Whether a glob matches one of its names, or several in a row. The answer is remembered, so the
+  /// globs must always be the same.
+  bool is_selected_by(const std::vector<std::string>& globs) const;
+
+ private:
+  enum class Answer : uint8_t { Unknown, Yes, No };
+
+  std::string text_;
+  uint32_t number_;
+  mutable std::atomic<Answer> is_selected_ = Answer::Unknown;
+};
 
 /// A thread's path is made of the ranges that it has pushed and those that any thread has started,
 /// in the order in which they began. Thread-safe.
 class Phases {
  public:
   /// Of pushed ranges in a thread, and of started ones. Those beyond are counted and ignored.
-  static constexpr size_t kMostOpen = 64;
-  static constexpr size_t kMostNameBytes = 256;
+  static constexpr size_t kMaxOpen = 64;
+  static constexpr size_t kMaxNameBytes = 256;
 
   /// Made at the first call, and never destroyed.
   static Phases& get();
@@ -64,6 +88,7 @@ class Phases {
 
   // These need mutex_.
   Thread& this_thread();
+  std::shared_ptr<const PhasePath> intern_path(std::string text);
   const std::shared_ptr<const PhasePath>& path_of(Thread& thread);
   void log_beginning(Range& range, Thread& thread);
   void log_ending(const Range& range, bool is_unpopped);
@@ -71,12 +96,12 @@ class Phases {
 
   std::mutex mutex_;
   pthread_key_t thread_key_{};  ///< Unlike a thread_local, it outlives the destructors of statics.
-  PhasePaths paths_;
+  std::unordered_map<std::string_view, std::shared_ptr<const PhasePath>> paths_;
   std::set<std::string> kept_;
   std::vector<Range> started_;
   uint64_t started_epoch_ = 1;
 
-  bool has_been_told_ = false;  ///< By record_in().
+  bool has_destination_ = false;  ///< record_in() has been called.
   HostLog* log_ = nullptr;
   std::vector<std::variant<abi::HostEntry, abi::HostEnding>> early_entries_;
   abi::HostCounts early_counts_;

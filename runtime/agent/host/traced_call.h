@@ -1,4 +1,4 @@
-// One call of the program's, on its way to becoming a host event.
+// Times one of the program's driver calls, and logs it as a host event.
 #pragma once
 
 #include <memory>
@@ -9,13 +9,11 @@
 
 namespace ptxprobe::agent {
 
-/// Nothing here throws. Nothing is logged unless one of the last four members is called.
-class TracedCall {
+/// Nothing here throws. Without a `trace` it only makes the call.
+class TracedCall : NonCopyable {
  public:
-  TracedCall(HostTrace& trace, abi::HostKind kind, const char* name);
-  TracedCall(const TracedCall&) = delete;
-  TracedCall& operator=(const TracedCall&) = delete;
-  ~TracedCall();
+  TracedCall(HostTrace* trace, abi::HostKind kind, const char* name);
+  ~TracedCall() { stop_timing(); }
 
   abi::HostEvent& event() { return entry_.event; }
 
@@ -28,6 +26,7 @@ class TracedCall {
   /// Makes the call. After a failure it may be tried again.
   template <class Call>
   CUresult make(const Call& call) {
+    if (trace_ == nullptr) return call();
     begin();
     const CUresult result = call();
     end(result == CUDA_SUCCESS);
@@ -35,10 +34,8 @@ class TracedCall {
   }
 
   void log();
-  /// `is_owned`: it goes when its context does.
+  /// `is_owned`: it is freed with its context.
   void log_allocation(bool is_owned);
-  /// `version` is that of the live allocations before the call.
-  void log_free(uint64_t version);
   /// make(), and log() if it succeeds.
   template <class Call>
   CUresult make_and_log(const Call& call) {
@@ -52,21 +49,11 @@ class TracedCall {
   void end(bool has_succeeded);
   void stop_timing();
 
-  HostTrace& trace_;
+  HostTrace* trace_;
   abi::HostEntry entry_;
   Stream stream_;
   std::shared_ptr<GpuTimer> timer_;
   std::optional<GpuTimer::Events> events_;
 };
-
-/// Makes a call that waits for `place`, a stream or a context.
-template <class Place, class Call>
-CUresult trace_wait(HostTrace* trace, const char* name, Place place, const Call& call) {
-  if (trace == nullptr) return call();
-  const CUresult result =
-      TracedCall(*trace, abi::HostKind::Wait, name).in(place).make_and_log(call);
-  trace->harvest();  // The program may be about to end without exit().
-  return result;
-}
 
 }  // namespace ptxprobe::agent

@@ -54,7 +54,7 @@ void run_frameworks_module() {
 
 /// Makes `work`'s result last until the thread's next call, and gives its size. Failure gives none.
 template <class Work>
-const char* lend(size_t* size, const Work& work) {
+const char* return_bytes(size_t* size, const Work& work) {
   thread_local std::string result;
   result.clear();
   if (Agent* agent = Agent::get()) quietly([&] { result = work(*agent); });
@@ -90,7 +90,7 @@ void ptxprobe_python_warn(const char* text) {
 }
 
 const char* ptxprobe_python_module_bytes(const void* module, size_t* size) {
-  return lend(size, [&](Agent& agent) {
+  return return_bytes(size, [&](Agent& agent) {
     const std::shared_ptr<Image> image = agent.modules().image_of(module);
     return image ? image->unsent_bytes() : std::string();
   });
@@ -98,19 +98,20 @@ const char* ptxprobe_python_module_bytes(const void* module, size_t* size) {
 
 void ptxprobe_python_add_ptx(const void* module, const char* ptx) {
   Agent* agent = Agent::get();
+  if (agent == nullptr) return;
   quietly([&] {
-    if (const auto image = agent != nullptr ? agent->modules().image_of(module) : nullptr)
-      image->add_ptx(ptx);
+    if (const auto image = agent->modules().image_of(module)) image->add_ptx(ptx);
   });
 }
 
 const char* ptxprobe_python_read_cache(const char* key, size_t* size) {
-  return lend(size, [&](Agent& agent) { return agent.session().ask(abi::ReadCache{key}).bytes; });
+  return return_bytes(size,
+                      [&](Agent& agent) { return agent.client().ask(abi::ReadCache{key}).bytes; });
 }
 
 void ptxprobe_python_write_cache(const char* key, const char* bytes, size_t size) {
   if (Agent* agent = Agent::get()) {
-    quietly([&] { agent->session().tell(abi::WriteCache{key, {bytes, size}}); });
+    quietly([&] { agent->client().send(abi::WriteCache{key, {bytes, size}}); });
   }
 }
 

@@ -1,9 +1,9 @@
 // When a twin's results are known to have left the GPU.
-#include "runtime/agent/backlog.h"
+#include "runtime/agent/launch/backlog.h"
 
 #include <gtest/gtest.h>
 
-#include "runtime/agent/twin.h"
+#include "runtime/agent/launch/twin.h"
 
 namespace ptxprobe::agent {
 namespace {
@@ -11,11 +11,12 @@ namespace {
 class BacklogTest : public testing::Test {
  protected:
   /// Only a twin's address matters to a backlog.
-  static std::shared_ptr<Twin> some_twin() {
-    const auto storage = std::make_shared<std::aligned_storage_t<sizeof(Twin), alignof(Twin)>>();
-    return {storage, reinterpret_cast<Twin*>(storage.get())};
+  static std::shared_ptr<LoadedTwin> some_twin() {
+    const auto storage =
+        std::make_shared<std::aligned_storage_t<sizeof(LoadedTwin), alignof(LoadedTwin)>>();
+    return {storage, reinterpret_cast<LoadedTwin*>(storage.get())};
   }
-  void launch(const std::shared_ptr<Twin>& twin, const StreamKey& stream) {
+  void launch(const std::shared_ptr<LoadedTwin>& twin, const StreamKey& stream) {
     backlog.begin_launch(twin);
     backlog.end_launch(*twin, &stream, ++ticket);
   }
@@ -23,8 +24,8 @@ class BacklogTest : public testing::Test {
 
   Backlog backlog;
   uint64_t ticket = 0;
-  const std::shared_ptr<Twin> a = some_twin();
-  const std::shared_ptr<Twin> b = some_twin();
+  const std::shared_ptr<LoadedTwin> a = some_twin();
+  const std::shared_ptr<LoadedTwin> b = some_twin();
   const StreamKey one{&backlog};
   const StreamKey two{&ticket};
 };

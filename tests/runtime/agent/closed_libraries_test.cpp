@@ -1,5 +1,5 @@
 // Which images are NVIDIA's own.
-#include "runtime/agent/closed_libraries.h"
+#include "runtime/agent/launch/closed_libraries.h"
 
 #include <dlfcn.h>
 #include <gtest/gtest.h>

@@ -1,5 +1,5 @@
 // Appending the launch context to both forms of arguments.
-#include "runtime/agent/launch_arguments.h"
+#include "runtime/agent/launch/launch_arguments.h"
 
 #include <cuda.h>
 #include <gtest/gtest.h>

@@ -1,5 +1,5 @@
 // What a memory map says of the addresses around allocations.
-#include "runtime/agent/facts/memory_map.h"
+#include "runtime/agent/launch/memory_map.h"
 
 #include <gtest/gtest.h>
 
@@ -14,38 +14,38 @@ using enum abi::Bounds;
 
 constexpr uint64_t kBlock = 8 * MemoryMap::kBlockBytes;
 
-TEST(MemoryMap, DoubtSparesOnlyWhatIsCertain) {
+TEST(MemoryMap, UntrackedMemoryLeavesOnlyWhatIsCertain) {
   MemoryMap map;
-  map.add(kBlock + 512, 40, Placement::Block);
+  map.add(kBlock + 512, 40, Padding::Block);
   const uint64_t held = stretch(kBlock + 512, Inside);
   const uint64_t after = stretch(kBlock + 552, Outside);
-  EXPECT_EQ(map.stretches(Doubt::None), (Words{stretch(0, Outside), held, after, UINT64_MAX}));
-  EXPECT_EQ(map.stretches(Doubt::HostMemory),
+  EXPECT_EQ(map.stretches(Untracked::None), (Words{stretch(0, Outside), held, after, UINT64_MAX}));
+  EXPECT_EQ(map.stretches(Untracked::HostMemory),
             (Words{stretch(0, Outside), stretch(4096, Unknown), stretch(kBlock, Outside), held,
                    after, stretch(kBlock + (2 << 20), Unknown), UINT64_MAX}));
-  EXPECT_EQ(map.stretches(Doubt::Anything),
+  EXPECT_EQ(map.stretches(Untracked::Anything),
             (Words{stretch(0, Outside), stretch(4096, Unknown), held, after,
                    stretch(kBlock + 768, Unknown), UINT64_MAX}));
 }
 
 TEST(MemoryMap, MappingsJoinAndAreUnmappedTogether) {
   MemoryMap map;
-  for (uint64_t i = 0; i < 3; ++i) map.add(kBlock + i * 100, 100, Placement::Exact);
+  for (uint64_t i = 0; i < 3; ++i) map.add(kBlock + i * 100, 100, Padding::Unknown);
   map.add_variable(kBlock + 10, 4);
-  EXPECT_EQ(map.stretches(Doubt::None), (Words{stretch(0, Outside), stretch(kBlock, Inside),
-                                               stretch(kBlock + 300, Outside), UINT64_MAX}));
+  EXPECT_EQ(map.stretches(Untracked::None), (Words{stretch(0, Outside), stretch(kBlock, Inside),
+                                                   stretch(kBlock + 300, Outside), UINT64_MAX}));
   map.remove(kBlock + 100, 200, map.version());
-  EXPECT_EQ(map.stretches(Doubt::None).at(2), stretch(kBlock + 100, Outside));
+  EXPECT_EQ(map.stretches(Untracked::None).at(2), stretch(kBlock + 100, Outside));
 }
 
 TEST(MemoryMap, AFreeSparesWhatHasTakenItsPlace) {
   MemoryMap map;
-  map.add(kBlock, 1000, Placement::Block);
+  map.add(kBlock, 1000, Padding::Block);
   const uint64_t before_free = map.version();
-  map.add(kBlock, 8, Placement::Block);
+  map.add(kBlock, 8, Padding::Block);
   map.remove(kBlock, 0, before_free);
-  EXPECT_EQ(map.stretches(Doubt::None), (Words{stretch(0, Outside), stretch(kBlock, Inside),
-                                               stretch(kBlock + 8, Outside), UINT64_MAX}));
+  EXPECT_EQ(map.stretches(Untracked::None), (Words{stretch(0, Outside), stretch(kBlock, Inside),
+                                                   stretch(kBlock + 8, Outside), UINT64_MAX}));
 }
 
 }  // namespace

@@ -4,7 +4,7 @@
 #include <set>
 #include <sstream>
 
-#include "runtime/agent/hook_table.h"
+#include "runtime/agent/hooks/hook_list.h"
 #include "tests/support/process.h"
 
 namespace ptxprobe::agent {
@@ -26,7 +26,8 @@ TEST(Preload, ExportsExactlyTheHooks) {
   std::istringstream listing(test::run({NM, "-D", "--defined-only", "-j", AGENT}).out);
   std::set<std::string> exported;
   for (std::string name; listing >> name;) exported.insert(name);
-#define NAME(symbol, ...) #symbol,
+#define NAME(name, suffix, version, count, when, handler, ...) \
+  #name #suffix, __VA_OPT__(#name #suffix #__VA_ARGS__, )
   std::set<std::string> expected = {PTXPROBE_HOOKS(NAME) "InitializeInjectionNvtx2"};
   expected.insert({"dlmopen", "dlopen", "dlsym", "execl", "execle", "execlp", "execv", "execve",
                    "execvp", "execvpe", "fexecve", "popen", "posix_spawn", "posix_spawnp",

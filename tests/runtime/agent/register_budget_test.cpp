@@ -1,5 +1,5 @@
 // Register budgets, judged by the toolkit's own occupancy calculator.
-#include "runtime/agent/register_budget.h"
+#include "runtime/agent/launch/register_budget.h"
 
 #include <cuda_occupancy.h>
 #include <gtest/gtest.h>

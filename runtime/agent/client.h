@@ -1,0 +1,104 @@
+// The agent's end of the socket to the ptxprobe process, and the memory that the two share.
+#pragma once
+
+#include <sys/types.h>
+
+#include <atomic>
+#include <map>
+#include <mutex>
+#include <optional>
+#include <stdexcept>
+#include <string>
+#include <tuple>
+
+#include "runtime/abi/socket.h"
+#include "runtime/abi/wire.h"
+#include "runtime/agent/background.h"
+
+namespace ptxprobe::agent {
+
+/// Contact with ptxprobe is lost. That is permanent, unless this is a Stalled.
+class Detached : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+/// ptxprobe's heartbeat has stopped, as under SIGSTOP. It is asked again once the heartbeat moves.
+class Stalled : public Detached {
+ public:
+  using Detached::Detached;
+};
+
+/// Thread-safe.
+class Client : NonCopyable {
+ public:
+  /// Connects, or else starts out detached. Throws only if it cannot create the shared memory.
+  explicit Client(const std::string& socket_name);
+
+  /// Whether settings() are final. They are the defaults until ptxprobe has answered Hello.
+  bool settle();
+  const abi::AgentSettings& settings() const { return *settings_; }
+  abi::SessionHeader& header() const { return *header_.at<abi::SessionHeader>(); }
+  uint32_t generation() const { return shared(header().generation).load(); }
+  uint32_t pid() const { return pid_; }
+
+  /// These three throw Detached. Only ask() throws Stalled: send() queues its message.
+  template <class Message>
+  void send(Message message) {
+    const std::lock_guard lock(mutex_);
+    exchange(Message::kType, abi::to_bytes(std::move(message)), false);
+  }
+  template <class Message>
+  typename Message::Reply ask(Message message) {
+    const std::lock_guard lock(mutex_);
+    return abi::from_bytes<typename Message::Reply>(
+        exchange(Message::kType, abi::to_bytes(std::move(message)), true));
+  }
+  /// A new zeroed, page-aligned region of the shared memory.
+  Mapping allocate(uint64_t size);
+
+  /// The counter for such launches: `untallied` if ptxprobe cannot be told of a new one.
+  uint64_t& tally(const std::string& kernel, abi::Outcome outcome, const std::string& detail);
+
+  /// Detaches. It takes no lock, so that a forked child can call it.
+  void close_descriptors();
+
+ private:
+  /// Programs close descriptors that they didn't open, and the numbers then go to other files.
+  struct FileIdentity {
+    dev_t device = 0;
+    ino_t inode = 0;
+
+    static FileIdentity of(const Descriptor& fd);
+    bool operator==(const FileIdentity&) const = default;
+  };
+
+  std::string exchange(abi::MessageType type, std::string payload, bool has_reply,
+                       int attached = -1);
+  std::string receive_reply();
+  void take_settings(const std::string& reply);
+  /// Reads the replies that came too late.
+  void catch_up();
+  bool is_stalled() const;
+  Mapping grow(uint64_t size);
+  bool is_heartbeat_alive();
+  void check_attached();
+
+  std::mutex mutex_;
+  uint32_t pid_;
+  Descriptor memory_;
+  FileIdentity memory_identity_;
+  uint64_t memory_size_ = 0;
+  Mapping header_;
+  std::optional<abi::Socket> socket_;
+  FileIdentity socket_identity_;
+  const abi::AgentSettings default_settings_;
+  abi::AgentSettings received_settings_;
+  std::atomic<const abi::AgentSettings*> settings_ = &default_settings_;
+  uint32_t last_beat_ = 0;
+  int silent_polls_ = 0;
+  std::optional<abi::MessageType> unanswered_;  ///< A request that timed out.
+  std::map<std::tuple<std::string, abi::Outcome, std::string>, uint32_t> slots_;
+};
+
+}  // namespace ptxprobe::agent

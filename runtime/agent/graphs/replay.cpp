@@ -1,0 +1,154 @@
+#include "runtime/agent/graphs/replay.h"
+
+#include <algorithm>
+
+#include "runtime/agent/agent.h"
+#include "runtime/agent/background.h"
+
+namespace ptxprobe::agent {
+
+using abi::Outcome;
+
+void report_unseen(Agent& agent, const char* what, const char* detail) {
+  quietly([&] { ++shared(agent.client().tally(what, Outcome::Graph, detail)); });
+}
+
+CUresult Replay::run(const Proceed& proceed) {
+  const auto allocates = [](const Node& node) {
+    return node.shape.type == CU_GRAPH_NODE_TYPE_MEM_ALLOC;
+  };
+  if (agent_.hooks().maps_memory() && std::ranges::any_of(graph_.nodes_, allocates)) {
+    agent_.memory_facts().mark_incomplete("a graph allocates memory");
+  }
+  const CUresult result = is_wanted() ? run_wanted(proceed) : run_unwanted(proceed);
+  if (result != CUDA_SUCCESS) return result;
+  if (graph_.has_conditional_nodes_) {
+    report_unseen(agent_, "(conditional node)", "kernels in its body are not seen");
+  }
+  if (graph_.twins_ > probed_) {
+    report_unseen(agent_, "(unknown)", "a node kept the probes of an earlier replay");
+  }
+  return result;
+}
+
+bool Replay::is_wanted() {
+  bool is_wanted = true;
+  quietly([&] {
+    is_wanted = std::ranges::any_of(graph_.kernel_uses(), [&](ExecutableGraph::KernelUse& use) {
+      const std::shared_ptr<Kernel> kernel = use.kernel.lock();
+      if (!kernel) return true;  // A plan finds out what the handle means now.
+      use.selection = kernel->select(agent_.client(), agent_.driver());
+      return use.selection == Outcome::Probed;
+    });
+  });
+  return is_wanted;
+}
+
+CUresult Replay::run_unwanted(const Proceed& proceed) {
+  graph_.put_back(graph_.nodes_);
+  const CUresult result = proceed();
+  if (result != CUDA_SUCCESS) return result;
+  for (const ExecutableGraph::KernelUse& use : graph_.kernel_uses_) {
+    const std::shared_ptr<Kernel> kernel = use.kernel.lock();
+    if (!kernel) continue;
+    agent_.launches() += use.nodes;
+    kernel->launches() += use.nodes;
+    quietly([&] { kernel->tally(agent_.client(), {use.selection}, use.nodes); });
+  }
+  return result;
+}
+
+CUresult Replay::run_wanted(const Proceed& proceed) {
+  OverheadBudget::Charge charge;
+  const bool is_planned = quietly([&] {
+    charge = agent_.budget().ask(graph_.meter_, 1);
+    plan(charge.refusal());
+  });
+  if (!is_planned) {
+    abandon();
+    graph_.put_back(graph_.nodes_);
+    report_unseen(agent_, "(unknown)", "its replay could not be prepared");
+  }
+
+  const auto wanted =
+      std::ranges::find_if(steps_, [](const Step& step) { return !!step.plan.context(); });
+  if (wanted != steps_.end()) charge.begin(wanted->plan.context(), stream_, probed_ != 0);
+  CUresult result = proceed();
+  if (result != CUDA_SUCCESS && probed_ != 0) {
+    quietly([&] {
+      const DriverError error("launching the probed graph", result);
+      for (Step& step : steps_) fall_back(step, error);
+      result = proceed();
+    });
+  }
+  if (wanted != steps_.end()) charge.end();
+  if (result == CUDA_SUCCESS) commit();
+  return result;
+}
+
+void Replay::plan(Outcome allowance) {
+  CUcontext context = nullptr;
+  agent_.driver().stream_context(stream_.handle, &context);
+  for (Node& node : graph_.nodes_) {
+    if (!node.launch || !node.is_enabled) {
+      graph_.put_back(node);
+      continue;
+    }
+    const char* detail = obstacle(node, context);
+    const Decision refusal =
+        detail != nullptr ? Decision{Outcome::Graph, std::make_shared<const std::string>(detail)}
+                          : Decision{allowance};
+    Step& step = steps_.emplace_back(node, agent_, stream_, refusal);
+    if (node.launch->kernel.expired()) {
+      node.launch->kernel = step.plan.handle().kernel;
+      graph_.kernel_uses_.clear();
+    }
+    if (!step.plan.twin()) {
+      graph_.put_back(node);
+      continue;
+    }
+    ++probed_;
+    try {
+      graph_.install(node, step.plan);
+    } catch (const std::exception& error) {
+      fall_back(step, error);
+    }
+  }
+}
+
+const char* Replay::obstacle(const Node& node, CUcontext context) const {
+  if (agent_.hooks().misses_graph_changes()) return "the program uses a newer way to change graphs";
+  if (graph_.is_device_launchable_) return "the graph can be launched from the device";
+  if (graph_.is_device_updatable_) return "the graph can be updated from the device";
+  if (node.handle == nullptr) return "its node was removed from the graph that was instantiated";
+  if (!node.is_known) return "after an update, its node could not be told from the others";
+  if (!node.launch->has_arguments()) return "its node's arguments could not be read";
+  if (node.context != nullptr && node.context != context) {
+    return "its node and the stream belong to different contexts";
+  }
+  return nullptr;
+}
+
+void Replay::fall_back(Step& step, const std::exception& error) {
+  if (!step.plan.twin()) return;
+  step.plan.fall_back(error);
+  graph_.put_back(step.node);
+  --probed_;
+}
+
+void Replay::commit() {
+  const PlannedLaunch* last_probed = nullptr;
+  for (Step& step : steps_) {
+    step.plan.commit();
+    const std::shared_ptr<LoadedTwin>& twin = step.plan.twin();
+    if (twin && (last_probed == nullptr || twin->emits_events())) last_probed = &step.plan;
+  }
+  if (last_probed != nullptr) agent_.after_launch(*last_probed);
+}
+
+void Replay::abandon() {
+  while (!steps_.empty()) steps_.pop_back();
+  probed_ = 0;
+}
+
+}  // namespace ptxprobe::agent

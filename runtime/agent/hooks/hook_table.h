@@ -1,0 +1,82 @@
+// Maps the driver's symbols and entry points to the agent's hooks, and back.
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <optional>
+#include <type_traits>
+
+#include "runtime/agent/driver.h"
+#include "runtime/agent/hooks/hook_list.h"
+
+namespace ptxprobe::agent {
+
+// Each hook is a function hook_SYMBOL that is exported as SYMBOL. cuda.h redefines many of the
+// symbols as macros for their newest versions, so the code cannot spell them.
+#define PTXPROBE_DECLARE_HOOK(name, suffix, version, count, when, handler, ...)             \
+  std::remove_pointer_t<PFN_##name##_v##version> hook_##name##suffix __asm__(#name #suffix) \
+      __VA_OPT__(, hook_##name##suffix##__VA_ARGS__ __asm__(#name #suffix #__VA_ARGS__));
+PTXPROBE_HOOKS(PTXPROBE_DECLARE_HOOK)
+
+#define PTXPROBE_ENUMERATE_HOOK(name, suffix, version, count, when, handler, ...) \
+  hook_##name##suffix, __VA_OPT__(hook_##name##suffix##__VA_ARGS__, )
+enum class Hook : size_t { PTXPROBE_HOOKS(PTXPROBE_ENUMERATE_HOOK) Count };
+inline constexpr auto kHookCount = static_cast<size_t>(Hook::Count);
+
+/// In which runs a hook is active.
+enum class HookUse {
+  Always,
+  Traced,  ///< With `--host-trace`.
+  Mapped,  ///< With that, or a spec that needs the memory map.
+};
+
+struct HookInfo {
+  const char* symbol;
+  const char* name;  ///< For cuGetProcAddress: the symbol without its suffixes.
+  int version;
+  bool is_per_thread;  ///< Its null stream is the per-thread default stream.
+  HookUse use;
+  void* (*address)();  ///< A function, since a cast to void* is not a constant expression.
+};
+
+// These two are safe before any constructor has run.
+const HookInfo& describe(Hook hook);
+std::optional<Hook> find_hook(const char* symbol);
+
+/// A library that is opened with RTLD_DEEPBIND searches its own dependencies before the preloaded
+/// ones, so it would bind to the driver's functions and to the C library's dlsym. This patches the
+/// driver's own symbol table to point at the hooks, after which every look-up finds them. It loads
+/// the driver if need be. Returns false if some symbols could not be patched.
+bool redirect_driver_symbols();
+bool are_driver_symbols_redirected();
+
+/// Pairs the hooks with the loaded driver's functions.
+class HookTable {
+ public:
+  explicit HookTable(const Driver& driver);
+
+  /// Null if the driver lacks it.
+  void* real(Hook hook) const { return real_[static_cast<size_t>(hook)]; }
+
+  bool traces_host() const { return traces_host_; }
+  bool maps_memory() const { return maps_memory_; }
+  /// If not, look-ups give the driver's function, and the hook only passes its calls on. Outside
+  /// ptxprobe no hook is active.
+  bool is_active(Hook hook) const;
+
+  /// The hook for a function that cuGetProcAddress has found under `name`, or else that function.
+  /// It compares addresses, so a version with an unknown signature is left alone.
+  void* substitute(const char* name, void* function) const;
+  /// Whether such a version is one that changes executable graphs or destroys nodes.
+  bool misses_graph_changes() const { return misses_graph_changes_; }
+
+ private:
+  const Driver& driver_;
+  bool is_enabled_;
+  bool traces_host_;
+  bool maps_memory_;
+  std::array<void*, kHookCount> real_{};
+  mutable std::atomic<bool> misses_graph_changes_ = false;
+};
+
+}  // namespace ptxprobe::agent

@@ -1,0 +1,149 @@
+#include "runtime/agent/launch/contexts.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "runtime/agent/background.h"
+
+namespace ptxprobe::agent {
+namespace {
+
+constexpr std::chrono::milliseconds kTimerPeriod{200};
+/// For a flush when no launch is known to have ended.
+constexpr std::chrono::milliseconds kBriefTimeout{2};
+
+}  // namespace
+
+StreamKey Stream::key() const {
+  if (handle != CU_STREAM_PER_THREAD) return {handle != nullptr ? handle : CU_STREAM_LEGACY};
+  // Unlike a pthread_t, this is not handed straight on to the next thread.
+  thread_local const auto thread = static_cast<uint64_t>(gettid());
+  return {handle, thread};
+}
+
+std::shared_ptr<Context> Contexts::find(CUcontext handle) {
+  std::shared_ptr<Context> context;
+  {
+    const auto all = contexts_.lock();
+    const auto found = std::ranges::find(*all, handle, &Context::handle);
+    if (found != all->end()) context = *found;
+  }
+  return context && context->is_alive() ? context : nullptr;
+}
+
+std::shared_ptr<Context> Contexts::add(CUcontext handle, Client& client) {
+  auto context = std::make_shared<Context>(driver_, client, handle, tickets_, idle_waits_);
+  const auto all = contexts_.lock();
+  const auto found = std::ranges::find(*all, handle, &Context::handle);
+  if (found == all->end()) return all->emplace_back(context);
+  if (!(*found)->is_alive()) *found = context;
+  return *found;
+}
+
+void Contexts::forget(CUcontext handle) {
+  idle_waits_.context_destroyed(handle);
+  const auto all = contexts_.lock();
+  const auto found = std::ranges::find(*all, handle, &Context::handle);
+  if (found == all->end()) return;
+  if (const auto& primary = (*found)->primary())
+    leftovers_->push_back({*primary, (*found)->garbage()});
+  all->erase(found);
+}
+
+void Contexts::synchronized(Stream stream, uint64_t ticket) {
+  if (const auto context = find(driver_.stream_context.get<CUcontext>(stream.handle))) {
+    const StreamKey key = stream.key();
+    context->backlog()->complete(&key, ticket);
+    context->flush();
+  }
+}
+
+void Contexts::synchronized(CUcontext handle, uint64_t ticket) {
+  if (handle == nullptr) handle = current_context(driver_);
+  for (const auto& context : contexts_.copy()) {
+    if (!context->is_part_of(handle)) continue;
+    context->backlog()->complete(nullptr, ticket);
+    context->flush();
+  }
+}
+
+void Contexts::flush_all() {
+  for (const auto& context : contexts_.copy()) quietly([&] { context->flush(); });
+}
+
+void Contexts::copied(Stream stream, uint64_t ticket, bool is_blocking) {
+  CUstreamCaptureStatus capture = CU_STREAM_CAPTURE_STATUS_NONE;
+  // A query would invalidate a capture.
+  if (!driver_.capture_status.ok(stream.handle, &capture)) return;
+  if (capture != CU_STREAM_CAPTURE_STATUS_NONE) return;
+  const RelaxedCapture relaxed(driver_);
+  const bool is_complete = driver_.query_stream.ok(stream.handle);
+  // A copy from pageable memory waits for the stream, and returns while the bytes are under way.
+  if (!is_complete && !is_blocking) return;
+  const auto context = find(driver_.stream_context.get<CUcontext>(stream.handle));
+  if (!context) return;
+  const StreamKey key = stream.key();
+  // It may have waited for other streams' launches, but it may also be a signal to one that runs.
+  if (!context->backlog()->is_running(key)) return context->flush(kBriefTimeout);
+  if (is_complete) context->backlog()->complete(&key, ticket);
+  context->flush();
+}
+
+void Contexts::stream_destroyed(Stream stream) {
+  for (const auto& context : contexts_.copy()) context->backlog()->orphan(stream.key());
+}
+
+void Contexts::collect_garbage() {
+  if (is_exiting_) return;
+  const auto context = find(current_context(driver_));
+  if (!context || context->garbage()->empty()) return;
+  if (idle_waits_.await(context->owner()) != Activity::Idle) return;
+  const RelaxedCapture relaxed(driver_);
+  context->garbage()->collect(driver_);
+}
+
+void Contexts::collect_leftovers() {
+  std::erase_if(*leftovers_.lock(), [](const Leftovers& left) { return !left.primary.is_alive(); });
+  for (const auto& [primary, garbage] : leftovers_.copy()) {
+    if (is_exiting_ || garbage->empty()) continue;
+    if (idle_waits_.await(primary.handle()) != Activity::Idle) continue;
+    const RelaxedScope scope(driver_, primary.handle());
+    garbage->collect(driver_);
+  }
+}
+
+void Contexts::start_timer(std::function<void()> tidy) {
+  run_in_background([this, tidy = std::move(tidy)] {
+    while (true) {
+      std::this_thread::sleep_for(kTimerPeriod);
+      const std::lock_guard lock(timer_mutex_);
+      if (is_exiting_) return;
+      quietly(tidy);
+      for (const auto& context : contexts_.copy())
+        quietly([&] { context->flush_without_waiting(); });
+    }
+  });
+  // A second thread, because the timer pauses during a teardown, whose flush may hang too.
+  run_in_background([this] {
+    while (true) {
+      std::this_thread::sleep_for(kTimerPeriod);
+      for (const auto& context : contexts_.copy()) context->watch_rings();
+    }
+  });
+}
+
+void Contexts::drain(CUcontext handle) {
+  for (const auto& context : contexts_.copy()) {
+    if (context->is_part_of(handle)) quietly([&] { context->drain(); });
+  }
+  idle_waits_.settle(handle);
+}
+
+void Contexts::drain_at_exit() {
+  is_exiting_ = true;
+  const std::lock_guard lock(timer_mutex_);
+  for (const auto& context : contexts_.copy()) quietly([&] { drain(context->handle()); });
+}
+
+}  // namespace ptxprobe::agent

@@ -1,0 +1,79 @@
+// The contexts in which twins run, and the policy for when to flush their results.
+#pragma once
+
+#include <atomic>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include "runtime/agent/launch/context.h"
+
+namespace ptxprobe::agent {
+
+/// A stream handle in which null always means the legacy default stream.
+struct Stream {
+  CUstream handle = nullptr;
+
+  StreamKey key() const;
+};
+
+/// Thread-safe. Must never be destroyed once start_timer() has been called.
+class Contexts {
+ public:
+  explicit Contexts(const Driver& driver) : driver_(driver) {}
+
+  IdleWaits& idle_waits() { return idle_waits_; }
+
+  /// Null if the handle is new, or now means another context.
+  std::shared_ptr<Context> find(CUcontext handle);
+  /// Throws DriverError.
+  std::shared_ptr<Context> add(CUcontext handle, Client& client);
+  void forget(CUcontext handle);
+
+  /// Read this before a wait, which proves complete only the launches up to it.
+  uint64_t ticket() const { return tickets_; }
+  /// The program has waited for a stream, or for a context (null: the current one).
+  void synchronized(Stream stream, uint64_t ticket);
+  void synchronized(CUcontext handle, uint64_t ticket);
+  void flush_all();
+  /// A copy has returned that may have waited for the stream. Unless `is_blocking`, it has done so
+  /// only if it is complete itself.
+  void copied(Stream stream, uint64_t ticket, bool is_blocking);
+  void stream_destroyed(Stream stream);
+
+  /// Frees the twins that nothing uses any more. They stay if the program's kernels keep running.
+  void collect_garbage();
+  /// The same for what was allocated in green contexts that are gone.
+  void collect_leftovers();
+
+  /// Starts a thread that periodically calls `tidy` and then flushes.
+  void start_timer(std::function<void()> tidy);
+  /// Keeps the timer out of all contexts while one is being destroyed.
+  [[nodiscard]] std::unique_lock<std::mutex> pause_timer() {
+    return std::unique_lock(timer_mutex_);
+  }
+  /// Precedes the end of a context.
+  void drain(CUcontext handle);
+  /// Stops the timer permanently and drains every context.
+  void drain_at_exit();
+  bool is_exiting() const { return is_exiting_; }
+
+ private:
+  /// What a green context has left in its primary one. While that lives, memory that is still
+  /// pinned there must not be unmapped.
+  struct Leftovers {
+    ContextIdentity primary;
+    std::shared_ptr<Garbage> garbage;
+  };
+
+  const Driver& driver_;
+  IdleWaits idle_waits_{driver_};
+  Guarded<std::vector<std::shared_ptr<Context>>> contexts_;
+  Guarded<std::vector<Leftovers>> leftovers_;
+  std::atomic<uint64_t> tickets_ = 0;
+  std::mutex timer_mutex_;
+  std::atomic<bool> is_exiting_ = false;
+};
+
+}  // namespace ptxprobe::agent

@@ -1,0 +1,227 @@
+#include "runtime/agent/launch/kernel.h"
+
+#include <algorithm>
+
+#include "runtime/agent/background.h"
+
+namespace ptxprobe::agent {
+namespace {
+
+using abi::Outcome;
+
+constexpr std::chrono::milliseconds kPollInterval{20};
+/// A program may vary its shared memory without end.
+constexpr size_t kMaxFootprints = 64;
+
+Decision refuse(Outcome outcome, const std::string& detail) {
+  return {outcome, std::make_shared<const std::string>(detail)};
+}
+
+abi::Footprint footprint_of(const Driver& driver, CUfunction function, const LaunchShape& shape) {
+  const int blocks = driver.occupancy.get<int>(function, static_cast<int>(shape.block_threads),
+                                               shape.shared_bytes);
+  return {attribute_of(driver, function, CU_FUNC_ATTRIBUTE_NUM_REGS),
+          attribute_of(driver, function, CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES),
+          static_cast<uint32_t>(blocks)};
+}
+
+}  // namespace
+
+Decision Decision::of(const std::exception& error) {
+  if (dynamic_cast<const Detached*>(&error) != nullptr) return {Outcome::Detached};
+  const auto* refusal = dynamic_cast<const CannotProbe*>(&error);
+  return refuse(refusal != nullptr ? refusal->outcome : Outcome::DriverError, error.what());
+}
+
+Outcome Kernel::select(Client& client, const Driver& driver) {
+  const std::lock_guard lock(mutex_);
+  const uint32_t generation = client.generation();
+  if (generation_ == generation) return selection_;
+  if (!generation_ && image_) {
+    const RelaxedCapture relaxed(driver);
+    quietly([&] { has_own_twin_ = image_->has_kernel(driver, abi::own_twin_name(name_)); });
+  }
+  try {
+    selection_ = client.ask(abi::Select{name_, has_own_twin_}).outcome;
+  } catch (const Stalled&) {
+    return Outcome::Detached;  // The next launch asks again.
+  } catch (const Detached&) {
+    selection_ = Outcome::Detached;
+  }
+  generation_ = generation;
+  bindings_.clear();  // A twin that still has results lives on in its context's backlog.
+  return selection_;
+}
+
+void Kernel::drop_stale_twins(uint32_t generation) {
+  // If it is busy it is being launched, and the next launch drops them.
+  const std::unique_lock lock(mutex_, std::try_to_lock);
+  if (lock && generation_ != generation) bindings_.clear();
+}
+
+Decision Kernel::choose(const std::shared_ptr<Context>& context, const KernelHandle& handle,
+                        const LaunchShape& shape) {
+  const std::lock_guard lock(mutex_);
+  Binding& binding = bind(context, handle);
+  const uint64_t epoch = attribute_epoch_;
+  if (std::exchange(binding.attribute_epoch, epoch) != epoch) binding.blocks_per_sm.clear();
+  const abi::RegisterBudget registers = budget(*context, binding, shape);
+  Attempt& attempt = attempt_for(*context, binding, registers);
+  if (!attempt.decision.twin) return attempt.decision;
+  if (attempt.attribute_epoch != epoch) {
+    const ContextScope scope(context->driver(), context->handle());
+    CUfunction twin = attempt.decision.twin->function;
+    mirror_attributes(context->driver(), binding.original, twin);
+    const auto preferences = cache_preferences_.copy();
+    auto cache = find_or_default(preferences, context->handle());
+    if (!cache) cache = find_or_default(preferences, context->device().ordinal);
+    if (cache) context->driver().set_cache_preference(twin, *cache);
+    attempt.attribute_epoch = epoch;
+  }
+  quietly([&] { report_footprints(*context, binding.original, attempt, shape); });
+  return attempt.decision;
+}
+
+void Kernel::report_footprints(const Context& context, CUfunction original, Attempt& attempt,
+                               const LaunchShape& shape) {
+  const LoadedTwin& twin = *attempt.decision.twin;
+  const BlockShape key(shape.block_threads, shape.shared_bytes);
+  if (attempt.footprints.size() == kMaxFootprints && !attempt.footprints.contains(key)) return;
+  const auto [entry, is_new] = attempt.footprints.try_emplace(key);
+  std::optional<abi::Footprints>& known = entry->second;
+  if (is_new) {
+    const RelaxedScope scope(context.driver(), context.handle());
+    known = abi::Footprints{static_cast<uint32_t>(shape.block_threads), context.device().warp_slots,
+                            footprint_of(context.driver(), original, shape),
+                            footprint_of(context.driver(), twin.function, shape)};
+  }
+  if (!known || known->before.blocks_per_sm == 0) return;  // 0: it can't be launched.
+
+  const uint64_t resident =
+      uint64_t{known->after.blocks_per_sm} * context.device().multiprocessors.count;
+  const bool begins_to_hold_back = known->holds_blocks_back == 0 &&
+                                   known->after.blocks_per_sm < known->before.blocks_per_sm &&
+                                   shape.grid_blocks > resident;
+  if (begins_to_hold_back) known->holds_blocks_back = 1;
+  if (is_new || begins_to_hold_back)
+    context.client().send(abi::AddFootprints{twin.code().twin, *known});
+}
+
+void Kernel::tally(Client& client, const Decision& decision, uint64_t launches) {
+  const std::string_view detail = decision.detail ? *decision.detail : std::string_view();
+  const std::lock_guard lock(mutex_);
+  auto found = std::ranges::find_if(tallies_, [&](const Tally& each) {
+    return each.outcome == decision.outcome && each.detail == detail;
+  });
+  if (found == tallies_.end()) {
+    std::string text(detail);
+    uint64_t* counter = &client.tally(name_, decision.outcome, text);
+    found = tallies_.insert(found, {decision.outcome, std::move(text), counter});
+  }
+  shared(*found->counter).fetch_add(launches, std::memory_order_relaxed);
+}
+
+Kernel::Binding& Kernel::bind(const std::shared_ptr<Context>& context, const KernelHandle& handle) {
+  for (Binding& binding : bindings_) {
+    if (binding.context.lock() == context) return binding;
+  }
+  std::erase_if(bindings_, [](const Binding& binding) { return binding.context.expired(); });
+  if (!image_) {
+    const Decision unknown = refuse(Outcome::NoPtx, "its module was not seen being loaded");
+    return bindings_.emplace_back(Binding{.context = context, .attempts = {{0, unknown}}});
+  }
+
+  const Driver& driver = context->driver();
+  const RelaxedScope scope(driver, context->handle());
+  Binding binding{.context = context, .original = handle.handle};
+  if (handle.is_kernel) {
+    driver.kernel_function.must(&binding.original, reinterpret_cast<CUkernel>(handle.handle));
+  } else {
+    driver.load_function(binding.original);  // Enumerated functions are loaded lazily.
+  }
+  binding.registers = attribute_of(driver, binding.original, CU_FUNC_ATTRIBUTE_NUM_REGS);
+  binding.ptx_sm = attribute_of(driver, binding.original, CU_FUNC_ATTRIBUTE_PTX_VERSION);
+  quietly([&] {
+    binding.has_local_memory =
+        attribute_of(driver, binding.original, CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES) != 0;
+  });
+  return bindings_.emplace_back(std::move(binding));
+}
+
+abi::RegisterBudget Kernel::budget(const Context& context, Binding& binding,
+                                   const LaunchShape& shape) {
+  if (binding.original == nullptr) return {};
+  const auto [known, is_new] =
+      binding.blocks_per_sm.try_emplace({shape.block_threads, shape.shared_bytes}, 0);
+  if (is_new) {
+    const ContextScope scope(context.driver(), context.handle());
+    int blocks = 0;
+    if (context.driver().occupancy.ok(&blocks, binding.original,
+                                      static_cast<int>(shape.block_threads), shape.shared_bytes)) {
+      known->second = blocks;
+    }
+  }
+  return register_budget(context.device().multiprocessors, {binding.registers, shape.block_threads,
+                                                            shape.grid_blocks, known->second});
+}
+
+Kernel::Attempt& Kernel::attempt_for(Context& context, Binding& binding,
+                                     const abi::RegisterBudget& budget) {
+  for (Attempt& attempt : binding.attempts) {
+    if (attempt.decision.twin && attempt.decision.twin->registers <= budget.limit) return attempt;
+  }
+  for (Attempt& attempt : binding.attempts) {
+    // Only a refusal for lack of registers can turn out otherwise, and only with more of them.
+    if (!attempt.decision.twin && (attempt.decision.outcome != Outcome::Registers ||
+                                   attempt.register_limit >= budget.limit)) {
+      return attempt;
+    }
+  }
+  Decision decision = build(context, binding, budget);
+  if (decision.twin && decision.twin->registers > budget.limit) {
+    const uint32_t registers = decision.twin->registers;
+    binding.attempts.push_back({budget.limit, std::move(decision)});  // Another launch may suit it.
+    decision = refuse(Outcome::Registers, "it needs " + std::to_string(registers) +
+                                              " registers and the launch has room for " +
+                                              std::to_string(budget.limit));
+  }
+  return binding.attempts.emplace_back(Attempt{budget.limit, std::move(decision)});
+}
+
+Decision Kernel::fetch(Context& context, Binding& binding, const abi::RegisterBudget& budget) {
+  if (binding.unloaded.contains(budget.limit)) return {};
+  const auto now = std::chrono::steady_clock::now();
+  if (now < binding.next_poll) throw CannotProbe(Outcome::Assembling, "");
+  Client& client = context.client();
+  image_->send(client);
+  abi::TwinCode code = client.ask(
+      abi::BuildTwin{name_, image_->id(), context.device().sm, binding.ptx_sm, budget,
+                     has_own_twin_, client.settings().max_overhead == 0, binding.has_local_memory});
+  if (code.outcome == Outcome::Assembling) {
+    binding.next_poll = now + kPollInterval;
+    throw CannotProbe(Outcome::Assembling, "");
+  }
+  if (code.outcome != Outcome::Probed) return refuse(code.outcome, code.detail);
+  binding.unloaded[budget.limit] = std::make_shared<ReceivedTwin>(client, std::move(code));
+  return {};
+}
+
+Decision Kernel::build(Context& context, Binding& binding, const abi::RegisterBudget& budget) {
+  Decision decision;
+  try {
+    decision = fetch(context, binding, budget);
+    if (decision.outcome != Outcome::Probed) return decision;
+    const RelaxedScope scope(context.driver(), context.handle());
+    decision.twin = load_twin(context, binding.unloaded.at(budget.limit), name_, *image_);
+  } catch (const Stalled&) {
+    throw;
+  } catch (const std::exception& error) {
+    decision = Decision::of(error);
+    // These are not remembered, so a later launch tries again.
+    if (decision.outcome == Outcome::Busy || decision.outcome == Outcome::Assembling) throw;
+  }
+  binding.unloaded.erase(budget.limit);
+  return decision;
+}
+
+}  // namespace ptxprobe::agent

@@ -1,0 +1,142 @@
+// One kernel of one image: whether the spec selects it, its twins, and the counts of its launches.
+#pragma once
+
+#include <atomic>
+#include <chrono>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "runtime/agent/launch/context.h"
+#include "runtime/agent/launch/image.h"
+#include "runtime/agent/launch/overhead_budget.h"
+#include "runtime/agent/launch/twin.h"
+
+namespace ptxprobe::agent {
+
+class Kernel;
+
+/// What a CUfunction or CUkernel handle refers to.
+struct KernelHandle {
+  std::shared_ptr<Kernel> kernel;
+  CUfunction handle = nullptr;
+  bool is_kernel = false;       ///< The handle is a CUkernel, which belongs to no context.
+  CUcontext context = nullptr;  ///< Otherwise, the one that it belongs to.
+};
+
+struct LaunchShape {
+  uint64_t grid_blocks = 0;
+  uint64_t block_threads = 0;
+  uint32_t shared_bytes = 0;
+
+  /// `p` is a CUlaunchConfig, or a kernel node's parameters.
+  static LaunchShape of(const auto& p) {
+    return {uint64_t{p.gridDimX} * p.gridDimY * p.gridDimZ,
+            uint64_t{p.blockDimX} * p.blockDimY * p.blockDimZ, p.sharedMemBytes};
+  }
+};
+
+/// Whether a launch runs a twin, or else why not. Copying it allocates nothing.
+struct Decision {
+  abi::Outcome outcome = abi::Outcome::Probed;
+  std::shared_ptr<const std::string> detail;  ///< May be null.
+  std::shared_ptr<LoadedTwin> twin;           ///< Set if the outcome is Probed.
+
+  /// For a launch whose set-up has thrown `error`.
+  static Decision of(const std::exception& error);
+};
+
+/// Thread-safe.
+class Kernel {
+ public:
+  using CacheScope = std::variant<CUcontext, CUdevice>;
+
+  /// `image` is null if it is unknown.
+  Kernel(std::string name, std::shared_ptr<Image> image)
+      : name_(std::move(name)), image_(std::move(image)) {}
+
+  const std::string& name() const { return name_; }
+
+  /// Probed if ptxprobe wants a kernel of this name. Asks once in each generation.
+  abi::Outcome select(Client& client, const Driver& driver);
+  /// Releases the twins of any earlier generation, unless it is busy.
+  void drop_stale_twins(uint32_t generation);
+  /// A twin for this launch, which is built if need be, or why there is none. Throws DriverError,
+  /// or a CannotProbe that holds for this launch only.
+  Decision choose(const std::shared_ptr<Context>& context, const KernelHandle& handle,
+                  const LaunchShape& shape);
+  /// Counts launches that the driver has taken.
+  void tally(Client& client, const Decision& decision, uint64_t launches = 1);
+
+  void attributes_changed() { ++attribute_epoch_; }
+  /// The driver cannot be asked for cache configurations, so they are kept for the twins. `scope`
+  /// is a CUfunction's context or a CUkernel's device. The former overrides the latter.
+  void set_cache_preference(CacheScope scope, CUfunc_cache preference) {
+    cache_preferences_->insert_or_assign(scope, preference);
+    attributes_changed();
+  }
+  /// What launch filters count.
+  std::atomic<uint64_t>& launches() { return launches_; }
+  CostMeter& meter() { return meter_; }
+
+ private:
+  using BlockShape = std::pair<uint64_t, uint32_t>;  ///< Threads, and dynamic shared memory.
+  /// One try at building a twin.
+  struct Attempt {
+    uint32_t register_limit = 0;
+    Decision decision;
+    std::optional<uint64_t> attribute_epoch;  ///< When the twin's attributes were last set.
+    std::map<BlockShape, std::optional<abi::Footprints>>
+        footprints;  ///< Empty if the driver failed.
+  };
+  /// The kernel in one context.
+  struct Binding {
+    std::weak_ptr<Context> context;
+    CUfunction original = nullptr;
+    uint32_t registers = 0;
+    uint32_t ptx_sm = 0;
+    bool has_local_memory = true;
+    uint64_t attribute_epoch = 0;
+    std::map<BlockShape, uint32_t> blocks_per_sm;
+    std::vector<Attempt> attempts;
+    /// Code that waits for an idle context to be loaded, by register limit.
+    std::map<uint32_t, std::shared_ptr<ReceivedTwin>> unloaded;
+    std::chrono::steady_clock::time_point next_poll;  ///< For a twin that is being assembled.
+  };
+  struct Tally {
+    abi::Outcome outcome;
+    std::string detail;
+    uint64_t* counter;
+  };
+
+  Binding& bind(const std::shared_ptr<Context>& context, const KernelHandle& handle);
+  abi::RegisterBudget budget(const Context& context, Binding& binding, const LaunchShape& shape);
+  Attempt& attempt_for(Context& context, Binding& binding, const abi::RegisterBudget& budget);
+  /// Asks ptxprobe for the code, unless the binding has it. Returns Probed, or why there is none.
+  Decision fetch(Context& context, Binding& binding, const abi::RegisterBudget& budget);
+  Decision build(Context& context, Binding& binding, const abi::RegisterBudget& budget);
+  /// Tells ptxprobe the occupancy of the original and the twin, if this launch adds to what it
+  /// knows.
+  static void report_footprints(const Context& context, CUfunction original, Attempt& attempt,
+                                const LaunchShape& shape);
+
+  std::string name_;
+  std::shared_ptr<Image> image_;
+  std::atomic<uint64_t> launches_ = 0;
+  std::atomic<uint64_t> attribute_epoch_ = 0;
+  Guarded<std::map<CacheScope, std::optional<CUfunc_cache>>> cache_preferences_;
+  CostMeter meter_;
+
+  std::mutex mutex_;
+  bool has_own_twin_ = false;
+  std::optional<uint32_t> generation_;
+  abi::Outcome selection_ = abi::Outcome::NotSelected;
+  std::vector<Binding> bindings_;
+  std::vector<Tally> tallies_;
+};
+
+}  // namespace ptxprobe::agent

@@ -31,7 +31,7 @@ struct TwinOptions {
   /// The plain code that the tuned code is checked against: each site has counters of its own, in
   /// memory, to which each lane adds each value. What keeps the program right is the same.
   bool naive = false;
-  /// As runtime/abi/flight_recorder.h says. Only for make_twin.
+  /// As runtime/abi/layout.h says. Only for make_twin.
   bool flight_recorder = false;
   /// Assembles PTX with `-lineinfo` and returns the cubin, or nothing if that cannot be done. It
   /// tells `bank_conflicts` which accesses ptxas merges. Without it, neighbours are gaps.

@@ -9,7 +9,7 @@
 #include "recording/format/record_unpacker.h"
 #include "recording/stored_results.h"
 #include "report/text_values.h"
-#include "runtime/abi/flight_recorder.h"
+#include "runtime/abi/site_table.h"
 
 namespace ptxprobe::cli {
 namespace {

@@ -4,7 +4,7 @@
 
 #include "recording/format/little_endian.h"
 #include "recording/stored_results.h"
-#include "runtime/abi/flight_recorder.h"
+#include "runtime/abi/site_table.h"
 
 namespace ptxprobe::cli {
 

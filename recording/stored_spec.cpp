@@ -8,7 +8,7 @@
 #include "probes/names.h"
 #include "probes/report_plan.h"
 #include "recording/format/little_endian.h"
-#include "runtime/abi/flight_recorder.h"
+#include "runtime/abi/site_table.h"
 #include "runtime/collector/captures.h"
 
 namespace ptxprobe::cli {

@@ -32,7 +32,7 @@ Value* stretch_at(WarpBuilder& b, Value* index) {
 /// The index of the last stretch that begins at or before `address`.
 Value* find_stretch(WarpBuilder& b, Value* address) {
   Value* key = b.CreateOr(b.CreateShl(address, abi::kBoundsBits), kBoundsMask);
-  Value* last = b.CreateSub(fact(b, offsetof(LaunchFacts, stretches), 4), b.getInt32(1));
+  Value* last = b.CreateSub(fact(b, offsetof(LaunchFacts, map_entries), 4), b.getInt32(1));
   Value* first_step = fact(b, offsetof(LaunchFacts, first_step), 4);
   llvm::BasicBlock* before = b.GetInsertBlock();
   Value* found = nullptr;

@@ -1,7 +1,7 @@
 #include "injector/plan/end_marks.h"
 
 #include "probes/term_builder.h"
-#include "runtime/abi/flight_recorder.h"
+#include "runtime/abi/site_table.h"
 
 namespace ptxprobe::injector {
 

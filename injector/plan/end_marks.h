@@ -6,7 +6,7 @@
 namespace ptxprobe::injector {
 
 /// Makes a finished plan a flight recorder's, unless it has no events: each warp writes an end mark
-/// (runtime/abi/flight_recorder.h) after all else.
+/// (runtime/abi/layout.h) after all else.
 void add_end_marks(Plan& plan, const KernelSites& sites);
 
 }  // namespace ptxprobe::injector

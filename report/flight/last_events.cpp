@@ -5,7 +5,7 @@
 #include <span>
 #include <unordered_map>
 
-#include "runtime/abi/flight_recorder.h"
+#include "runtime/abi/site_table.h"
 
 namespace ptxprobe::cli {
 namespace {

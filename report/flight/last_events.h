@@ -1,5 +1,5 @@
 // Keeps the latest record of each warp that has not ended, from twins that write end marks
-// (runtime/abi/flight_recorder.h).
+// (runtime/abi/layout.h).
 #pragma once
 
 #include <compare>

@@ -13,7 +13,7 @@ struct Footprint {
   auto operator<=>(const Footprint&) const = default;
 };
 
-/// For one shape of launch.
+/// For one block size and amount of dynamic shared memory.
 struct Footprints {
   uint32_t block_threads = 0;
   uint32_t warp_slots = 0;  ///< In each multiprocessor.

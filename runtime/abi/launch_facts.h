@@ -13,9 +13,9 @@ namespace ptxprobe::abi {
 struct LaunchFacts {
   uint64_t phase;        ///< The number of the path; 0 outside any phase.
   uint64_t phase_tests;  ///< A bit for each of LaunchNeeds::phase_tests that holds.
-  uint64_t memory_map;   ///< The address of `stretches` stretch() words, and then UINT64_MAX.
-  uint32_t stretches;    ///< They are in order, and the first begins at 0.
-  uint32_t first_step;   ///< The greatest power of two that is at most `stretches`.
+  uint64_t memory_map;   ///< The address of `map_entries` map_entry() words, and then UINT64_MAX.
+  uint32_t map_entries;  ///< They are sorted, and the first begins at 0.
+  uint32_t first_step;   ///< Of the binary search: `map_entries` rounded down to a power of two.
 };
 
 /// The value of `bounds`, as an index into its choices.
@@ -26,7 +26,7 @@ inline constexpr uint32_t kBoundsBits = 2;
 inline constexpr uint64_t kLastMappedAddress = uint64_t{1} << 60;
 
 /// One entry of a memory map: `bounds` holds for the addresses from `begin` up to the next entry.
-constexpr uint64_t stretch(uint64_t begin, Bounds bounds) {
+constexpr uint64_t map_entry(uint64_t begin, Bounds bounds) {
   return begin << kBoundsBits | static_cast<uint32_t>(bounds);
 }
 

@@ -18,6 +18,10 @@
 // Overflow A writer with no room waits or, under `drop`, drops its record. If `heartbeat` stands
 //          still for kPatienceNs, all writers drop until it moves again. Each probe counts its
 //          events in a cell, so what was lost, in whatever way, is that count less what arrived.
+//
+// Under --flight-recorder, a warp that has committed a record ships until `published`, read back
+// from the host, has passed the record's end. Its ring follows from its place in the grid, so its
+// records arrive in order. Its last record is an end mark (site_table.h).
 #pragma once
 
 #include <cstdint>
@@ -30,6 +34,9 @@ inline constexpr uint32_t kVersion = 1;
 
 inline constexpr uint32_t kMaxProbes = 256;
 inline constexpr uint64_t kPatienceNs = 3'000'000'000;
+/// A channel's heartbeat never advances from this value, so the GPU gives up as on a dead
+/// collector. Counting would take 6 years to reach it.
+inline constexpr uint32_t kSilencedHeartbeat = UINT32_MAX;
 
 // ---- Records
 
@@ -60,7 +67,7 @@ struct RecordHeader {
 inline constexpr uint32_t kOriginWarpShift = 48;
 inline constexpr uint32_t kOriginSizeShift = 54;  ///< In units of kRecordAlignment.
 
-/// What a probe hands the device runtime, in local memory. Its captured words follow it.
+/// The argument of ptxprobe_emit (emit.cu), in local memory. Its captured words follow it.
 struct EmitRequest {
   uint64_t channel;
   uint64_t launch;
@@ -87,7 +94,7 @@ struct alignas(32) Ring {
   uint64_t state;  ///< head << 32 | writers
   uint32_t shipped;
   uint32_t lock;
-  uint32_t drained;  ///< The last value read from the host, which is slow to ask.
+  uint32_t drained;  ///< A cached copy of the host's, since reading that crosses the bus.
 };
 
 /// The rings of one context, in GPU memory. Addresses are device addresses.
@@ -105,7 +112,7 @@ struct Channel {
   uint32_t chunk_bytes;
   Overflow overflow;
   uint32_t abandoned;  ///< Set when the heartbeat has stopped.
-  uint32_t last_beat;  ///< Its value then.
+  uint32_t last_beat;  ///< The heartbeat at that time.
 };
 
 /// Offsets in the host's half of a channel. The heartbeat is at 0.

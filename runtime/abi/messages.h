@@ -155,7 +155,7 @@ struct StackGrowth {
 
 struct TwinCode {
   Outcome outcome = Outcome::Probed;
-  std::string detail;  ///< Why not, if the outcome is another.
+  std::string detail;  ///< Why there is no twin, unless the outcome is Probed.
   uint32_t twin = 0;
   std::string cubin;  ///< Empty where the driver is to assemble `ptx`.
   std::string ptx;
@@ -223,7 +223,7 @@ struct AddCounters {
   auto members() { return std::tie(twin, offset, device); }
 };
 
-/// A twin is about to be launched in a shape that is new to it.
+/// A twin is about to be launched with a new block size or amount of shared memory.
 struct AddFootprints {
   static constexpr MessageType kType = MessageType::AddFootprints;
   uint32_t twin = 0;
@@ -247,7 +247,7 @@ struct AddRings {
   auto members() { return std::tie(device, offset, layout); }
 };
 
-/// Says what SessionHeader::tallies[slot] counts.
+/// Names the kernel and the outcome whose launches SessionHeader::tallies[slot] counts.
 struct AddTally {
   static constexpr MessageType kType = MessageType::AddTally;
   uint32_t slot = 0;
@@ -300,7 +300,7 @@ struct CacheEntry {
   auto members() { return std::tie(bytes); }
 };
 
-/// What a framework compiles for ptxprobe's sake is kept in ptxprobe's cache, not in the user's.
+/// Code that a framework compiles only for probing is kept in ptxprobe's cache, not the user's.
 struct ReadCache {
   static constexpr MessageType kType = MessageType::ReadCache;
   using Reply = CacheEntry;

@@ -8,7 +8,7 @@ namespace ptxprobe::abi {
 
 enum class Outcome : uint32_t {
   Probed,
-  // As the user asked.
+  // Skipped on purpose.
   NotSelected,
   NoSites,
   LaunchFilter,
@@ -17,7 +17,7 @@ enum class Outcome : uint32_t {
   OverBudget,
   PhaseFilter,
   Autotuning,
-  // Against the user's wish.
+  // Could not be probed.
   NoPtx,
   PtxMismatch,
   BadPtx,

@@ -41,6 +41,11 @@ struct Site {
   std::string at;  ///< The attach point; "region.from" or "region.to" for a region.
 };
 
+/// Site::at of the record that a warp writes as it exits, under --flight-recorder. It is not an
+/// event, so nothing counts or reports it. A warp with events and no end mark has not ended.
+inline constexpr std::string_view kEndMark = "end mark";
+inline bool is_end_mark(const Site& site) { return site.at == kEndMark; }
+
 /// A site that writes records. RecordHeader::emitter indexes these.
 struct Emitter {
   Site site;

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "runtime/abi/flight_recorder.h"
+#include "runtime/abi/site_table.h"
 
 namespace ptxprobe::collector {
 namespace {

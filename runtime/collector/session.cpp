@@ -8,7 +8,7 @@
 #include <string>
 #include <thread>
 
-#include "runtime/abi/silenced_heartbeat.h"
+#include "runtime/abi/layout.h"
 #include "runtime/collector/drain.h"
 #include "runtime/collector/router.h"
 

@@ -3,7 +3,7 @@
 #include <chrono>
 #include <condition_variable>
 
-#include "runtime/abi/silenced_heartbeat.h"
+#include "runtime/abi/layout.h"
 #include "support/handles.h"
 
 namespace ptxprobe::collector {

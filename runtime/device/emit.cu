@@ -1,9 +1,9 @@
 // The function that probes call when they fire. The injector links its PTX into each twin.
 //
-// Every register that it needs is one that the kernel around it cannot keep a value in. So it reads
+// Each register that it uses adds to the register pressure of the calling kernel. So it reads
 // its arguments from local memory, and the channel's fields from global memory, at each use.
 //
-// It is built a second time for --flight-recorder: see runtime/abi/flight_recorder.h.
+// It is built a second time for --flight-recorder: see runtime/abi/layout.h.
 #include "runtime/device/ring.cuh"
 
 namespace ptxprobe::device {
@@ -62,7 +62,7 @@ __device__ uint64_t stride_of(uint64_t value, uint64_t first, uint32_t mask, uin
   return __shfl_sync(mask, value, first_lane(rest != 0 ? rest : fired)) - first;
 }
 
-static_assert(static_cast<uint32_t>(Encoding::Raw) == 0, "it is what a shift leaves behind");
+static_assert(static_cast<uint32_t>(Encoding::Raw) == 0, "words past kEncodedWords read as 0");
 
 struct Shape {
   uint64_t encodings = 0;
@@ -88,7 +88,7 @@ __device__ Shape shape_of(uint32_t mask, uint32_t fired, Request request) {
   return shape;
 }
 
-/// This warp's slot, as one of its lanes sees it now.
+/// The ring of the SM and warp slot in which this warp runs now.
 __device__ uint32_t pick_ring(uint64_t channel, uint32_t mask) {
   uint32_t sm;
   uint32_t slot;
@@ -101,12 +101,12 @@ __device__ uint32_t pick_ring(uint64_t channel, uint32_t mask) {
   return __shfl_sync(mask, index, first_lane(mask));
 }
 
-/// A ring that this warp keeps to wherever it runs.
+/// A ring that depends only on the warp's place in the grid, so that its records stay in order.
 __device__ inline uint32_t own_ring(Request request) {
   return warp_in_grid() % channel_at(request.channel()).ring_count;
 }
 
-/// Positions are multiples of kRecordAlignment, so this is none.
+/// Positions are multiples of kRecordAlignment, so this is not a position.
 constexpr uint32_t kNoRoom = 1;
 
 __device__ uint32_t try_reserve(uint64_t channel, uint32_t index, uint32_t bytes) {
@@ -198,7 +198,7 @@ __device__ bool may_wait(uint64_t channel) {
 }
 
 /// Returns once the host has the ring's bytes before `end`, whoever ships them, or the collector is
-/// gone. The ring's other writers come here too, so the moment comes when none is writing.
+/// gone. The ring's other writers wait here too, so eventually none is writing.
 __device__ inline void publish(Request request, uint32_t index, uint32_t end, uint32_t mask) {
   Waiter waiter;
   bool again;

@@ -26,7 +26,7 @@ __device__ void fold(const abi::FoldJob& job, uint32_t cell) {
 }
 
 /// Copies those of 32 slots that are in use. One that is being claimed may arrive with part of its
-/// key missing, which its tag gives away; the next flush completes it.
+/// key missing, which its tag shows; the next flush completes it.
 __device__ void copy_slots(const abi::FoldJob& job, uint32_t first) {
   const uint64_t slot_bytes = job.slot_cells * 8;
   const uint64_t from =

@@ -46,7 +46,7 @@ __device__ inline void store32_release_to_host(uint64_t at, uint32_t value) {
   asm volatile("st.release.sys.global.u32 [%0], %1;" ::"l"(at), "r"(value) : "memory");
 }
 
-/// Reads past the L1 cache, which may hold the bytes of an earlier lap.
+/// Bypasses the L1 cache, which may hold bytes from before the ring wrapped.
 __device__ inline void copy16(uint64_t to, uint64_t from) {
   uint64_t low;
   uint64_t high;

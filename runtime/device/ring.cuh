@@ -88,7 +88,7 @@ class Waiter {
  public:
   /// Sleeps a little. False once the heartbeat has stood still for too long.
   __device__ bool pause(uint64_t channel) {
-    // Thousands of warps may wait at once, and each look at the host crosses the bus.
+    // Thousands of warps may wait at once, and each read of host memory crosses the bus.
     __nanosleep(1000U << min(pauses_, 8U));
     if (pauses_++ % 16 != 0) return true;
     const uint32_t beat = load32_from_host(channel_at(channel).heartbeat);

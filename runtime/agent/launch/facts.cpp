@@ -75,8 +75,8 @@ std::shared_ptr<void> MemoryFacts::fill(abi::LaunchFacts& facts, LoadedTwin& twi
   }
   const Upload& latest = buffer.latest.at(untracked);
   facts.memory_map = latest.address;
-  facts.stretches = latest.stretches;
-  facts.first_step = std::bit_floor(latest.stretches);
+  facts.map_entries = latest.entries;
+  facts.first_step = std::bit_floor(latest.entries);
   return buffer.memory;
 }
 
@@ -115,7 +115,7 @@ Untracked MemoryFacts::untracked_for(const LoadedTwin& twin, const MapBuffer& bu
 void MemoryFacts::upload(MapBuffer& buffer, Untracked untracked, Context& context) {
   const Driver& driver = context.driver();
   const uint64_t version = map_.version();
-  const std::vector<uint64_t> words = map_.stretches(untracked);
+  const std::vector<uint64_t> words = map_.entries(untracked);
   const size_t bytes = words.size() * sizeof(uint64_t);
   const size_t taken =
       (bytes + MemoryMap::kAlignment - 1) / MemoryMap::kAlignment * MemoryMap::kAlignment;

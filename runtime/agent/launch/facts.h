@@ -46,7 +46,7 @@ class MemoryFacts {
   struct Upload {
     uint64_t version = 0;
     CUdeviceptr address = 0;
-    uint32_t stretches = 0;
+    uint32_t entries = 0;
   };
   /// A running kernel may be reading any of a context's maps, so none is ever overwritten.
   struct MapBuffer {

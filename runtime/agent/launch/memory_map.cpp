@@ -19,7 +19,7 @@ class Layers {
   void rule_out(uint64_t begin, uint64_t end) { add(begin, end, &Depth::ruled_out); }
 
   std::vector<uint64_t> flatten(Bounds elsewhere) const {
-    std::vector<uint64_t> stretches;
+    std::vector<uint64_t> entries;
     Depth depth;
     Bounds previous = elsewhere;
     for (const auto& [address, change] : changes_) {
@@ -27,11 +27,11 @@ class Layers {
       depth.ruled_out += change.ruled_out;
       const Bounds unheld = depth.ruled_out != 0 ? Bounds::Outside : elsewhere;
       const Bounds bounds = depth.held != 0 ? Bounds::Inside : unheld;
-      if (stretches.empty() || bounds != previous) stretches.push_back(stretch(address, bounds));
+      if (entries.empty() || bounds != previous) entries.push_back(map_entry(address, bounds));
       previous = bounds;
     }
-    stretches.push_back(UINT64_MAX);
-    return stretches;
+    entries.push_back(UINT64_MAX);
+    return entries;
   }
 
  private:
@@ -76,7 +76,7 @@ void MemoryMap::remove(uint64_t address, uint64_t bytes, uint64_t version) {
   ++version_;
 }
 
-std::vector<uint64_t> MemoryMap::stretches(Untracked untracked) const {
+std::vector<uint64_t> MemoryMap::entries(Untracked untracked) const {
   Layers layers;
   layers.rule_out(0, kNullBytes);
   const std::lock_guard lock(mutex_);

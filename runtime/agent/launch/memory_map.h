@@ -42,7 +42,7 @@ class MemoryMap {
   /// Grows with each change.
   uint64_t version() const { return version_; }
   /// As abi::LaunchFacts::memory_map has them. Neighbours differ in their abi::Bounds.
-  std::vector<uint64_t> stretches(Untracked untracked) const;
+  std::vector<uint64_t> entries(Untracked untracked) const;
 
  private:
   struct Allocation {

@@ -6,7 +6,6 @@
 #include <utility>
 
 #include "runtime/abi/layout.h"
-#include "runtime/abi/silenced_heartbeat.h"
 #include "support/handles.h"
 
 namespace ptxprobe::agent {

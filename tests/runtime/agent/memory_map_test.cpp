@@ -8,7 +8,7 @@
 namespace ptxprobe::agent {
 namespace {
 
-using abi::stretch;
+using abi::map_entry;
 using Words = std::vector<uint64_t>;
 using enum abi::Bounds;
 
@@ -17,25 +17,25 @@ constexpr uint64_t kBlock = 8 * MemoryMap::kBlockBytes;
 TEST(MemoryMap, UntrackedMemoryLeavesOnlyWhatIsCertain) {
   MemoryMap map;
   map.add(kBlock + 512, 40, Padding::Block);
-  const uint64_t held = stretch(kBlock + 512, Inside);
-  const uint64_t after = stretch(kBlock + 552, Outside);
-  EXPECT_EQ(map.stretches(Untracked::None), (Words{stretch(0, Outside), held, after, UINT64_MAX}));
-  EXPECT_EQ(map.stretches(Untracked::HostMemory),
-            (Words{stretch(0, Outside), stretch(4096, Unknown), stretch(kBlock, Outside), held,
-                   after, stretch(kBlock + (2 << 20), Unknown), UINT64_MAX}));
-  EXPECT_EQ(map.stretches(Untracked::Anything),
-            (Words{stretch(0, Outside), stretch(4096, Unknown), held, after,
-                   stretch(kBlock + 768, Unknown), UINT64_MAX}));
+  const uint64_t held = map_entry(kBlock + 512, Inside);
+  const uint64_t after = map_entry(kBlock + 552, Outside);
+  EXPECT_EQ(map.entries(Untracked::None), (Words{map_entry(0, Outside), held, after, UINT64_MAX}));
+  EXPECT_EQ(map.entries(Untracked::HostMemory),
+            (Words{map_entry(0, Outside), map_entry(4096, Unknown), map_entry(kBlock, Outside), held,
+                   after, map_entry(kBlock + (2 << 20), Unknown), UINT64_MAX}));
+  EXPECT_EQ(map.entries(Untracked::Anything),
+            (Words{map_entry(0, Outside), map_entry(4096, Unknown), held, after,
+                   map_entry(kBlock + 768, Unknown), UINT64_MAX}));
 }
 
 TEST(MemoryMap, MappingsJoinAndAreUnmappedTogether) {
   MemoryMap map;
   for (uint64_t i = 0; i < 3; ++i) map.add(kBlock + i * 100, 100, Padding::Unknown);
   map.add_variable(kBlock + 10, 4);
-  EXPECT_EQ(map.stretches(Untracked::None), (Words{stretch(0, Outside), stretch(kBlock, Inside),
-                                                   stretch(kBlock + 300, Outside), UINT64_MAX}));
+  EXPECT_EQ(map.entries(Untracked::None), (Words{map_entry(0, Outside), map_entry(kBlock, Inside),
+                                                   map_entry(kBlock + 300, Outside), UINT64_MAX}));
   map.remove(kBlock + 100, 200, map.version());
-  EXPECT_EQ(map.stretches(Untracked::None).at(2), stretch(kBlock + 100, Outside));
+  EXPECT_EQ(map.entries(Untracked::None).at(2), map_entry(kBlock + 100, Outside));
 }
 
 TEST(MemoryMap, AFreeSparesWhatHasTakenItsPlace) {
@@ -44,8 +44,8 @@ TEST(MemoryMap, AFreeSparesWhatHasTakenItsPlace) {
   const uint64_t before_free = map.version();
   map.add(kBlock, 8, Padding::Block);
   map.remove(kBlock, 0, before_free);
-  EXPECT_EQ(map.stretches(Untracked::None), (Words{stretch(0, Outside), stretch(kBlock, Inside),
-                                                   stretch(kBlock + 8, Outside), UINT64_MAX}));
+  EXPECT_EQ(map.entries(Untracked::None), (Words{map_entry(0, Outside), map_entry(kBlock, Inside),
+                                                   map_entry(kBlock + 8, Outside), UINT64_MAX}));
 }
 
 }  // namespace

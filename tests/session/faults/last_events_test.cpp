@@ -2,7 +2,7 @@
 #include <gmock/gmock.h>
 
 #include "report/flight/flight_report.h"
-#include "runtime/abi/flight_recorder.h"
+#include "runtime/abi/site_table.h"
 
 namespace ptxprobe::cli {
 namespace {

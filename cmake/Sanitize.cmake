@@ -1,5 +1,5 @@
-# PTXPROBE_SANITIZE: AddressSanitizer and UndefinedBehaviorSanitizer, for the host code's unit tests
-# and, with Clang, the fuzzers. The agent is loaded into other programs, and can't be built this way.
+# PTXPROBE_SANITIZE: AddressSanitizer and UndefinedBehaviorSanitizer, for the tests of host code and,
+# with Clang, the fuzzers. An agent built this way loads only into programs that are sanitized too.
 option(PTXPROBE_SANITIZE "Build under ASan and UBSan, as scripts/sanitize.sh does" OFF)
 if(NOT PTXPROBE_SANITIZE)
   return()
@@ -16,4 +16,6 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL Clang)
   set(PTXPROBE_FUZZERS ON)
   # The counters that guide libFuzzer do no harm in a test, so one build serves both.
   add_compile_options(-fsanitize=fuzzer-no-link)
+  # Clang links the sanitizers' runtime into programs only, so this overrides a library's `-z defs`.
+  string(APPEND CMAKE_CXX_STANDARD_LIBRARIES " -Wl,-z,undefs")
 endif()

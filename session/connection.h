@@ -43,7 +43,7 @@ class Connection {
   TwinMaker maker_;
   std::stop_token stop_;
   std::function<void()> end_program_;
-  abi::Peer peer_;
+  ucred peer_;
   abi::Socket socket_;
   uint32_t pid_ = 0;
   std::optional<collector::Session> session_;

@@ -27,7 +27,7 @@ std::string random_name() {
 }
 
 /// An abstract socket has no permissions. Root's program may have changed to another user.
-bool is_welcome(const abi::Peer& peer) {
+bool is_welcome(const ucred& peer) {
   return peer.uid == geteuid() || (geteuid() == 0 && is_descendant(peer.pid, getpid()));
 }
 
@@ -95,7 +95,7 @@ void Server::accept() {
       listener_.socket = Descriptor();
       return;
     }
-    const abi::Peer peer = abi::peer_of(socket);
+    const ucred peer = abi::peer_of(socket);
     if (!is_welcome(peer)) {
       services_.remarks.warn(
           fmt::format("a process of another user (uid {}) was not probed", peer.uid));

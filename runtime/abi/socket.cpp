@@ -1,13 +1,11 @@
 #include "runtime/abi/socket.h"
 
 #include <poll.h>
-#include <sys/socket.h>
 #include <sys/un.h>
 #include <unistd.h>
 
 #include <cerrno>
 #include <cstring>
-#include <stdexcept>
 #include <utility>
 
 namespace ptxprobe::abi {
@@ -55,18 +53,17 @@ Descriptor connect_to(std::string_view name) {
   return fd;
 }
 
-Peer peer_of(const Descriptor& socket) {
+ucred peer_of(const Descriptor& socket) {
   ucred peer{};
   socklen_t size = sizeof peer;
   if (getsockopt(socket.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size) != 0) {
     throw_errno("getsockopt");
   }
-  return {peer.pid, peer.uid};
+  return peer;
 }
 
-void Socket::send(MessageType type, std::string payload, int attached) {
-  post(type, std::move(payload), attached);
-  flush();
+void Socket::flush() {
+  while (!write_some()) await(POLLOUT);
 }
 
 void Socket::post(MessageType type, std::string payload, int attached) {
@@ -75,10 +72,6 @@ void Socket::post(MessageType type, std::string payload, int attached) {
   payload.insert(0, reinterpret_cast<const char*>(&header), sizeof header);
   outgoing_ = outgoing_.empty() ? std::move(payload) : std::move(outgoing_) + payload;
   write_some(attached);
-}
-
-void Socket::flush() {
-  while (!write_some()) await(POLLOUT);
 }
 
 std::optional<Frame> Socket::receive() {

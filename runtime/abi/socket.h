@@ -1,6 +1,8 @@
 // Framed messages over an abstract Unix socket, which leaves nothing in the file system.
 #pragma once
 
+#include <sys/socket.h>
+
 #include <functional>
 #include <optional>
 #include <stdexcept>
@@ -35,7 +37,10 @@ class Socket {
       : fd_(std::move(fd)), keep_waiting_(std::move(keep_waiting)) {}
 
   /// `attached` can only go with a connection's first message.
-  void send(MessageType type, std::string payload, int attached = -1);
+  void send(MessageType type, std::string payload, int attached = -1) {
+    post(type, std::move(payload), attached);
+    flush();
+  }
   /// Sends as much as can go without waiting, and leaves the rest to later calls.
   void post(MessageType type, std::string payload, int attached = -1);
   bool has_unsent_bytes() const { return sent_ != outgoing_.size(); }
@@ -66,11 +71,7 @@ Descriptor listen_on(std::string_view name);
 /// Anyone can listen under an abstract name, so this throws unless it is this user or root.
 Descriptor connect_to(std::string_view name);
 
-struct Peer {
-  int pid = 0;
-  uint32_t uid = 0;
-};
 /// Who is at the other end of a connection.
-Peer peer_of(const Descriptor& socket);
+ucred peer_of(const Descriptor& socket);
 
 }  // namespace ptxprobe::abi

@@ -8,16 +8,12 @@
 #include <string_view>
 #include <tuple>
 #include <type_traits>
-#include <vector>
 
 namespace ptxprobe::abi {
 
 template <class T>
-concept HasMembers = requires(T value) { value.members(); };
-
-template <class T>
 void encode(std::string& out, T& value) {
-  if constexpr (HasMembers<T>) {
+  if constexpr (requires { value.members(); }) {
     std::apply([&](auto&... member) { (encode(out, member), ...); }, value.members());
   } else if constexpr (std::is_trivially_copyable_v<T>) {
     out.append(reinterpret_cast<const char*>(&value), sizeof value);
@@ -42,7 +38,7 @@ inline std::string_view take(std::string_view& in, uint64_t size) {
 
 template <class T>
 void decode(std::string_view& in, T& value) {
-  if constexpr (HasMembers<T>) {
+  if constexpr (requires { value.members(); }) {
     std::apply([&](auto&... member) { (decode(in, member), ...); }, value.members());
   } else if constexpr (std::is_trivially_copyable_v<T>) {
     const std::string_view bytes = take(in, sizeof value);

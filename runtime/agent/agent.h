@@ -10,22 +10,15 @@
 #include <unordered_set>
 
 #include "runtime/agent/graphs/graphs.h"
-#include "runtime/agent/guarded.h"
 #include "runtime/agent/hooks/hook_table.h"
 #include "runtime/agent/host/host_trace.h"
+#include "runtime/agent/host/phases.h"
 #include "runtime/agent/launch/contexts.h"
-#include "runtime/agent/launch/facts.h"
+#include "runtime/agent/launch/memory_facts.h"
 #include "runtime/agent/launch/modules.h"
 #include "runtime/agent/launch/planned_launch.h"
 
 namespace ptxprobe::agent {
-
-/// What the hooks remember about the program's handles.
-struct ProgramHandles {
-  Guarded<std::map<CUdevice, int>> retains;  ///< Of primary contexts, as far as they were seen.
-  Guarded<std::multiset<CUcontext>> attachments;
-  Guarded<std::unordered_set<CUevent>> recorded_events;  ///< Their completion causes a flush.
-};
 
 /// Thread-safe.
 class Agent {
@@ -34,21 +27,33 @@ class Agent {
   /// are called until the process is gone. A forked child gets a new one.
   static Agent* get();
 
-  /// Adds to the summary, even before the driver is loaded. Throws.
+  /// Adds a warning to the summary, even before the driver is loaded. Throws.
   static void report(abi::Warn warning);
 
-  const Driver& driver() const { return driver_; }
-  const HookTable& hooks() const { return hooks_; }
-  Modules& modules() { return modules_; }
-  Contexts& contexts() { return contexts_; }
-  Graphs& graphs() { return graphs_; }
-  ProgramHandles& handles() { return handles_; }
-  PhaseFacts& phase_facts() { return phase_facts_; }
-  MemoryFacts& memory_facts() { return memory_facts_; }
+  const Driver driver;
+  const HookTable hooks{driver};
+  Modules modules{driver};
+  Contexts contexts{driver};
+  Graphs graphs{driver, modules};
+  PhaseFacts phase_facts;
+  MemoryFacts memory_facts{hooks.maps_memory()};
+  std::atomic<uint64_t> launches = 0;                ///< The number of the next launch.
+  Guarded<std::map<CUdevice, int>> primary_retains;  ///< As far as the hooks have seen them.
+  Guarded<std::multiset<CUcontext>> context_attachments;
+  Guarded<std::unordered_set<CUevent>> recorded_events;  ///< Their completion causes a flush.
+
   /// Whether any results may be in GPU memory.
-  bool has_backlog() const;
+  bool has_backlog() const {
+    const Client* client = client_;
+    return client != nullptr && shared(client->header().unflushed).load() != 0;
+  }
+
   /// Whether work that is put in `stream` now would be captured, or invalidate a capture.
-  bool is_capturing(Stream stream) const;
+  bool is_capturing(Stream stream) const {
+    CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
+    const CUresult result = driver.capture_status(stream.handle, &status);
+    return result == CUDA_ERROR_STREAM_CAPTURE_IMPLICIT || status != CU_STREAM_CAPTURE_STATUS_NONE;
+  }
 
   /// Connects the first time.
   Client& client();
@@ -57,29 +62,29 @@ class Agent {
   HostTrace* host_trace();
   /// The same, but it never connects.
   static HostTrace* running_host_trace();
-  /// Whether `--phase` lets the calling thread's launches be probed now. Throws.
-  bool is_in_chosen_phase();
-  /// The number of the next launch.
-  std::atomic<uint64_t>& launches() { return launches_; }
-  /// Where the kernel runs when launched in `stream`. Throws.
-  std::shared_ptr<Context> context_for(const KernelHandle& handle, Stream stream);
-  /// Does not return while an event is stopping the program.
-  void hold_if_stopping();
+  /// Blocks while --stop-on-event is ending the program.
+  void hold_if_stopping() {
+    if (!is_stopping_.load(std::memory_order_relaxed)) return;
+    const std::lock_guard wait(stop_mutex_);
+  }
+
   /// Precedes each launch of a twin: starts the flush timer and the flush at exit.
   void begin_probing();
 
   /// Follows PlannedLaunch::commit(). Does not return if an event is to stop the program.
   void after_launch(const PlannedLaunch& launch);
   /// Tells ptxprobe that an image has been unloaded. Never throws.
-  void drop_image(const Image& image);
+  void drop_image(const Image& image) {
+    if (image.was_sent()) quietly([&] { client().send(abi::DropImage{image.id}); });
+  }
 
   /// Runs `wait`, which succeeds only when the earlier work of `place`, a stream or a context, is
   /// complete. Then flushes that work's results.
   CUresult flush_after(auto place, const auto& wait) {
-    const uint64_t ticket = contexts_.ticket();
+    const uint64_t ticket = contexts.ticket();
     const CUresult result = wait();
     if (result == CUDA_SUCCESS && has_backlog())
-      quietly([&] { contexts_.synchronized(place, ticket); });
+      quietly([&] { contexts.synchronized(place, ticket); });
     return result;
   }
 
@@ -89,19 +94,9 @@ class Agent {
   static void on_exit();
   static void on_fork();
 
-  void open_host_log();
   void stop_on_event(Context& context, Stream stream);
 
-  Driver driver_;
-  HookTable hooks_{driver_};
   std::string socket_name_;
-  Modules modules_{driver_};
-  Contexts contexts_{driver_};
-  Graphs graphs_{driver_, modules_};
-  ProgramHandles handles_;
-  PhaseFacts phase_facts_;
-  MemoryFacts memory_facts_{hooks_.maps_memory()};
-  std::atomic<uint64_t> launches_ = 0;
 
   std::mutex client_mutex_;
   std::unique_ptr<Client> owned_client_;
@@ -114,5 +109,10 @@ class Agent {
   std::mutex stop_mutex_;  ///< Held while the program is being ended.
   std::atomic<bool> is_stopping_ = false;
 };
+
+/// Called when Python looks up an extension module's entry point, and so holds the GIL.
+void on_python_extension() noexcept;
+/// Whether a framework's autotuner is timing the launches of the calling thread.
+bool is_autotuning();
 
 }  // namespace ptxprobe::agent

@@ -8,36 +8,33 @@
 namespace ptxprobe::agent {
 namespace {
 
-// Polls are counted, not timed, so that stopping both processes for a while does no harm.
-constexpr int kMaxSilentPolls = abi::kPatienceNs / 1'000'000 / abi::Socket::kPollMilliseconds;
-
-}  // namespace
-
-Client::FileIdentity Client::FileIdentity::of(const Descriptor& fd) {
+std::pair<dev_t, ino_t> identity_of(const Descriptor& fd) {
   struct stat file{};
   if (fstat(fd.get(), &file) != 0) return {};
   return {file.st_dev, file.st_ino};
 }
 
+}  // namespace
+
 Client::Client(const std::string& socket_name)
     : pid_(getpid()),
       memory_(above_standard_streams(Descriptor(memfd_create("ptxprobe", MFD_CLOEXEC)))) {
   if (!memory_) throw_errno("memfd_create");
-  memory_identity_ = FileIdentity::of(memory_);
+  memory_identity_ = identity_of(memory_);
   header_ = grow(sizeof(abi::SessionHeader));
   try {
     socket_.emplace(abi::connect_to(socket_name), [this] { return is_heartbeat_alive(); });
-    socket_identity_ = FileIdentity::of(socket_->descriptor());
+    socket_identity_ = identity_of(socket_->descriptor());
     take_settings(
         exchange(abi::Hello::kType, abi::to_bytes(abi::Hello{.pid = pid_}), true, memory_.get()));
   } catch (const Stalled&) {
-    return;  // settle() goes on from here.
+    return;  // finish_hello() goes on from here.
   } catch (const std::runtime_error&) {
     close_descriptors();
   }
 }
 
-bool Client::settle() {
+bool Client::finish_hello() {
   const std::lock_guard lock(mutex_);
   if (unanswered_ != abi::Hello::kType) return true;
   if (is_stalled()) return false;
@@ -53,17 +50,6 @@ bool Client::settle() {
     unanswered_.reset();
   }
   return true;
-}
-
-void Client::take_settings(const std::string& reply) {
-  received_settings_ = abi::from_bytes<abi::AgentSettings>(reply);
-  settings_ = &received_settings_;
-}
-
-Mapping Client::allocate(uint64_t size) {
-  const std::lock_guard lock(mutex_);
-  check_attached();
-  return grow(size);
 }
 
 uint64_t& Client::tally(const std::string& kernel, abi::Outcome outcome,
@@ -99,7 +85,7 @@ std::string Client::exchange(abi::MessageType type, std::string payload, bool ha
     }
     silent_polls_ = 0;
     if (has_reply) {
-      catch_up();
+      read_late_reply();
       unanswered_ = type;
     }
     socket_->send(type, std::move(payload), attached);
@@ -120,7 +106,7 @@ std::string Client::receive_reply() {
   return std::move(reply->payload);
 }
 
-void Client::catch_up() {
+void Client::read_late_reply() {
   if (!unanswered_) return;
   const bool is_twin = unanswered_ == abi::BuildTwin::kType;
   socket_->flush();
@@ -132,15 +118,9 @@ void Client::catch_up() {
   }
 }
 
-bool Client::is_stalled() const {
-  return socket_ && silent_polls_ >= kMaxSilentPolls &&
-         shared(header().heartbeat).load() == last_beat_;
-}
-
 Mapping Client::grow(uint64_t size) {
-  const auto page = static_cast<uint64_t>(sysconf(_SC_PAGESIZE));
-  size = (size + page - 1) / page * page;
-  // Going past it would end the program with a signal.
+  size = round_up(size, sysconf(_SC_PAGESIZE));
+  // Exceeding this limit would kill the program with SIGXFSZ.
   if (rlimit limit{};
       getrlimit(RLIMIT_FSIZE, &limit) == 0 && memory_size_ + size > limit.rlim_cur) {
     throw std::runtime_error("the shared memory would exceed the limit on file size (ulimit -f)");
@@ -158,8 +138,8 @@ bool Client::is_heartbeat_alive() {
 }
 
 void Client::check_attached() {
-  if (socket_ && FileIdentity::of(socket_->descriptor()) == socket_identity_ &&
-      FileIdentity::of(memory_) == memory_identity_) {
+  if (socket_ && identity_of(socket_->descriptor()) == socket_identity_ &&
+      identity_of(memory_) == memory_identity_) {
     return;
   }
   close_descriptors();
@@ -167,10 +147,10 @@ void Client::check_attached() {
 }
 
 void Client::close_descriptors() {
-  if (socket_ && FileIdentity::of(socket_->descriptor()) != socket_identity_) {
+  if (socket_ && identity_of(socket_->descriptor()) != socket_identity_) {
     socket_->descriptor().release();
   }
-  if (FileIdentity::of(memory_) != memory_identity_) memory_.release();
+  if (identity_of(memory_) != memory_identity_) memory_.release();
   socket_.reset();
   memory_ = Descriptor();
 }

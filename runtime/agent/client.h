@@ -13,7 +13,7 @@
 
 #include "runtime/abi/socket.h"
 #include "runtime/abi/wire.h"
-#include "runtime/agent/background.h"
+#include "runtime/agent/utilities.h"
 
 namespace ptxprobe::agent {
 
@@ -36,7 +36,7 @@ class Client : NonCopyable {
   explicit Client(const std::string& socket_name);
 
   /// Whether settings() are final. They are the defaults until ptxprobe has answered Hello.
-  bool settle();
+  bool finish_hello();
   const abi::AgentSettings& settings() const { return *settings_; }
   abi::SessionHeader& header() const { return *header_.at<abi::SessionHeader>(); }
   uint32_t generation() const { return shared(header().generation).load(); }
@@ -55,31 +55,40 @@ class Client : NonCopyable {
         exchange(Message::kType, abi::to_bytes(std::move(message)), true));
   }
   /// A new zeroed, page-aligned region of the shared memory.
-  Mapping allocate(uint64_t size);
+  Mapping allocate(uint64_t size) {
+    const std::lock_guard lock(mutex_);
+    check_attached();
+    return grow(size);
+  }
 
-  /// The counter for such launches: `untallied` if ptxprobe cannot be told of a new one.
+  /// The shared counter of such launches, or `untallied` if ptxprobe cannot be told of a new one.
   uint64_t& tally(const std::string& kernel, abi::Outcome outcome, const std::string& detail);
 
   /// Detaches. It takes no lock, so that a forked child can call it.
   void close_descriptors();
 
  private:
+  /// Polls are counted, not timed, so that stopping both processes for a while does no harm.
+  static constexpr int kMaxSilentPolls =
+      abi::kPatienceNs / 1'000'000 / abi::Socket::kPollMilliseconds;
   /// Programs close descriptors that they didn't open, and the numbers then go to other files.
-  struct FileIdentity {
-    dev_t device = 0;
-    ino_t inode = 0;
-
-    static FileIdentity of(const Descriptor& fd);
-    bool operator==(const FileIdentity&) const = default;
-  };
+  using FileIdentity = std::pair<dev_t, ino_t>;
 
   std::string exchange(abi::MessageType type, std::string payload, bool has_reply,
                        int attached = -1);
   std::string receive_reply();
-  void take_settings(const std::string& reply);
-  /// Reads the replies that came too late.
-  void catch_up();
-  bool is_stalled() const;
+  void take_settings(const std::string& reply) {
+    received_settings_ = abi::from_bytes<abi::AgentSettings>(reply);
+    settings_ = &received_settings_;
+  }
+
+  /// Reads and discards the reply to a request that timed out.
+  void read_late_reply();
+  bool is_stalled() const {
+    return socket_ && silent_polls_ >= kMaxSilentPolls &&
+           shared(header().heartbeat).load() == last_beat_;
+  }
+
   Mapping grow(uint64_t size);
   bool is_heartbeat_alive();
   void check_attached();

@@ -6,12 +6,13 @@
 #include <functional>
 #include <optional>
 #include <stdexcept>
+#include <string>
 
-#include "runtime/agent/background.h"
+#include "runtime/agent/utilities.h"
 
 namespace ptxprobe::agent {
 
-/// The C library's dlsym, which the agent's own hides.
+/// The C library's dlsym, which the agent's hook of the same name hides.
 using Dlsym = void* (*)(void*, const char*) noexcept;
 Dlsym real_dlsym() noexcept;
 /// The driver's own function, even if its symbol has been redirected to a hook. May be null.
@@ -23,7 +24,9 @@ using Proceed = std::function<CUresult()>;
 /// A call that the agent needed has failed.
 class DriverError : public std::runtime_error {
  public:
-  DriverError(const char* call, CUresult result);
+  DriverError(const char* call, CUresult result)
+      : std::runtime_error(std::string(call) + " gave CUDA error " + std::to_string(result) +
+                           (result == CUDA_ERROR_OUT_OF_MEMORY ? " (out of memory)" : "")) {}
 };
 
 /// One exported function of the driver. If it is missing, calling it gives an error.
@@ -143,20 +146,37 @@ struct Driver {
 };
 
 /// This thread's context, or null.
-CUcontext current_context(const Driver& driver);
+inline CUcontext current_context(const Driver& driver) {
+  CUcontext context = nullptr;
+  return driver.current_context.ok(&context) ? context : nullptr;
+}
 
 /// The primary context under the stream's green context, or null if it is in none. The two share
 /// code and memory, and synchronising the primary one waits for both.
-CUcontext primary_of_green(const Driver& driver, CUstream stream);
+inline CUcontext primary_of_green(const Driver& driver, CUstream stream) {
+  CUcontext primary = nullptr;
+  CUgreenCtx green = nullptr;
+  const bool is_green = driver.stream_contexts.ok(stream, &primary, &green) && green != nullptr;
+  return is_green ? primary : nullptr;
+}
 
-/// Tells a context from later ones with the same handle, which a primary context always reuses.
+/// Distinguishes a context from later ones with the same handle, which a primary context always
+/// reuses.
 class ContextIdentity {
  public:
-  ContextIdentity(const Driver& driver, CUcontext handle);
+  ContextIdentity(const Driver& driver, CUcontext handle) : driver_(&driver), handle_(handle) {
+    if (unsigned long long id = 0; driver.context_id.ok(handle, &id)) id_ = id;
+  }
 
   CUcontext handle() const { return handle_; }
   /// False if the driver says that the handle now means another context, or none.
-  bool is_alive() const;
+  bool is_alive() const {
+    if (!id_) return true;
+    unsigned long long id = 0;
+    const CUresult result = driver_->context_id(handle_, &id);
+    if (result == CUDA_SUCCESS) return id == *id_;
+    return result != CUDA_ERROR_CONTEXT_IS_DESTROYED && result != CUDA_ERROR_INVALID_CONTEXT;
+  }
 
  private:
   const Driver* driver_;
@@ -167,8 +187,15 @@ class ContextIdentity {
 /// Makes a context current for a while. Throws DriverError.
 class ContextScope : NonCopyable {
  public:
-  ContextScope(const Driver& driver, CUcontext context);
-  ~ContextScope();
+  ContextScope(const Driver& driver, CUcontext context)
+      : driver_(driver), pushed_(current_context(driver) != context) {
+    if (pushed_) driver_.push_context.must(context);
+  }
+
+  ~ContextScope() {
+    CUcontext popped = nullptr;
+    if (pushed_) driver_.pop_context(&popped);
+  }
 
  private:
   const Driver& driver_;
@@ -189,7 +216,7 @@ class RelaxedCapture : NonCopyable {
   CUstreamCaptureMode mode_ = CU_STREAM_CAPTURE_MODE_RELAXED;
 };
 
-/// Both, for the agent's own work in one of the program's contexts.
+/// ContextScope and RelaxedCapture, for the agent's own work in one of the program's contexts.
 struct RelaxedScope {
   RelaxedScope(const Driver& driver, CUcontext context) : scope(driver, context), relaxed(driver) {}
 

@@ -1,23 +1,12 @@
 #include "runtime/agent/graphs/nodes.h"
 
-#include <algorithm>
 #include <map>
 #include <queue>
 #include <set>
 #include <unordered_map>
 
-#include "runtime/agent/background.h"
-
 namespace ptxprobe::agent {
 namespace {
-
-std::vector<CUgraphNode> nodes_of(const Driver& driver, CUgraph graph) {
-  size_t count = 0;
-  driver.graph_nodes.must(graph, nullptr, &count);
-  std::vector<CUgraphNode> nodes(count);
-  if (count != 0) driver.graph_nodes.must(graph, nodes.data(), &count);
-  return nodes;
-}
 
 std::vector<CUgraphNode> dependencies_of(const Driver& driver, CUgraphNode node) {
   size_t count = 0;
@@ -26,10 +15,6 @@ std::vector<CUgraphNode> dependencies_of(const Driver& driver, CUgraphNode node)
   std::vector<CUgraphEdgeData> edges(count);  // Without these, a programmatic edge is an error.
   if (count != 0) driver.node_dependencies.must(node, nodes.data(), edges.data(), &count);
   return nodes;
-}
-
-CUgraphNodeType type_of(const Driver& driver, CUgraphNode node) {
-  return driver.node_type.get<CUgraphNodeType>(node);
 }
 
 /// The graph's own nodes in topological order, with only their types and dependencies.
@@ -61,7 +46,7 @@ std::vector<GraphNode> sorted_nodes(const Driver& driver, CUgraph graph) {
     vertex.place = nodes.size();
     GraphNode& node = nodes.emplace_back();
     node.handle = handle;
-    node.shape.type = type_of(driver, handle);
+    node.shape.type = driver.node_type.get<CUgraphNodeType>(handle);
     for (CUgraphNode other : vertex.dependencies) {
       node.shape.dependencies.push_back(vertices[other].place);
     }
@@ -129,14 +114,6 @@ void append_graph(const Driver& driver, Modules& modules, CUgraph graph, GraphCo
   }
 }
 
-void append_nested(const Driver& driver, CUgraphNode node, std::vector<CUgraphNode>& nested) {
-  if (type_of(driver, node) != CU_GRAPH_NODE_TYPE_GRAPH) return;
-  for (CUgraphNode inner : nodes_of(driver, driver.node_graph.get<CUgraph>(node))) {
-    nested.push_back(inner);
-    append_nested(driver, inner, nested);
-  }
-}
-
 }  // namespace
 
 NodeLaunch::NodeLaunch(const Driver& driver, Modules& modules,
@@ -158,50 +135,12 @@ NodeLaunch::NodeLaunch(const Driver& driver, Modules& modules,
   }
 }
 
-template <class Handle>
-void NodeLaunch::copy_each(const Call<Handle, size_t, size_t*, size_t*>& describe, Handle handle) {
-  std::vector<size_t> offsets;
-  while (true) {
-    size_t offset = 0;
-    size_t size = 0;
-    const CUresult result = describe(handle, offsets.size(), &offset, &size);
-    if (result != CUDA_SUCCESS) {
-      has_arguments_ = result == CUDA_ERROR_INVALID_VALUE;  // That is, past the last one.
-      break;
-    }
-    bytes_.resize(std::max(bytes_.size(), offset + size));
-    std::copy_n(static_cast<const char*>(parameters_.kernelParams[offsets.size()]), size,
-                bytes_.data() + offset);
-    offsets.push_back(offset);
-  }
-  for (const size_t offset : offsets) pointers_.push_back(bytes_.data() + offset);
-  parameters_.kernelParams = pointers_.empty() ? nullptr : pointers_.data();
-  parameters_.extra = nullptr;
-}
-
-void NodeLaunch::copy_buffer() {
-  const std::span<const char> buffer = buffer_in(std::exchange(parameters_.extra, nullptr));
-  if (buffer.empty()) return;
-  bytes_.assign(buffer.begin(), buffer.end());
-  size_ = bytes_.size();
-  pointers_ = {CU_LAUNCH_PARAM_BUFFER_POINTER, bytes_.data(), CU_LAUNCH_PARAM_BUFFER_SIZE, &size_,
-               CU_LAUNCH_PARAM_END};
-  parameters_.extra = pointers_.data();
-}
-
-CUDA_KERNEL_NODE_PARAMS NodeLaunch::parameters_for(const PlannedLaunch& plan) const {
-  CUDA_KERNEL_NODE_PARAMS parameters = parameters_;
-  parameters.func = plan.function();
-  parameters.kernelParams = plan.arguments().pointers;
-  parameters.extra = plan.arguments().extra;
-  parameters.kern = nullptr;
-  parameters.ctx = nullptr;
-  return parameters;
-}
-
-Launch NodeLaunch::in(Stream stream) const {
-  return {
-      handle_, LaunchShape::of(parameters_), stream, {parameters_.kernelParams, parameters_.extra}};
+std::vector<CUgraphNode> nodes_of(const Driver& driver, CUgraph graph) {
+  size_t count = 0;
+  driver.graph_nodes.must(graph, nullptr, &count);
+  std::vector<CUgraphNode> nodes(count);
+  if (count != 0) driver.graph_nodes.must(graph, nodes.data(), &count);
+  return nodes;
 }
 
 GraphContents read_graph(const Driver& driver, Modules& modules, CUgraph graph) {
@@ -210,15 +149,15 @@ GraphContents read_graph(const Driver& driver, Modules& modules, CUgraph graph) 
   return contents;
 }
 
-std::vector<CUgraphNode> nested_nodes(const Driver& driver, CUgraph graph) {
+std::vector<CUgraphNode> nested_nodes(const Driver& driver, const std::vector<CUgraphNode>& nodes) {
   std::vector<CUgraphNode> nested;
-  for (CUgraphNode node : nodes_of(driver, graph)) append_nested(driver, node, nested);
-  return nested;
-}
-
-std::vector<CUgraphNode> nested_nodes(const Driver& driver, CUgraphNode node) {
-  std::vector<CUgraphNode> nested;
-  append_nested(driver, node, nested);
+  for (CUgraphNode node : nodes) {
+    if (driver.node_type.get<CUgraphNodeType>(node) != CU_GRAPH_NODE_TYPE_GRAPH) continue;
+    const std::vector<CUgraphNode> inner = nodes_of(driver, driver.node_graph.get<CUgraph>(node));
+    const std::vector<CUgraphNode> deeper = nested_nodes(driver, inner);
+    nested.insert(nested.end(), inner.begin(), inner.end());
+    nested.insert(nested.end(), deeper.begin(), deeper.end());
+  }
   return nested;
 }
 

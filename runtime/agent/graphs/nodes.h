@@ -2,6 +2,7 @@
 // holds, and the graph that it was made from may change.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <memory>
 #include <vector>
@@ -20,8 +21,23 @@ class NodeLaunch : NonCopyable {
   /// As the program gave them.
   const CUDA_KERNEL_NODE_PARAMS& parameters() const { return parameters_; }
   /// The same shape, with what `plan` is to run.
-  CUDA_KERNEL_NODE_PARAMS parameters_for(const PlannedLaunch& plan) const;
-  Launch in(Stream stream) const;
+  CUDA_KERNEL_NODE_PARAMS parameters_for(const PlannedLaunch& plan) const {
+    CUDA_KERNEL_NODE_PARAMS parameters = parameters_;
+    parameters.func = plan.function();
+    parameters.kernelParams = plan.arguments().pointers;
+    parameters.extra = plan.arguments().extra;
+    parameters.kern = nullptr;
+    parameters.ctx = nullptr;
+    return parameters;
+  }
+
+  Launch in(Stream stream) const {
+    return {handle_,
+            LaunchShape::of(parameters_),
+            stream,
+            {parameters_.kernelParams, parameters_.extra}};
+  }
+
   /// False if the driver would not say how large the arguments are.
   bool has_arguments() const { return has_arguments_; }
 
@@ -30,8 +46,35 @@ class NodeLaunch : NonCopyable {
 
  private:
   template <class Handle>
-  void copy_each(const Call<Handle, size_t, size_t*, size_t*>& describe, Handle handle);
-  void copy_buffer();
+  void copy_each(const Call<Handle, size_t, size_t*, size_t*>& describe, Handle handle) {
+    std::vector<size_t> offsets;
+    while (true) {
+      size_t offset = 0;
+      size_t size = 0;
+      const CUresult result = describe(handle, offsets.size(), &offset, &size);
+      if (result != CUDA_SUCCESS) {
+        has_arguments_ = result == CUDA_ERROR_INVALID_VALUE;  // That is, past the last one.
+        break;
+      }
+      bytes_.resize(std::max(bytes_.size(), offset + size));
+      std::copy_n(static_cast<const char*>(parameters_.kernelParams[offsets.size()]), size,
+                  bytes_.data() + offset);
+      offsets.push_back(offset);
+    }
+    for (const size_t offset : offsets) pointers_.push_back(bytes_.data() + offset);
+    parameters_.kernelParams = pointers_.empty() ? nullptr : pointers_.data();
+    parameters_.extra = nullptr;
+  }
+
+  void copy_buffer() {
+    const std::span<const char> buffer = buffer_in(std::exchange(parameters_.extra, nullptr));
+    if (buffer.empty()) return;
+    bytes_.assign(buffer.begin(), buffer.end());
+    size_ = bytes_.size();
+    pointers_ = {CU_LAUNCH_PARAM_BUFFER_POINTER, bytes_.data(), CU_LAUNCH_PARAM_BUFFER_SIZE, &size_,
+                 CU_LAUNCH_PARAM_END};
+    parameters_.extra = pointers_.data();
+  }
 
   CUDA_KERNEL_NODE_PARAMS parameters_;
   CUfunction handle_;  ///< The function or kernel, whichever the program is known to have loaded.
@@ -41,7 +84,7 @@ class NodeLaunch : NonCopyable {
   std::vector<void*> pointers_;  ///< What `kernelParams` or `extra` points to.
 };
 
-/// What an update of the whole graph leaves as it is.
+/// The properties of a node that cuGraphExecUpdate cannot change.
 struct NodeShape {
   CUgraphNodeType type{};
   std::vector<size_t> dependencies;  ///< Indexes among its siblings, in the order of the edges.
@@ -70,9 +113,9 @@ struct GraphContents {
 /// Includes child graphs. Throws DriverError.
 GraphContents read_graph(const Driver& driver, Modules& modules, CUgraph graph);
 
-/// The nodes of the child graphs in `graph`, or of the one that `node` holds, at any depth. Throws
-/// DriverError.
-std::vector<CUgraphNode> nested_nodes(const Driver& driver, CUgraph graph);
-std::vector<CUgraphNode> nested_nodes(const Driver& driver, CUgraphNode node);
+/// The graph's own nodes. Throws DriverError.
+std::vector<CUgraphNode> nodes_of(const Driver& driver, CUgraph graph);
+/// The nodes of the child graphs that `nodes` hold, at any depth. Throws DriverError.
+std::vector<CUgraphNode> nested_nodes(const Driver& driver, const std::vector<CUgraphNode>& nodes);
 
 }  // namespace ptxprobe::agent

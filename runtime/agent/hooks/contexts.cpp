@@ -8,7 +8,7 @@ namespace {
 /// The current context, if `limit` is one that the agent may have raised in it.
 std::shared_ptr<Context> context_raising(Agent& agent, CUlimit limit) {
   if (limit != CU_LIMIT_STACK_SIZE) return nullptr;
-  return agent.contexts().find(current_context(agent.driver()));
+  return agent.contexts.find(current_context(agent.driver));
 }
 
 void got_limit(const HookCall& call, size_t* value, CUlimit limit) {
@@ -30,25 +30,28 @@ CUresult create_context(const HookCall& call, CUcontext* made, auto...) {
 
 /// The timer stays out of all contexts while the result lives.
 [[nodiscard]] std::unique_lock<std::mutex> drain_context(Agent& agent, CUcontext context) {
-  auto paused = agent.contexts().pause_timer();
-  agent.graphs().leave(context);
-  quietly([&] { agent.contexts().drain(context); });
+  auto paused = agent.contexts.pause_timer();
+  agent.graphs.leave(context);
+  quietly([&] { agent.contexts.drain(context); });
   return paused;
 }
 
-/// Makes a call that may destroy `context`.
+/// Makes a call that may destroy `context`, after finishing its timings.
 CUresult leave_context(const HookCall& call, CUcontext context) {
   HostTrace* trace = Agent::running_host_trace();
-  const std::shared_ptr<void> paused = trace != nullptr ? trace->leave(context) : nullptr;
+  const std::shared_ptr<GpuTimer> timer = trace != nullptr ? trace->find_timer(context) : nullptr;
+  if (!timer) return call.proceed();
+  quietly([&] { timer->finish(); });
+  const auto paused = timer->pause();
   return call.proceed();
 }
 
 void forget_context(Agent& agent, CUcontext context) {
   quietly([&] {
     if (HostTrace* trace = Agent::running_host_trace()) trace->context_destroyed(context);
-    agent.contexts().forget(context);
-    agent.handles().attachments->erase(context);
-    for (const auto& image : agent.modules().context_destroyed(context)) agent.drop_image(*image);
+    agent.contexts.forget(context);
+    agent.context_attachments->erase(context);
+    for (const auto& image : agent.modules.context_destroyed(context)) agent.drop_image(*image);
   });
 }
 
@@ -61,19 +64,19 @@ CUresult destroy_context(const HookCall& call, CUcontext context) {
 
 CUresult destroy_green_context(const HookCall& call, CUgreenCtx green) {
   CUcontext context = nullptr;
-  if (!call.agent.driver().context_of_green.ok(&context, green)) return call.proceed();
+  if (!call.agent.driver.context_of_green.ok(&context, green)) return call.proceed();
   const CUresult result = destroy_context(call, context);
-  quietly([&] { call.agent.contexts().collect_leftovers(); });
+  quietly([&] { call.agent.contexts.collect_green_garbage(); });
   return result;
 }
 
 void attached_context(const HookCall& call, CUcontext* context, unsigned /*flags*/ = 0) {
-  call.agent.handles().attachments->insert(*context);
+  call.agent.context_attachments->insert(*context);
 }
 
 /// The detach that matches no attach destroys the context.
 CUresult detach_context(const HookCall& call, CUcontext context) {
-  if (call.agent.handles().attachments->extract(context).empty())
+  if (call.agent.context_attachments->extract(context).empty())
     return destroy_context(call, context);
   const CUresult result = call.proceed();
   if (result != CUDA_SUCCESS) quietly([&] { attached_context(call, &context); });
@@ -88,14 +91,14 @@ bool is_primary_active(const Driver& driver, CUdevice device) {
 
 CUresult retain_primary(const HookCall& call, CUcontext* context, CUdevice device) {
   const bool logs_creation =
-      call.agent.host_trace() != nullptr && !is_primary_active(call.agent.driver(), device);
+      call.agent.host_trace() != nullptr && !is_primary_active(call.agent.driver, device);
   const CUresult result = logs_creation ? create_context(call, context) : call.proceed();
-  if (result == CUDA_SUCCESS) quietly([&] { ++(*call.agent.handles().retains.lock())[device]; });
+  if (result == CUDA_SUCCESS) quietly([&] { ++(*call.agent.primary_retains.lock())[device]; });
   return result;
 }
 
 CUresult reset_primary(const HookCall& call, CUdevice device) {
-  const Driver& driver = call.agent.driver();
+  const Driver& driver = call.agent.driver;
   CUcontext context = nullptr;
   if (!is_primary_active(driver, device) || !driver.retain_primary.ok(&context, device))
     return call.proceed();
@@ -108,11 +111,11 @@ CUresult reset_primary(const HookCall& call, CUdevice device) {
 
 CUresult release_primary(const HookCall& call, CUdevice device) {
   bool has_other_users = false;
-  if (const auto retains = call.agent.handles().retains.lock();
+  if (const auto retains = call.agent.primary_retains.lock();
       find_or_default(*retains, device) > 0) {
     has_other_users = --retains->at(device) > 0;
   }
-  // Libraries retain and release in passing, which must not wait for the program's kernels.
+  // Libraries retain and release it briefly, which must not wait for the program's kernels.
   return has_other_users ? call.proceed() : reset_primary(call, device);
 }
 

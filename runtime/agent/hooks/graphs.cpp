@@ -1,5 +1,4 @@
 // Hooks on instantiating, changing, launching and destroying graphs, and on destroying their nodes.
-#include "runtime/agent/graphs/executable.h"
 #include "runtime/agent/hooks/intercept.h"
 
 namespace ptxprobe::agent {
@@ -13,14 +12,14 @@ uint64_t instantiation_flags(const CUDA_GRAPH_INSTANTIATE_PARAMS* parameters) {
 
 void instantiated(const HookCall& call, CUgraphExec* executable, CUgraph graph, auto... rest) {
   const uint64_t flags = instantiation_flags(rest...);
-  call.agent.graphs().instantiated(*executable, graph,
-                                   (flags & CUDA_GRAPH_INSTANTIATE_FLAG_DEVICE_LAUNCH) != 0);
+  call.agent.graphs.instantiated(*executable, graph,
+                                 (flags & CUDA_GRAPH_INSTANTIATE_FLAG_DEVICE_LAUNCH) != 0);
 }
 
 /// Leaves the call to `member` of the executable, if that is known.
 CUresult change_graph(const HookCall& call, CUgraphExec executable, auto member,
                       const auto&... arguments) {
-  const std::shared_ptr<ExecutableGraph> graph = call.agent.graphs().find(executable);
+  const std::shared_ptr<ExecutableGraph> graph = call.agent.graphs.find(executable);
   return graph ? ((*graph).*member)(arguments..., call.proceed) : call.proceed();
 }
 
@@ -63,15 +62,15 @@ CUresult update_graph(const HookCall& call, CUgraphExec executable, CUgraph sour
 
 CUresult set_source_node(const HookCall& call, CUgraphNode node, CUgraphNodeParams* p) {
   if (p == nullptr || p->type != CU_GRAPH_NODE_TYPE_GRAPH) return call.proceed();
-  return call.agent.graphs().replace_child(node, call.proceed);
+  return call.agent.graphs.replace_child(node, call.proceed);
 }
 
 CUresult launch_graph(const HookCall& call, CUgraphExec executable, CUstream stream) {
-  return call.agent.graphs().launch(call.agent, executable, call.stream(stream), call.proceed);
+  return call.agent.graphs.launch(call.agent, executable, call.stream(stream), call.proceed);
 }
 
 CUresult destroy_in_graphs(const HookCall& call, auto handle) {
-  return call.agent.graphs().destroy(handle, call.proceed);
+  return call.agent.graphs.destroy(handle, call.proceed);
 }
 
 }  // namespace

@@ -127,6 +127,12 @@ using PFN_cuCtxSynchronize_v13000 = CUresult (*)(CUcontext);
   X(cuCtxCreate, _v3, 11040, 5, Traced, create_context)                \
   PTXPROBE_SINCE_12050(X(cuCtxCreate, _v4, 12050, 4, Traced, create_context))
 
+#define PTXPROBE_MEMSET_HOOKS(X, bits)                             \
+  X(cuMemsetD##bits, _v2, 3020, 3, Traced, fill_linear, _ptds)     \
+  X(cuMemsetD##bits##Async, , 3020, 4, Traced, fill_linear, _ptsz) \
+  X(cuMemsetD2D##bits, _v2, 3020, 5, Traced, fill_2d, _ptds)       \
+  X(cuMemsetD2D##bits##Async, , 3020, 6, Traced, fill_2d, _ptsz)
+
 // Results are flushed after a copy that may have waited for kernels, so those are always hooked.
 #define PTXPROBE_TRANSFER_HOOKS(X)                                                      \
   X(cuMemcpy, , 4000, 3, Always, copy_unified, _ptds)                                   \
@@ -155,18 +161,7 @@ using PFN_cuCtxSynchronize_v13000 = CUresult (*)(CUcontext);
   X(cuMemcpy3DPeerAsync, , 4000, 2, Traced, copy_box, _ptsz)                            \
   PTXPROBE_SINCE_12080(X(cuMemcpyBatchAsync, , 12080, 9, Traced, copy_batch, _ptsz))    \
   PTXPROBE_SINCE_13000(X(cuMemcpyBatchAsync, _v2, 13000, 8, Traced, copy_batch, _ptsz)) \
-  X(cuMemsetD8, _v2, 3020, 3, Traced, fill_linear, _ptds)                               \
-  X(cuMemsetD8Async, , 3020, 4, Traced, fill_linear, _ptsz)                             \
-  X(cuMemsetD2D8, _v2, 3020, 5, Traced, fill_2d, _ptds)                                 \
-  X(cuMemsetD2D8Async, , 3020, 6, Traced, fill_2d, _ptsz)                               \
-  X(cuMemsetD16, _v2, 3020, 3, Traced, fill_linear, _ptds)                              \
-  X(cuMemsetD16Async, , 3020, 4, Traced, fill_linear, _ptsz)                            \
-  X(cuMemsetD2D16, _v2, 3020, 5, Traced, fill_2d, _ptds)                                \
-  X(cuMemsetD2D16Async, , 3020, 6, Traced, fill_2d, _ptsz)                              \
-  X(cuMemsetD32, _v2, 3020, 3, Traced, fill_linear, _ptds)                              \
-  X(cuMemsetD32Async, , 3020, 4, Traced, fill_linear, _ptsz)                            \
-  X(cuMemsetD2D32, _v2, 3020, 5, Traced, fill_2d, _ptds)                                \
-  X(cuMemsetD2D32Async, , 3020, 6, Traced, fill_2d, _ptsz)
+  PTXPROBE_MEMSET_HOOKS(X, 8) PTXPROBE_MEMSET_HOOKS(X, 16) PTXPROBE_MEMSET_HOOKS(X, 32)
 
 #define PTXPROBE_MEMORY_HOOKS(X)                                                     \
   X(cuMemAlloc, _v2, 3020, 2, Mapped, allocate_device)                               \
@@ -187,10 +182,10 @@ using PFN_cuCtxSynchronize_v13000 = CUresult (*)(CUcontext);
   X(cuLibraryGetGlobal, , 12000, 4, Mapped, got_variable<&Driver::library_global>)   \
   X(cuLibraryGetManaged, , 12000, 4, Mapped, got_variable<&Driver::library_managed>) \
   X(cuMemHostGetDevicePointer, _v2, 3020, 3, Mapped, got_device_alias)               \
-  X(cuIpcOpenMemHandle, _v2, 11000, 3, Mapped, imported_memory)                      \
-  X(cuMemPoolImportPointer, , 11020, 3, Mapped, imported_memory)                     \
-  X(cuExternalMemoryGetMappedBuffer, , 10000, 3, Mapped, mapped_external_memory)     \
-  X(cuGraphicsResourceGetMappedPointer, _v2, 3020, 3, Mapped, mapped_graphics_buffer)
+  X(cuIpcOpenMemHandle, _v2, 11000, 3, Mapped, got_untracked<kImported>)             \
+  X(cuMemPoolImportPointer, , 11020, 3, Mapped, got_untracked<kImported>)            \
+  X(cuExternalMemoryGetMappedBuffer, , 10000, 3, Mapped, got_untracked<kExternal>)   \
+  X(cuGraphicsResourceGetMappedPointer, _v2, 3020, 3, Mapped, got_untracked<kGraphics>)
 
 #define PTXPROBE_HOOKS(X)    \
   PTXPROBE_LOADER_HOOKS(X)   \

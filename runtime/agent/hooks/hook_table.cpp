@@ -10,7 +10,6 @@
 #include <string_view>
 
 #include "runtime/abi/messages.h"
-#include "runtime/agent/environment.h"
 #include "support/handles.h"
 
 namespace ptxprobe::agent {
@@ -34,7 +33,6 @@ constexpr HookInfo kHooks[] = {PTXPROBE_HOOKS(PTXPROBE_DESCRIBE_HOOK)};
 
 // Not in the Agent, because a forked child gets a new one and keeps the patched symbol table.
 constinit std::array<std::atomic<void*>, kHookCount> originals{};
-constinit std::atomic<bool> is_redirected = false;
 
 /// `memory` is /proc/self/mem, which can write to the read-only page that holds the symbol.
 bool redirect(void* library, size_t index, int memory) {
@@ -72,18 +70,16 @@ std::optional<Hook> find_hook(const char* symbol) {
 }
 
 bool redirect_driver_symbols() {
-  if (is_redirected) return true;
+  if (are_driver_symbols_redirected) return true;
   // Never closed, so that the changes last.
   void* library = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_LOCAL);
   if (library == nullptr) return false;
   const Descriptor memory(open("/proc/self/mem", O_WRONLY | O_CLOEXEC));
   bool is_whole = true;
   for (size_t i = 0; i < kHookCount; ++i) is_whole &= redirect(library, i, memory.get());
-  is_redirected = true;
+  are_driver_symbols_redirected = true;
   return is_whole;
 }
-
-bool are_driver_symbols_redirected() { return is_redirected; }
 
 void* driver_function(void* library, const char* symbol) {
   void* found = real_dlsym()(library, symbol);

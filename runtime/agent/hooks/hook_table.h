@@ -43,12 +43,16 @@ struct HookInfo {
 const HookInfo& describe(Hook hook);
 std::optional<Hook> find_hook(const char* symbol);
 
+/// One of the environment variables in runtime/abi/messages.h: its present value, or else the one
+/// at load time. Null if it had none.
+const char* setting(const char* variable) noexcept;
+
 /// A library that is opened with RTLD_DEEPBIND searches its own dependencies before the preloaded
 /// ones, so it would bind to the driver's functions and to the C library's dlsym. This patches the
 /// driver's own symbol table to point at the hooks, after which every look-up finds them. It loads
 /// the driver if need be. Returns false if some symbols could not be patched.
 bool redirect_driver_symbols();
-bool are_driver_symbols_redirected();
+inline constinit std::atomic<bool> are_driver_symbols_redirected = false;
 
 /// Pairs the hooks with the loaded driver's functions.
 class HookTable {
@@ -67,7 +71,7 @@ class HookTable {
   /// The hook for a function that cuGetProcAddress has found under `name`, or else that function.
   /// It compares addresses, so a version with an unknown signature is left alone.
   void* substitute(const char* name, void* function) const;
-  /// Whether such a version is one that changes executable graphs or destroys nodes.
+  /// Whether it has left alone a function that changes executable graphs or destroys nodes.
   bool misses_graph_changes() const { return misses_graph_changes_; }
 
  private:

@@ -8,7 +8,6 @@
 #include <tuple>
 #include <type_traits>
 
-#include "runtime/agent/agent.h"
 #include "runtime/agent/host/traced_call.h"
 
 namespace ptxprobe::agent {
@@ -36,12 +35,12 @@ template <class Handler, class... Parameters>
 CUresult intercept(Hook hook, const Handler& handler, Parameters... arguments) {
   Agent* agent = Agent::get();
   if (agent == nullptr) return CUDA_ERROR_NOT_INITIALIZED;
-  void* real = agent->hooks().real(hook);
+  void* real = agent->hooks.real(hook);
   if (real == nullptr) return CUDA_ERROR_NOT_SUPPORTED;
   const auto pass_on = [&] {
     return reinterpret_cast<CUresult (*)(Parameters...)>(real)(arguments...);
   };
-  if (!agent->hooks().is_active(hook)) return pass_on();
+  if (!agent->hooks.is_active(hook)) return pass_on();
   const InsideAgent inside;
   if (inside.is_nested()) return pass_on();
 
@@ -86,9 +85,7 @@ std::tuple<Parameters...> parameters_of(CUresult (*)(Parameters...));
   CUresult id(each(PTXPROBE_PARAMETER, Pointer)) {                    \
     PTXPROBE_HOOK_BODY(id, handler, each(PTXPROBE_ARGUMENT, Pointer)) \
   }                                                                   \
-  static_assert(std::is_same_v<decltype(&id), Pointer>,               \
-                "the row has a wrong number of "                      \
-                "parameters");
+  static_assert(std::is_same_v<decltype(&id), Pointer>, "wrong parameter count");
 
 /// Defines a row's hooks. Pass it to a list, in namespace ptxprobe::agent.
 #define PTXPROBE_DEFINE_HOOK(name, suffix, version, count, when, handler, ...)                 \

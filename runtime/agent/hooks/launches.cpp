@@ -18,7 +18,7 @@ bool may_overlap(const CUlaunchConfig& config) {
 
 TracedCall trace_launch(HostTrace* trace, const PlannedLaunch& planned) {
   const std::shared_ptr<Kernel>& kernel = planned.handle().kernel;
-  return {trace, abi::HostKind::Launch, kernel ? kernel->name().c_str() : "(unknown)"};
+  return {trace, abi::HostKind::Launch, kernel ? kernel->name.c_str() : "(unknown)"};
 }
 
 void log_launch(TracedCall& traced, const PlannedLaunch& planned, const CUlaunchConfig& config) {
@@ -39,6 +39,11 @@ CUresult run_launch(const HookCall& call, const CUlaunchConfig& config, CUfuncti
   PlannedLaunch planned(call.agent, {function, LaunchShape::of(config), stream, arguments}, {},
                         true);
   HostTrace* trace = call.agent.host_trace();
+  if (trace == nullptr) {  // The usual case, which must be fast.
+    const CUresult result = planned.submit(std::cref(submit));
+    if (result == CUDA_SUCCESS) call.agent.after_launch(planned);
+    return result;
+  }
   TracedCall traced = trace_launch(trace, planned);
   traced.timed_in(stream);
   const auto timed = [&](CUfunction chosen, Arguments passed) {
@@ -47,7 +52,7 @@ CUresult run_launch(const HookCall& call, const CUlaunchConfig& config, CUfuncti
   const CUresult result = planned.submit(std::cref(timed));
   if (result != CUDA_SUCCESS) return result;
   // The timing event after the previous kernel was recorded before this launch was known.
-  if (trace != nullptr && may_overlap(config)) trace->log().count(&abi::HostCounts::serialised);
+  if (may_overlap(config)) trace->log.count(&abi::HostCounts::serialised);
   log_launch(traced, planned, config);
   call.agent.after_launch(planned);
   return result;

@@ -5,9 +5,7 @@
 #include <atomic>
 #include <cstring>
 
-#include "runtime/agent/environment.h"
 #include "runtime/agent/hooks/intercept.h"
-#include "runtime/agent/python/interpreter.h"
 
 namespace ptxprobe::agent {
 
@@ -40,7 +38,7 @@ bool is_in_scope_of(const void* code, const char* name, const void* hook) {
   if (library == nullptr) return false;
   const void* found = real_dlsym()(library, name);
   dlclose(library);
-  return found != nullptr && (found != hook || are_driver_symbols_redirected());
+  return found != nullptr && (found != hook || are_driver_symbols_redirected);
 }
 
 /// Whether a search of the global scope would find nothing but the hook.
@@ -57,15 +55,14 @@ bool is_in_scope_of(const void* code, const char* name, const void* hook) {
   const Agent* agent = Agent::get();
   void* found = real_dlsym()(handle, name);
   if (found == describe(hook).address()) {
-    return are_driver_symbols_redirected() || find_after_agent(name) != nullptr ? found : nullptr;
+    return are_driver_symbols_redirected || find_after_agent(name) != nullptr ? found : nullptr;
   }
-  const bool is_drivers =
-      found != nullptr && agent != nullptr && found == agent->hooks().real(hook);
-  return is_drivers && agent->hooks().is_active(hook) ? describe(hook).address() : found;
+  const bool is_drivers = found != nullptr && agent != nullptr && found == agent->hooks.real(hook);
+  return is_drivers && agent->hooks.is_active(hook) ? describe(hook).address() : found;
 }
 
 void substitute_hook(const HookCall& call, const char* name, void** function, auto...) {
-  if (*function != nullptr) *function = call.agent.hooks().substitute(name, *function);
+  if (*function != nullptr) *function = call.agent.hooks.substitute(name, *function);
 }
 
 [[gnu::noinline]] void report_unseen_library(const char* file, const char* how) {
@@ -95,7 +92,8 @@ extern "C" {
 // The C library takes RTLD_NEXT and RTLD_DEFAULT to be relative to its return address, so the last
 // line has to be a tail call. CMakeLists.txt sees to that.
 void* dlsym(void* handle, const char* name) noexcept {
-  if (name[0] == 'c' && name[1] == 'u') {
+  // ASan looks up `cuserid` before it is set up, so that must not reach instrumented code.
+  if (name[0] == 'c' && name[1] == 'u' && name[2] <= 'Z') {
     if (const std::optional<Hook> hook = find_hook(name)) {
       if (handle != RTLD_DEFAULT && handle != RTLD_NEXT)
         return find_in_library(handle, name, *hook);

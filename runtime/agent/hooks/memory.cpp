@@ -26,7 +26,7 @@ CUresult allocate(const HookCall& call, Allocator allocator, const auto* place, 
   event.bytes = count * (unit != nullptr ? *unit : 1);
   event.memory = allocator.memory;
   traced.log_allocation(!allocator.outlives_context);
-  MemoryFacts& facts = call.agent.memory_facts();
+  MemoryFacts& facts = call.agent.memory_facts;
   if (!quietly([&] { facts.map().add(event.address, event.bytes, allocator.padding); })) {
     facts.mark_incomplete("an allocation could not be noted");
   }
@@ -68,10 +68,10 @@ CUresult allocate_in_stream(const HookCall& call, CUdeviceptr* place, size_t byt
 
 CUresult free_memory(const HookCall& call, auto address, size_t bytes = 0,
                      std::optional<Stream> stream = {}) {
-  MemoryMap& map = call.agent.memory_facts().map();
+  MemoryMap& map = call.agent.memory_facts.map();
   HostTrace* trace = call.agent.host_trace();
   const uint64_t map_version = map.version();
-  const uint64_t trace_version = trace != nullptr ? trace->allocations().version() : 0;
+  const uint64_t trace_version = trace != nullptr ? trace->allocations.version() : 0;
   TracedCall traced = call.traced(abi::HostKind::Free);
   if (stream) traced.in(*stream);
   const CUresult result = traced.make(call.proceed);
@@ -79,7 +79,7 @@ CUresult free_memory(const HookCall& call, auto address, size_t bytes = 0,
   abi::HostEvent& event = traced.event();
   event.address = std::bit_cast<uint64_t>(address);
   event.bytes = bytes;
-  if (trace != nullptr) quietly([&] { trace->allocations().remove(event, trace_version); });
+  if (trace != nullptr) quietly([&] { trace->allocations.remove(event, trace_version); });
   map.remove(event.address, bytes, map_version);
   return result;
 }
@@ -96,25 +96,21 @@ void got_variable(const HookCall& call, const CUdeviceptr* place, const size_t* 
   if (place == nullptr) return;
   size_t bytes = size != nullptr ? *size : 0;
   if (CUdeviceptr same = 0; size == nullptr)
-    (call.agent.driver().*LookUp)(&same, &bytes, owner, name);
-  call.agent.memory_facts().map().add_variable(*place, bytes);
+    (call.agent.driver.*LookUp)(&same, &bytes, owner, name);
+  call.agent.memory_facts.map().add_variable(*place, bytes);
 }
 
 void got_device_alias(const HookCall& call, const CUdeviceptr* alias, const void* host, unsigned) {
   if (alias == nullptr || *alias == reinterpret_cast<CUdeviceptr>(host)) return;
-  call.agent.memory_facts().mark_incomplete("the GPU has host memory at a second address");
+  call.agent.memory_facts.mark_incomplete("the GPU has host memory at a second address");
 }
 
-void imported_memory(const HookCall& call, auto...) {
-  call.agent.memory_facts().mark_incomplete("the program has another process's memory");
-}
-
-void mapped_external_memory(const HookCall& call, auto...) {
-  call.agent.memory_facts().mark_incomplete("the program has external memory");
-}
-
-void mapped_graphics_buffer(const HookCall& call, auto...) {
-  call.agent.memory_facts().mark_incomplete("the program has a graphics buffer");
+constexpr char kImported[] = "the program has another process's memory";
+constexpr char kExternal[] = "the program has external memory";
+constexpr char kGraphics[] = "the program has a graphics buffer";
+template <const char* Cause>
+void got_untracked(const HookCall& call, auto...) {
+  call.agent.memory_facts.mark_incomplete(Cause);
 }
 
 }  // namespace

@@ -5,7 +5,6 @@
 #include <cstddef>
 #include <type_traits>
 
-#include "runtime/agent/background.h"
 #include "runtime/agent/host/phases.h"
 
 using namespace ptxprobe::agent;
@@ -46,12 +45,11 @@ std::string text_of(const nvtxEventAttributes_t* attributes) {
 template <class Handle, class Text>
 Handle handle_for(Text text) {
   const char* copy = nullptr;
-  quietly([&] { copy = Phases::get().keep(text_of(text)); });
+  quietly([&] { copy = Phases::get().intern(text_of(text)); });
   return reinterpret_cast<Handle>(const_cast<char*>(copy));
 }
 
-template <class Text>
-int push_in(nvtxDomainHandle_t domain, Text text) {
+int push_in(nvtxDomainHandle_t domain, auto text) {
   int level = -1;
   quietly([&] { level = Phases::get().push(domain, text_of(text)); });
   return level;
@@ -63,8 +61,7 @@ int pop_in(nvtxDomainHandle_t domain) {
   return level;
 }
 
-template <class Text>
-nvtxRangeId_t start_in(nvtxDomainHandle_t /*domain*/, Text text) {
+nvtxRangeId_t start_in(nvtxDomainHandle_t /*domain*/, auto text) {
   nvtxRangeId_t id = 0;
   quietly([&] { id = Phases::get().start(text_of(text)); });
   return id;
@@ -74,8 +71,7 @@ void end_in(nvtxDomainHandle_t /*domain*/, nvtxRangeId_t id) {
   quietly([&] { Phases::get().end(id); });
 }
 
-template <class Text>
-nvtxStringHandle_t register_in(nvtxDomainHandle_t /*domain*/, Text text) {
+nvtxStringHandle_t register_in(nvtxDomainHandle_t /*domain*/, auto text) {
   return handle_for<nvtxStringHandle_t>(text);
 }
 
@@ -85,24 +81,16 @@ auto by_default(Parameters... arguments) {
   return Function(nullptr, arguments...);
 }
 
-/// One module's slots in one copy of NVTX. Each library of the program may have a copy.
-class Slots {
- public:
-  Slots(const NvtxExportTableCallbacks& callbacks, NvtxCallbackModule module) {
-    if (callbacks.GetModuleFunctionTable(module, &table_, &size_) == 0) size_ = 0;
-  }
-
-  template <class Function>
-  void set(unsigned id, std::type_identity_t<Function> function) const {
-    if (id < size_ && table_[id] != nullptr) {
-      *table_[id] = reinterpret_cast<NvtxFunctionPointer>(reinterpret_cast<void (*)()>(function));
-    }
-  }
-
- private:
-  NvtxFunctionTable table_ = nullptr;
-  unsigned size_ = 0;
-};
+/// Puts `function` in a slot of one copy of NVTX. Each library of the program may have a copy.
+template <class Function>
+void set_slot(const NvtxExportTableCallbacks& callbacks, NvtxCallbackModule module, unsigned id,
+              std::type_identity_t<Function> function) {
+  NvtxFunctionTable table = nullptr;
+  unsigned size = 0;
+  if (callbacks.GetModuleFunctionTable(module, &table, &size) == 0) return;
+  if (id >= size || table[id] == nullptr) return;
+  *table[id] = reinterpret_cast<NvtxFunctionPointer>(reinterpret_cast<void (*)()>(function));
+}
 
 }  // namespace
 
@@ -118,9 +106,9 @@ int InitializeInjectionNvtx2(NvtxGetExportTableFunc_t export_table) {
   if (callbacks == nullptr) return 0;
 
   // The compiler checks each function against the type that NVTX gives its slot.
-#define SET(module, name, ...)               \
-  Slots(*callbacks, NVTX_CB_MODULE_##module) \
-      .set<nvtx##name##_impl_fntype>(NVTX_CBID_##module##_##name, __VA_ARGS__)
+#define SET(module, name, ...)                                            \
+  set_slot<nvtx##name##_impl_fntype>(*callbacks, NVTX_CB_MODULE_##module, \
+                                     NVTX_CBID_##module##_##name, __VA_ARGS__)
   SET(CORE, RangePushA, by_default<push_in<Narrow>, Narrow>);
   SET(CORE, RangePushW, by_default<push_in<Wide>, Wide>);
   SET(CORE, RangePushEx, by_default<push_in<Attributes>, Attributes>);

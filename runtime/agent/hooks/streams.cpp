@@ -16,7 +16,7 @@ CUresult trace_wait(const HookCall& call, auto place) {
 CUresult synchronize_context(const HookCall& call, CUcontext context = nullptr) {
   return call.agent.flush_after(context, [&] {
     const CUresult result = trace_wait(call, context);
-    if (result == CUDA_SUCCESS) call.agent.contexts().idle_waits().seen_idle(context);
+    if (result == CUDA_SUCCESS) call.agent.contexts.idle_waits().seen_idle(context);
     return result;
   });
 }
@@ -39,8 +39,8 @@ CUresult create_stream(const HookCall& call, CUstream* made, auto...) {
 
 CUresult destroy_stream(const HookCall& call, CUstream stream) {
   Agent& agent = call.agent;
-  if (agent.has_backlog()) quietly([&] { agent.contexts().stream_destroyed({stream}); });
-  agent.contexts().idle_waits().stream_destroyed({stream});
+  if (agent.has_backlog()) quietly([&] { agent.contexts.stream_destroyed({stream}); });
+  agent.contexts.idle_waits().stream_destroyed({stream});
   if (HostTrace* trace = agent.host_trace()) trace->stream_destroyed({stream});
   return call.proceed();
 }
@@ -55,8 +55,8 @@ CUcontext capturing_context(const Driver& driver, Stream stream) {
 
 CUresult begin_capture(const HookCall& call, CUstream handle, auto...) {
   const Stream stream = call.stream(handle);
-  CUcontext context = capturing_context(call.agent.driver(), stream);
-  IdleWaits& waits = call.agent.contexts().idle_waits();
+  CUcontext context = capturing_context(call.agent.driver, stream);
+  IdleWaits& waits = call.agent.contexts.idle_waits();
   const bool is_noted = quietly([&] { waits.begin_capture(context, stream.key()); });
   const CUresult result = call.proceed();
   if (is_noted && result != CUDA_SUCCESS) waits.end_capture(context, stream.key());
@@ -68,8 +68,8 @@ CUresult end_capture(const HookCall& call, CUstream handle, CUgraph*) {
   const CUresult result = call.proceed();
   // Some errors end the capture too.
   if (result == CUDA_SUCCESS || !call.agent.is_capturing(stream)) {
-    CUcontext context = capturing_context(call.agent.driver(), stream);
-    call.agent.contexts().idle_waits().end_capture(context, stream.key());
+    CUcontext context = capturing_context(call.agent.driver, stream);
+    call.agent.contexts.idle_waits().end_capture(context, stream.key());
   }
   return result;
 }
@@ -77,7 +77,7 @@ CUresult end_capture(const HookCall& call, CUstream handle, CUgraph*) {
 CUresult synchronize_event(const HookCall& call, CUevent) {
   const CUresult result = trace_wait(call, CUcontext{});
   if (result == CUDA_SUCCESS && call.agent.has_backlog())
-    quietly([&] { call.agent.contexts().flush_all(); });
+    quietly([&] { call.agent.contexts.flush_all(); });
   return result;
 }
 
@@ -85,16 +85,16 @@ CUresult synchronize_event(const HookCall& call, CUevent) {
 // if there were results to flush when the event was recorded.
 
 void recorded_event(const HookCall& call, CUevent event, auto...) {
-  if (call.agent.has_backlog()) call.agent.handles().recorded_events->insert(event);
+  if (call.agent.has_backlog()) call.agent.recorded_events->insert(event);
 }
 
 void queried_event(const HookCall& call, CUevent event) {
   if (!call.agent.has_backlog()) return;
-  if (call.agent.handles().recorded_events->erase(event) != 0) call.agent.contexts().flush_all();
+  if (call.agent.recorded_events->erase(event) != 0) call.agent.contexts.flush_all();
 }
 
 CUresult destroy_event(const HookCall& call, CUevent event) {
-  call.agent.handles().recorded_events->erase(event);  // Afterwards the handle may be reused.
+  call.agent.recorded_events->erase(event);  // Afterwards the handle may be reused.
   return call.proceed();
 }
 

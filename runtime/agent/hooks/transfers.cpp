@@ -12,7 +12,7 @@ using abi::MemoryKind;
 /// The source or the destination of a transfer.
 struct Endpoint {
   uint64_t address = 0;                ///< 0 for a CUDA array.
-  MemoryKind hint = MemoryKind::None;  ///< What the call says of it.
+  MemoryKind hint = MemoryKind::None;  ///< The kind that the driver call implies.
 };
 
 Endpoint endpoint(const void* host) { return {reinterpret_cast<uint64_t>(host), MemoryKind::Host}; }
@@ -50,7 +50,7 @@ CUresult trace_transfer(const HookCall& call, Endpoint to, std::optional<Endpoin
 }
 
 CUresult copy(const HookCall& call, Endpoint to, Endpoint from, uint64_t bytes, CUstream stream) {
-  Contexts& contexts = call.agent.contexts();
+  Contexts& contexts = call.agent.contexts;
   const uint64_t ticket = contexts.ticket();
   const CUresult result = trace_transfer(call, to, from, bytes, stream);
   if (result != CUDA_SUCCESS || !call.agent.has_backlog()) return result;

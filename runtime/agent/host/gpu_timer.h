@@ -11,9 +11,12 @@
 #include <optional>
 #include <vector>
 
-#include "runtime/agent/host/gpu_clock.h"
+#include "runtime/agent/host/host_log.h"
+#include "runtime/agent/launch/context.h"
 
 namespace ptxprobe::agent {
+
+class GpuClock;
 
 /// Thread-safe. Destroying it makes no driver call.
 class GpuTimer {
@@ -38,7 +41,11 @@ class GpuTimer {
   /// Events for add() or Context::recycle_events(), if work can be timed. The first call aligns the
   /// clocks, so it should come before the context's first work. Throws DriverError.
   std::optional<Events> take(IdleWaits& idle_waits);
-  void add(const Timing& timing);
+  void add(const Timing& timing) {
+    const auto added = added_.lock();
+    added->push_back(timing);
+    ++pending_;
+  }
 
   uint64_t pending() const { return pending_; }
   /// Logs the times of what has ended. It never waits for the program's work.
@@ -52,7 +59,12 @@ class GpuTimer {
 
  private:
   /// These need harvest_mutex_.
-  void sort_arrivals();
+  void queue_by_stream() {
+    const auto added = added_.lock();
+    for (const Timing& timing : *added) streams_[timing.stream].push_back(timing);
+    added->clear();
+  }
+
   abi::HostEnding read(const Timing& timing);
 
   std::shared_ptr<Context> context_;
@@ -61,10 +73,10 @@ class GpuTimer {
   std::atomic<bool> is_set_up_ = false;
 
   /// Never locked during a driver call, so that launches don't wait.
-  Guarded<std::vector<Timing>> arrivals_;
+  Guarded<std::vector<Timing>> added_;
 
   std::mutex harvest_mutex_;
-  std::optional<GpuClock> clock_;
+  std::shared_ptr<GpuClock> clock_;
   std::map<uint64_t, std::deque<Timing>> streams_;
 };
 

@@ -5,8 +5,6 @@
 #include <string_view>
 
 #include "runtime/agent/agent.h"
-#include "runtime/agent/background.h"
-#include "runtime/agent/host/phases.h"
 
 namespace ptxprobe::agent {
 namespace {
@@ -14,15 +12,10 @@ namespace {
 using abi::MemoryKind;
 
 constexpr std::chrono::milliseconds kHarvestPeriod{10};
-/// While the program waits, for up to one period.
-constexpr std::chrono::microseconds kHurriedPeriod{100};
+/// Used for up to one kHarvestPeriod once the program begins to wait.
+constexpr std::chrono::microseconds kFastPeriod{100};
 /// Reading a time takes about a microsecond, so fewer are not worth waking a thread.
-constexpr uint64_t kMinBacklog = 4;
-
-bool is_set(const char* variable) {
-  const char* value = std::getenv(variable);
-  return value != nullptr && *value != '\0' && std::string_view(value) != "0";
-}
+constexpr uint64_t kManyPending = 4;
 
 MemoryKind ask_driver(const Driver& driver, uint64_t address) {
   std::array attributes = {CU_POINTER_ATTRIBUTE_MEMORY_TYPE, CU_POINTER_ATTRIBUTE_IS_MANAGED};
@@ -39,8 +32,10 @@ MemoryKind ask_driver(const Driver& driver, uint64_t address) {
 
 }  // namespace
 
-HostTrace::HostTrace(Agent& agent, HostLog& log)
-    : agent_(agent), log_(log), launches_block_(is_set("CUDA_LAUNCH_BLOCKING")) {}
+HostTrace::HostTrace(Agent& root, HostLog& events) : agent(root), log(events) {
+  const char* value = std::getenv("CUDA_LAUNCH_BLOCKING");
+  launches_block = value != nullptr && *value != '\0' && std::string_view(value) != "0";
+}
 
 abi::HostEvent HostTrace::event(abi::HostKind kind, const char* name) const {
   const std::shared_ptr<const PhasePath> path = Phases::current();
@@ -50,16 +45,17 @@ abi::HostEvent HostTrace::event(abi::HostKind kind, const char* name) const {
           .begin = now,
           .end = now,
           .name = name,
-          .phase = path ? path->text() : "",
-          .launch = agent_.launches()};
+          .phase = path ? path->text : "",
+          .launch = agent.launches};
 }
 
 MemoryKind HostTrace::memory_at(uint64_t address, MemoryKind hint) {
-  if (const auto allocation = allocations_.find(address)) return allocation->memory;
-  return hint != MemoryKind::None ? hint : ask_driver(agent_.driver(), address);
+  const MemoryKind known = allocations.memory_at(address);
+  if (known != MemoryKind::None) return known;
+  return hint != MemoryKind::None ? hint : ask_driver(agent.driver, address);
 }
 
-uint64_t HostTrace::number_of(CUcontext context, Stream stream) {
+uint64_t HostTrace::stream_number(CUcontext context, Stream stream) {
   const StreamKey key = stream.key();
   const auto streams = streams_.lock();
   uint64_t& number = (*streams)[{key.handle, key.thread, context}];
@@ -68,11 +64,11 @@ uint64_t HostTrace::number_of(CUcontext context, Stream stream) {
 }
 
 std::shared_ptr<GpuTimer> HostTrace::timer_of(CUcontext context) {
-  std::shared_ptr<GpuTimer> known = find_or_default(*timers_.lock(), context);
+  std::shared_ptr<GpuTimer> known = find_timer(context);
   if (known && known->context()->is_alive()) return known;
   if (known) context_destroyed(context);  // No hook saw it, and the handle has been reused.
-  std::shared_ptr<Context> fresh = agent_.contexts().add(context, agent_.client());
-  auto timer = std::make_shared<GpuTimer>(std::move(fresh), log_);
+  std::shared_ptr<Context> fresh = agent.contexts.add(context, agent.client());
+  auto timer = std::make_shared<GpuTimer>(std::move(fresh), log);
   return timers_->try_emplace(context, std::move(timer)).first->second;
 }
 
@@ -81,14 +77,13 @@ void HostTrace::begin_timing() {
   // Registered after the handlers of the runtime and the driver, it runs before them.
   std::atexit(on_exit);
   run_in_background([this] {
-    using Clock = std::chrono::steady_clock;
     std::unique_lock lock(harvester_mutex_);
-    for (Clock::time_point hurry_until; !is_exiting_;) {
+    for (Clock::time_point fast_until; !is_exiting_;) {
       harvest();
-      const bool hurries = Clock::now() < hurry_until && has_backlog();
-      if (wait_expected_.wait_for(lock, hurries ? kHurriedPeriod : kHarvestPeriod) ==
+      const bool is_fast = Clock::now() < fast_until && has_many_pending();
+      if (wait_expected_.wait_for(lock, is_fast ? kFastPeriod : kHarvestPeriod) ==
           std::cv_status::no_timeout) {
-        hurry_until = Clock::now() + kHarvestPeriod;
+        fast_until = Clock::now() + kHarvestPeriod;
       }
     }
   });
@@ -103,19 +98,9 @@ void HostTrace::on_exit() {
   if (!std::exchange(trace->is_exiting_, true)) trace->for_each_timer(&GpuTimer::finish);
 }
 
-void HostTrace::for_each_timer(void (GpuTimer::*action)()) {
-  quietly([&] {
-    for (const auto& entry : timers_.copy()) quietly([&] { std::invoke(action, entry.second); });
-  });
-}
-
-void HostTrace::expect_wait() {
-  if (has_backlog()) wait_expected_.notify_one();
-}
-
-bool HostTrace::has_backlog() {
+bool HostTrace::has_many_pending() {
   return std::ranges::any_of(
-      *timers_.lock(), [](const auto& entry) { return entry.second->pending() >= kMinBacklog; });
+      *timers_.lock(), [](const auto& entry) { return entry.second->pending() >= kManyPending; });
 }
 
 void HostTrace::stream_destroyed(Stream stream) {
@@ -124,25 +109,12 @@ void HostTrace::stream_destroyed(Stream stream) {
   if (found != streams->end() && std::get<0>(found->first) == stream.handle) streams->erase(found);
 }
 
-std::shared_ptr<void> HostTrace::leave(CUcontext context) {
-  struct Pause {
-    std::shared_ptr<GpuTimer> timer;
-    std::unique_lock<std::mutex> lock;
-  };
-  std::shared_ptr<void> pause;
-  if (const std::shared_ptr<GpuTimer> timer = find_or_default(*timers_.lock(), context)) {
-    quietly([&] { timer->finish(); });
-    quietly([&] { pause = std::make_shared<Pause>(Pause{timer, timer->pause()}); });
-  }
-  return pause;
-}
-
 void HostTrace::context_destroyed(CUcontext context) {
   quietly([&] {
     std::erase_if(*streams_.lock(),
                   [&](const auto& entry) { return std::get<2>(entry.first) == context; });
     if (const auto timer = timers_->extract(context)) timer.mapped()->abandon();
-    allocations_.remove_all_of(context, event(abi::HostKind::Free, abi::kFreedWithContext));
+    allocations.remove_all_of(context, event(abi::HostKind::Free, abi::kFreedWithContext));
   });
 }
 

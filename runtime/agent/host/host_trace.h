@@ -20,19 +20,18 @@ class Agent;
 /// Thread-safe. Must never be destroyed.
 class HostTrace {
  public:
-  HostTrace(Agent& agent, HostLog& log);
+  HostTrace(Agent& root, HostLog& events);
 
-  Agent& agent() const { return agent_; }
-  HostLog& log() const { return log_; }
-  LiveAllocations& allocations() { return allocations_; }
-  /// Whether launches return only when their kernels have ended.
-  bool launches_block() const { return launches_block_; }
+  Agent& agent;
+  HostLog& log;
+  LiveAllocations allocations{log};
+  bool launches_block;  ///< Launches return only when their kernels have ended.
 
   /// An event of the calling thread, now, with its phase.
   abi::HostEvent event(abi::HostKind kind, const char* name) const;
-  /// `hint` is what the call says of it, or None.
+  /// `hint` is the kind that the driver call implies, or None.
   abi::MemoryKind memory_at(uint64_t address, abi::MemoryKind hint);
-  uint64_t number_of(CUcontext context, Stream stream);
+  uint64_t stream_number(CUcontext context, Stream stream);
   /// Throws DriverError.
   std::shared_ptr<GpuTimer> timer_of(CUcontext context);
   /// Starts the thread that harvests periodically, and the harvest at exit.
@@ -41,22 +40,27 @@ class HostTrace {
   // The rest never throw.
   void harvest() { for_each_timer(&GpuTimer::harvest); }
   /// The program is about to wait. Harvesting meanwhile leaves less to do when that ends.
-  void expect_wait();
+  void expect_wait() {
+    if (has_many_pending()) wait_expected_.notify_one();
+  }
+
   void stream_destroyed(Stream stream);
-  /// Finishes the context's timings, and keeps harvests out of it while the result lives.
-  [[nodiscard]] std::shared_ptr<void> leave(CUcontext context);
-  /// Follows leave(), once its result is gone.
+  /// Null if the context has none.
+  std::shared_ptr<GpuTimer> find_timer(CUcontext context) {
+    return find_or_default(*timers_.lock(), context);
+  }
+  /// Logs its unfinished timings as untimed, and its allocations as freed.
   void context_destroyed(CUcontext context);
 
  private:
   static void on_exit();
-  bool has_backlog();
-  void for_each_timer(void (GpuTimer::*action)());
+  bool has_many_pending();
+  void for_each_timer(void (GpuTimer::*action)()) {
+    quietly([&] {
+      for (const auto& entry : timers_.copy()) quietly([&] { std::invoke(action, entry.second); });
+    });
+  }
 
-  Agent& agent_;
-  HostLog& log_;
-  LiveAllocations allocations_{log_};
-  bool launches_block_;
   std::atomic<bool> has_timed_ = false;
   std::mutex harvester_mutex_;
   bool is_exiting_ = false;  ///< Under harvester_mutex_.

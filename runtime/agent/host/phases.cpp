@@ -1,9 +1,9 @@
 #include "runtime/agent/host/phases.h"
 
 #include <algorithm>
+#include <cstdlib>
 
 #include "probes/glob.h"
-#include "runtime/agent/background.h"
 
 namespace ptxprobe::agent {
 namespace {
@@ -34,27 +34,29 @@ bool matches_some_names(const std::string& glob, const std::string& path) {
   return false;
 }
 
+bool holds(const abi::PhaseTest& test, const std::string& path) {
+  switch (test.relation) {
+    case abi::PhaseRelation::Equals: return path == test.text;
+    case abi::PhaseRelation::Matches: return probes::glob_matches(test.text, path);
+    case abi::PhaseRelation::IsMatchedBy: return probes::glob_matches(path, test.text);
+  }
+  return false;
+}
+
 }  // namespace
 
 bool PhasePath::is_selected_by(const std::vector<std::string>& globs) const {
-  if (is_selected_ == Answer::Unknown) {
-    const auto matches = [&](const std::string& glob) { return matches_some_names(glob, text_); };
-    is_selected_ = std::ranges::any_of(globs, matches) ? Answer::Yes : Answer::No;
-  }
-  return is_selected_ == Answer::Yes;
+  const auto matches = [&](const std::string& glob) { return matches_some_names(glob, text); };
+  if (is_selected_ < 0) is_selected_ = std::ranges::any_of(globs, matches) ? 1 : 0;
+  return is_selected_ == 1;
 }
 
 std::shared_ptr<const PhasePath> Phases::intern_path(std::string text) {
   if (const auto found = paths_.find(text); found != paths_.end()) return found->second;
   const auto number = static_cast<uint32_t>(paths_.size() + 1);
   auto path = std::make_shared<const PhasePath>(std::move(text), number);
-  if (number != PhasePath::kUnnumbered) paths_.emplace(path->text(), path);
+  if (number != PhasePath::kUnnumbered) paths_.emplace(path->text, path);
   return path;
-}
-
-Phases& Phases::get() {
-  static auto* const phases = new Phases;
-  return *phases;
 }
 
 Phases::Phases() {
@@ -128,11 +130,6 @@ void Phases::end(uint64_t id) {
   ++started_epoch_;
 }
 
-const char* Phases::keep(std::string text) {
-  const std::lock_guard lock(mutex_);
-  return kept_.insert(std::move(text)).first->c_str();
-}
-
 void Phases::record_in(HostLog* log) {
   Phases& phases = get();
   const std::lock_guard lock(phases.mutex_);
@@ -199,7 +196,7 @@ void Phases::log_beginning(Range& range, Thread& thread) {
                         .thread = thread_id(),
                         .begin = abi::log_time(),
                         .name = range.name,
-                        .phase = path_of(thread)->text()}};
+                        .phase = path_of(thread)->text}};
   if (log_ != nullptr) {
     range.is_logged = log_->write(entry);
   } else if (early_entries_.size() < kMaxEarlyEntries) {
@@ -220,12 +217,32 @@ void Phases::log_ending(const Range& range, bool is_unpopped) {
   }
 }
 
-void Phases::count(uint64_t HostCounts::* which) {
-  if (log_ != nullptr) {
-    log_->count(which);
-  } else {
-    ++(early_counts_.*which);
+void PhaseFacts::fill(abi::LaunchFacts& facts, const abi::LaunchNeeds& needs, Client& client) {
+  if (!has_checked_nvtx_.exchange(true)) {
+    if (const char* tool = std::getenv(abi::kNvtxVariable); tool == nullptr || *tool == '\0') {
+      client.send(abi::Warn{
+          "`phase` lacks NVTX ranges, because nothing asked for phases when the program started; "
+          "start it with a spec that names `phase`, or with none"});
+    }
   }
+  const std::shared_ptr<const PhasePath> path = Phases::current();
+  if (!path) return;
+  facts.phase = path->number;
+  for (size_t i = 0; i < needs.phase_tests.size(); ++i) {
+    if (holds(needs.phase_tests[i], path->text)) facts.phase_tests |= uint64_t{1} << i;
+  }
+
+  const std::lock_guard lock(mutex_);
+  is_announced_.resize(std::max<size_t>(is_announced_.size(), path->number + 1));
+  if (is_announced_[path->number]) return;
+  const bool is_numbered = path->number != PhasePath::kUnnumbered;
+  client.ask(abi::AddPhase{path->number, is_numbered ? path->text : "(later phases)"});
+  if (!is_numbered) {
+    client.send(abi::Warn{"a process had more than " + std::to_string(path->number - 1) +
+                          " paths, so `phase` shows the rest as \"(later phases)\"; tests of it "
+                          "are still exact"});
+  }
+  is_announced_[path->number] = true;
 }
 
 }  // namespace ptxprobe::agent

@@ -19,40 +19,38 @@
 namespace ptxprobe::agent {
 
 /// The names of a thread's open ranges, such as "epoch 3/backward". Thread-safe.
-class PhasePath {
- public:
+struct PhasePath {
   /// The last number, which all further paths share.
   static constexpr uint32_t kUnnumbered = UINT16_MAX;
 
-  PhasePath(std::string text, uint32_t number) : text_(std::move(text)), number_(number) {}
+  PhasePath(std::string names, uint32_t id) : text(std::move(names)), number(id) {}
 
-  const std::string& text() const { return text_; }
-  /// From 1, in the order in which the process first entered its paths.
-  uint32_t number() const { return number_; }
+  const std::string text;
+  const uint32_t number;  ///< From 1, in the order in which the process first entered its paths.
   /// Whether a glob matches one of its names, or several in a row. The answer is remembered, so the
   /// globs must always be the same.
   bool is_selected_by(const std::vector<std::string>& globs) const;
 
  private:
-  enum class Answer : uint8_t { Unknown, Yes, No };
-
-  std::string text_;
-  uint32_t number_;
-  mutable std::atomic<Answer> is_selected_ = Answer::Unknown;
+  mutable std::atomic<int> is_selected_ = -1;  ///< Until it is known.
 };
 
 /// A thread's path is made of the ranges that it has pushed and those that any thread has started,
 /// in the order in which they began. Thread-safe.
 class Phases {
  public:
-  /// Of pushed ranges in a thread, and of started ones. Those beyond are counted and ignored.
+  /// The limit on a thread's pushed ranges, and on started ones. More are counted and ignored.
   static constexpr size_t kMaxOpen = 64;
   static constexpr size_t kMaxNameBytes = 256;
 
   /// Made at the first call, and never destroyed.
-  static Phases& get();
-  /// The calling thread's path, or null if it is in no phase. Costs little where there never is
-  /// one.
+  static Phases& get() {
+    static auto* const phases = new Phases;
+    return *phases;
+  }
+
+  /// The calling thread's path, or null if it is in no phase. Takes no lock in a program that
+  /// has none.
   static std::shared_ptr<const PhasePath> current();
 
   /// Each `domain` has its own stack. Both return the range's level in it; -1 if there is none.
@@ -62,8 +60,11 @@ class Phases {
   uint64_t start(std::string_view name);
   void end(uint64_t id);
 
-  /// A copy of `text` that lasts for ever, and is the same one for the same text.
-  const char* keep(std::string text);
+  /// Interns `text`. The copy is never freed.
+  const char* intern(std::string text) {
+    const std::lock_guard lock(mutex_);
+    return interned_.insert(std::move(text)).first->c_str();
+  }
 
   /// Ranges go to `log`, the earlier ones too; nowhere if it is null. Once in each process.
   static void record_in(HostLog* log);
@@ -92,12 +93,15 @@ class Phases {
   const std::shared_ptr<const PhasePath>& path_of(Thread& thread);
   void log_beginning(Range& range, Thread& thread);
   void log_ending(const Range& range, bool is_unpopped);
-  void count(uint64_t abi::HostCounts::* which);
+  void count(uint64_t abi::HostCounts::* which) {
+    if (log_ != nullptr) return log_->count(which);
+    ++(early_counts_.*which);
+  }
 
   std::mutex mutex_;
   pthread_key_t thread_key_{};  ///< Unlike a thread_local, it outlives the destructors of statics.
   std::unordered_map<std::string_view, std::shared_ptr<const PhasePath>> paths_;
-  std::set<std::string> kept_;
+  std::set<std::string> interned_;
   std::vector<Range> started_;
   uint64_t started_epoch_ = 1;
 
@@ -105,6 +109,18 @@ class Phases {
   HostLog* log_ = nullptr;
   std::vector<std::variant<abi::HostEntry, abi::HostEnding>> early_entries_;
   abi::HostCounts early_counts_;
+};
+
+/// Gives launches their phase, and tells ptxprobe the path of each number. Thread-safe.
+class PhaseFacts {
+ public:
+  /// Sets `phase` and `phase_tests` for the calling thread. Throws Detached.
+  void fill(abi::LaunchFacts& facts, const abi::LaunchNeeds& needs, Client& client);
+
+ private:
+  std::atomic<bool> has_checked_nvtx_ = false;
+  std::mutex mutex_;
+  std::vector<bool> is_announced_;  ///< By number.
 };
 
 }  // namespace ptxprobe::agent

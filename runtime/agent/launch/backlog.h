@@ -1,6 +1,7 @@
 // Tracks which twins of a context may still have results in GPU memory, and so need a flush.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <memory>
 #include <vector>
@@ -27,24 +28,65 @@ class Backlog {
     uint64_t horizon = 0;  ///< All launches with earlier tickets are complete.
   };
 
-  void begin_launch(const std::shared_ptr<LoadedTwin>& twin);
+  void begin_launch(const std::shared_ptr<LoadedTwin>& twin) {
+    streams_.reserve(streams_.size() + launching_ + 1);
+    auto entry = std::ranges::find(twins_, twin, &Launched::twin);
+    if (entry == twins_.end()) entry = twins_.insert(entry, {twin});
+    ++entry->launching;
+    ++launching_;
+  }
+
   /// Follows each begin_launch(), and cannot fail. `stream` is null if the launch was rejected.
-  void end_launch(const LoadedTwin& twin, const StreamKey* stream, uint64_t ticket);
+  void end_launch(const LoadedTwin& twin, const StreamKey* stream, uint64_t ticket) {
+    const auto entry =
+        std::ranges::find(twins_, &twin, [](const Launched& each) { return each.twin.get(); });
+    --entry->launching;
+    --launching_;
+    entry->last = latest_ = ticket;
+    if (stream != nullptr) add({*stream, ticket, ticket});
+  }
 
   /// The launches up to `ticket` are complete in `stream`, or in all streams if that is null.
-  void complete(const StreamKey* stream, uint64_t ticket);
+  void complete(const StreamKey* stream, uint64_t ticket) {
+    for (Running& running : streams_) {
+      if (stream == nullptr || running.stream == *stream) {
+        running.first = std::max(running.first, ticket + 1);
+      }
+    }
+    std::erase_if(streams_, [](const Running& running) { return running.first > running.last; });
+  }
+
   /// The stream is destroyed. Its handle may be reused, so only a wait for all completes its
   /// launches.
-  void orphan(const StreamKey& stream);
+  void orphan(const StreamKey& stream) {
+    const auto found = std::ranges::find(streams_, stream, &Running::stream);
+    if (found == streams_.end()) return;
+    const Running orphans{{}, found->first, found->last};
+    streams_.erase(found);
+    add(orphans);
+  }
 
-  Snapshot snapshot() const;
+  Snapshot snapshot() const {
+    Snapshot result{.horizon = latest_ + 1};
+    for (const Launched& entry : twins_) result.twins.push_back(entry.twin);
+    for (const Running& running : streams_)
+      result.horizon = std::min(result.horizon, running.first);
+    return result;
+  }
+
   /// A flush that started after the snapshot has left nothing behind.
-  void flushed(const Snapshot& snapshot);
+  void flushed(const Snapshot& snapshot) {
+    std::erase_if(twins_, [&](const Launched& entry) {
+      return entry.launching == 0 && entry.last < snapshot.horizon;
+    });
+  }
 
   bool empty() const { return twins_.empty(); }
   /// Whether any launch is not known to be complete.
   bool is_running() const { return launching_ != 0 || !streams_.empty(); }
-  bool is_running(const StreamKey& stream) const;
+  bool is_running(const StreamKey& stream) const {
+    return std::ranges::find(streams_, stream, &Running::stream) != streams_.end();
+  }
 
  private:
   struct Launched {
@@ -58,7 +100,15 @@ class Backlog {
     uint64_t last = 0;
   };
 
-  void add(const Running& launches);
+  void add(const Running& launches) {
+    const auto found = std::ranges::find(streams_, launches.stream, &Running::stream);
+    if (found == streams_.end()) {
+      streams_.push_back(launches);
+    } else {
+      found->first = std::min(found->first, launches.first);
+      found->last = std::max(found->last, launches.last);
+    }
+  }
 
   std::vector<Launched> twins_;
   std::vector<Running> streams_;

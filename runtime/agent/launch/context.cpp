@@ -11,12 +11,13 @@ namespace ptxprobe::agent {
 namespace {
 
 using namespace std::chrono_literals;
-using Clock = std::chrono::steady_clock;
 
-// A stalled flush starts about when the kernel in its way is seen to end.
+// A flush that timed out earlier starts as soon as the kernel that blocked it ends.
 constexpr auto kStalledTimeout = 500us;
 // A kernel that spins may keep giving events, and must not keep the program from ending.
 constexpr auto kMaxProgressTime = 20s;
+// Checks are counted, not timed, so that stopping the process does no harm.
+constexpr int kMaxRingFailures = 20;
 constexpr auto kSpinTime = 200us;
 constexpr uint32_t kFlushItemsPerWarp = 4;
 
@@ -36,9 +37,9 @@ Device describe_device(const Driver& driver) {
 /// What a writer does at a full ring, and how many bytes gather before they are shipped.
 std::pair<abi::Overflow, uint32_t> shipping_policy(const abi::AgentSettings& settings,
                                                    uint32_t mirror_bytes) {
-  // Twins from `ptxprobe rewrite` lack the flight recorder's code. A small chunk comes closest.
+  // Twins from `ptxprobe rewrite` lack the flight recorder's code, so make them ship every record.
   if (settings.flight_recorder) return {abi::Overflow::Block, abi::kRecordAlignment};
-  // A burst that fits is left for the flush, unless the room that it takes could cost a record.
+  // Blocking writers ship late, leaving short bursts to the flush. Dropping ones ship early.
   const uint32_t quarter = settings.ring_bytes / 4;
   return {settings.overflow, settings.overflow == abi::Overflow::Block
                                  ? settings.ring_bytes - std::min(quarter, mirror_bytes)
@@ -124,7 +125,7 @@ std::shared_ptr<LimitCounters> Context::limit_counters(uint32_t spec) {
   if (auto known = limits_[spec].lock()) return known;
   constexpr size_t kBytes = abi::kMaxProbes * sizeof(uint64_t);
   auto counters = std::make_shared<LimitCounters>(driver_, garbage_);
-  counters->address = counters->allocations.allocate(kBytes);
+  counters->address = counters->allocate(kBytes);
   driver_.fill.must(counters->address, 0, kBytes, stream_);
   limits_[spec] = counters;
   return counters;
@@ -140,18 +141,6 @@ std::array<CUevent, 2> Context::take_events() {
   const std::array<CUevent, 2> events = spare->back();
   spare->pop_back();
   return events;
-}
-
-void Context::begin_launch(const std::shared_ptr<LoadedTwin>& twin) {
-  const auto backlog = backlog_.lock();
-  const bool was_empty = backlog->empty();
-  backlog->begin_launch(twin);
-  if (was_empty) ++shared(client_.header().unflushed);
-}
-
-void Context::end_launch(const LoadedTwin& twin, const StreamKey* stream) {
-  const auto backlog = backlog_.lock();  // Before the ticket is drawn.
-  backlog->end_launch(twin, stream, ++tickets_);
 }
 
 void Context::flush(std::chrono::microseconds timeout) {
@@ -194,7 +183,27 @@ void Context::drain() {
 
 void Context::watch_rings() {
   if (channel_ == 0) return;
-  ring_watch_.check(*rings_.mirrors.host, rings_.layout, status(), running_flush_);
+  const uint32_t running = running_flush_;
+  const uint32_t unshipped = shared(status().unshipped).load();
+  const bool has_failed_again = std::exchange(watch_.unshipped, unshipped) != unshipped;
+  const bool is_stuck = std::exchange(watch_.running_flush, running) == running && running != 0;
+  if (!has_failed_again && !is_stuck) {
+    // The next flush may not have run yet.
+    if (shared(status().started).load() - unshipped > 1) watch_.failures = 0;
+    return;
+  }
+  const Mapping& mirrors = *rings_.mirrors.host;
+  uint64_t progress = 0;
+  bool is_empty = true;
+  for (uint32_t ring = 0; ring < rings_.layout.ring_count; ++ring) {
+    const uint32_t published = shared(mirrors.at<uint32_t>(rings_.layout.published())[ring]).load();
+    is_empty &= published == shared(mirrors.at<uint32_t>(rings_.layout.drained())[ring]).load();
+    progress += published;
+  }
+  const bool is_failing = std::exchange(watch_.progress, progress) == progress && is_empty;
+  watch_.failures = is_failing ? watch_.failures + 1 : 0;
+  if (watch_.failures >= kMaxRingFailures)
+    shared(*mirrors.at<uint32_t>()).store(abi::kSilencedHeartbeat);
 }
 
 Backlog::Snapshot Context::start_flush(bool wait) {

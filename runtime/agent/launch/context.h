@@ -12,12 +12,10 @@
 #include <vector>
 
 #include "runtime/agent/client.h"
-#include "runtime/agent/guarded.h"
 #include "runtime/agent/launch/backlog.h"
 #include "runtime/agent/launch/device_memory.h"
 #include "runtime/agent/launch/idle_waits.h"
 #include "runtime/agent/launch/register_budget.h"
-#include "runtime/agent/launch/ring_watch.h"
 #include "runtime/agent/launch/stack_limit.h"
 
 namespace ptxprobe::agent {
@@ -30,11 +28,8 @@ struct Device {
 };
 
 /// What abi::LaunchContext::admitted points to.
-struct LimitCounters {
-  LimitCounters(const Driver& driver, std::shared_ptr<Garbage> garbage)
-      : allocations(driver, std::move(garbage)) {}
-
-  DeviceResources allocations;
+struct LimitCounters : DeviceResources {
+  using DeviceResources::DeviceResources;
   CUdeviceptr address = 0;
 };
 
@@ -62,7 +57,7 @@ class Context {
 
   /// Precedes each driver call that waits for the context's kernels, since one of them may be
   /// waiting for the present launch. Throws CannotProbe (Busy) if they keep running.
-  /// Returns false if a stream capture kept it from finding out.
+  /// Returns false if it could not wait, because of a stream capture.
   bool require_idle();
 
   /// Sets up stream() and the flush kernel, once. The context must be current. Throws.
@@ -78,8 +73,18 @@ class Context {
   void recycle_events(std::array<CUevent, 2> events) { spare_events_->push_back(events); }
 
   /// These go around each launch of a twin. `stream` is null if the launch was rejected.
-  void begin_launch(const std::shared_ptr<LoadedTwin>& twin);
-  void end_launch(const LoadedTwin& twin, const StreamKey* stream);
+  void begin_launch(const std::shared_ptr<LoadedTwin>& twin) {
+    const auto backlog = backlog_.lock();
+    const bool was_empty = backlog->empty();
+    backlog->begin_launch(twin);
+    if (was_empty) ++shared(client_.header().unflushed);
+  }
+
+  void end_launch(const LoadedTwin& twin, const StreamKey* stream) {
+    const auto backlog = backlog_.lock();  // Before the ticket is drawn.
+    backlog->end_launch(twin, stream, ++tickets_);
+  }
+
   Guarded<Backlog>& backlog() { return backlog_; }
 
   /// Copies results to the host, unless the flush kernel cannot start within `timeout`. The GPU may
@@ -89,7 +94,9 @@ class Context {
   void flush_without_waiting();
   /// Waits for the probed launches for as long as they make progress, up to 30 s, then flushes.
   void drain();
-  /// As RingWatch::check. For one thread only.
+  /// A watchdog for rings whose state a stray store has overwritten, which writers and the flush
+  /// kernel would wait on for ever. It silences the heartbeat once flushes keep failing to ship
+  /// anything although the mirrors are empty. For one thread only; it makes no driver call.
   void watch_rings();
   /// Whether any event has left GPU memory.
   bool has_shipped() const { return ring_progress() != 0; }
@@ -137,8 +144,13 @@ class Context {
   uint32_t sequence_ = 0;
   std::atomic<bool> is_stalled_ = false;  ///< The latest flush did not start in time.
   std::atomic<uint64_t> abandoned_ticket_ = 0;
-  std::atomic<uint32_t> running_flush_ = 0;
-  RingWatch ring_watch_;
+  std::atomic<uint32_t> running_flush_ = 0;  ///< The one that is being waited for, or 0.
+  struct {
+    uint32_t unshipped = 0;
+    uint32_t running_flush = 0;
+    uint64_t progress = 0;
+    int failures = 0;
+  } watch_;  ///< What watch_rings() saw last.
 };
 
 }  // namespace ptxprobe::agent

@@ -4,8 +4,6 @@
 
 #include <algorithm>
 
-#include "runtime/agent/background.h"
-
 namespace ptxprobe::agent {
 namespace {
 
@@ -17,7 +15,7 @@ constexpr std::chrono::milliseconds kBriefTimeout{2};
 
 StreamKey Stream::key() const {
   if (handle != CU_STREAM_PER_THREAD) return {handle != nullptr ? handle : CU_STREAM_LEGACY};
-  // Unlike a pthread_t, this is not handed straight on to the next thread.
+  // Unlike a pthread_t, a thread id is not reused at once.
   thread_local const auto thread = static_cast<uint64_t>(gettid());
   return {handle, thread};
 }
@@ -47,7 +45,7 @@ void Contexts::forget(CUcontext handle) {
   const auto found = std::ranges::find(*all, handle, &Context::handle);
   if (found == all->end()) return;
   if (const auto& primary = (*found)->primary())
-    leftovers_->push_back({*primary, (*found)->garbage()});
+    green_garbage_->push_back({*primary, (*found)->garbage()});
   all->erase(found);
 }
 
@@ -68,10 +66,6 @@ void Contexts::synchronized(CUcontext handle, uint64_t ticket) {
   }
 }
 
-void Contexts::flush_all() {
-  for (const auto& context : contexts_.copy()) quietly([&] { context->flush(); });
-}
-
 void Contexts::copied(Stream stream, uint64_t ticket, bool is_blocking) {
   CUstreamCaptureStatus capture = CU_STREAM_CAPTURE_STATUS_NONE;
   // A query would invalidate a capture.
@@ -84,14 +78,11 @@ void Contexts::copied(Stream stream, uint64_t ticket, bool is_blocking) {
   const auto context = find(driver_.stream_context.get<CUcontext>(stream.handle));
   if (!context) return;
   const StreamKey key = stream.key();
-  // It may have waited for other streams' launches, but it may also be a signal to one that runs.
+  // The copy may have waited for other streams, or may only set a flag for a kernel that still
+  // runs.
   if (!context->backlog()->is_running(key)) return context->flush(kBriefTimeout);
   if (is_complete) context->backlog()->complete(&key, ticket);
   context->flush();
-}
-
-void Contexts::stream_destroyed(Stream stream) {
-  for (const auto& context : contexts_.copy()) context->backlog()->orphan(stream.key());
 }
 
 void Contexts::collect_garbage() {
@@ -103,9 +94,10 @@ void Contexts::collect_garbage() {
   context->garbage()->collect(driver_);
 }
 
-void Contexts::collect_leftovers() {
-  std::erase_if(*leftovers_.lock(), [](const Leftovers& left) { return !left.primary.is_alive(); });
-  for (const auto& [primary, garbage] : leftovers_.copy()) {
+void Contexts::collect_green_garbage() {
+  std::erase_if(*green_garbage_.lock(),
+                [](const GreenGarbage& left) { return !left.primary.is_alive(); });
+  for (const auto& [primary, garbage] : green_garbage_.copy()) {
     if (is_exiting_ || garbage->empty()) continue;
     if (idle_waits_.await(primary.handle()) != Activity::Idle) continue;
     const RelaxedScope scope(driver_, primary.handle());
@@ -137,7 +129,7 @@ void Contexts::drain(CUcontext handle) {
   for (const auto& context : contexts_.copy()) {
     if (context->is_part_of(handle)) quietly([&] { context->drain(); });
   }
-  idle_waits_.settle(handle);
+  idle_waits_.await_abandoned(handle);
 }
 
 void Contexts::drain_at_exit() {

@@ -36,16 +36,21 @@ class Contexts {
   /// The program has waited for a stream, or for a context (null: the current one).
   void synchronized(Stream stream, uint64_t ticket);
   void synchronized(CUcontext handle, uint64_t ticket);
-  void flush_all();
-  /// A copy has returned that may have waited for the stream. Unless `is_blocking`, it has done so
-  /// only if it is complete itself.
+  void flush_all() {
+    for (const auto& context : contexts_.copy()) quietly([&] { context->flush(); });
+  }
+
+  /// Follows a copy that may have waited for the stream's kernels. An asynchronous one (not
+  /// `is_blocking`) is taken to have done so only if the stream is now idle.
   void copied(Stream stream, uint64_t ticket, bool is_blocking);
-  void stream_destroyed(Stream stream);
+  void stream_destroyed(Stream stream) {
+    for (const auto& context : contexts_.copy()) context->backlog()->orphan(stream.key());
+  }
 
   /// Frees the twins that nothing uses any more. They stay if the program's kernels keep running.
   void collect_garbage();
   /// The same for what was allocated in green contexts that are gone.
-  void collect_leftovers();
+  void collect_green_garbage();
 
   /// Starts a thread that periodically calls `tidy` and then flushes.
   void start_timer(std::function<void()> tidy);
@@ -60,9 +65,9 @@ class Contexts {
   bool is_exiting() const { return is_exiting_; }
 
  private:
-  /// What a green context has left in its primary one. While that lives, memory that is still
-  /// pinned there must not be unmapped.
-  struct Leftovers {
+  /// The allocations of a destroyed green context. They belong to its primary context, and pinned
+  /// memory must stay mapped while that lives.
+  struct GreenGarbage {
     ContextIdentity primary;
     std::shared_ptr<Garbage> garbage;
   };
@@ -70,7 +75,7 @@ class Contexts {
   const Driver& driver_;
   IdleWaits idle_waits_{driver_};
   Guarded<std::vector<std::shared_ptr<Context>>> contexts_;
-  Guarded<std::vector<Leftovers>> leftovers_;
+  Guarded<std::vector<GreenGarbage>> green_garbage_;
   std::atomic<uint64_t> tickets_ = 0;
   std::mutex timer_mutex_;
   std::atomic<bool> is_exiting_ = false;

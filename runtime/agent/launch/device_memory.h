@@ -3,11 +3,12 @@
 // moment.
 #pragma once
 
+#include <array>
 #include <memory>
+#include <string>
 #include <vector>
 
 #include "runtime/agent/driver.h"
-#include "runtime/agent/guarded.h"
 #include "runtime/agent/launch/image.h"
 #include "support/handles.h"
 
@@ -31,7 +32,14 @@ class Garbage {
   void add(Items items) { items_->push_back(std::move(items)); }
   bool empty() { return items_->empty(); }
   /// The context must be current.
-  void collect(const Driver& driver);
+  void collect(const Driver& driver) {
+    const std::vector<Items> taken = std::exchange(*items_.lock(), {});
+    for (const Items& items : taken) {
+      for (CUmodule module : items.modules) driver.unload_module(module);
+      for (const CUdeviceptr memory : items.memory) driver.free(memory);
+      for (const auto& region : items.pinned) driver.unpin(region->at());
+    }
+  }
 
  private:
   Guarded<std::vector<Items>> items_;
@@ -45,10 +53,33 @@ class DeviceResources : NonCopyable {
       : driver_(driver), garbage_(std::move(garbage)) {}
   ~DeviceResources() { garbage_->add(std::move(items_)); }
 
-  CUdeviceptr allocate(size_t bytes);
-  Pinned pin(Mapping region);
+  CUdeviceptr allocate(size_t bytes) {
+    return items_.memory.emplace_back(driver_.allocate.get<CUdeviceptr>(bytes));
+  }
+
+  Pinned pin(Mapping region) {
+    Pinned pinned{std::make_shared<Mapping>(std::move(region))};
+    driver_.pin.must(pinned.host->at(), pinned.host->size(), CU_MEMHOSTREGISTER_DEVICEMAP);
+    items_.pinned.push_back(pinned.host);
+    driver_.pinned_address.must(&pinned.device, pinned.host->at(), 0);
+    return pinned;
+  }
+
   /// Null if the driver refuses the image; `log` then says why.
-  CUmodule load(const void* image, std::string& log, JitOptions jit = {});
+  CUmodule load(const void* image, std::string& log, JitOptions jit = {}) {
+    std::array<char, 1024> errors{};
+    auto& [options, values, command_line] = jit;
+    options.insert(options.end(), {CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES});
+    values.insert(values.end(), {errors.data(), reinterpret_cast<void*>(errors.size() - 1)});
+    CUmodule module = nullptr;
+    const CUresult result =
+        driver_.load_module(&module, image, options.size(), options.data(), values.data());
+    if (result == CUDA_SUCCESS) return items_.modules.emplace_back(module);
+    if (result == CUDA_ERROR_OUT_OF_MEMORY) throw DriverError("cuModuleLoadDataEx", result);
+    log = DriverError("cuModuleLoadDataEx", result).what();
+    if (errors[0] != '\0') log += std::string(": ") + errors.data();
+    return nullptr;
+  }
 
  private:
   const Driver& driver_;

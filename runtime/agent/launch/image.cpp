@@ -1,13 +1,18 @@
 #include "runtime/agent/launch/image.h"
 
 #include <fcntl.h>
+#include <link.h>
 #include <sys/stat.h>
 #include <unistd.h>
+#include <unwind.h>
 
+#include <algorithm>
+#include <array>
 #include <cstdlib>
+#include <cstring>
+#include <span>
 
 #include "runtime/abi/image_size.h"
-#include "runtime/agent/launch/closed_libraries.h"
 
 namespace ptxprobe::agent {
 namespace {
@@ -28,7 +33,7 @@ std::string read_file(const char* path) {
 
 /// Empty if the option, or this value of it, has no effect on results. The driver ignores
 /// CU_JIT_FMA, which the GPU test Hazards.JitOptionsGiveTheSameRounding would notice changing.
-std::string ptxas_word(CUjit_option option, const void* given) {
+std::string ptxas_option(CUjit_option option, const void* given) {
   const auto value = static_cast<unsigned>(reinterpret_cast<uintptr_t>(given));
   switch (option) {
     case CU_JIT_OPTIMIZATION_LEVEL: return "--opt-level=" + std::to_string(value);
@@ -41,29 +46,62 @@ std::string ptxas_word(CUjit_option option, const void* given) {
   }
 }
 
+using Addresses = std::vector<uintptr_t>;
+
+/// Enough to get past the frames of the agent and of the CUDA runtime.
+constexpr size_t kMaxFrames = 24;
+
+int is_closed(dl_phdr_info* object, size_t /*size*/, void* /*unused*/) {
+  static constexpr auto kNames = std::to_array<std::string_view>(
+      {"libcublas", "libcudnn", "libcudss", "libcufft", "libcurand", "libcusolver", "libcusparse",
+       "libcustatevec", "libcutensor", "libnpp", "libnvcomp", "libnvinfer", "libnvjpeg"});
+  const std::string_view file = basename(object->dlpi_name);
+  return std::ranges::any_of(kNames, [&](std::string_view name) { return file.starts_with(name); });
+}
+
+int is_closed_and_holds_any(dl_phdr_info* object, size_t size, void* addresses) {
+  if (is_closed(object, size, nullptr) == 0) return 0;
+  for (const auto& segment : std::span(object->dlpi_phdr, object->dlpi_phnum)) {
+    const auto is_inside = [&](uintptr_t address) {
+      return address - object->dlpi_addr - segment.p_vaddr < segment.p_memsz;
+    };
+    if (std::ranges::any_of(*static_cast<Addresses*>(addresses), is_inside)) return 1;
+  }
+  return 0;
+}
+
+_Unwind_Reason_Code add_frame(_Unwind_Context* frame, void* found) {
+  Addresses& addresses = *static_cast<Addresses*>(found);
+  addresses.push_back(_Unwind_GetIP(frame));
+  return addresses.size() < kMaxFrames ? _URC_NO_REASON : _URC_END_OF_STACK;
+}
+
 }  // namespace
+
+bool comes_from_closed_library(const void* image) {
+  if (dl_iterate_phdr(is_closed, nullptr) == 0) return false;  // Avoids unwinding the stack.
+  Addresses addresses = {reinterpret_cast<uintptr_t>(image)};
+  _Unwind_Backtrace(add_frame, &addresses);
+  return dl_iterate_phdr(is_closed_and_holds_any, &addresses) != 0;
+}
 
 JitOptions JitOptions::of(const CUjit_option* given, void* const* given_values, unsigned count) {
   JitOptions kept;
   if (given == nullptr || given_values == nullptr) return kept;
   for (unsigned i = 0; i < count; ++i) {
-    if (ptxas_word(given[i], given_values[i]).empty()) continue;
+    const std::string word = ptxas_option(given[i], given_values[i]);
+    if (word.empty()) continue;
+    kept.command_line += word + ' ';
     kept.options.push_back(given[i]);
     kept.values.push_back(given_values[i]);
   }
   return kept;
 }
 
-std::string JitOptions::command_line() const {
-  std::string line;
-  for (size_t i = 0; i < options.size(); ++i) line += ptxas_word(options[i], values[i]) + ' ';
-  return line;
-}
-
-Image::Image(uint64_t id, const Owner& owner, const ImageSource& source)
-    : id_(id),
-      owner_(owner),
-      jit_options_(source.jit_options),
+Image::Image(uint64_t number, const ModuleOrLibrary& loaded, const ImageSource& source)
+    : id(number),
+      owner(loaded),
+      jit_options(source.jit_options),
       is_closed_(comes_from_closed_library(source.bytes)) {
   if (source.path != nullptr) {
     copied_.push_back(read_file(source.path));
@@ -77,21 +115,11 @@ Image::Image(uint64_t id, const Owner& owner, const ImageSource& source)
   }
 }
 
-std::string Image::unsent_bytes() {
-  const std::lock_guard lock(mutex_);
-  return copied_.size() == 1 ? copied_.front() : std::string();
-}
-
-void Image::add_ptx(std::string ptx) {
-  const std::lock_guard lock(mutex_);
-  if (!sent_) copied_.push_back(std::move(ptx));
-}
-
 void Image::send(Client& client) {
   const std::lock_guard lock(mutex_);
   if (sent_) return;
   const char* forces_jit = std::getenv("CUDA_FORCE_PTX_JIT");
-  abi::AddImage message{id_, std::move(copied_), jit_options_.command_line(),
+  abi::AddImage message{id, std::move(copied_), jit_options.command_line,
                         forces_jit != nullptr && std::string_view(forces_jit) == "1", is_closed_};
   for (const std::string_view part : borrowed_) message.parts.emplace_back(part);
   copied_.clear();
@@ -100,30 +128,30 @@ void Image::send(Client& client) {
 }
 
 bool Image::has_kernel(const Driver& driver, const std::string& name) const {
-  if (owner_.library != nullptr) {
+  if (owner.library != nullptr) {
     CUkernel kernel = nullptr;
-    return driver.library_kernel.ok(&kernel, owner_.library, name.c_str());
+    return driver.library_kernel.ok(&kernel, owner.library, name.c_str());
   }
-  const ContextScope scope(driver, owner_.context);
+  const ContextScope scope(driver, owner.context);
   CUfunction found = nullptr;
-  return driver.module_function.ok(&found, owner_.module, name.c_str());
+  return driver.module_function.ok(&found, owner.module, name.c_str());
 }
 
 CUfunction Image::function(const Driver& driver, const std::string& name) const {
-  if (owner_.library == nullptr)
-    return driver.module_function.get<CUfunction>(owner_.module, name.c_str());
+  if (owner.library == nullptr)
+    return driver.module_function.get<CUfunction>(owner.module, name.c_str());
   return driver.kernel_function.get<CUfunction>(
-      driver.library_kernel.get<CUkernel>(owner_.library, name.c_str()));
+      driver.library_kernel.get<CUkernel>(owner.library, name.c_str()));
 }
 
 CUdeviceptr Image::variable(const Driver& driver, const std::string& name, size_t* bytes) const {
   CUdeviceptr address = 0;
   size_t size = 0;
   const bool found =
-      owner_.library == nullptr
-          ? driver.module_global.ok(&address, &size, owner_.module, name.c_str())
-          : driver.library_global.ok(&address, &size, owner_.library, name.c_str()) ||
-                driver.library_managed.ok(&address, &size, owner_.library, name.c_str());
+      owner.library == nullptr
+          ? driver.module_global.ok(&address, &size, owner.module, name.c_str())
+          : driver.library_global.ok(&address, &size, owner.library, name.c_str()) ||
+                driver.library_managed.ok(&address, &size, owner.library, name.c_str());
   if (bytes != nullptr) *bytes = size;
   return found ? address : 0;
 }

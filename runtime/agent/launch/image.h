@@ -20,16 +20,14 @@ namespace ptxprobe::agent {
 struct JitOptions {
   std::vector<CUjit_option> options;
   std::vector<void*> values;
+  std::string command_line;  ///< The same as ptxas spells them, each followed by a space.
 
   /// Picks them out of all that the program passed.
   static JitOptions of(const CUjit_option* given, void* const* given_values, unsigned count);
-
-  /// The same as ptxas spells them, each followed by a space.
-  std::string command_line() const;
 };
 
-/// What a load returned: a module of one context, or a library.
-struct Owner {
+/// What a load returned. A module belongs to one context, and a library to none.
+struct ModuleOrLibrary {
   CUmodule module = nullptr;
   CUcontext context = nullptr;
   CUlibrary library = nullptr;
@@ -43,19 +41,30 @@ struct ImageSource {
   JitOptions jit_options;
 };
 
+/// Whether `image`, which may be null, lies in one of NVIDIA's own libraries, or one of them is
+/// loading it now. Their licence forbids disassembling them.
+bool comes_from_closed_library(const void* image);
+
 class Image {
  public:
   /// Keeps a copy of whatever the program may free or overwrite.
-  Image(uint64_t id, const Owner& owner, const ImageSource& source);
+  Image(uint64_t number, const ModuleOrLibrary& loaded, const ImageSource& source);
 
-  uint64_t id() const { return id_; }
-  const Owner& owner() const { return owner_; }
-  const JitOptions& jit_options() const { return jit_options_; }
+  const uint64_t id;
+  const ModuleOrLibrary owner;
+  const JitOptions jit_options;
 
   /// What was loaded, if that was one cubin or PTX text on the heap and it has not been sent.
-  std::string unsent_bytes();
+  std::string unsent_bytes() {
+    const std::lock_guard lock(mutex_);
+    return copied_.size() == 1 ? copied_.front() : std::string();
+  }
+
   /// Adds the PTX that the machine code was built from.
-  void add_ptx(std::string ptx);
+  void add_ptx(std::string ptx) {
+    const std::lock_guard lock(mutex_);
+    if (!sent_) copied_.push_back(std::move(ptx));
+  }
 
   /// Sends the bytes to ptxprobe, the first time. Throws Detached.
   void send(Client& client);
@@ -70,9 +79,6 @@ class Image {
   CUfunction function(const Driver& driver, const std::string& name) const;
 
  private:
-  uint64_t id_;
-  Owner owner_;
-  JitOptions jit_options_;
   const bool is_closed_;
   std::mutex mutex_;
   std::vector<std::string_view> borrowed_;

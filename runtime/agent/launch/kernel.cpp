@@ -2,15 +2,13 @@
 
 #include <algorithm>
 
-#include "runtime/agent/background.h"
-
 namespace ptxprobe::agent {
 namespace {
 
 using abi::Outcome;
 
 constexpr std::chrono::milliseconds kPollInterval{20};
-/// A program may vary its shared memory without end.
+/// A program may use any number of shared memory sizes.
 constexpr size_t kMaxFootprints = 64;
 
 Decision refuse(Outcome outcome, const std::string& detail) {
@@ -39,10 +37,10 @@ Outcome Kernel::select(Client& client, const Driver& driver) {
   if (generation_ == generation) return selection_;
   if (!generation_ && image_) {
     const RelaxedCapture relaxed(driver);
-    quietly([&] { has_own_twin_ = image_->has_kernel(driver, abi::own_twin_name(name_)); });
+    quietly([&] { has_own_twin_ = image_->has_kernel(driver, abi::own_twin_name(name)); });
   }
   try {
-    selection_ = client.ask(abi::Select{name_, has_own_twin_}).outcome;
+    selection_ = client.ask(abi::Select{name, has_own_twin_}).outcome;
   } catch (const Stalled&) {
     return Outcome::Detached;  // The next launch asks again.
   } catch (const Detached&) {
@@ -51,12 +49,6 @@ Outcome Kernel::select(Client& client, const Driver& driver) {
   generation_ = generation;
   bindings_.clear();  // A twin that still has results lives on in its context's backlog.
   return selection_;
-}
-
-void Kernel::drop_stale_twins(uint32_t generation) {
-  // If it is busy it is being launched, and the next launch drops them.
-  const std::unique_lock lock(mutex_, std::try_to_lock);
-  if (lock && generation_ != generation) bindings_.clear();
 }
 
 Decision Kernel::choose(const std::shared_ptr<Context>& context, const KernelHandle& handle,
@@ -72,9 +64,7 @@ Decision Kernel::choose(const std::shared_ptr<Context>& context, const KernelHan
     const ContextScope scope(context->driver(), context->handle());
     CUfunction twin = attempt.decision.twin->function;
     mirror_attributes(context->driver(), binding.original, twin);
-    const auto preferences = cache_preferences_.copy();
-    auto cache = find_or_default(preferences, context->handle());
-    if (!cache) cache = find_or_default(preferences, context->device().ordinal);
+    const auto cache = cache_preferences_->in(context->handle(), context->device().ordinal);
     if (cache) context->driver().set_cache_preference(twin, *cache);
     attempt.attribute_epoch = epoch;
   }
@@ -107,7 +97,7 @@ void Kernel::report_footprints(const Context& context, CUfunction original, Atte
     context.client().send(abi::AddFootprints{twin.code().twin, *known});
 }
 
-void Kernel::tally(Client& client, const Decision& decision, uint64_t launches) {
+void Kernel::tally(Client& client, const Decision& decision, uint64_t count) {
   const std::string_view detail = decision.detail ? *decision.detail : std::string_view();
   const std::lock_guard lock(mutex_);
   auto found = std::ranges::find_if(tallies_, [&](const Tally& each) {
@@ -115,10 +105,10 @@ void Kernel::tally(Client& client, const Decision& decision, uint64_t launches) 
   });
   if (found == tallies_.end()) {
     std::string text(detail);
-    uint64_t* counter = &client.tally(name_, decision.outcome, text);
+    uint64_t* counter = &client.tally(name, decision.outcome, text);
     found = tallies_.insert(found, {decision.outcome, std::move(text), counter});
   }
-  shared(*found->counter).fetch_add(launches, std::memory_order_relaxed);
+  shared(*found->counter).fetch_add(count, std::memory_order_relaxed);
 }
 
 Kernel::Binding& Kernel::bind(const std::shared_ptr<Context>& context, const KernelHandle& handle) {
@@ -171,7 +161,7 @@ Kernel::Attempt& Kernel::attempt_for(Context& context, Binding& binding,
     if (attempt.decision.twin && attempt.decision.twin->registers <= budget.limit) return attempt;
   }
   for (Attempt& attempt : binding.attempts) {
-    // Only a refusal for lack of registers can turn out otherwise, and only with more of them.
+    // A failure is final, unless it was for lack of registers and this launch allows more.
     if (!attempt.decision.twin && (attempt.decision.outcome != Outcome::Registers ||
                                    attempt.register_limit >= budget.limit)) {
       return attempt;
@@ -188,31 +178,26 @@ Kernel::Attempt& Kernel::attempt_for(Context& context, Binding& binding,
   return binding.attempts.emplace_back(Attempt{budget.limit, std::move(decision)});
 }
 
-Decision Kernel::fetch(Context& context, Binding& binding, const abi::RegisterBudget& budget) {
-  if (binding.unloaded.contains(budget.limit)) return {};
-  const auto now = std::chrono::steady_clock::now();
-  if (now < binding.next_poll) throw CannotProbe(Outcome::Assembling, "");
-  Client& client = context.client();
-  image_->send(client);
-  abi::TwinCode code = client.ask(
-      abi::BuildTwin{name_, image_->id(), context.device().sm, binding.ptx_sm, budget,
-                     has_own_twin_, client.settings().max_overhead == 0, binding.has_local_memory});
-  if (code.outcome == Outcome::Assembling) {
-    binding.next_poll = now + kPollInterval;
-    throw CannotProbe(Outcome::Assembling, "");
-  }
-  if (code.outcome != Outcome::Probed) return refuse(code.outcome, code.detail);
-  binding.unloaded[budget.limit] = std::make_shared<ReceivedTwin>(client, std::move(code));
-  return {};
-}
-
 Decision Kernel::build(Context& context, Binding& binding, const abi::RegisterBudget& budget) {
   Decision decision;
   try {
-    decision = fetch(context, binding, budget);
-    if (decision.outcome != Outcome::Probed) return decision;
+    if (!binding.unloaded.contains(budget.limit)) {
+      const auto now = Clock::now();
+      if (now < binding.next_poll) throw CannotProbe(Outcome::Assembling, "");
+      Client& client = context.client();
+      image_->send(client);
+      abi::TwinCode code = client.ask(abi::BuildTwin{
+          name, image_->id, context.device().sm, binding.ptx_sm, budget, has_own_twin_,
+          client.settings().max_overhead == 0, binding.has_local_memory});
+      if (code.outcome == Outcome::Assembling) {
+        binding.next_poll = now + kPollInterval;
+        throw CannotProbe(Outcome::Assembling, "");
+      }
+      if (code.outcome != Outcome::Probed) return refuse(code.outcome, code.detail);
+      binding.unloaded[budget.limit] = std::make_shared<ReceivedTwin>(client, std::move(code));
+    }
     const RelaxedScope scope(context.driver(), context.handle());
-    decision.twin = load_twin(context, binding.unloaded.at(budget.limit), name_, *image_);
+    decision.twin = load_twin(context, binding.unloaded.at(budget.limit), name, *image_);
   } catch (const Stalled&) {
     throw;
   } catch (const std::exception& error) {

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <atomic>
-#include <chrono>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -46,42 +45,52 @@ struct Decision {
   std::shared_ptr<const std::string> detail;  ///< May be null.
   std::shared_ptr<LoadedTwin> twin;           ///< Set if the outcome is Probed.
 
-  /// For a launch whose set-up has thrown `error`.
+  /// The decision for a launch whose set-up has thrown `error`.
   static Decision of(const std::exception& error);
+};
+
+/// A kernel's cache configurations. The driver cannot be asked for them, and its twins need them.
+struct CachePreferences {
+  using Scope = std::variant<CUcontext, CUdevice>;  ///< Of a CUfunction, or of a CUkernel.
+  std::map<Scope, std::optional<CUfunc_cache>> by_scope;
+
+  std::optional<CUfunc_cache> in(CUcontext context, CUdevice device) const {
+    return find_or_default(by_scope, by_scope.contains(context) ? Scope(context) : device);
+  }
 };
 
 /// Thread-safe.
 class Kernel {
  public:
-  using CacheScope = std::variant<CUcontext, CUdevice>;
-
   /// `image` is null if it is unknown.
-  Kernel(std::string name, std::shared_ptr<Image> image)
-      : name_(std::move(name)), image_(std::move(image)) {}
+  Kernel(std::string symbol, std::shared_ptr<Image> image)
+      : name(std::move(symbol)), image_(std::move(image)) {}
 
-  const std::string& name() const { return name_; }
+  const std::string name;
+  std::atomic<uint64_t> launches = 0;  ///< What abi::LaunchFilter counts.
+  CostMeter meter;
 
   /// Probed if ptxprobe wants a kernel of this name. Asks once in each generation.
   abi::Outcome select(Client& client, const Driver& driver);
   /// Releases the twins of any earlier generation, unless it is busy.
-  void drop_stale_twins(uint32_t generation);
+  void drop_stale_twins(uint32_t generation) {
+    // If it is busy it is being launched, and the next launch drops them.
+    const std::unique_lock lock(mutex_, std::try_to_lock);
+    if (lock && generation_ != generation) bindings_.clear();
+  }
+
   /// A twin for this launch, which is built if need be, or why there is none. Throws DriverError,
   /// or a CannotProbe that holds for this launch only.
   Decision choose(const std::shared_ptr<Context>& context, const KernelHandle& handle,
                   const LaunchShape& shape);
   /// Counts launches that the driver has taken.
-  void tally(Client& client, const Decision& decision, uint64_t launches = 1);
+  void tally(Client& client, const Decision& decision, uint64_t count = 1);
 
   void attributes_changed() { ++attribute_epoch_; }
-  /// The driver cannot be asked for cache configurations, so they are kept for the twins. `scope`
-  /// is a CUfunction's context or a CUkernel's device. The former overrides the latter.
-  void set_cache_preference(CacheScope scope, CUfunc_cache preference) {
-    cache_preferences_->insert_or_assign(scope, preference);
+  void set_cache_preference(CachePreferences::Scope scope, CUfunc_cache preference) {
+    cache_preferences_->by_scope[scope] = preference;
     attributes_changed();
   }
-  /// What launch filters count.
-  std::atomic<uint64_t>& launches() { return launches_; }
-  CostMeter& meter() { return meter_; }
 
  private:
   using BlockShape = std::pair<uint64_t, uint32_t>;  ///< Threads, and dynamic shared memory.
@@ -90,8 +99,8 @@ class Kernel {
     uint32_t register_limit = 0;
     Decision decision;
     std::optional<uint64_t> attribute_epoch;  ///< When the twin's attributes were last set.
-    std::map<BlockShape, std::optional<abi::Footprints>>
-        footprints;  ///< Empty if the driver failed.
+    /// A value is empty if the driver failed.
+    std::map<BlockShape, std::optional<abi::Footprints>> footprints;
   };
   /// The kernel in one context.
   struct Binding {
@@ -105,7 +114,7 @@ class Kernel {
     std::vector<Attempt> attempts;
     /// Code that waits for an idle context to be loaded, by register limit.
     std::map<uint32_t, std::shared_ptr<ReceivedTwin>> unloaded;
-    std::chrono::steady_clock::time_point next_poll;  ///< For a twin that is being assembled.
+    Clock::time_point next_poll;  ///< For a twin that is being assembled.
   };
   struct Tally {
     abi::Outcome outcome;
@@ -116,20 +125,16 @@ class Kernel {
   Binding& bind(const std::shared_ptr<Context>& context, const KernelHandle& handle);
   abi::RegisterBudget budget(const Context& context, Binding& binding, const LaunchShape& shape);
   Attempt& attempt_for(Context& context, Binding& binding, const abi::RegisterBudget& budget);
-  /// Asks ptxprobe for the code, unless the binding has it. Returns Probed, or why there is none.
-  Decision fetch(Context& context, Binding& binding, const abi::RegisterBudget& budget);
+  /// Asks ptxprobe for the code, unless the binding has it, and loads it.
   Decision build(Context& context, Binding& binding, const abi::RegisterBudget& budget);
   /// Tells ptxprobe the occupancy of the original and the twin, if this launch adds to what it
   /// knows.
   static void report_footprints(const Context& context, CUfunction original, Attempt& attempt,
                                 const LaunchShape& shape);
 
-  std::string name_;
   std::shared_ptr<Image> image_;
-  std::atomic<uint64_t> launches_ = 0;
   std::atomic<uint64_t> attribute_epoch_ = 0;
-  Guarded<std::map<CacheScope, std::optional<CUfunc_cache>>> cache_preferences_;
-  CostMeter meter_;
+  Guarded<CachePreferences> cache_preferences_;
 
   std::mutex mutex_;
   bool has_own_twin_ = false;

@@ -2,14 +2,6 @@
 
 namespace ptxprobe::agent {
 
-void Modules::loaded(CUmodule module, const ImageSource& source) {
-  add_image(module, {.module = module, .context = current_context(driver_)}, source);
-}
-
-void Modules::loaded(CUlibrary library, const ImageSource& source) {
-  add_image(library, {.library = library}, source);
-}
-
 void Modules::found(CUmodule module, CUlibrary library) {
   remember(owners_, module, {image_of(library), current_context(driver_)});
 }
@@ -38,11 +30,6 @@ void Modules::found(CUfunction function, CUkernel kernel) {
   remember(functions_, function, std::move(entry));
 }
 
-std::shared_ptr<Image> Modules::image_of(const void* owner) {
-  const std::lock_guard lock(mutex_);
-  return find_or_default(owners_, owner).image;
-}
-
 void Modules::unloaded(const std::shared_ptr<Image>& image) {
   const std::lock_guard lock(mutex_);
   const auto is_gone = [&](const Image* other) { return other == nullptr || other == image.get(); };
@@ -57,7 +44,7 @@ std::vector<std::shared_ptr<Image>> Modules::context_destroyed(CUcontext context
   {
     const std::lock_guard lock(mutex_);
     for (const auto& [handle, entry] : owners_) {
-      if (entry.image && entry.image->owner().context == context) images.push_back(entry.image);
+      if (entry.image && entry.image->owner.context == context) images.push_back(entry.image);
     }
     for (Entries* entries : {&owners_, &functions_}) {
       std::erase_if(*entries, [&](const auto& pair) { return pair.second.context == context; });
@@ -107,20 +94,6 @@ void Modules::drop_stale_twins(uint32_t generation) {
     for (const auto& [key, kernel] : kernels_) kernels.push_back(kernel);
   }
   for (const auto& kernel : kernels) kernel->drop_stale_twins(generation);
-}
-
-void Modules::add_image(const void* handle, const Owner& owner, const ImageSource& source) {
-  remember(owners_, handle, {std::make_shared<Image>(++last_image_, owner, source), owner.context});
-}
-
-void Modules::remember(Entries& entries, const void* handle, Entry entry) {
-  const std::lock_guard lock(mutex_);
-  entries[handle] = std::move(entry);
-}
-
-Modules::Entry Modules::entry_of(const void* function) {
-  const std::lock_guard lock(mutex_);
-  return find_or_default(functions_, function);
 }
 
 std::shared_ptr<Image> Modules::image_of_kernel_behind(CUfunction function) {

@@ -18,17 +18,26 @@ class Modules {
  public:
   explicit Modules(const Driver& driver) : driver_(driver) {}
 
-  void loaded(CUmodule module, const ImageSource& source);
-  void loaded(CUlibrary library, const ImageSource& source);
+  void loaded(CUmodule module, const ImageSource& source) {
+    add_image(module, {.module = module, .context = current_context(driver_)}, source);
+  }
 
-  /// The program has got one handle from another. `name` may be null.
+  void loaded(CUlibrary library, const ImageSource& source) {
+    add_image(library, {.library = library}, source);
+  }
+
+  /// The program has looked up the first handle in the second. `name` may be null.
   void found(CUmodule module, CUlibrary library);
   void found(CUfunction function, CUmodule module, const char* name);
   void found(CUkernel kernel, CUlibrary library, const char* name);
   void found(CUfunction function, CUkernel kernel);
 
   /// The image of a module or library, or null.
-  std::shared_ptr<Image> image_of(const void* owner);
+  std::shared_ptr<Image> image_of(const void* owner) {
+    const std::lock_guard lock(mutex_);
+    return find_or_default(owners_, owner).image;
+  }
+
   /// Also forgets the handles whose image was never known; `image` may be null.
   void unloaded(const std::shared_ptr<Image>& image);
   /// Returns the images that were destroyed with it.
@@ -39,7 +48,7 @@ class Modules {
   KernelHandle identify(CUfunction handle);
   /// Notes that a function attribute has been set through `handle`.
   void attribute_changed(CUfunction handle);
-  /// As in Kernel.
+  /// Calls Kernel::drop_stale_twins() for every kernel.
   void drop_stale_twins(uint32_t generation);
 
  private:
@@ -52,9 +61,21 @@ class Modules {
   };
   using Entries = std::unordered_map<const void*, Entry>;
 
-  void add_image(const void* handle, const Owner& owner, const ImageSource& source);
-  void remember(Entries& entries, const void* handle, Entry entry);
-  Entry entry_of(const void* function);
+  void add_image(const void* handle, const ModuleOrLibrary& owner, const ImageSource& source) {
+    remember(owners_, handle,
+             {std::make_shared<Image>(++last_image_, owner, source), owner.context});
+  }
+
+  void remember(Entries& entries, const void* handle, Entry entry) {
+    const std::lock_guard lock(mutex_);
+    entries[handle] = std::move(entry);
+  }
+
+  Entry entry_of(const void* function) {
+    const std::lock_guard lock(mutex_);
+    return find_or_default(functions_, function);
+  }
+
   /// For a function that the driver has made from a CUkernel by itself, as for a graph's node.
   std::shared_ptr<Image> image_of_kernel_behind(CUfunction function);
   Entry ask_driver(CUfunction handle);

@@ -25,7 +25,7 @@ struct Launch {
 /// Makes the program's own call, with another function and arguments if need be.
 using Submit = std::function<CUresult(CUfunction, Arguments)>;
 
-/// Takes a counter's next number. Unless kept, it is returned if no later one has been taken.
+/// Takes a counter's next number. Without keep(), it is given back if no later one has been taken.
 class ReservedNumber : NonCopyable {
  public:
   explicit ReservedNumber(std::atomic<uint64_t>& counter)
@@ -57,8 +57,10 @@ class PlannedLaunch : NonCopyable {
   /// Null if the original is to run. Whoever leaves its function in a graph must keep it alive.
   const std::shared_ptr<LoadedTwin>& twin() const { return decision_.twin; }
   /// The twin's, or the program's own.
-  CUfunction function() const;
-  Arguments arguments() const;
+  CUfunction function() const { return twin_arguments_ ? twin()->function : launch_.function; }
+  Arguments arguments() const {
+    return twin_arguments_ ? twin_arguments_->get() : launch_.arguments;
+  }
   uint64_t number() const { return number_.number(); }
   Stream stream() const { return launch_.stream; }
   const KernelHandle& handle() const { return handle_; }
@@ -83,7 +85,7 @@ class PlannedLaunch : NonCopyable {
   Decision decision_;
   std::shared_ptr<Context> context_;
   OverheadBudget::Charge charge_;
-  std::shared_ptr<void> memory_map_;             ///< Keeps the one that the twin is given.
+  std::shared_ptr<void> memory_map_;             ///< Keeps the twin's map allocated.
   std::optional<TwinArguments> twin_arguments_;  ///< Set between begin_launch and end_launch.
 };
 

@@ -1,8 +1,5 @@
 #include "runtime/agent/launch/twin.h"
 
-#include <utility>
-#include <vector>
-
 #include "runtime/agent/launch/context.h"
 #include "runtime/agent/launch/image.h"
 
@@ -15,7 +12,7 @@ CUmodule load_code(LoadedTwin& twin, const abi::TwinCode& code, const Image& ori
   for (const std::string* image : {&code.cubin, &code.ptx}) {
     if (image->empty()) continue;
     const bool takes_options = image == &code.ptx && code.takes_jit_options;
-    const JitOptions options = takes_options ? original.jit_options() : JitOptions{};
+    const JitOptions options = takes_options ? original.jit_options : JitOptions{};
     if (CUmodule module = twin.allocations.load(image->c_str(), log, options)) return module;
   }
   throw CannotProbe(abi::Outcome::AssemblyFailed, log);
@@ -33,7 +30,7 @@ std::vector<CUdeviceptr> find_variables(const Driver& driver, const abi::Variabl
   return addresses;
 }
 
-/// A twin has copies of read-only literals. A variable that neither module has is never used.
+/// Searches both modules, as a twin has its own read-only literals. One in neither is never used.
 void locate_variables(const Driver& driver, LoadedTwin& twin, const Image& original, CUmodule own) {
   for (const std::string& name : twin.code().needs.variables) {
     size_t bytes = 0;
@@ -106,7 +103,7 @@ std::shared_ptr<LoadedTwin> load_twin(Context& context,
                                                    std::to_string(code.exact_registers));
   }
   twin->context_offset = code.context_offset;
-  // After a parameter that is aligned beyond 16 bytes, it depends on the constant bank's base.
+  // Ask the driver: after a parameter aligned beyond 16 bytes, it depends on the constant bank.
   size_t offset = 0;
   size_t bytes = 0;
   if (driver.function_parameter.ok(twin->function, code.parameter_count, &offset, &bytes)) {

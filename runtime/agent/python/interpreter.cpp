@@ -1,5 +1,5 @@
-#include "runtime/agent/python/interpreter.h"
-
+// Runs frameworks.py in a Python program, once that has begun to import a framework. It needs no
+// variable in the environment and no file on Python's path, and works with any CPython from 3.9 on.
 #include <dlfcn.h>
 
 #include <algorithm>
@@ -7,8 +7,6 @@
 #include <atomic>
 
 #include "runtime/agent/agent.h"
-#include "runtime/agent/background.h"
-#include "runtime/agent/environment.h"
 
 extern "C" const char ptxprobe_frameworks_py[];
 
@@ -52,9 +50,8 @@ void run_frameworks_module() {
        "choose otherwise, and the kernels of JAX and CuPy may have no PTX"});
 }
 
-/// Makes `work`'s result last until the thread's next call, and gives its size. Failure gives none.
-template <class Work>
-const char* return_bytes(size_t* size, const Work& work) {
+/// Returns `work`'s result, valid until the thread's next call, and its size. Empty on failure.
+const char* return_bytes(size_t* size, const auto& work) {
   thread_local std::string result;
   result.clear();
   if (Agent* agent = Agent::get()) quietly([&] { result = work(*agent); });
@@ -91,7 +88,7 @@ void ptxprobe_python_warn(const char* text) {
 
 const char* ptxprobe_python_module_bytes(const void* module, size_t* size) {
   return return_bytes(size, [&](Agent& agent) {
-    const std::shared_ptr<Image> image = agent.modules().image_of(module);
+    const std::shared_ptr<Image> image = agent.modules.image_of(module);
     return image ? image->unsent_bytes() : std::string();
   });
 }
@@ -100,7 +97,7 @@ void ptxprobe_python_add_ptx(const void* module, const char* ptx) {
   Agent* agent = Agent::get();
   if (agent == nullptr) return;
   quietly([&] {
-    if (const auto image = agent->modules().image_of(module)) image->add_ptx(ptx);
+    if (const auto image = agent->modules.image_of(module)) image->add_ptx(ptx);
   });
 }
 

@@ -13,16 +13,15 @@ target_link_libraries(agent_lookup_program PRIVATE agent_first_library agent_sec
                       ${CMAKE_DL_LIBS})
 
 # The agent exports only its hooks, so the parts that need no driver are compiled again here.
-set(parts client launch/backlog launch/closed_libraries launch/launch_arguments launch/memory_map
-          launch/register_budget)
-list(TRANSFORM parts REPLACE ".+" "${PROJECT_SOURCE_DIR}/runtime/agent/\\0.cpp")
+set(agent ${PROJECT_SOURCE_DIR}/runtime/agent)
 ptxprobe_test(agent_test
-  SOURCES *_test.cpp ${parts}
+  SOURCES *_test.cpp ${agent}/client.cpp ${agent}/launch/image.cpp
   LIBRARIES runtime_abi deps::cuda_headers Threads::Threads ${CMAKE_DL_LIBS}
   RUNS ptxprobe_agent agent_tiny_driver agent_lookup_program)
 target_compile_definitions(agent_test PRIVATE
   TINY_DRIVER="$<TARGET_FILE:agent_tiny_driver>"
   LOOKUP_PROGRAM="$<TARGET_FILE:agent_lookup_program>"
+  IS_SANITIZED=$<BOOL:${PTXPROBE_SANITIZE}>
   NM="${CMAKE_NM}" READELF="${CMAKE_READELF}")
 
 # Linked ahead of the stand-in driver, the agent hooks this program as if it were preloaded.

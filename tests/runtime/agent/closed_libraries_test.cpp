@@ -1,11 +1,10 @@
 // Which images are NVIDIA's own.
-#include "runtime/agent/launch/closed_libraries.h"
-
 #include <dlfcn.h>
 #include <gtest/gtest.h>
 
 #include <filesystem>
 
+#include "runtime/agent/launch/image.h"
 #include "tests/support/temp_dir.h"
 
 namespace ptxprobe::agent {

@@ -39,6 +39,7 @@ TEST(Preload, ExportsExactlyTheHooks) {
 }
 
 TEST(Preload, NeedsNeitherTheDriverNorACxxLibrary) {
+  if (IS_SANITIZED) GTEST_SKIP() << "a sanitized agent shares the program's C++ library";
   const std::string section = test::run({READELF, "-d", AGENT}).out;
   EXPECT_NE(section.find("libc.so"), std::string::npos);
   for (const char* library : {"libcuda", "libstdc++", "libgcc_s"}) {
@@ -47,6 +48,7 @@ TEST(Preload, NeedsNeitherTheDriverNorACxxLibrary) {
 }
 
 TEST(Preload, GivesAProgramWithoutCudaNoThreadsOrDescriptors) {
+  if (IS_SANITIZED) GTEST_SKIP() << "a sanitized agent cannot be loaded into sh";
   const std::vector<std::string> command = {
       "sh", "-c", "ls /proc/self/fd; grep Threads /proc/self/status; exit 7"};
   const test::RunResult plain = test::run(command);

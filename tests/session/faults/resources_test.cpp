@@ -1,7 +1,6 @@
 // Something that ptxprobe needs runs out or breaks: the program goes on, and the cause is named.
 #include <csignal>
 
-#include "runtime/agent/cache_preferences.h"
 #include "tests/gpu/fault_test.h"
 
 namespace ptxprobe::test {
@@ -99,18 +98,6 @@ TEST_F(Resources, ATwinGetsItsKernelsCachePreference) {
   const ProbedRun run = run_steps(stores(), {"fill", "prefer-l1", "fill", "fill"});
   const std::string line = "stand-in: fill prefers cache configuration 2\n";
   EXPECT_EQ(run.process.err, line + line);
-}
-
-TEST(CachePreferences, AFunctionsOverridesItsKernelsInItsOwnContext) {
-  int contexts[2];
-  const auto first = reinterpret_cast<CUcontext>(&contexts[0]);
-  const auto second = reinterpret_cast<CUcontext>(&contexts[1]);
-  agent::CachePreferences preferences;
-  preferences.set_for_function(first, CU_FUNC_CACHE_PREFER_L1);
-  preferences.set_for_kernel(0, CU_FUNC_CACHE_PREFER_SHARED);
-  EXPECT_EQ(preferences.in(first, 0), CU_FUNC_CACHE_PREFER_L1);
-  EXPECT_EQ(preferences.in(second, 0), CU_FUNC_CACHE_PREFER_SHARED);
-  EXPECT_EQ(preferences.in(second, 1), std::nullopt);
 }
 
 }  // namespace

@@ -1,5 +1,4 @@
 // When results come out of GPU memory: at waits, on the timer, and as things end.
-#define CUDA_ENABLE_DEPRECATED
 #include <fcntl.h>
 #include <sys/wait.h>
 #include <unistd.h>

@@ -1,6 +1,7 @@
 // A program with one small kernel, between which and the stand-in driver the agent sits.
 #pragma once
 
+#define CUDA_ENABLE_DEPRECATED  // For cuCtxAttach and cuCtxDetach.
 #include <cuda.h>
 #include <gtest/gtest.h>
 

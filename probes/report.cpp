@@ -132,8 +132,8 @@ Rank rank_of(const ScalarValue& value) {
       value);
 }
 
-FindingRule describe(const Report& report, size_t row, const Columns& columns) {
-  FindingRule finding{.row = row};
+ReportedRow describe(const Report& report, size_t row, const Columns& columns) {
+  ReportedRow finding{.row = row};
   for (const Report::Piece& piece : report.message) {
     finding.message += piece.text;
     if (piece.value)

@@ -40,14 +40,14 @@ struct ReportRow {
   std::vector<ScalarValue> values;  ///< As in Probe::aggregates; null for a histogram.
 };
 
-struct FindingRule {
+struct ReportedRow {
   size_t row = 0;
   std::string message;
   std::vector<std::pair<std::string, ScalarValue>> lets;
 };
 
 struct Findings {
-  std::vector<FindingRule> top;  ///< In the report's order.
+  std::vector<ReportedRow> top;  ///< In the report's order.
   size_t omitted = 0;            ///< Rows that met `having` but not `top`.
 };
 

@@ -9,7 +9,7 @@
 #include "recording/format/little_endian.h"
 #include "recording/format/record_unpacker.h"
 #include "recording/stored_results.h"
-#include "runtime/abi/flight_recorder.h"
+#include "runtime/abi/site_table.h"
 #include "support/text.h"
 
 namespace ptxprobe::recording {

@@ -8,7 +8,7 @@
 #include "probes/report.h"
 #include "probes/specialise.h"
 #include "recording/format/little_endian.h"
-#include "runtime/abi/flight_recorder.h"
+#include "runtime/abi/site_table.h"
 #include "runtime/collector/captures.h"
 
 namespace ptxprobe::recording {

@@ -88,7 +88,7 @@ struct UnfinishedWarps {
   uint64_t omitted = 0;  ///< Records of further warps, for which there was no room.
 };
 
-/// For twins that write end marks (runtime/abi/flight_recorder.h). It holds only warps that are on
+/// For twins that write end marks (runtime/abi/layout.h). It holds only warps that are on
 /// a GPU, unless marks are lost. Thread-safe.
 class LastEvents {
  public:

@@ -4,7 +4,7 @@
 #include <string>
 
 #include "probes/histogram.h"
-#include "probes/report_plan.h"
+#include "probes/report.h"
 #include "results/probe_tables.h"
 #include "results/spread.h"
 

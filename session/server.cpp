@@ -29,7 +29,7 @@ std::string random_name() {
 }
 
 /// An abstract socket has no permissions. Root's program may have changed to another user.
-bool is_allowed(const abi::Peer& peer) {
+bool is_allowed(const ucred& peer) {
   return peer.uid == geteuid() || (geteuid() == 0 && is_descendant(peer.pid, getpid()));
 }
 
@@ -97,7 +97,7 @@ void Server::accept() {
       listener_.socket = Descriptor();
       return;
     }
-    const abi::Peer peer = abi::peer_of(socket);
+    const ucred peer = abi::peer_of(socket);
     if (!is_allowed(peer)) {
       services_.notes.warn(
           fmt::format("a process of another user (uid {}) was not probed", peer.uid));

@@ -1,10 +1,10 @@
 // Where each run-time field comes from.
 #include <cstddef>
-#include <stdexcept>
 
 #include "injector/lower/lowering.h"
 #include "runtime/abi/launch_facts.h"
 #include "runtime/abi/layout.h"
+#include <map>
 
 namespace ptxprobe::injector {
 namespace {
@@ -87,7 +87,7 @@ Value* range_at(WarpBuilder& b, Value* index) {
 /// The index of the last stretch that begins at or before `address`.
 Value* find_range(WarpBuilder& b, Value* address) {
   Value* key = b.CreateOr(b.CreateShl(address, abi::kBoundsBits), kBoundsMask);
-  Value* last = b.CreateSub(fact(b, offsetof(LaunchFacts, stretches), 4), b.getInt32(1));
+  Value* last = b.CreateSub(fact(b, offsetof(LaunchFacts, map_entries), 4), b.getInt32(1));
   Value* first_step = fact(b, offsetof(LaunchFacts, first_step), 4);
   llvm::BasicBlock* before = b.GetInsertBlock();
   Value* found = nullptr;

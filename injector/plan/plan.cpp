@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <cmath>
 #include <deque>
 #include <map>
 #include <set>
@@ -15,7 +14,8 @@
 #include "injector/plan/site_facts.h"
 #include "injector/refusal.h"
 #include "probes/term_builder.h"
-#include "runtime/abi/flight_recorder.h"
+#include "runtime/abi/site_table.h"
+#include <fmt/format.h>
 
 namespace ptxprobe::injector {
 namespace {

@@ -1,4 +1,4 @@
-// What a kernel and its twin take of a multiprocessor, as the driver reports it.
+// The registers, local memory and occupancy of a kernel and its twin, as the driver reports them.
 #pragma once
 
 #include <cstdint>
@@ -13,7 +13,7 @@ struct Footprint {
   auto operator<=>(const Footprint&) const = default;
 };
 
-/// For one shape of launch.
+/// For one block size and amount of dynamic shared memory.
 struct Footprints {
   uint32_t block_threads = 0;
   uint32_t warp_slots = 0;  ///< In each multiprocessor.

@@ -1,4 +1,4 @@
-// What the host knows at a launch and a twin cannot find out: the phase, and the program's memory.
+// Launch parameters that only the host can supply: the phase, and a map of the program's memory.
 #pragma once
 
 #include <cstddef>
@@ -13,20 +13,20 @@ namespace ptxprobe::abi {
 struct LaunchFacts {
   uint64_t phase;        ///< The number of the path; 0 outside any phase.
   uint64_t phase_tests;  ///< A bit for each of LaunchNeeds::phase_tests that holds.
-  uint64_t memory_map;   ///< The address of `stretches` stretch() words, and then UINT64_MAX.
-  uint32_t stretches;    ///< They are in order, and the first begins at 0.
-  uint32_t first_step;   ///< The greatest power of two that is at most `stretches`.
+  uint64_t memory_map;   ///< The address of `map_entries` map_entry() words, and then UINT64_MAX.
+  uint32_t map_entries;  ///< They are sorted, and the first begins at 0.
+  uint32_t first_step;   ///< Of the binary search: `map_entries` rounded down to a power of two.
 };
 
 /// The value of `bounds`, as an index into its choices.
 enum class Bounds : uint32_t { Inside, Outside, Unknown };
 
 inline constexpr uint32_t kBoundsBits = 2;
-/// A memory map takes any higher address for this one.
+/// A look-up in a memory map clamps higher addresses to this one.
 inline constexpr uint64_t kLastMappedAddress = uint64_t{1} << 60;
 
-/// What holds for the addresses from `begin` up to the next stretch of a memory map.
-constexpr uint64_t stretch(uint64_t begin, Bounds bounds) {
+/// One entry of a memory map: `bounds` holds for the addresses from `begin` up to the next entry.
+constexpr uint64_t map_entry(uint64_t begin, Bounds bounds) {
   return begin << kBoundsBits | static_cast<uint32_t>(bounds);
 }
 

@@ -1,5 +1,5 @@
-// What a twin's records and counters mean. The injector writes it and the collector reads it, so a
-// record carries only a number and what varies at run time.
+// The metadata of a twin's records and counters. The injector writes it and the collector reads it,
+// so a record carries only a number and what varies at run time.
 #pragma once
 
 #include <cstdint>
@@ -40,6 +40,11 @@ struct Site {
   uint32_t line = 0;
   std::string at;  ///< The attach point; "region.from" or "region.to" for a region.
 };
+
+/// Site::at of the record that a warp writes as it exits, under --flight-recorder. It is not an
+/// event, so nothing counts or reports it. A warp with events and no end mark has not ended.
+inline constexpr std::string_view kEndMark = "end mark";
+inline bool is_end_mark(const Site& site) { return site.at == kEndMark; }
 
 /// A site that writes records. RecordHeader::emitter indexes these.
 struct Emitter {

@@ -1,13 +1,11 @@
 #include "runtime/abi/socket.h"
 
 #include <poll.h>
-#include <sys/socket.h>
 #include <sys/un.h>
 #include <unistd.h>
 
 #include <cerrno>
 #include <cstring>
-#include <stdexcept>
 #include <utility>
 
 namespace ptxprobe::abi {
@@ -55,29 +53,25 @@ Descriptor connect_to(std::string_view name) {
   return fd;
 }
 
-Peer peer_of(const Descriptor& socket) {
+ucred peer_of(const Descriptor& socket) {
   ucred peer{};
   socklen_t size = sizeof peer;
   if (getsockopt(socket.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size) != 0) {
     throw_errno("getsockopt");
   }
-  return {peer.pid, peer.uid};
-}
-
-void Socket::send(MessageType type, std::string_view payload, int attached) {
-  post(type, payload, attached);
-  flush();
-}
-
-void Socket::post(MessageType type, std::string_view payload, int attached) {
-  if (payload.size() > UINT32_MAX) throw std::runtime_error("a message is larger than 4 GiB");
-  const FrameHeader header{type, static_cast<uint32_t>(payload.size())};
-  outgoing_.append(reinterpret_cast<const char*>(&header), sizeof header).append(payload);
-  write_some(attached);
+  return peer;
 }
 
 void Socket::flush() {
   while (!write_some()) await(POLLOUT);
+}
+
+void Socket::post(MessageType type, std::string payload, int attached) {
+  if (payload.size() > UINT32_MAX) throw std::runtime_error("a message is larger than 4 GiB");
+  const FrameHeader header{type, static_cast<uint32_t>(payload.size())};
+  payload.insert(0, reinterpret_cast<const char*>(&header), sizeof header);
+  outgoing_ = outgoing_.empty() ? std::move(payload) : std::move(outgoing_) + payload;
+  write_some(attached);
 }
 
 std::optional<Frame> Socket::receive() {
@@ -145,7 +139,7 @@ bool Socket::read_up_to(size_t size) {
 
 void Socket::await(short event) {
   pollfd request{fd_.get(), event, 0};
-  if (poll(&request, 1, kPollMilliseconds) == 0 && !patience_()) throw OutOfPatience();
+  if (poll(&request, 1, kPollMilliseconds) == 0 && !keep_waiting_()) throw Timeout();
 }
 
 }  // namespace ptxprobe::abi

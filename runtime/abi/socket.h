@@ -1,6 +1,8 @@
 // Framed messages over an abstract Unix socket, which leaves nothing in the file system.
 #pragma once
 
+#include <sys/socket.h>
+
 #include <functional>
 #include <optional>
 #include <stdexcept>
@@ -18,25 +20,29 @@ struct Frame {
   Descriptor attached;
 };
 
-/// A socket's patience ran out. The next call goes on where that one stopped.
-class OutOfPatience : public std::runtime_error {
+/// A socket gave up waiting. The next call resumes where that one stopped.
+class Timeout : public std::runtime_error {
  public:
-  OutOfPatience() : std::runtime_error("the other process does not answer") {}
+  Timeout() : std::runtime_error("the other process does not answer") {}
 };
 
 /// One end of a connection. Failures throw std::runtime_error.
 class Socket {
  public:
   /// Asked after each kPollMilliseconds without progress; false gives up.
-  using Patience = std::function<bool()>;
+  using KeepWaiting = std::function<bool()>;
   static constexpr int kPollMilliseconds = 100;
 
-  Socket(Descriptor fd, Patience patience) : fd_(std::move(fd)), patience_(std::move(patience)) {}
+  Socket(Descriptor fd, KeepWaiting keep_waiting)
+      : fd_(std::move(fd)), keep_waiting_(std::move(keep_waiting)) {}
 
   /// `attached` can only go with a connection's first message.
-  void send(MessageType type, std::string_view payload, int attached = -1);
+  void send(MessageType type, std::string payload, int attached = -1) {
+    post(type, std::move(payload), attached);
+    flush();
+  }
   /// Sends as much as can go without waiting, and leaves the rest to later calls.
-  void post(MessageType type, std::string_view payload, int attached = -1);
+  void post(MessageType type, std::string payload, int attached = -1);
   bool has_unsent_bytes() const { return sent_ != outgoing_.size(); }
   /// Sends what post() has left.
   void flush();
@@ -53,7 +59,7 @@ class Socket {
   void await(short event);
 
   Descriptor fd_;
-  Patience patience_;
+  KeepWaiting keep_waiting_;
   std::string outgoing_;
   size_t sent_ = 0;
   std::string incoming_;  ///< The frame that is arriving.
@@ -65,11 +71,7 @@ Descriptor listen_on(std::string_view name);
 /// Anyone can listen under an abstract name, so this throws unless it is this user or root.
 Descriptor connect_to(std::string_view name);
 
-struct Peer {
-  int pid = 0;
-  uint32_t uid = 0;
-};
 /// Who is at the other end of a connection.
-Peer peer_of(const Descriptor& socket);
+ucred peer_of(const Descriptor& socket);
 
 }  // namespace ptxprobe::abi

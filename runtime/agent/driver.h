@@ -1,25 +1,32 @@
-// The driver calls that the agent makes on its own account. Those that it intercepts are in
-// hook_table.h.
+// The CUDA driver functions that the agent itself calls, and scopes for making such calls.
 #pragma once
 
 #include <cuda.h>
 
-#include <cstddef>
+#include <functional>
 #include <optional>
 #include <stdexcept>
+#include <string>
 
-#include "runtime/agent/deep_binding.h"
+#include "runtime/agent/utilities.h"
 
 namespace ptxprobe::agent {
 
-/// The C library's dlsym, which the agent's own hides.
+/// The C library's dlsym, which the agent's hook of the same name hides.
 using Dlsym = void* (*)(void*, const char*) noexcept;
 Dlsym real_dlsym() noexcept;
+/// The driver's own function, even if its symbol has been redirected to a hook. May be null.
+void* driver_function(void* library, const char* symbol);
+
+/// Makes the program's own call.
+using Proceed = std::function<CUresult()>;
 
 /// A call that the agent needed has failed.
 class DriverError : public std::runtime_error {
  public:
-  DriverError(const char* call, CUresult result);
+  DriverError(const char* call, CUresult result)
+      : std::runtime_error(std::string(call) + " gave CUDA error " + std::to_string(result) +
+                           (result == CUDA_ERROR_OUT_OF_MEMORY ? " (out of memory)" : "")) {}
 };
 
 /// One exported function of the driver. If it is missing, calling it gives an error.
@@ -40,6 +47,17 @@ class Call {
     if (const CUresult result = (*this)(arguments...); result != CUDA_SUCCESS) {
       throw DriverError(name_, result);
     }
+  }
+  /// As must(), and returns the output parameter, which is the first or else the last.
+  template <class Output, class... Inputs>
+  Output get(Inputs... inputs) const {
+    Output output{};
+    if constexpr (std::is_invocable_v<decltype(function_), Output*, Inputs...>) {
+      must(&output, inputs...);
+    } else {
+      must(inputs..., &output);
+    }
+    return output;
   }
 
  private:
@@ -92,7 +110,7 @@ struct Driver {
   Call<CUfunction, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, CUstream,
        void**, void**> launch{library, "cuLaunchKernel"};
 
-  // The agent gets by without the rest.
+  // The agent works without the rest.
   Call<const char*, void**, int, cuuint64_t, CUdriverProcAddressQueryResult*> entry_point{library, "cuGetProcAddress_v2"};
   Call<CUcontext, unsigned long long*> context_id{library, "cuCtxGetId"};
   Call<CUcontext*, CUgreenCtx> context_of_green{library, "cuCtxFromGreenCtx"};
@@ -128,20 +146,37 @@ struct Driver {
 };
 
 /// This thread's context, or null.
-CUcontext current_context(const Driver& driver);
+inline CUcontext current_context(const Driver& driver) {
+  CUcontext context = nullptr;
+  return driver.current_context.ok(&context) ? context : nullptr;
+}
 
-/// Null unless the stream is in a green context. That shares its code and memory with this one, and
-/// a wait for this one is a wait for both.
-CUcontext primary_behind(const Driver& driver, CUstream stream);
+/// The primary context under the stream's green context, or null if it is in none. The two share
+/// code and memory, and synchronising the primary one waits for both.
+inline CUcontext primary_of_green(const Driver& driver, CUstream stream) {
+  CUcontext primary = nullptr;
+  CUgreenCtx green = nullptr;
+  const bool is_green = driver.stream_contexts.ok(stream, &primary, &green) && green != nullptr;
+  return is_green ? primary : nullptr;
+}
 
-/// One life of a context. A handle may be used again, and that of a primary context always is.
-class ContextLife {
+/// Distinguishes a context from later ones with the same handle, which a primary context always
+/// reuses.
+class ContextIdentity {
  public:
-  ContextLife(const Driver& driver, CUcontext handle);
+  ContextIdentity(const Driver& driver, CUcontext handle) : driver_(&driver), handle_(handle) {
+    if (unsigned long long id = 0; driver.context_id.ok(handle, &id)) id_ = id;
+  }
 
   CUcontext handle() const { return handle_; }
   /// False if the driver says that the handle now means another context, or none.
-  bool goes_on() const;
+  bool is_alive() const {
+    if (!id_) return true;
+    unsigned long long id = 0;
+    const CUresult result = driver_->context_id(handle_, &id);
+    if (result == CUDA_SUCCESS) return id == *id_;
+    return result != CUDA_ERROR_CONTEXT_IS_DESTROYED && result != CUDA_ERROR_INVALID_CONTEXT;
+  }
 
  private:
   const Driver* driver_;
@@ -150,31 +185,43 @@ class ContextLife {
 };
 
 /// Makes a context current for a while. Throws DriverError.
-class ContextScope {
+class ContextScope : NonCopyable {
  public:
-  ContextScope(const Driver& driver, CUcontext context);
-  ContextScope(const ContextScope&) = delete;
-  ContextScope& operator=(const ContextScope&) = delete;
-  ~ContextScope();
+  ContextScope(const Driver& driver, CUcontext context)
+      : driver_(driver), pushed_(current_context(driver) != context) {
+    if (pushed_) driver_.push_context.must(context);
+  }
+
+  ~ContextScope() {
+    CUcontext popped = nullptr;
+    if (pushed_) driver_.pop_context(&popped);
+  }
 
  private:
   const Driver& driver_;
   bool pushed_;
 };
 
-/// Lets this thread allocate and synchronise without spoiling a stream capture that is under way.
-class RelaxedCapture {
+/// Lets this thread allocate and synchronise without invalidating a stream capture that is under
+/// way.
+class RelaxedCapture : NonCopyable {
  public:
   explicit RelaxedCapture(const Driver& driver) : driver_(driver) {
     driver_.exchange_capture_mode(&mode_);
   }
-  RelaxedCapture(const RelaxedCapture&) = delete;
-  RelaxedCapture& operator=(const RelaxedCapture&) = delete;
   ~RelaxedCapture() { driver_.exchange_capture_mode(&mode_); }
 
  private:
   const Driver& driver_;
   CUstreamCaptureMode mode_ = CU_STREAM_CAPTURE_MODE_RELAXED;
+};
+
+/// ContextScope and RelaxedCapture, for the agent's own work in one of the program's contexts.
+struct RelaxedScope {
+  RelaxedScope(const Driver& driver, CUcontext context) : scope(driver, context), relaxed(driver) {}
+
+  ContextScope scope;
+  RelaxedCapture relaxed;
 };
 
 }  // namespace ptxprobe::agent

@@ -32,13 +32,13 @@ Findings findings(const std::string& report) {
 
 Strings messages(const std::string& report) {
   Strings result;
-  for (const FindingRule& finding : findings(report).top) result.push_back(finding.message);
+  for (const ReportedRow& finding : findings(report).top) result.push_back(finding.message);
   return result;
 }
 
 std::string order(const std::string& keys) {
   std::string rows;
-  for (const FindingRule& finding : findings("{" + keys + "}").top)
+  for (const ReportedRow& finding : findings("{" + keys + "}").top)
     rows += std::to_string(finding.row);
   return rows;
 }
@@ -50,7 +50,7 @@ TEST(Report, FiltersRanksAndWords) {
   ASSERT_EQ(result.top.size(), 1U);
   EXPECT_EQ(result.top[0].row, 1U);
   EXPECT_EQ(result.top[0].message, "b.cu:1 moves 8.0x");
-  EXPECT_EQ(result.top[0].lets, (decltype(FindingRule::lets){{"waste", 8.0}, {"twice", 16.0}}));
+  EXPECT_EQ(result.top[0].lets, (decltype(ReportedRow::lets){{"waste", 8.0}, {"twice", 16.0}}));
   EXPECT_EQ(result.omitted, 1U);
   EXPECT_TRUE(make_findings(load_inline("at: load, aggregate: count()"), {{}}).top.empty());
 }

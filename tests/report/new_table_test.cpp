@@ -39,7 +39,7 @@ TEST_F(NewTable, IsInTextJsonCsvSqliteAndThePage) {
 }
 
 TEST_F(NewTable, IsInPerfetto) {
-  if (!works({"protoc", "--version"})) GTEST_SKIP() << "protoc is not installed";
+  if (!PerfettoTrace::can_be_read()) GTEST_SKIP() << "run scripts/judges.sh";
   const PerfettoTrace trace(write(ReportFormat::Perfetto));
   EXPECT_EQ(trace.on("Results/Stalls").at(0).name, "why barrier, time 2.50 us");
   EXPECT_EQ(trace.on("Results/Stalls").at(0).arguments.at("time_ns"), "2500");

@@ -3,7 +3,7 @@
 
 #include "report/json/result_lines.h"
 #include "report/text/probe_text.h"
-#include "runtime/abi/flight_recorder.h"
+#include "runtime/abi/site_table.h"
 
 namespace ptxprobe {
 namespace {

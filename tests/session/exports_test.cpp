@@ -91,7 +91,7 @@ TEST_F(Exports, ADatabaseCanBePipedAndTellsProcessesApart) {
 }
 
 TEST_F(Exports, WarpTimelineGivesEachWarpInsideItsLaunch) {
-  if (!works({"protoc", "--version"})) GTEST_SKIP() << "protoc is not installed";
+  if (!PerfettoTrace::can_be_read()) GTEST_SKIP() << "run scripts/judges.sh";
   succeed("probe -p warp-timeline --format perfetto -o run.pftrace $APP fill clear");
   const PerfettoTrace trace(dir_.file("run.pftrace"));
   std::map<std::string, Slice> launches;

@@ -1,32 +1,62 @@
 #include "runtime/agent/host/phases.h"
 
 #include <algorithm>
+#include <cstdlib>
 
-#include "runtime/agent/background.h"
+#include "probes/glob.h"
 
 namespace ptxprobe::agent {
 namespace {
 
 using abi::HostCounts;
 
-constexpr size_t kMostEarlyEntries = size_t{1} << 15;
+constexpr size_t kMaxEarlyEntries = size_t{1} << 15;
 constexpr uint64_t kIgnoredRange = UINT64_MAX;
 
 constinit std::atomic<bool> has_had_a_range = false;
 
 std::string name_for(std::string_view given) {
   if (given.empty()) return "(unnamed)";
-  if (given.size() <= Phases::kMostNameBytes) return std::string(given);
-  size_t size = Phases::kMostNameBytes - 3;
+  if (given.size() <= Phases::kMaxNameBytes) return std::string(given);
+  size_t size = Phases::kMaxNameBytes - 3;
   while (size != 0 && (given[size] & 0xC0) == 0x80) --size;  // Not inside a UTF-8 character.
   return std::string(given.substr(0, size)) + "...";
 }
 
+bool matches_some_names(const std::string& glob, const std::string& path) {
+  for (size_t begin = 0; begin < path.size();) {
+    for (size_t end = begin; end < path.size();) {
+      end = std::min(path.find('/', end + 1), path.size());
+      if (probes::glob_matches(glob, path.substr(begin, end - begin))) return true;
+    }
+    begin = std::min(path.find('/', begin), path.size()) + 1;
+  }
+  return false;
+}
+
+bool holds(const abi::PhaseTest& test, const std::string& path) {
+  switch (test.relation) {
+    case abi::PhaseRelation::Equals: return path == test.text;
+    case abi::PhaseRelation::Matches: return probes::glob_matches(test.text, path);
+    case abi::PhaseRelation::IsMatchedBy: return probes::glob_matches(path, test.text);
+  }
+  return false;
+}
+
 }  // namespace
 
-Phases& Phases::get() {
-  static auto* const phases = new Phases;
-  return *phases;
+bool PhasePath::is_selected_by(const std::vector<std::string>& globs) const {
+  const auto matches = [&](const std::string& glob) { return matches_some_names(glob, text); };
+  if (is_selected_ < 0) is_selected_ = std::ranges::any_of(globs, matches) ? 1 : 0;
+  return is_selected_ == 1;
+}
+
+std::shared_ptr<const PhasePath> Phases::intern_path(std::string text) {
+  if (const auto found = paths_.find(text); found != paths_.end()) return found->second;
+  const auto number = static_cast<uint32_t>(paths_.size() + 1);
+  auto path = std::make_shared<const PhasePath>(std::move(text), number);
+  if (number != PhasePath::kUnnumbered) paths_.emplace(path->text, path);
+  return path;
 }
 
 Phases::Phases() {
@@ -49,7 +79,7 @@ int Phases::push(const void* domain, std::string_view name) {
   const std::lock_guard lock(mutex_);
   Thread& thread = this_thread();
   const auto level = std::ranges::count(thread.pushed, domain, &Range::domain) + thread.ignored;
-  if (thread.pushed.size() == kMostOpen) {
+  if (thread.pushed.size() == kMaxOpen) {
     ++thread.ignored;
     count(&HostCounts::ignored_ranges);
   } else {
@@ -80,7 +110,7 @@ int Phases::pop(const void* domain) {
 uint64_t Phases::start(std::string_view name) {
   has_had_a_range = true;
   const std::lock_guard lock(mutex_);
-  if (started_.size() == kMostOpen) {
+  if (started_.size() == kMaxOpen) {
     count(&HostCounts::ignored_ranges);
     return kIgnoredRange;
   }
@@ -100,15 +130,10 @@ void Phases::end(uint64_t id) {
   ++started_epoch_;
 }
 
-const char* Phases::keep(std::string text) {
-  const std::lock_guard lock(mutex_);
-  return kept_.insert(std::move(text)).first->c_str();
-}
-
 void Phases::record_in(HostLog* log) {
   Phases& phases = get();
   const std::lock_guard lock(phases.mutex_);
-  phases.has_been_told_ = true;
+  phases.has_destination_ = true;
   phases.log_ = log;
   auto entries = std::exchange(phases.early_entries_, {});
   if (log == nullptr) return;
@@ -134,7 +159,7 @@ void Phases::on_fork_in_child() {
   if (auto* thread = static_cast<Thread*>(pthread_getspecific(thread_key_))) {
     for (Range& range : thread->pushed) range.is_logged = false;
   }
-  has_been_told_ = false;
+  has_destination_ = false;
   log_ = nullptr;
   early_entries_.clear();
   early_counts_ = {};
@@ -159,22 +184,22 @@ const std::shared_ptr<const PhasePath>& Phases::path_of(Thread& thread) {
     if (!text.empty()) text += '/';
     text += (is_pushed_next ? pushed++ : started++)->name;
   }
-  thread.path = text.empty() ? nullptr : paths_.find_or_add(std::move(text));
+  thread.path = text.empty() ? nullptr : intern_path(std::move(text));
   thread.path_epoch = started_epoch_;
   return thread.path;
 }
 
 void Phases::log_beginning(Range& range, Thread& thread) {
-  if (has_been_told_ && log_ == nullptr) return;
+  if (has_destination_ && log_ == nullptr) return;
   abi::HostEntry entry{range.id,
                        {.kind = abi::HostKind::Phase,
                         .thread = thread_id(),
                         .begin = abi::log_time(),
                         .name = range.name,
-                        .phase = path_of(thread)->text()}};
+                        .phase = path_of(thread)->text}};
   if (log_ != nullptr) {
     range.is_logged = log_->write(entry);
-  } else if (early_entries_.size() < kMostEarlyEntries) {
+  } else if (early_entries_.size() < kMaxEarlyEntries) {
     early_entries_.emplace_back(std::move(entry));
     range.is_logged = true;
   } else {
@@ -187,17 +212,37 @@ void Phases::log_ending(const Range& range, bool is_unpopped) {
   const abi::HostEnding ending{.id = range.id, .end = abi::log_time(), .is_unpopped = is_unpopped};
   if (log_ != nullptr) {
     log_->write(ending);
-  } else if (!has_been_told_) {
+  } else if (!has_destination_) {
     early_entries_.emplace_back(ending);
   }
 }
 
-void Phases::count(uint64_t HostCounts::* which) {
-  if (log_ != nullptr) {
-    log_->count(which);
-  } else {
-    ++(early_counts_.*which);
+void PhaseFacts::fill(abi::LaunchFacts& facts, const abi::LaunchNeeds& needs, Client& client) {
+  if (!has_checked_nvtx_.exchange(true)) {
+    if (const char* tool = std::getenv(abi::kNvtxVariable); tool == nullptr || *tool == '\0') {
+      client.send(abi::Warn{
+          "`phase` lacks NVTX ranges, because nothing asked for phases when the program started; "
+          "start it with a spec that names `phase`, or with none"});
+    }
   }
+  const std::shared_ptr<const PhasePath> path = Phases::current();
+  if (!path) return;
+  facts.phase = path->number;
+  for (size_t i = 0; i < needs.phase_tests.size(); ++i) {
+    if (holds(needs.phase_tests[i], path->text)) facts.phase_tests |= uint64_t{1} << i;
+  }
+
+  const std::lock_guard lock(mutex_);
+  is_announced_.resize(std::max<size_t>(is_announced_.size(), path->number + 1));
+  if (is_announced_[path->number]) return;
+  const bool is_numbered = path->number != PhasePath::kUnnumbered;
+  client.ask(abi::AddPhase{path->number, is_numbered ? path->text : "(later phases)"});
+  if (!is_numbered) {
+    client.send(abi::Warn{"a process had more than " + std::to_string(path->number - 1) +
+                          " paths, so `phase` shows the rest as \"(later phases)\"; tests of it "
+                          "are still exact"});
+  }
+  is_announced_[path->number] = true;
 }
 
 }  // namespace ptxprobe::agent

@@ -2,7 +2,7 @@
 
 #include <gtest/gtest.h>
 #include <algorithm>
-#include "runtime/abi/flight_recorder.h"
+#include "runtime/abi/site_table.h"
 
 namespace ptxprobe::test {
 namespace {

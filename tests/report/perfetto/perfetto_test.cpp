@@ -22,7 +22,7 @@ probes:
 class Perfetto : public testing::Test {
  protected:
   void SetUp() override {
-    if (!works({"protoc", "--version"})) GTEST_SKIP() << "protoc is not installed";
+    if (!PerfettoTrace::can_be_read()) GTEST_SKIP() << "run scripts/judges.sh";
   }
 
   void host(const abi::HostEvent& event, const collector::Origin& origin = {.pid = 7}) {
@@ -72,7 +72,7 @@ TEST_F(Perfetto, AKernelIsOnItsStreamAndLinkedToItsCall) {
   host({.thread = 9, .begin = 11, .end = 12, .name = "untimed"}, {.pid = 7, .host = "node2"});
   const PerfettoTrace trace(out_.finish());
   EXPECT_EQ(trace.shown_on("Process 7 on node1/GPU 1/Stream 2"),
-            Lines{R"(a\"b\357\277\275 30..90)"});
+            Lines{"a\"b\uFFFD 30..90"});
   EXPECT_EQ(trace.shown_on("Process 7 on node2"), Lines{"untimed 11..12"});
   const Slice call = trace.on("Process 7 on node1/Thread 9").at(0);
   EXPECT_NE(call.flow, 0U);

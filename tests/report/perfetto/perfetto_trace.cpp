@@ -4,86 +4,46 @@
 #include <stdexcept>
 
 #include "tests/support/process.h"
+#include <filesystem>
+#include <nlohmann/json.hpp>
+#include <algorithm>
 
 namespace ptxprobe::test {
 namespace {
 
-struct Packet {
-  std::map<std::string, std::string> fields;  ///< Of the packet and of its event or descriptor.
-  std::map<std::string, std::string> arguments;
+constexpr const char* kTraceProcessor = PTXPROBE_BINARY_DIR "/judges/perfetto";
 
-  uint64_t number(const std::string& field) const { return std::stoull(fields.at(field)); }
-};
-
-void require(bool holds, const std::string& what) {
-  if (!holds) throw std::runtime_error("bad trace: " + what);
-}
-
-std::vector<Packet> decode(const std::string& path) {
-  constexpr size_t kArgumentIndent = 6;
-  const RunResult decoded = run(
-      {"sh", "-c", R"(protoc -I"$1" --decode=perfetto.protos.Trace perfetto_subset.proto <"$2")",
-       "sh", PTXPROBE_SOURCE_DIR "/tests/report/perfetto", path});
-  require(decoded.status == 0 && decoded.err.empty(), decoded.err);
-  std::vector<Packet> packets;
-  std::string argument;  // Its value comes before its name.
-  std::istringstream lines(decoded.out);
-  for (std::string line; std::getline(lines, line);) {
-    if (line == "packet {") packets.emplace_back();
-    const size_t indent = line.find_first_not_of(' ');
-    require(line[indent] < '0' || line[indent] > '9', "unknown field " + line);
-    const size_t colon = line.find(": ");
-    if (colon == line.npos) continue;
-    const std::string field = line.substr(indent, colon - indent);
-    std::string value = line.substr(colon + 2);
-    if (value.front() == '"') value = value.substr(1, value.size() - 2);
-    if (indent < kArgumentIndent) {
-      packets.back().fields[field] = value;
-    } else if (field == "name") {
-      require(packets.back().arguments.emplace(value, argument).second, "two arguments " + value);
-    } else {
-      argument = value;
-    }
-  }
-  return packets;
-}
+constexpr const char* kSlicesThenProblems = R"(
+  WITH RECURSIVE paths(id, path) AS (
+    SELECT id, name FROM track WHERE parent_id IS NULL
+    UNION ALL SELECT track.id, path || '/' || name FROM track JOIN paths ON parent_id = paths.id)
+  SELECT * FROM (
+    SELECT json_array(
+      path, s.track_id, s.name, s.ts, s.dur, coalesce(parent.name, ''),
+      coalesce((SELECT id + 1 FROM flow WHERE s.id IN (slice_out, slice_in)), 0),
+      json((SELECT json_group_object(substr(key, length('debug.') + 1),
+                     iif(value_type = 'uint', printf('%u', int_value), display_value))
+            FROM args WHERE arg_set_id = s.arg_set_id AND key GLOB 'debug.*')))
+    FROM slice AS s JOIN paths ON paths.id = s.track_id
+    LEFT JOIN slice AS parent ON parent.id = s.parent_id ORDER BY s.ts, s.id)
+  UNION ALL SELECT json_quote(name) FROM stats WHERE severity != 'info' AND value > 0)";
 
 }  // namespace
 
+bool PerfettoTrace::can_be_read() { return std::filesystem::exists(kTraceProcessor); }
+
 PerfettoTrace::PerfettoTrace(const std::string& path) {
-  struct Track {
-    std::string path;
-    uint64_t time = 0;
-    std::vector<size_t> open;
-  };
-  std::map<uint64_t, Track> tracks;
-  for (const Packet& packet : decode(path)) {
-    require(packet.number("trusted_packet_sequence_id") != 0, "no sequence");
-    if (packet.fields.contains("uuid")) {
-      const bool is_root = !packet.fields.contains("parent_uuid");
-      const std::string parent = is_root ? "" : tracks.at(packet.number("parent_uuid")).path + '/';
-      require(
-          tracks.emplace(packet.number("uuid"), Track{parent + packet.fields.at("name")}).second,
-          "a uuid is used twice");
-      continue;
-    }
-    Track& track = tracks.at(packet.number("track_uuid"));
-    require(packet.number("timestamp") >= track.time, "time runs backwards on " + track.path);
-    track.time = packet.number("timestamp");
-    const std::string& type = packet.fields.at("type");
-    if (type == "TYPE_SLICE_END") {
-      require(!track.open.empty(), "an end with no beginning on " + track.path);
-      slices[track.open.back()].end = track.time;
-      track.open.pop_back();
-      continue;
-    }
-    slices.push_back(
-        {track.path, packet.number("track_uuid"), packet.fields.at("name"), track.time, track.time,
-         type == "TYPE_INSTANT", track.open.empty() ? "" : slices[track.open.back()].name,
-         packet.fields.contains("flow_ids") ? packet.number("flow_ids") : 0, packet.arguments});
-    if (!slices.back().is_instant) track.open.push_back(slices.size() - 1);
+  const RunResult result = run({"env", "node", PTXPROBE_SOURCE_DIR "/tests/report/perfetto/trace_processor.js",
+                                kTraceProcessor, path, kSlicesThenProblems});
+  if (result.status != 0) throw std::runtime_error(result.err.substr(result.err.size() - std::min<size_t>(result.err.size(), 2000)));
+  std::istringstream lines(result.out);
+  for (std::string line; std::getline(lines, line);) {
+    const auto row = nlohmann::json::parse(line);
+    if (row.is_string() || row[4] < 0) throw std::runtime_error("bad trace: " + line);
+    const uint64_t begin = row[3];
+    const uint64_t length = row[4];
+    slices.push_back({row[0], row[1], row[2], begin, begin + length, length == 0, row[5], row[6], row[7]});
   }
-  for (const auto& [uuid, track] : tracks) require(track.open.empty(), "no end on " + track.path);
 }
 
 std::vector<Slice> PerfettoTrace::on(const std::string& track) const {

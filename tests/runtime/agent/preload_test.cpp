@@ -4,7 +4,7 @@
 #include <set>
 #include <sstream>
 
-#include "runtime/agent/hook_table.h"
+#include "runtime/agent/hooks/hook_list.h"
 #include "tests/support/process.h"
 
 namespace ptxprobe::agent {
@@ -26,7 +26,8 @@ TEST(Preload, ExportsExactlyTheHooks) {
   std::istringstream listing(test::run({NM, "-D", "--defined-only", "-j", AGENT}).out);
   std::set<std::string> exported;
   for (std::string name; listing >> name;) exported.insert(name);
-#define NAME(symbol, ...) #symbol,
+#define NAME(name, suffix, version, count, when, handler, ...) \
+  #name #suffix, __VA_OPT__(#name #suffix #__VA_ARGS__, )
   std::set<std::string> expected = {PTXPROBE_HOOKS(NAME) "InitializeInjectionNvtx2"};
   expected.insert({"dlmopen", "dlopen", "dlsym", "execl", "execle", "execlp", "execv", "execve",
                    "execvp", "execvpe", "fexecve", "popen", "posix_spawn", "posix_spawnp",
@@ -38,6 +39,7 @@ TEST(Preload, ExportsExactlyTheHooks) {
 }
 
 TEST(Preload, NeedsNeitherTheDriverNorACxxLibrary) {
+  if (IS_SANITIZED) GTEST_SKIP() << "a sanitized agent shares the program's C++ library";
   const std::string section = test::run({READELF, "-d", AGENT}).out;
   EXPECT_NE(section.find("libc.so"), std::string::npos);
   for (const char* library : {"libcuda", "libstdc++", "libgcc_s"}) {
@@ -46,6 +48,7 @@ TEST(Preload, NeedsNeitherTheDriverNorACxxLibrary) {
 }
 
 TEST(Preload, GivesAProgramWithoutCudaNoThreadsOrDescriptors) {
+  if (IS_SANITIZED) GTEST_SKIP() << "a sanitized agent cannot be loaded into sh";
   const std::vector<std::string> command = {
       "sh", "-c", "ls /proc/self/fd; grep Threads /proc/self/status; exit 7"};
   const test::RunResult plain = test::run(command);

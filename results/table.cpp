@@ -3,17 +3,27 @@
 #include <algorithm>
 
 #include "support/text.h"
+#include <numeric>
+#include <set>
 
 namespace ptxprobe {
 namespace {
 
-/// The first `most_rows` of `table`, with the columns for which `keep(index)` holds.
+Table heaviest_rows(Table table, size_t most) {
+  if (table.rows.size() <= most) return table;
+  std::vector<size_t> order(table.rows.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::sort(order, {}, [&](size_t i) { return std::pair(~table.rows[i].weight, i); });
+  std::vector<Table::Row> all = std::exchange(table.rows, {});
+  for (const size_t i : std::set(order.begin(), order.begin() + most)) table.rows.push_back(std::move(all[i]));
+  table.omitted_rows += all.size() - most;
+  return table;
+}
+
+/// `part`, with the columns for which `keep(index)` holds.
 template <class Keep>
-Table select_columns(const Table& table, size_t most_rows, Keep keep) {
-  Table part = table;
-  part.rows.resize(std::min(most_rows, table.rows.size()));
-  part.omitted_rows += table.rows.size() - part.rows.size();
-  for (size_t i = table.columns.size(); i-- > 0;) {
+Table select_columns(Table part, Keep keep) {
+for (size_t i = part.columns.size(); i-- > 0;) {
     if (keep(i)) continue;
     part.columns.erase(part.columns.begin() + i);
     for (Table::Row& row : part.rows) row.cells.erase(row.cells.begin() + i);
@@ -24,14 +34,14 @@ Table select_columns(const Table& table, size_t most_rows, Keep keep) {
 }  // namespace
 
 Table Table::for_programs() const {
-  Table part = select_columns(*this, SIZE_MAX, [&](size_t i) { return !columns[i].name.empty(); });
+  Table part = select_columns(*this, [&](size_t i) { return !columns[i].name.empty(); });
   UniqueNames names;
   for (Column& column : part.columns) column.name = names.take(column.name);
   return part;
 }
 
 Table Table::for_people(size_t most_rows) const {
-  return select_columns(*this, most_rows, [&](size_t i) {
+  return select_columns(heaviest_rows(*this, most_rows), [&](size_t i) {
     const auto has_value = [&](const Row& row) {
       return !is_null(row.cells[i]) && as_natural(row.cells[i]) != 0U;
     };

@@ -7,6 +7,8 @@
 
 #include "results/location.h"
 #include "results/value.h"
+#include <cstdint>
+#include <utility>
 
 namespace ptxprobe {
 
@@ -48,13 +50,14 @@ struct Table {
   struct Row {
     std::vector<Value> cells;
     Location location;
-  };
+ uint64_t weight = 0;  ///< If not all rows are shown, the heaviest are, and then the first.
+};
 
   std::string name;   ///< For programs, which get no table that has none.
   std::string title;  ///< For people. Text and HTML leave out a table with none, or with no rows.
   Group group = Group::General;
   std::string probe;               ///< That it belongs to, if any.
-  size_t most_in_text = 30;        ///< Rows. The most important come first.
+  size_t most_in_text = 30;        ///< Rows.
   std::string caption;             ///< A line for people, before the rows.
   std::vector<std::string> notes;  ///< Lines for people, after them.
   size_t omitted_rows = 0;         ///< That only JSON has.
@@ -63,7 +66,7 @@ struct Table {
 
   /// With only the columns that have names, which are made unique.
   Table for_programs() const;
-  /// With only the columns that people see, and at most `most_rows`.
+  /// With only the columns that people see, and at most `most_rows`, in their order.
   Table for_people(size_t most_rows) const;
   /// An array with an object for each row.
   Json rows_json() const;

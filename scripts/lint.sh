@@ -1,14 +1,17 @@
 #!/usr/bin/env bash
-# Checks formatting, clang-tidy's rules, the shell scripts and Python. Any finding is an error.
+# Checks the folders' order, formatting, clang-tidy's rules, the shell scripts and Python. Any finding is an error.
 set -euo pipefail
 # shellcheck source=scripts/setup.sh
 source "$(dirname "$0")/setup.sh"
 
-# Version 22 skips system headers, and so is three times as fast. Ubuntu 24.04 has clang-tidy-19.
-tidy=${PTXPROBE_CLANG_TIDY:-clang-tidy-22}
-set_up git clang-format-19 "$tidy" shellcheck python3-venv
-configure -DPTXPROBE_TESTS=ON
-build_targets all # clang-tidy needs the generated sources.
+# Version 22 skips system headers, and so is three times as fast. Ubuntu 24.04 has only 19.
+clang=${PTXPROBE_CLANG_VERSION:-22}
+set_up git clang-format-19 "clang-$clang" "clang-tidy-$clang" shellcheck python3-venv
+venv=$build/linters
+# clang-tidy needs a command for each file, and precompiled headers from its own version of Clang.
+build=$build-lint
+configure -DCMAKE_C_COMPILER="clang-$clang" -DCMAKE_CXX_COMPILER="clang++-$clang"
+build_targets standard_headers test_headers
 cd "$root"
 
 # files PATTERN...: those that git tracks or would, each ended by a NUL.
@@ -16,11 +19,12 @@ files() {
   git ls-files -z --cached --others --exclude-standard -- "$@"
 }
 
-venv=$build/linters
 [[ -x $venv/bin/pip ]] || python3 -m venv "$venv"
 "$venv/bin/pip" install --quiet --disable-pip-version-check ruff==0.17.8 mypy==2.5.0
 
 status=0
+echo "layers"
+scripts/layers.sh || status=1
 echo "clang-format"
 files '*.h' '*.cpp' '*.cu' '*.cuh' | xargs -0 clang-format-19 --dry-run --Werror || status=1
 echo "shellcheck"
@@ -32,6 +36,6 @@ echo "mypy"
 (cd benchmarks && "$venv/bin/mypy" --strict --cache-dir "$build/mypy" bench) || status=1
 "$venv/bin/mypy" --strict --cache-dir "$build/mypy" runtime/agent/python || status=1
 echo "clang-tidy"
-files '*.cpp' | xargs -0 -n 1 -P "$(nproc)" "$tidy" -p "$build" --quiet \
+files '*.cpp' | xargs -0 -n 1 -P "$(nproc)" "clang-tidy-$clang" -p "$build" --quiet \
   --extra-arg=-Wno-unknown-warning-option --extra-arg=-fno-caret-diagnostics || status=1
 exit "$status"

@@ -5,7 +5,6 @@
 
 #include <algorithm>
 #include <array>
-#include <atomic>
 #include <cstdlib>
 #include <filesystem>
 #include <fstream>
@@ -24,6 +23,7 @@
 #include "ptxparse/printer.h"
 #include "runtime/abi/wire.h"
 #include "support/subprocess.h"
+#include <fmt/format.h>
 
 namespace ptxprobe::injector {
 
@@ -172,8 +172,7 @@ class TwinService::Job {
       if (refusal.outcome() == abi::Outcome::NoPtx && built.code.detail.empty() &&
           std::ranges::all_of(image_.parts(), is_cubin)) {
         built.code.detail =
-            "a cubin, as from NVRTC or cuLink, has PTX only if it was made with -lineinfo or "
-            "CU_JIT_GENERATE_LINE_INFO";
+            "a cubin has PTX only if it was made with line information";
       }
       if (refusal.position().line != 0 && refusal.outcome() != abi::Outcome::BadPtx) {
         built.code.detail += fmt::format(" (PTX line {})", refusal.position().line);

@@ -1,4 +1,4 @@
-// A trace as a series of checksummed chunks. docs/trace-format.md has the bytes.
+// A trace as a series of checksummed chunks. docs/contributing/trace-format.md has the bytes.
 #pragma once
 
 #include <cstddef>

@@ -51,7 +51,7 @@ std::string notes_text(const Table& table, std::string_view noun) {
 }
 
 std::string section_text(const Table& table, SourceLines& sources) {
-  if (table.rows.empty() && (table.notes.empty() || !table.columns.empty())) return {};
+  if (table.rows.empty() && !table.columns.empty()) return {};
   const Table shown = table.for_people(table.most_in_text);
   std::string text = table.title.empty() ? "" : "\n== " + printable(table.title) + '\n';
   if (table.caption.empty()) return text + rows_text(shown, &sources) + notes_text(shown);

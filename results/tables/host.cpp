@@ -3,7 +3,6 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <functional>
 #include <string>
 #include <vector>
 
@@ -144,16 +143,6 @@ void add_never_freed(const HostTotals& totals, Table& table) {
   }
 }
 
-/// The `most` longest, in their own order. A phase is at least as long as those nested in it.
-std::vector<PhaseTotals> longest(std::vector<PhaseTotals> phases, size_t most) {
-  if (phases.size() <= most) return phases;
-  std::vector<uint64_t> times(phases.size());
-  std::ranges::transform(phases, times.begin(), &PhaseTotals::time);
-  std::ranges::nth_element(times, times.begin() + most - 1, std::greater());
-  std::erase_if(phases, [&](const PhaseTotals& each) { return each.time < times[most - 1]; });
-  return phases;
-}
-
 std::string slowest_text(const PhaseTotals& phase) {
   std::vector<std::string> parts;
   for (const auto& [kernel, calls, probed] : phase.slowest) {
@@ -163,9 +152,9 @@ std::string slowest_text(const PhaseTotals& phase) {
   return fmt::format("{}", fmt::join(parts, ", "));
 }
 
-void add_phases(const HostTotals& totals, const std::vector<PhaseTotals>& phases, Table& table) {
+void add_phases(const HostTotals& totals, Table& table) {
   const auto if_traced = [&](const char* heading) { return totals.devices.empty() ? "" : heading; };
-  TableBuilder columns(table, phases);
+  TableBuilder columns(table, totals.phases);
   columns.add({"phase", "phase", Unit::Text}, &PhaseTotals::path);
   columns.add({"ranges", "ranges"}, &PhaseTotals::ranges);
   columns.add({"host_ns", "time", Unit::Nanoseconds}, &PhaseTotals::time);
@@ -180,7 +169,8 @@ void add_phases(const HostTotals& totals, const std::vector<PhaseTotals>& phases
     add_kernels(phase.slowest, slowest);
     return json_text(slowest.rows_json());
   });
-  table.omitted_rows = totals.phases.size() - phases.size();
+  // A phase is at least as long as those nested in it, so none is shown without its parent.
+ for (size_t i = 0; i < table.rows.size(); ++i) table.rows[i].weight = totals.phases[i].time;
   if (totals.ranges_left_out != 0) {
     table.notes.push_back(
         fmt::format("There were too many paths: {} only in the phases around them.",
@@ -200,9 +190,7 @@ void add_host_tables(const Results& results, std::vector<Table>& tables) {
   add_transfers(totals, add_host_table(tables, "transfers", "Copies and fills"));
   add_memory(totals, add_host_table(tables, "memory", "Memory"));
   add_never_freed(totals, add_host_table(tables, "never_freed", "Never freed"));
-  // Phases are in the order of time, so people's table cannot just be the first rows of all.
-  add_phases(totals, totals.phases, add_host_table(tables, "phases", ""));
-  add_phases(totals, longest(totals.phases, 30), add_host_table(tables, "", "Phases"));
+  add_phases(totals, add_host_table(tables, "phases", "Phases"));
 }
 
 }  // namespace ptxprobe

@@ -41,7 +41,7 @@ const OutcomeInfo& describe(Outcome outcome) {
        "capture fewer fields, or use fewer probes at once"},
       {"assembly_failed", "the probed code could not be assembled",
        "check the assembler with `ptxprobe doctor`"},
-      {"graph", "its place in a CUDA graph cannot be changed safely", "see docs/graphs.md"},
+      {"graph", "its place in a CUDA graph cannot be changed safely", "see docs/compatibility.md#cuda-graphs"},
       {"legacy_launch", "it was launched through a deprecated call", "use cuLaunchKernel"},
       {"busy", "probed code cannot be loaded while another kernel keeps running",
        "launch the kernel once before the long-running one starts"},

@@ -202,7 +202,7 @@ struct Share {
   }
 };
 
-// Prints the figures of docs/ptxparse.md for a folder of PTX files.
+// Prints the figures of docs/contributing/ptxparse.md for a folder of PTX files.
 TEST(EmbeddedLines, ShareOfRightLines) {
   const std::string folder = environment_or("PTXPROBE_LINES_CORPUS", "");
   if (folder.empty()) GTEST_SKIP() << "set PTXPROBE_LINES_CORPUS to a folder of PTX with .loc";

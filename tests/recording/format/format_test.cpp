@@ -1,4 +1,4 @@
-// The bytes of a trace, as docs/trace-format.md gives them.
+// The bytes of a trace, as docs/contributing/trace-format.md gives them.
 #include <gtest/gtest.h>
 
 #include "recording/format/little_endian.h"

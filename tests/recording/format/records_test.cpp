@@ -1,4 +1,4 @@
-// The payload of a Records chunk, as docs/trace-format.md gives it.
+// The payload of a Records chunk, as docs/contributing/trace-format.md gives it.
 #include <gtest/gtest.h>
 
 #include <bit>

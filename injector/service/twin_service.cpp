@@ -172,7 +172,7 @@ class TwinService::Job {
       if (refusal.outcome() == abi::Outcome::NoPtx && built.code.detail.empty() &&
           std::ranges::all_of(image_.parts(), is_cubin)) {
         built.code.detail =
-            "a cubin has PTX only if it was made with line information";
+            "a cubin has PTX only if it was made with line information, as by CU_JIT_GENERATE_LINE_INFO";
       }
       if (refusal.position().line != 0 && refusal.outcome() != abi::Outcome::BadPtx) {
         built.code.detail += fmt::format(" (PTX line {})", refusal.position().line);

@@ -11,9 +11,10 @@ namespace {
 
 bool is_digit(char c) { return c >= '0' && c <= '9'; }
 
-bool is_word(char c) {
-  return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || is_digit(c) || c == '_' || c == '$';
-}
+// A lambda, so that the standard algorithms inline it.
+constexpr auto is_word = [](char c) {
+  return static_cast<unsigned>((c | 0x20) - 'a') < 26 || is_digit(c) || c == '_' || c == '$';
+};
 
 std::string describe(const Token& token) {
   constexpr size_t kLongest = 40;
@@ -76,7 +77,7 @@ void Lexer::fail_missing_semicolon() const {
        at(TokenKind::kEnd) ? "the text may be truncated" : "");
 }
 
-void Lexer::skip_blanks() {
+inline void Lexer::skip_blanks() {
   while (next_ != end_) {
     const char c = *next_;
     if (c == ' ' || c == '\t' || c == '\r' || c == '\f' || c == '\v') {
@@ -120,9 +121,9 @@ void Lexer::skip_line_marker() {
   skip_line();
 }
 
-void Lexer::skip_word() { next_ = std::find_if_not(next_, end_, is_word); }
+inline void Lexer::skip_word() { next_ = std::find_if_not(next_, end_, is_word); }
 
-TokenKind Lexer::scan() {
+inline TokenKind Lexer::scan() {
   if (next_ == end_) return TokenKind::kEnd;
   const char c = *next_;
   if (is_digit(c)) return scan_number();
@@ -136,7 +137,7 @@ TokenKind Lexer::scan() {
   return scan_punctuation();
 }
 
-TokenKind Lexer::scan_dotted() {
+inline TokenKind Lexer::scan_dotted() {
   // `.5` and `.5e3` are numbers; `.2d` and `.16x64b` are modifiers.
   if (is_digit(look(1))) {
     size_t ahead = 2;
@@ -174,10 +175,12 @@ TokenKind Lexer::scan_string() {
   return TokenKind::kString;
 }
 
-TokenKind Lexer::scan_punctuation() {
+inline TokenKind Lexer::scan_punctuation() {
   const char c = *next_;
   bool doubled = false;
   switch (c) {
+    case ',':
+    case ';': break;
     case '<':
     case '>': doubled = look(1) == c || look(1) == '='; break;
     case '&':
@@ -185,7 +188,7 @@ TokenKind Lexer::scan_punctuation() {
     case '=':
     case '!': doubled = look(1) == '='; break;
     default:
-      if (std::string_view(",;[]{}()+-*/%^~?:@").find(c) != std::string_view::npos) break;
+      if (std::string_view("[]{}()+-*/%^~?:@").find(c) != std::string_view::npos) break;
       if (c > ' ' && c <= '~') fail(here(), fmt::format("unexpected character '{}'", c));
       fail(here(), fmt::format("unexpected byte 0x{:02x}", static_cast<unsigned char>(c)),
            "PTX is ASCII text");

@@ -4,6 +4,7 @@
 #include <fmt/format.h>
 
 #include <charconv>
+#include <iterator>
 #include <unordered_set>
 #include <utility>
 
@@ -25,11 +26,11 @@ class BodyParser {
 
   /// From a function's `{` to its `}`. Every label that a branch names must be in scope.
   std::vector<Statement> parse_body() {
+    statements_.clear();  // Its capacity is reused, so that each body allocates once.
     open_scope();
     while (scopes_.size() > 1 || !lexer_.at('}')) parse_statement();
     close_scope();
-    statements_.shrink_to_fit();
-    return std::exchange(statements_, {});
+    return {std::move_iterator(statements_.begin()), std::move_iterator(statements_.end())};
   }
 
   /// Statements up to the end of the input. Branches may name labels outside them.

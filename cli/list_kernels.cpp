@@ -11,7 +11,7 @@
 #include "cli/messages.h"
 #include "injector/injector.h"
 #include "injector/kernel_names.h"
-#include "injector/rewrite/host_module.h"
+#include "injector/rewrite/twin_module.h"
 #include "injector/service/manifest.h"
 #include "probes/schema.h"
 #include "ptxparse/limits.h"

@@ -7,12 +7,11 @@
 
 #include "cli/kernel_inventory.h"
 #include "cli/messages.h"
-#include "injector/assemble/assembler_options.h"
-#include "injector/assemble/own_twins.h"
-#include "injector/assemble/stack_growth.h"
+#include "injector/assemble/ptxas.h"
+#include "injector/assemble/twin_assembly.h"
 #include "injector/injector.h"
 #include "injector/kernel_names.h"
-#include "injector/rewrite/host_module.h"
+#include "injector/rewrite/twin_module.h"
 #include "ptxparse/builder.h"
 #include "ptxparse/parser.h"
 #include "ptxparse/printer.h"
@@ -147,7 +146,8 @@ class Rewriter {
 
   void add_twin(injector::HostModule& host, const std::string& kernel) {
     if (refusals_.contains(kernel) || !is_selected(injector::kernel_names(kernel))) return;
-    injector::TwinOptions options{.fuses = options_.fuses, .naive = settings_.naive};
+    injector::TwinOptions options{.fuses = options_.fuses};
+    if (settings_.naive) options.mode.optimisation = injector::Optimisation::None;
     options.machine_code = [this](const ptxparse::Module& module) -> std::optional<std::string> {
       if (!settings_.ptxas) return std::nullopt;
       return settings_.ptxas->machine_code(module, architecture_of(module), options_.words);

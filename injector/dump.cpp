@@ -2,7 +2,6 @@
 
 #include <fmt/format.h>
 
-#include "injector/plan/site_facts.h"
 #include "ptxparse/printer.h"
 
 namespace ptxprobe::injector {

@@ -17,6 +17,7 @@ std::string dump_snippets(const ProbeCompiler& compiler);
 /// Where each step's code went.
 std::string dump_placement(const KernelSites& sites, const probes::Spec& spec, const Plan& plan,
                            const StepPoints& points);
+
 std::string dump_functions(const std::vector<ptxparse::Function>& functions);
 
 }  // namespace ptxprobe::injector

@@ -3,14 +3,9 @@
 #include <algorithm>
 #include <array>
 #include <iterator>
-#include <optional>
 
-#include "injector/analysis/slice.h"
 #include "injector/code/user_code.h"
 #include "injector/dump.h"
-#include "injector/rewrite/dialect.h"
-#include "injector/rewrite/host_module.h"
-#include "injector/rewrite/instrument.h"
 #include "injector/rewrite/rounding.h"
 #include "injector/rewrite/twin_module.h"
 
@@ -19,8 +14,10 @@ namespace {
 
 using namespace ptxparse;
 
-/// A twin in another module has functions of its own, at other addresses, and is linked with
-/// nothing but what the driver supplies.
+uint64_t align_up(uint64_t offset, uint64_t to) { return (offset + to - 1) / to * to; }
+
+/// A twin in its own module has its own copies of functions, at other addresses, and can link only
+/// with what the driver supplies. Throws Refusal if the kernel needs more.
 void check_standalone(const Slice& slice) {
   if (slice.function_pointer) {
     throw Refusal(abi::Outcome::IndirectCall, "the address of a function is used here",
@@ -40,9 +37,9 @@ void check_standalone(const Slice& slice) {
   }
 }
 
-/// Events and keyed tables can split a warp. In the code for that case, ptxas 13.0 needs a
-/// predicate of its own for a vote. If the votes of a basic block keep all seven live, it fails;
-/// but under the standard calling convention, which calls can bring in, it overwrites one.
+/// Code for events and hash tables can diverge a warp. For a vote in a diverged warp, ptxas 13.0
+/// needs a spare predicate. If a block's votes keep all seven live it fails or, in a kernel with
+/// calls, silently overwrites one. So such a kernel is refused.
 void check_votes(const Slice& slice, const Plan& plan) {
   constexpr int kPredicates = 7;
   const bool has_calls =
@@ -60,16 +57,15 @@ void check_votes(const Slice& slice, const Plan& plan) {
 
 uint32_t context_offset(const Slice& slice, uint32_t context_bytes) {
   const Function& kernel = slice.kernel();
-  const auto align = [](uint64_t offset, uint64_t to) { return (offset + to - 1) / to * to; };
   uint64_t end = 0;
   for (const Variable& param : kernel.params) {
     if (param.byte_size() == 0) {
       throw Refusal(abi::Outcome::UnsupportedPtx, "parameter " + param.name + " has no known size",
                     param.position);
     }
-    end = align(end, param.alignment()) + param.byte_size();
+    end = align_up(end, param.alignment()) + param.byte_size();
   }
-  end = align(end, alignof(abi::LaunchContext));
+  end = align_up(end, alignof(abi::LaunchContext));
   if (end + context_bytes > max_parameter_bytes(slice.module)) {
     throw Refusal(abi::Outcome::UnsupportedPtx, "its parameters leave no room for one more",
                   kernel.position);
@@ -78,7 +74,7 @@ uint32_t context_offset(const Slice& slice, uint32_t context_bytes) {
 }
 
 struct ProbedFunctions {
-  std::vector<Function> functions;  ///< As in the slice.
+  std::vector<Function> functions;  ///< In the slice's order.
   TwinInfo info;
   uint32_t parameter_bytes = 0;
   Delivery delivery = Delivery::Buffered;
@@ -111,7 +107,7 @@ ProbedFunctions probe(const Slice& slice, const probes::Spec& spec, ProbeCompile
   StepPoints points;
   for (size_t i = 0; i < result.functions.size(); ++i) {
     Function& function = result.functions[i];
-    if (code.takes_state[i])
+    if (code.needs_state.contains(i))
       instrument(function, i, code, fusions[i], points, result.info.warnings);
     inline_user_code(function, spec);
     if (slice.has_setmaxnreg) inline_emitter(function, plan.delivery);
@@ -143,7 +139,7 @@ std::vector<abi::Site> Injector::match(const ModuleIndex& module, std::string_vi
 Twin Injector::make_twin(const Module& module, std::string_view kernel,
                          const TwinOptions& options) {
   const Slice slice(module, kernel);
-  check_standalone(slice);  // First, since the sites that match may be in code that it cannot see.
+  check_standalone(slice);  // First: the matching sites may be in code that is not here.
   ProbedFunctions probed = probe(slice, spec_, *compiler_, options);
   if (probed.info.needs.memory_map) note_reached_memory(slice, probed.info.needs);
   SharedVariables variables = share_variables(probed.functions, slice);

@@ -17,24 +17,40 @@
 
 namespace ptxprobe::injector {
 
+enum class Optimisation {
+  Full,
+  /// The plain code that optimised code is checked against (--naive): each site has its own
+  /// counters in memory, and each lane adds to them with an atomic.
+  None,
+};
+
+/// When an event's record must have reached the host.
+enum class Delivery {
+  Buffered,
+  /// Before the thread's next access, which may fault (--flight-recorder). Only for make_twin.
+  Immediate,
+};
+
+/// The kind of probe code to generate. It is chosen once for a run.
+struct TwinMode {
+  Optimisation optimisation = Optimisation::Full;
+  Delivery delivery = Delivery::Buffered;
+};
+
 struct TwinOptions {
+  TwinMode mode;
   /// Probes that have reached their limit. They keep their aggregates and write no more events.
   std::bitset<probes::kMaxProbes> silenced;
   /// False if the original was assembled without fusing multiplies and adds (--fmad=false, -O0,
   /// -g).
   bool fuses = true;
-  /// What one lane's record may hold if it is to fit a ring.
+  /// The most captured words for each lane that fit a ring.
   uint32_t max_record_words = abi::kMaxRecordWords;
   /// Assembles a module and returns its machine code, or nothing if that cannot be done. Needed
   /// only for the few kernels whose fused arithmetic cannot be worked out from their text.
   std::function<std::optional<std::string>(const ptxparse::Module&)> machine_code;
-  /// The plain code that the tuned code is checked against: each site has counters of its own, in
-  /// memory, to which each lane adds each value. What keeps the program right is the same.
-  bool naive = false;
-  /// As runtime/abi/flight_recorder.h says. Only for make_twin.
-  bool flight_recorder = false;
   /// Assembles PTX with `-lineinfo` and returns the cubin, or nothing if that cannot be done. It
-  /// tells `bank_conflicts` which accesses ptxas merges. Without it, neighbours are gaps.
+  /// tells `bank_conflicts` which accesses ptxas merges. Without it, adjacent accesses are gaps.
   std::function<std::optional<std::string>(const std::string&)> cubin_with_lines;
   /// If set, it is given each stage's result as text for people to read, in this order:
   /// "sites.txt", "plan.txt", "snippets.txt", "placement.txt" and "rewritten.ptx".
@@ -49,7 +65,7 @@ struct TwinInfo {
   uint32_t context_offset = 0;
   abi::SiteTable table;
   std::vector<std::string> warnings;
-  /// Set for a twin in its original's module, if that has recursion or `alloca`.
+  /// Only from add_twin: the module has recursion or `alloca`.
   bool has_dynamic_stack = false;
   abi::LaunchNeeds needs;
   std::vector<std::string> gaps;  ///< The instructions that a probe cannot judge, and why.
@@ -86,7 +102,7 @@ class Injector {
   /// are. `module` may get a newer version, and a target before sm_60 becomes sm_60; its own
   /// kernels mean what they did.
   TwinInfo add_twin(ptxparse::Module& module, std::string_view kernel, const TwinOptions& options);
-  /// The same, for adding many to a large module.
+  /// The same, for adding many twins to a large module.
   TwinInfo add_twin(HostModule& host, std::string_view kernel, const TwinOptions& options);
 
  private:

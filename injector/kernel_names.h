@@ -7,7 +7,7 @@
 
 namespace ptxprobe::injector {
 
-/// A name that is not mangled stands for all three.
+/// The mangled, demangled and short names. They are all the same for an `extern "C"` function.
 probes::KernelNames kernel_names(std::string_view mangled);
 
 }  // namespace ptxprobe::injector

@@ -31,7 +31,7 @@ class NoSites : public Refusal {
   NoSites(const std::string& detail, std::vector<std::string> gaps)
       : Refusal(abi::Outcome::NoSites, detail), gaps_(std::move(gaps)) {}
 
-  /// Where a probe might have had one, but could not judge the instruction.
+  /// The instructions that might have been sites, but that a probe cannot judge.
   const std::vector<std::string>& gaps() const { return gaps_; }
 
  private:

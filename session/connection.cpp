@@ -8,7 +8,7 @@
 #include <system_error>
 
 #include "injector/kernel_names.h"
-#include "injector/service/digest.h"
+#include "injector/service/disk_cache.h"
 #include "report/output.h"
 #include "report/text_values.h"
 #include "runtime/abi/wire.h"

@@ -82,8 +82,8 @@ int run_or_throw(CompiledSpec spec, const RunOptions& options) {
   Program program(path, options.command, preload.environment(listener.name, options, spec.spec));
   injector::TwinSettings twin_settings = injector::TwinSettings::find(options.assembler);
   twin_settings.ring_bytes = options.ring_bytes;
-  twin_settings.naive = options.naive;
-  twin_settings.flight_recorder = options.flight_recorder;
+  if (options.naive) twin_settings.mode.optimisation = injector::Optimisation::None;
+  if (options.flight_recorder) twin_settings.mode.delivery = injector::Delivery::Immediate;
   twin_settings.allow_ptx_mismatch = options.allow_ptx_mismatch;
   // Text and JSON can be followed while the program runs.
   const bool streams = options.format == ReportFormat::Text || options.format == ReportFormat::Json;

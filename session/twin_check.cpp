@@ -4,7 +4,7 @@
 #include <bit>
 #include <functional>
 
-#include "injector/rewrite/dialect.h"
+#include "injector/rewrite/twin_module.h"
 #include "probes/histogram.h"
 #include "recording/format/little_endian.h"
 #include "recording/stored_spec.h"

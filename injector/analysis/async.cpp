@@ -1,11 +1,7 @@
 #include "injector/analysis/async.h"
 
 #include <algorithm>
-#include <optional>
 #include <utility>
-#include <vector>
-
-#include "ptxparse/facts.h"
 
 namespace ptxprobe::injector {
 namespace {
@@ -13,23 +9,23 @@ namespace {
 using namespace ptxparse;
 
 bool is_work(const Instruction& instruction) {
-  if (is_wait_attempt(instruction)) return false;
+  if (polls_mbarrier(instruction)) return false;
   const auto access = memory_access(instruction);
   return (access && access->space != Space::kParam) || is_call(instruction) ||
          is_wait(instruction) || is_matrix_multiply(instruction) || instruction.opcode == "cp" ||
          instruction.opcode == "mbarrier";
 }
 
-/// What a loop holds. The first two leave out its inner loops.
+/// What a loop contains. `polls` and `sleeps` leave out its inner loops.
 struct Contents {
-  bool attempts = false;
+  bool polls = false;
   bool sleeps = false;
   bool works = false;
 };
 
 }  // namespace
 
-bool is_wait_attempt(const Instruction& instruction) {
+bool polls_mbarrier(const Instruction& instruction) {
   return instruction.opcode == "mbarrier" && !instruction.operands.empty() &&
          (instruction.has("try_wait") || instruction.has("test_wait"));
 }
@@ -37,7 +33,7 @@ bool is_wait_attempt(const Instruction& instruction) {
 bool is_wait(const Instruction& instruction) {
   return instruction.opcode == "bar" || instruction.opcode == "barrier" ||
          (instruction.opcode == "wgmma" && instruction.has("wait_group")) ||
-         is_wait_attempt(instruction);
+         polls_mbarrier(instruction);
 }
 
 bool reconverges_lanes(const Instruction& instruction) {
@@ -49,50 +45,49 @@ bool is_matrix_multiply(const Instruction& instruction) {
   return instruction.opcode == "mma" || instruction.has("mma") || instruction.has("mma_async");
 }
 
-RetryLoops::RetryLoops(const FunctionView& view)
-    : view_(view), is_retry_(view.loops.loops().size()) {
+SpinLoops::SpinLoops(const FunctionView& view) : view_(view), is_spin_(view.loops.loops().size()) {
   const std::vector<Loop>& loops = view.loops.loops();
   std::vector<Contents> contents(loops.size());
   for (const auto& [at, instruction] : view.instructions()) {
     const std::optional<LoopId> loop = view.loops.loop_of(view.cfg.block_of(at));
     if (!loop) continue;
     Contents& own = contents[*loop];
-    own.attempts |= is_wait_attempt(instruction);
+    own.polls |= polls_mbarrier(instruction);
     own.sleeps |= instruction.opcode == "nanosleep";
     own.works = own.works || is_work(instruction);
   }
   for (size_t id = loops.size(); id-- > 0;) {
-    is_retry_[id] = contents[id].attempts && !contents[id].works;
+    is_spin_[id] = contents[id].polls && !contents[id].works;
     if (!loops[id].parent) continue;
     Contents& outer = contents[*loops[id].parent];
     outer.works |= contents[id].works;
-    outer.attempts |= is_retry_[id] && outer.sleeps;  // It spins, then backs off.
+    outer.polls |= is_spin_[id] && outer.sleeps;  // It spins, then backs off.
   }
   for (size_t id = 0; id < loops.size(); ++id) {
-    if (loops[id].parent && is_retry_[*loops[id].parent]) is_retry_[id] = true;
+    if (loops[id].parent && is_spin_[*loops[id].parent]) is_spin_[id] = true;
   }
 }
 
-bool RetryLoops::holds(BlockId block) const {
+bool SpinLoops::contains(BlockId block) const {
   const std::optional<LoopId> loop = view_.loops.loop_of(block);
-  return loop && is_retry_[*loop];
+  return loop && is_spin_[*loop];
 }
 
-bool RetryLoops::repeats(BlockId block) const {
+bool SpinLoops::retries(BlockId block) const {
   const auto leads_in = [&](BlockId next) {
     const std::vector<BlockId>& after = view_.cfg.block(next).successors;
-    return holds(next) || (after.size() == 1 && holds(after[0]));
+    return contains(next) || (after.size() == 1 && contains(after[0]));
   };
-  return holds(block) || std::ranges::any_of(view_.cfg.block(block).successors, leads_in);
+  return contains(block) || std::ranges::any_of(view_.cfg.block(block).successors, leads_in);
 }
 
-std::optional<LoopId> RetryLoops::working_loop(BlockId block) const {
+std::optional<LoopId> SpinLoops::work_loop(BlockId block) const {
   std::optional<LoopId> loop = view_.loops.loop_of(block);
-  while (loop && is_retry_[*loop]) loop = view_.loops.loops()[*loop].parent;
+  while (loop && is_spin_[*loop]) loop = view_.loops.loops()[*loop].parent;
   return loop;
 }
 
-std::optional<Copy> async_copy(const Instruction& instruction) {
+std::optional<AsyncCopy> async_copy(const Instruction& instruction) {
   if (instruction.opcode != "cp") return std::nullopt;
   std::vector<Space> spaces;  // The destination's, then the source's, as the operands are.
   for (const std::string& modifier : instruction.modifiers) {
@@ -102,11 +97,12 @@ std::optional<Copy> async_copy(const Instruction& instruction) {
   const bool is_tensor = instruction.has("tensor");
   if (spaces.size() != 2 || operands.size() < (is_tensor ? 2 : 3)) return std::nullopt;
 
-  const size_t far = spaces[0] == Space::kGlobal ? 0 : 1;
-  Copy copy{.space = spaces[far], .shared_address = 1 - far};
-  if (far == 0) copy.kind = instruction.has("reduce") ? AccessKind::kAtomic : AccessKind::kStore;
+  const size_t main_side = spaces[0] == Space::kGlobal ? 0 : 1;
+  AsyncCopy copy{.space = spaces[main_side], .shared_address = 1 - main_side};
+  if (main_side == 0)
+    copy.kind = instruction.has("reduce") ? AccessKind::kAtomic : AccessKind::kStore;
   if (is_tensor) return copy;
-  copy.address = far;
+  copy.address = main_side;
   copy.size = 2;
   if (instruction.has("bulk")) return copy;
   copy.lane_bytes = operands[2].value;
@@ -141,10 +137,6 @@ WgmmaRegisters::WgmmaRegisters(const FunctionView& view) : view_(view) {
   }
 }
 
-const WgmmaRegisters::InFlight& WgmmaRegisters::before(size_t statement) const {
-  return statement < before_.size() ? *before_[statement] : *none_;
-}
-
 WgmmaRegisters::Shared WgmmaRegisters::after(size_t statement, Shared state) const {
   const Instruction* instruction = view_.instruction(statement);
   if (instruction == nullptr) return state;
@@ -159,7 +151,8 @@ WgmmaRegisters::Shared WgmmaRegisters::after(size_t statement, Shared state) con
     if (writer) changed->emplace(id, *writer);
   };
   std::optional<size_t> writer;
-  if (instruction->opcode == "wgmma" && instruction->has("fence")) {  // ptxas counts from here.
+  // For ptxas, the group starts here.
+  if (instruction->opcode == "wgmma" && instruction->has("fence")) {
     const size_t end = view_.cfg.block(view_.cfg.block_of(statement)).end;
     for (const auto& [at, next] : instructions_of(view_.function, statement + 1, end)) {
       if (next.opcode != "wgmma") continue;
@@ -173,7 +166,7 @@ WgmmaRegisters::Shared WgmmaRegisters::after(size_t statement, Shared state) con
     const auto source =
         state->find(view_.symbols.register_id(instruction->operands[1].name, statement));
     if (source != state->end()) writer = source->second;
-  } else {  // What the program computes with has arrived.
+  } else {  // A register that the program computes with is no longer in flight.
     for_each_read(*instruction, [&](const std::string& name) { set(name, std::nullopt); });
   }
   for_each_write(*instruction, [&](const Operand& operand) { set(operand.name, writer); });

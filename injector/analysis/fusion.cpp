@@ -32,7 +32,7 @@ bool passes_product_on(const Instruction& instruction) {
          (instruction.opcode == "cvt" && first_type(instruction) == last_type(instruction));
 }
 
-/// What a register may hold at some point of a run, which is a stretch with no branch or call.
+/// Where a register's value may come from, within a run: straight-line code with no call.
 struct Origin {
   std::set<size_t> products;      ///< Statements in this run.
   std::set<RegisterId> incoming;  ///< Registers as they were when the run began.
@@ -56,17 +56,17 @@ class FusionFinder {
         if (at + 1 == block.end || (instruction != nullptr && is_call(*instruction))) end_run(at);
       }
     }
-    std::set<size_t> distant;
+    std::set<size_t> cross_block;
     for (const auto& [id, adds] : adds_reading_) {
       for (const size_t at : products_entering(id)) {
-        if (is_multiply(*view_.instruction(at))) distant.insert(at);
-        if (is_fast_division(*view_.instruction(at))) distant.insert(adds.begin(), adds.end());
+        if (is_multiply(*view_.instruction(at))) cross_block.insert(at);
+        if (is_fast_division(*view_.instruction(at))) cross_block.insert(adds.begin(), adds.end());
       }
     }
-    result_.distant.assign(distant.begin(), distant.end());
+    result_.cross_block.assign(cross_block.begin(), cross_block.end());
     for (const auto& [at, products] : carried_) {
       const auto is_fused = [&](size_t product) { return fused_.contains(product); };
-      if (std::ranges::any_of(products, is_fused)) result_.carriers.push_back(at);
+      if (std::ranges::any_of(products, is_fused)) result_.product_writers.push_back(at);
     }
     return std::move(result_);
   }
@@ -79,10 +79,9 @@ class FusionFinder {
 
   Origin sources(const Instruction& instruction, size_t at) const {
     Origin origin;
-    for_each_read(instruction, [&](const std::string& name) {
-      const RegisterId id = view_.symbols.register_id(name, at);
-      if (id != kNoRegister) origin.merge(origin_of(id));
-    });
+    for (const RegisterId id : RegisterUses(view_.symbols, instruction, at).read) {
+      origin.merge(origin_of(id));
+    }
     return origin;
   }
 
@@ -119,26 +118,22 @@ class FusionFinder {
     current_ = {};
   }
 
-  /// Whatever leaves some run in a register may enter any other in it.
+  /// Conservative: a value that is live out of any run may be live into any other.
   std::set<size_t> products_entering(RegisterId first) {
-    Origin all{{}, {first}};
-    std::vector<RegisterId> work = {first};
-    while (!work.empty()) {
-      const Origin& origin = outgoing_[work.back()];
-      work.pop_back();
-      all.products.insert(origin.products.begin(), origin.products.end());
-      for (const RegisterId id : origin.incoming) {
-        if (all.incoming.insert(id).second) work.push_back(id);
-      }
+    std::set<size_t> products;
+    const auto copied_from = [&](RegisterId id) { return outgoing_[id].incoming; };
+    for (const RegisterId id : reachable<RegisterId>({first}, copied_from)) {
+      products.insert(outgoing_[id].products.begin(), outgoing_[id].products.end());
     }
-    return std::move(all.products);
+    return products;
   }
 
   const FunctionView& view_;
-  RegisterId local_memory_;  ///< All of it, as one more register.
+  RegisterId local_memory_;  ///< Stands for all of local memory, as if it were one register.
   std::unordered_map<RegisterId, Origin> current_;
   std::unordered_map<RegisterId, Origin> outgoing_;
-  std::map<RegisterId, std::vector<size_t>> adds_reading_;  ///< As it entered their run.
+  /// Adds that read the register as it entered their run.
+  std::map<RegisterId, std::vector<size_t>> adds_reading_;
   std::map<size_t, std::set<size_t>> carried_;  ///< The products in a statement's result.
   std::set<size_t> fused_;
   Fusion result_;

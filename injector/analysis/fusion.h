@@ -1,5 +1,5 @@
-// Where ptxas may fuse a multiply with an add. A fused pair rounds once, so probes must neither
-// split one nor make one.
+// Finds where ptxas may fuse a multiply and an add into an FMA. That rounds once instead of twice,
+// so probes must neither prevent a fusion nor cause one.
 //
 // ptxas fuses within its own basic blocks. Those are the PTX's, except where it merges some by
 // unrolling a loop, or forwards a value through local memory. Probes change those decisions.
@@ -12,21 +12,21 @@
 
 namespace ptxprobe::injector {
 
-/// Statements, both ends included.
+/// A range of statements, both ends included.
 struct Span {
   size_t first = 0;
   size_t last = 0;
 };
 
 struct Fusion {
-  /// From a product to an add that reads it, with no branch or call between.
+  /// From a multiply to an add that reads its product, with no branch or call between.
   std::vector<Span> pairs;
-  /// Multiplies whose product may reach an add by a longer way, and adds that a fast division's may
-  /// reach so. Only the assembler knows whether it fuses them.
-  std::vector<size_t> distant;
-  /// The statements that make a product of `pairs`, or copy or negate one. Another use of their
-  /// results would keep ptxas from fusing.
-  std::vector<size_t> carriers;
+  /// Multiplies whose product may reach an add in another block or through memory, and adds that a
+  /// fast division reaches that way. Only ptxas knows whether it fuses these.
+  std::vector<size_t> cross_block;
+  /// The statements that compute, copy or negate the product of one of `pairs`. If a probe read
+  /// their results, ptxas would no longer fuse the pair.
+  std::vector<size_t> product_writers;
 };
 
 /// Whether the instruction's machine code may end in a multiply.

@@ -23,9 +23,9 @@ struct AssembledAccess {
   std::multiset<uint32_t> widths;  ///< Of the machine instructions on that line.
 
   const Operand& address() const { return instruction->operands[written.address]; }
-  bool is_gone() const { return widths.empty(); }
-  bool is_widened() const { return !is_gone() && *widths.rbegin() > written.bytes; }
-  bool has_several_widths() const { return !is_gone() && *widths.begin() != *widths.rbegin(); }
+  bool is_removed() const { return widths.empty(); }
+  bool is_widened() const { return !is_removed() && *widths.rbegin() > written.bytes; }
+  bool has_several_widths() const { return !is_removed() && *widths.begin() != *widths.rbegin(); }
 };
 
 /// The loads, or the stores, of one basic block.
@@ -52,26 +52,26 @@ std::vector<Neighbours> groups_of(const Slice& slice, const Module& printed) {
   return all;
 }
 
-/// Whether the accesses that are gone account for those that became wider. A loop that ptxas has
-/// unrolled can merge an access with its own later trips instead.
-bool adds_up(const Neighbours& group) {
+/// Whether the removed accesses account for the widened ones. If not, ptxas has probably unrolled a
+/// loop and merged an access with its own later iterations.
+bool merges_are_explained(const Neighbours& group) {
   uint64_t written = 0;
   uint64_t running = 0;
   for (const AssembledAccess& access : group) {
     if (access.has_several_widths()) return false;
     if (access.is_widened()) running += *access.widths.begin();
-    if (access.is_widened() || access.is_gone()) written += access.written.bytes;
+    if (access.is_widened() || access.is_removed()) written += access.written.bytes;
   }
   return running < 2 * written;  // Three neighbours may be loaded as four.
 }
 
-void judge(const Neighbours& group, MachineAccesses& result) {
+void classify(const Neighbours& group, MachineAccesses& result) {
   const bool has_merges = std::ranges::any_of(group, &AssembledAccess::is_widened);
-  const bool is_understood = !has_merges || adds_up(group);
+  const bool is_understood = !has_merges || merges_are_explained(group);
   for (const AssembledAccess& access : group) {
     if (!is_understood) {
       result[access.instruction] = {Kind::Unknown};
-    } else if (access.is_gone()) {
+    } else if (access.is_removed()) {
       if (has_merges && access.written.space == Space::kShared) {
         result[access.instruction] = {Kind::Merged};
       }
@@ -81,8 +81,8 @@ void judge(const Neighbours& group, MachineAccesses& result) {
   }
 }
 
-/// With no assembler to ask, any two neighbours may be merged.
-void suspect_neighbours(Neighbours group, MachineAccesses& result) {
+/// Without ptxas, assume that any two neighbours may be merged.
+void mark_neighbours_unknown(Neighbours group, MachineAccesses& result) {
   std::ranges::sort(group, {}, [](const AssembledAccess& access) {
     return std::tie(access.address().name, access.address().value);
   });
@@ -111,7 +111,7 @@ MachineAccesses find_machine_accesses(const Slice& slice, const Module& unprobed
   MachineAccesses result;
   for (Neighbours& group : groups_of(slice, parse(text))) {
     for (AssembledAccess& access : group) access.widths = widths[access.line];
-    cubin ? judge(group, result) : suspect_neighbours(std::move(group), result);
+    cubin ? classify(group, result) : mark_neighbours_unknown(std::move(group), result);
   }
   return result;
 }

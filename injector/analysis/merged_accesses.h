@@ -1,4 +1,4 @@
-// What ptxas makes of loads and stores in shared memory. It merges neighbours into wider accesses,
+// Finds which shared-memory accesses ptxas vectorises. It merges neighbours into wider accesses,
 // whose bank conflicts are quite different from those of their parts.
 #pragma once
 
@@ -20,15 +20,15 @@ using AssembleWithLines = std::function<std::optional<std::string>(const std::st
 
 struct MachineAccess {
   enum class Kind : uint8_t {
-    Runs,     ///< As one access of `bytes`, at its address rounded down to those.
-    Merged,   ///< A neighbour's access does its work.
-    Unknown,  ///< Such as one that is merged across the trips of a loop.
+    Runs,     ///< It runs as one access of `bytes`, at its address aligned down to that.
+    Merged,   ///< It became part of a neighbour's access.
+    Unknown,  ///< As when it is merged across the iterations of an unrolled loop.
   };
   Kind kind = Kind::Runs;
   uint32_t bytes = 0;
 };
 
-/// Those that may not run as they are written.
+/// An instruction that is absent runs as it is written.
 using MachineAccesses = std::map<const ptxparse::Instruction*, MachineAccess>;
 
 /// `unprobed` holds the slice's functions and nothing else that has a body.

@@ -14,7 +14,7 @@ namespace {
 
 using namespace ptxparse;
 
-/// A probe's saved operands hold registers for as long as it waits.
+/// In statements. A probe's saved operands occupy registers until it runs.
 constexpr size_t kMaxOptionalSink = 64;
 
 std::vector<size_t> first_free_points(size_t statements, const std::vector<Span>& spans) {
@@ -63,7 +63,7 @@ void add_wgmma_groups(const FunctionView& view, const BasicBlock& block, std::ve
 }
 
 void add_neighbours(const FunctionView& view, const BasicBlock& block, std::vector<Span>& out) {
-  using Line = std::tuple<AccessKind, std::string_view, int64_t>;  // 16 bytes off one base
+  using Line = std::tuple<AccessKind, std::string_view, int64_t>;  // A base and a 16-byte chunk.
   std::map<Line, size_t> latest;
   for (const auto& [at, instruction] : view.instructions(block)) {
     if (is_call(instruction) || instruction.opcode.starts_with("bar")) latest.clear();
@@ -90,7 +90,7 @@ std::vector<size_t> last_free_points(const FunctionView& view, const std::vector
         last = 0;
       }
       if (last == 0 && free[at] == at) last = at;
-      // The site of a block that has no instruction is at the next one's label, and stays there.
+      // An empty block's site is at the next block's label, and must not move.
       latest[at] = instruction != nullptr ? last : 0;
     }
   }

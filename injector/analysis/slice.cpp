@@ -2,8 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
-
 #include "injector/refusal.h"
 #include "ptxparse/facts.h"
 #include "ptxparse/names.h"
@@ -19,7 +17,7 @@ void check_version(const Module& module) {
                   fmt::format("PTX {}.{} is older than 6.0; rebuild it with CUDA 9 or later",
                               module.version.major, module.version.minor));
   }
-  if (module.sm() < 20) {  // Its floats round by other rules.
+  if (module.sm() < 20) {  // Floats round by other rules before that.
     throw Refusal(abi::Outcome::UnsupportedPtx,
                   fmt::format("{} is older than sm_20; rebuild it for a newer target",
                               module.architecture()));
@@ -30,85 +28,68 @@ void check_version(const Module& module) {
   }
 }
 
-bool waits_for_lanes(const Instruction& instruction) {
+bool is_synchronising(const Instruction& instruction) {
   return instruction.opcode == "bar" || instruction.opcode == "barrier" ||
          instruction.opcode == "mbarrier" || instruction.has("sync");
 }
 
-/// Walks the call graph from the kernel.
-class Slicer {
- public:
-  Slicer(Slice& slice, const ModuleIndex& items) : slice_(slice), items_(items) {}
-
-  void run(std::string_view kernel_name) {
-    const Function* kernel = items_.find_function(kernel_name);
-    if (kernel == nullptr || !kernel->is_kernel || !kernel->is_definition) {
-      throw Refusal(abi::Outcome::NoPtx, fmt::format("the PTX does not define {}", kernel_name));
-    }
-    reach(*kernel);
-    for (size_t i = 0; i < order_.size(); ++i) {  // It grows meanwhile.
-      visit(slice_.functions.emplace_back(items_.files(), *order_[i]));
-    }
-  }
-
- private:
+/// Fills a slice by walking the call graph from the kernel.
+struct Slicer {
+  /// Queues the function if it is new, and returns its index in the slice.
   size_t reach(const Function& function) {
-    const auto [entry, is_new] = index_.try_emplace(&function, order_.size());
-    if (is_new) order_.push_back(&function);
+    const auto [entry, is_new] = indexes.try_emplace(&function, queue.size());
+    if (is_new) queue.push_back(&function);
     return entry->second;
   }
 
   void visit(FunctionView& view) {
-    for_each_name(view.function, [&](const std::string& name, NameRole) { avoid(name); });
+    for_each_name(view.function, [&](const std::string& name, NameRole) { avoid_clash(name); });
     for (const auto& [at, instruction] : view.instructions()) {
-      slice_.synchronises |= waits_for_lanes(instruction);
-      slice_.has_setmaxnreg |= instruction.opcode == "setmaxnreg";
-      slice_.exits_in_callee |= is_exit(instruction) && !view.function.is_kernel;
+      slice.synchronises |= is_synchronising(instruction);
+      slice.has_setmaxnreg |= instruction.opcode == "setmaxnreg";
+      slice.exits_in_callee |= is_exit(instruction) && !view.function.is_kernel;
       const std::optional<CallParts> call = call_parts(instruction);
       if (call) visit_call(view, at, *call);
       for_each_name(instruction, [&](const std::string& name, NameRole) {
-        if (!items_.may_have(name)) return;
-        const Variable* variable = items_.find_variable(name);
-        const bool is_function = !call && items_.find_function(name) != nullptr;
+        if (!items.may_have(name)) return;
+        const Variable* variable = items.find_variable(name);
+        const bool is_function = !call && items.find_function(name) != nullptr;
         if ((variable == nullptr && !is_function) || view.symbols.resolve(name, at)) return;
-        if (is_function) {
-          note_pointer(instruction);
-        } else {
-          slice_.variables.emplace(name, variable);
-        }
+        if (is_function) return note_pointer(instruction);
+        slice.variables.emplace(name, variable);
       });
     }
   }
 
   void visit_call(FunctionView& view, size_t at, const CallParts& call) {
-    const Function* callee = call.prototype.empty() ? items_.find_function(call.callee) : nullptr;
+    const Function* callee = call.prototype.empty() ? items.find_function(call.callee) : nullptr;
     if (callee == nullptr) {
       note_pointer(*view.instruction(at));
     } else if (callee->is_definition) {
       view.calls.emplace(at, reach(*callee));
-    } else if (std::ranges::find(slice_.externals, callee) == slice_.externals.end()) {
-      slice_.externals.push_back(callee);
+    } else if (std::ranges::count(slice.externals, callee) == 0) {
+      slice.externals.push_back(callee);
     }
   }
 
   void note_pointer(const Instruction& instruction) {
-    if (!slice_.function_pointer) slice_.function_pointer = instruction.position;
+    if (!slice.function_pointer) slice.function_pointer = instruction.position;
   }
 
-  void avoid(std::string_view name) {
+  void avoid_clash(std::string_view name) {
     if (name.starts_with(kGeneratedPrefix)) {
       throw Refusal(abi::Outcome::UnsupportedPtx,
                     fmt::format("the name {} is reserved for probed code", name));
     }
     if (name.starts_with('%')) name.remove_prefix(1);
-    // A longer stem is no prefix of the names seen before either.
-    while (name.starts_with(slice_.fresh_stem)) slice_.fresh_stem += 'x';
+    // Lengthening the stem cannot make it a prefix of a name seen before.
+    while (name.starts_with(slice.fresh_stem)) slice.fresh_stem += 'x';
   }
 
-  Slice& slice_;
-  const ModuleIndex& items_;
-  std::unordered_map<const Function*, size_t> index_;
-  std::vector<const Function*> order_;
+  Slice& slice;
+  const ModuleIndex& items;
+  std::unordered_map<const Function*, size_t> indexes;
+  std::vector<const Function*> queue;
 };
 
 /// A `__grid_constant__` parameter's generic address is in the global window, and `grid.sync()`
@@ -124,12 +105,64 @@ bool finds_driver_memory(const Instruction& instruction) {
 
 }  // namespace
 
-Slice::Slice(const ModuleIndex& index, std::string_view kernel_name)
-    : module(index.module()),
-      dynamic_shared(index.dynamic_shared()),
-      bank_offset(index.bank_offset()) {
+void ModuleIndex::add(Places& places, const std::string& name, size_t place, bool replaces) {
+  has_percent_ |= name.starts_with('%');
+  const auto [entry, is_new] = places.try_emplace(name, place);
+  if (!is_new && replaces) entry->second = place;
+}
+
+void ModuleIndex::catch_up() {
+  std::vector<const Alias*> aliases;
+  for (; seen_ < module_.items.size(); ++seen_) {
+    const Item& item = module_.items[seen_];
+    if (const auto* function = std::get_if<Function>(&item)) {
+      add(functions_, function->name, seen_, function->is_definition);
+    } else if (const auto* variable = std::get_if<Variable>(&item)) {
+      add(variables_, variable->name, seen_, variable->linkage != Linkage::kExtern);
+      if (variable->space == Space::kShared && variable->linkage == Linkage::kExtern) {
+        dynamic_shared_.push_back(seen_);
+      }
+      if (!bank_offset_ && !variable->initializer.empty() &&
+          names_constant(variable->initializer[0])) {
+        bank_offset_ = seen_;
+      }
+    } else if (const auto* alias = std::get_if<Alias>(&item)) {
+      aliases.push_back(alias);
+    } else if (std::holds_alternative<FileDirective>(item)) {
+      files_.items.push_back(item);
+    }
+  }
+  for (const Alias* alias : aliases) {
+    if (const auto target = functions_.find(alias->target); target != functions_.end()) {
+      add(functions_, alias->name, target->second, true);
+    } else {
+      functions_.erase(alias->name);
+    }
+  }
+}
+
+bool ModuleIndex::names_constant(const Operand& initializer) const {
+  const Variable* named =
+      initializer.kind == OperandKind::kName ? find_variable(initializer.name) : nullptr;
+  return (named != nullptr && named->space == Space::kConst) ||
+         std::ranges::any_of(initializer.elements,
+                             [&](const Operand& part) { return names_constant(part); });
+}
+
+Slice::Slice(const ModuleIndex& index, std::string_view kernel_name) : module(index.module()) {
   check_version(module);
-  Slicer(*this, index).run(kernel_name);
+  for (const size_t at : index.dynamic_shared_)
+    dynamic_shared.push_back(&std::get<Variable>(module.items[at]));
+  if (index.bank_offset_) bank_offset = &std::get<Variable>(module.items[*index.bank_offset_]);
+  const Function* entry = index.find_function(kernel_name);
+  if (entry == nullptr || !entry->is_kernel || !entry->is_definition) {
+    throw Refusal(abi::Outcome::NoPtx, fmt::format("the PTX does not define {}", kernel_name));
+  }
+  Slicer slicer{*this, index};
+  slicer.reach(*entry);
+  while (functions.size() < slicer.queue.size()) {
+    slicer.visit(functions.emplace_back(index.files_, *slicer.queue[functions.size()]));
+  }
 }
 
 const Variable* Slice::find_variable(const FunctionView& view, const std::string& name,
@@ -146,16 +179,24 @@ bool holds_addresses(const Variable& variable) {
   return found;
 }
 
+RegisterUses::RegisterUses(const SymbolTable& symbols, const Instruction& instruction, size_t at) {
+  for_each_read(instruction,
+                [&](const std::string& name) { read.push_back(symbols.register_id(name, at)); });
+  for_each_write(instruction,
+                 [&](const Operand& own) { written.push_back(symbols.register_id(own.name, at)); });
+  std::erase(read, kNoRegister);
+  std::erase(written, kNoRegister);
+}
+
 void note_reached_memory(const Slice& slice, abi::LaunchNeeds& needs) {
   // All of the module's, since another kernel may have left a pointer to any of them.
-  for (const Item& item : slice.module.items) {
-    if (const auto* variable = std::get_if<Variable>(&item)) {
-      if (variable->space == Space::kGlobal || variable->space == Space::kConst) {
-        needs.variables.push_back(variable->name);
-      }
-    } else if (const auto* function = std::get_if<Function>(&item)) {
-      needs.uses_heap |= function->name == "malloc" || function->name == "free";
+  for (const Variable* variable : items_of<Variable>(slice.module)) {
+    if (variable->space == Space::kGlobal || variable->space == Space::kConst) {
+      needs.variables.push_back(variable->name);
     }
+  }
+  for (const Function* function : items_of<Function>(slice.module)) {
+    needs.uses_heap |= function->name == "malloc" || function->name == "free";
   }
   needs.uses_driver_memory = slice.has(finds_driver_memory);
 }

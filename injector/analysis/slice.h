@@ -1,15 +1,15 @@
-// The part of a module that one kernel can reach.
+// The part of a module that one kernel can reach, and helpers for walking it.
 #pragma once
 
 #include <algorithm>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <unordered_map>
 #include <vector>
 
-#include "injector/analysis/module_index.h"
 #include "ptxparse/ast.h"
 #include "ptxparse/cfg.h"
 #include "ptxparse/liveness.h"
@@ -19,6 +19,28 @@
 #include "runtime/abi/launch_facts.h"
 
 namespace ptxprobe::injector {
+
+/// Every node reachable from `starts`, those included. `successors` gives a range of nodes.
+template <class Node>
+std::set<Node> reachable(std::vector<Node> starts, const auto& successors) {
+  std::set<Node> seen(starts.begin(), starts.end());
+  for (size_t i = 0; i < starts.size(); ++i) {
+    for (const Node& next : successors(Node(starts[i]))) {
+      if (seen.insert(next).second) starts.push_back(next);
+    }
+  }
+  return seen;
+}
+
+/// The module's items of one type, in order.
+template <class T>
+std::vector<const T*> items_of(const ptxparse::Module& module) {
+  std::vector<const T*> found;
+  for (const ptxparse::Item& item : module.items) {
+    if (const T* own = std::get_if<T>(&item)) found.push_back(own);
+  }
+  return found;
+}
 
 /// The instructions among the function's statements from `begin` to `end`, each with its index.
 template <class Function>
@@ -42,6 +64,55 @@ bool has_instruction(const ptxparse::Function& function, const Test& test) {
   });
 }
 
+/// Finds a module's items by name, so that the work on one kernel does not grow with the module. It
+/// stores indexes: items may be appended to the module, but none may move.
+class ModuleIndex {
+ public:
+  /// `module` must outlive it.
+  explicit ModuleIndex(const ptxparse::Module& module) : module_(module) { catch_up(); }
+
+  /// Indexes the items that have been appended since the last call.
+  void catch_up();
+
+  const ptxparse::Module& module() const { return module_; }
+  /// The number of items indexed.
+  size_t size() const { return seen_; }
+  /// The definition, else a declaration, else null. An alias gives what it stands for.
+  const ptxparse::Function* find_function(std::string_view name) const {
+    return find<ptxparse::Function>(functions_, name);
+  }
+  const ptxparse::Variable* find_variable(std::string_view name) const {
+    return find<ptxparse::Variable>(variables_, name);
+  }
+  /// A quick filter, which is false for most register names.
+  bool may_have(std::string_view name) const { return has_percent_ || !name.starts_with('%'); }
+
+ private:
+  friend struct Slice;
+  struct Hash : std::hash<std::string_view> {
+    using is_transparent = void;
+  };
+  using Places = std::unordered_map<std::string, size_t, Hash, std::equal_to<>>;
+
+  template <class T>
+  const T* find(const Places& places, std::string_view name) const {
+    const auto found = places.find(name);
+    return found == places.end() ? nullptr : &std::get<T>(module_.items[found->second]);
+  }
+
+  void add(Places& places, const std::string& name, size_t place, bool replaces);
+  bool names_constant(const ptxparse::Operand& initializer) const;
+
+  const ptxparse::Module& module_;
+  size_t seen_ = 0;
+  Places functions_;
+  Places variables_;
+  std::vector<size_t> dynamic_shared_;
+  std::optional<size_t> bank_offset_;
+  bool has_percent_ = false;
+  ptxparse::Module files_;  ///< Only the `.file` directives.
+};
+
 /// A function with the analyses that every stage needs.
 struct FunctionView {
   FunctionView(const ptxparse::Module& module, const ptxparse::Function& definition)
@@ -51,7 +122,7 @@ struct FunctionView {
         loops(cfg),
         source(module, definition) {}
 
-  /// Null if the statement is something else, or lies past the end.
+  /// Null if the statement is no instruction, or lies past the end.
   const ptxparse::Instruction* instruction(size_t statement) const {
     return statement < function.body.size()
                ? std::get_if<ptxparse::Instruction>(&function.body[statement])
@@ -63,8 +134,7 @@ struct FunctionView {
     return instructions_of(function, block.begin, block.end);
   }
 
-  /// Where code goes that is to run first in the block: before its first instruction, or at its
-  /// end.
+  /// The block's first instruction, after any labels; its end if it has none.
   size_t start_of(ptxparse::BlockId block) const {
     size_t at = cfg.block(block).begin;
     while (at < cfg.block(block).end && instruction(at) == nullptr) ++at;
@@ -88,7 +158,7 @@ struct FunctionView {
   mutable std::unique_ptr<ptxparse::Liveness> liveness_;
 };
 
-/// Refers into the module, which must not change while it is in use.
+/// A kernel and the functions and variables that it reaches. The module must not change meanwhile.
 struct Slice {
   /// Throws Refusal if the kernel is missing or its PTX is too old.
   Slice(const ModuleIndex& index, std::string_view kernel_name);
@@ -110,16 +180,25 @@ struct Slice {
   std::vector<FunctionView> functions;               ///< The kernel first.
   std::vector<const ptxparse::Function*> externals;  ///< Called, but not defined here.
   std::unordered_map<std::string, const ptxparse::Variable*> variables;  ///< Of module scope.
-  // As in ModuleIndex, whether the kernel reaches them or not.
-  std::vector<const ptxparse::Variable*> dynamic_shared;
-  const ptxparse::Variable* bank_offset = nullptr;
+  // These two are the whole module's, whether the kernel reaches them or not.
+  std::vector<const ptxparse::Variable*> dynamic_shared;  ///< The `.extern .shared` arrays.
+  const ptxparse::Variable* bank_offset =
+      nullptr;  ///< One that holds an offset in constant memory.
   /// The first place that takes a function's address or calls through one.
   std::optional<ptxparse::Position> function_pointer;
-  bool synchronises = false;    ///< Lanes wait for one another somewhere.
-  bool has_setmaxnreg = false;  ///< It has `setmaxnreg`.
+  bool synchronises = false;  ///< It has a barrier or a `.sync` instruction.
+  bool has_setmaxnreg = false;
   bool exits_in_callee = false;
-  /// No name in the slice starts with this, with or without a `%`.
+  /// A prefix for new local names. No name in the slice starts with it, with or without a `%`.
   std::string fresh_stem = "__pp";
+};
+
+/// The registers that the instruction at statement `at` reads, and those that it writes.
+struct RegisterUses {
+  RegisterUses(const ptxparse::SymbolTable& symbols, const ptxparse::Instruction& instruction,
+               size_t at);
+  std::vector<ptxparse::RegisterId> read;
+  std::vector<ptxparse::RegisterId> written;
 };
 
 /// Whether its initialiser names a variable or a function.
@@ -128,10 +207,8 @@ bool holds_addresses(const ptxparse::Variable& variable);
 /// Starts the name of everything that the injector adds at module scope.
 inline constexpr std::string_view kGeneratedPrefix = "__ptxprobe_";
 
-// ---- The global memory that a kernel can reach although no call of the program's has allocated
-// it.
-
-/// Sets `variables`, `uses_heap` and `uses_driver_memory`.
+/// For `bounds`: notes the global memory that the kernel may reach although the program never
+/// allocated it. Sets `variables`, `uses_heap` and `uses_driver_memory`.
 void note_reached_memory(const Slice& slice, abi::LaunchNeeds& needs);
 
 }  // namespace ptxprobe::injector

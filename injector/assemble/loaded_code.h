@@ -1,4 +1,5 @@
-// Choosing, among all the forms in which a module was shipped, the PTX of the code that runs.
+// Finds out what the running code was built from: which of a module's PTX texts, and with which
+// ptxas options.
 #pragma once
 
 #include <cstdint>
@@ -9,9 +10,7 @@
 #include <string_view>
 #include <vector>
 
-#include "injector/assemble/assembler_options.h"
-#include "ptxparse/ast.h"
-#include "ptxparse/image.h"
+#include "injector/assemble/ptxas.h"
 
 namespace ptxprobe::injector {
 
@@ -36,14 +35,11 @@ class LoadedCode {
   /// under CUDA_FORCE_PTX_JIT, that is all of them.
   explicit LoadedCode(std::vector<std::string> parts, std::string jit_options = {},
                       bool forces_jit = false);
-  LoadedCode(const LoadedCode&) = delete;
-  LoadedCode& operator=(const LoadedCode&) = delete;
   ~LoadedCode();
 
-  /// The PTX that defines `kernel` for the virtual architecture `ptx_sm`, and is specific to the
-  /// architecture or its family exactly if the code that runs on a `device_sm` GPU is. Other PTX
-  /// may take other `__CUDA_ARCH__` paths. Throws Refusal: NoPtx, PtxMismatch or BadPtx.
-  /// With `allow_mismatch`, the best PTX that the GPU can run is taken if there is no such PTX.
+  /// The PTX that defines `kernel` for the virtual architecture `ptx_sm`, with the same `a` or `f`
+  /// suffix as the code that runs on a `device_sm` GPU. Other PTX may take other `__CUDA_ARCH__`
+  /// paths, and is used only with `allow_mismatch`. Throws Refusal: NoPtx, PtxMismatch or BadPtx.
   KernelSource source_of(std::string_view kernel, uint32_t device_sm, uint32_t ptx_sm,
                          bool allow_mismatch = false);
 
@@ -56,14 +52,10 @@ class LoadedCode {
   bool forces_jit() const { return forces_jit_; }
 
  private:
-  class Entry;
+  struct Entry;
 
   void read_entries();
-  KernelSource choose(std::string_view kernel, uint32_t device_sm, uint32_t ptx_sm,
-                      bool allow_mismatch);
   std::vector<Entry*> runnable(ptxparse::EntryKind kind, uint32_t device_sm) const;
-  /// Throws Refusal if the kernel has no PTX at all.
-  std::string describe_mismatch(std::string_view kernel, ptxparse::Architecture wanted) const;
 
   const std::vector<std::string> parts_;
   const std::string jit_options_;
@@ -71,5 +63,14 @@ class LoadedCode {
   std::mutex mutex_;  ///< Guards the entries. What they have unpacked or parsed never changes.
   std::vector<std::unique_ptr<Entry>> entries_;
 };
+
+/// Gives the assemblers to try, by index from 0, and then null.
+using Assemblers = std::function<const Ptxas*(size_t index)>;
+
+/// The options with which `source` assembles to the floating-point instructions that are running. A
+/// cubin need not record them: CUDA 12 keeps no trace of `--fmad=false` or `-G`. So the recorded
+/// options and a few others are tried. Throws Refusal (FusedArithmetic) if none matches.
+AssemblerOptions options_of_running_code(const KernelSource& source, std::string_view kernel,
+                                         const Assemblers& assemblers);
 
 }  // namespace ptxprobe::injector

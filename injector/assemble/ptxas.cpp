@@ -5,17 +5,15 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <charconv>
 #include <cstdlib>
 #include <fstream>
-#include <map>
 #include <mutex>
-#include <optional>
 #include <ranges>
 #include <set>
 #include <sstream>
 #include <stdexcept>
-#include <string>
 
 #include "ptxparse/printer.h"
 #include "support/search_path.h"
@@ -36,28 +34,6 @@ std::chrono::milliseconds configured_timeout() {
         "PTXPROBE_PTXAS_TIMEOUT is '{}', not a number of seconds from 0.001 to 1000000", text));
   }
   return std::chrono::round<std::chrono::milliseconds>(std::chrono::duration<double>(seconds));
-}
-
-std::vector<std::string> candidate_paths() {
-  std::vector<std::string> paths;
-  for (const std::string& folder : search_path_folders()) paths.push_back(folder + "/ptxas");
-  for (const char* variable : {"CUDA_HOME", "CUDA_PATH"}) {
-    if (const char* root = std::getenv(variable)) paths.push_back(std::string(root) + "/bin/ptxas");
-  }
-  paths.emplace_back("/usr/local/cuda/bin/ptxas");
-  return paths;
-}
-
-/// Reads "ptxas: ... Cuda compilation tools, release 13.0, V13.0.88".
-std::optional<ptxparse::Version> release_in(const std::string& banner) {
-  constexpr std::string_view kMarker = ", release ";
-  const size_t marker = banner.find(kMarker);
-  if (marker == std::string::npos || banner.find("assembler") == std::string::npos) return {};
-  std::istringstream numbers(banner.substr(marker + kMarker.size()));
-  ptxparse::Version release;
-  char dot = 0;
-  if (!(numbers >> release.major >> dot >> release.minor)) return {};
-  return release;
 }
 
 constexpr size_t kAbsent = std::string_view::npos;
@@ -82,8 +58,8 @@ std::string error_in(std::string_view line) {
   return "line " + std::to_string(leading_number(head.substr(place + 7))) + ": " + message;
 }
 
-/// Nothing if it does not run here. Triton loads each kernel as a module of its own, and each
-/// module asks, so a ptxas that has answered is remembered.
+/// Nothing if no ptxas runs at `path`. A good one is remembered, since Triton loads each kernel as
+/// a module of its own, and each module asks.
 std::optional<Ptxas> assembler_at(const std::string& path) {
   static std::mutex mutex;
   static std::map<std::string, Ptxas> known;
@@ -96,6 +72,34 @@ std::optional<Ptxas> assembler_at(const std::string& path) {
   }
 }
 
+struct KnownOption {
+  std::string_view name;
+  std::string_view short_name;
+  bool has_value;
+};
+
+constexpr std::string_view kFmad = "--fmad";
+constexpr std::string_view kLevel = "--opt-level";
+constexpr std::string_view kFastCompile = "--Ofast-compile";
+constexpr std::string_view kDebug = "--device-debug";
+
+// The options that affect results. Cache policies do: they decide whether a load sees another
+// block's store. So does the register limit, from which `setmaxnreg` starts.
+constexpr std::array<KnownOption, 12> kKept = {{
+    {kFmad, "-fmad", true},
+    {kLevel, "-O", true},
+    {kDebug, "-g", false},
+    {"--maxrregcount", "-maxrregcount", true},
+    {kFastCompile, "-Ofc", true},
+    {"--allow-expensive-optimizations", "-allow-expensive-optimizations", true},
+    {"--def-load-cache", "-dlcm", true},
+    {"--def-store-cache", "-dscm", true},
+    {"--force-load-cache", "-flcm", true},
+    {"--force-store-cache", "-fscm", true},
+    {"--optimize-float-atomics", "-opt-fp-atomics", false},
+    {"--legacy-bar-warp-wide-behavior", "-legacy-bar-warp-wide-behavior", false},
+}};
+
 }  // namespace
 
 Ptxas::Ptxas(std::string path) : path_(std::move(path)), timeout_(configured_timeout()) {
@@ -103,20 +107,26 @@ Ptxas::Ptxas(std::string path) : path_(std::move(path)), timeout_(configured_tim
   if (!result.failure.empty()) {
     throw std::runtime_error(fmt::format("the assembler '{}' {}", path_, result.failure));
   }
-  const std::optional<ptxparse::Version> release = release_in(result.log);
-  if (!release) throw std::runtime_error(fmt::format("the assembler '{}' is not a ptxas", path_));
-  release_ = *release;
+  // It prints "ptxas: NVIDIA (R) Ptx optimizing assembler ... release 13.0, V13.0.88".
+  constexpr std::string_view kMarker = ", release ";
+  const size_t marker = result.log.find(kMarker);
+  std::istringstream numbers(marker == kAbsent ? "" : result.log.substr(marker + kMarker.size()));
+  char dot = 0;
+  if (result.log.find("assembler") == kAbsent ||
+      !(numbers >> release_.major >> dot >> release_.minor)) {
+    throw std::runtime_error(fmt::format("the assembler '{}' is not a ptxas", path_));
+  }
   banner_ = result.log;
 }
 
 std::optional<Ptxas> Ptxas::find() {
-  for (const std::string& path : candidate_paths()) {
-    if (access(path.c_str(), X_OK) != 0) continue;
-    try {
-      return Ptxas(path);
-    } catch (const std::runtime_error&) {
-      continue;
-    }
+  std::vector<std::string> folders = search_path_folders();
+  for (const char* variable : {"CUDA_HOME", "CUDA_PATH"}) {
+    if (const char* root = std::getenv(variable)) folders.push_back(std::string(root) + "/bin");
+  }
+  folders.emplace_back("/usr/local/cuda/bin");
+  for (const std::string& folder : folders) {
+    if (std::optional<Ptxas> ptxas = assembler_at(folder + "/ptxas")) return ptxas;
   }
   return std::nullopt;
 }
@@ -188,15 +198,6 @@ uint32_t leading_number(std::string_view text) {
   return number;
 }
 
-bool PtxasNote::serialises_wgmma() const {
-  return text.find("wgmma") != kAbsent && text.find("serialized") != kAbsent;
-}
-
-bool PtxasNote::ignores_setmaxnreg() const {
-  return code == 7504 || code == 7508 ||
-         (text.find("setmaxnreg") != kAbsent && text.find("ignored") != kAbsent);
-}
-
 bool PtxasLog::lacks_registers() const {
   return error.find("Insufficient registers") != kAbsent ||
          error.find("Register allocation failed") != kAbsent || error.find("regcount") != kAbsent;
@@ -260,6 +261,33 @@ std::vector<Ptxas> find_program_assemblers(pid_t pid) {
     }
   }
   return found;
+}
+
+AssemblerOptions result_options(std::string_view command_line, const ptxparse::Module& module) {
+  std::string text(command_line);
+  std::ranges::replace(text, '=', ' ');
+  std::istringstream words(text);
+  std::map<std::string_view, std::string> values;  // By long name. The last mention wins.
+  for (std::string word; words >> word;) {
+    if (word.size() == 3 && word.starts_with("-O")) values[kLevel] = word.substr(2);
+    for (const KnownOption& option : kKept) {
+      if (word != option.name && word != option.short_name) continue;
+      std::string value;
+      if (!option.has_value || words >> value) values[option.name] = value;
+    }
+  }
+  if (values.erase(kDebug) != 0 || std::ranges::count(module.targets, "debug") != 0) {
+    values[kLevel] = "0";
+  }
+  AssemblerOptions options;
+  for (const auto& [name, value] : values) {
+    options.words.push_back(std::string(name) + (value.empty() ? "" : "=" + value));
+    if ((name == kFmad && value == "false") || (name == kLevel && value == "0") ||
+        (name == kFastCompile && value == "max")) {
+      options.fuses = false;
+    }
+  }
+  return options;
 }
 
 }  // namespace ptxprobe::injector

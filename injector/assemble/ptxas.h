@@ -1,4 +1,4 @@
-// Reading what `ptxas -v` prints.
+// Finding and running ptxas, choosing its options, and reading what it prints.
 #pragma once
 
 #include <sys/types.h>
@@ -16,13 +16,19 @@
 
 namespace ptxprobe::injector {
 
-/// A numbered remark, with which ptxas still succeeds: "(C7510) Potential Performance Loss: ...".
+/// A numbered note that does not fail the assembly: "(C7510) Potential Performance Loss: ...".
 struct PtxasNote {
   uint32_t code = 0;  ///< From 7500 to 7599.
   std::string text;
 
-  bool serialises_wgmma() const;
-  bool ignores_setmaxnreg() const;
+  bool serialises_wgmma() const {
+    return text.find("wgmma") != std::string::npos && text.find("serialized") != std::string::npos;
+  }
+  bool ignores_setmaxnreg() const {
+    return code == 7504 || code == 7508 ||
+           (text.find("setmaxnreg") != std::string::npos &&
+            text.find("ignored") != std::string::npos);
+  }
 };
 
 /// Bytes of stack frame, by function. A function that was inlined everywhere is absent.
@@ -46,10 +52,8 @@ std::vector<std::string_view> split_lines(std::string_view text);
 /// 0 if `text` starts with no digit.
 uint32_t leading_number(std::string_view text);
 
-/// Lines that it doesn't know are ignored.
+/// Reads the output of `ptxas -v`, ignoring lines that it does not know.
 PtxasLog parse_ptxas_log(std::string_view text);
-
-// ---- Finding and running NVIDIA's assembler.
 
 struct Assembly {
   std::string cubin;  ///< Empty on failure, and `log.error` then says why.
@@ -61,7 +65,7 @@ struct Assembly {
 /// Safe to share between threads.
 class Ptxas {
  public:
-  /// For one run, unless PTXPROBE_PTXAS_TIMEOUT gives other seconds.
+  /// For one run of ptxas, unless PTXPROBE_PTXAS_TIMEOUT gives a number of seconds.
   static constexpr std::chrono::minutes kTimeout{10};
 
   /// Throws std::runtime_error unless `path` is a ptxas that runs, and std::invalid_argument for a
@@ -109,7 +113,19 @@ ptxparse::Module without_debug_target(ptxparse::Module module);
 
 /// The copies of ptxas in the Python package folders from which the process has loaded a library:
 /// Triton's, PyTorch's and NVIDIA's. They built its kernels, and may be the only ones on the
-/// machine. None if the process is another user's, who must not choose what this process runs.
+/// machine. Empty for another user's process, which must not choose what ptxprobe runs.
 std::vector<Ptxas> find_program_assemblers(pid_t pid);
+
+/// The ptxas options that a twin must share with its original to compute the same results.
+struct AssemblerOptions {
+  std::vector<std::string> words;  ///< For ptxas, each as "--long-name" or "--long-name=value".
+  bool fuses = true;               ///< Whether multiplies and adds may be fused.
+
+  bool operator==(const AssemblerOptions&) const = default;
+};
+
+/// Picks those out of the command line with which `module` was assembled, in any of ptxas's
+/// spellings. Debug builds (-g, `.target debug`) come out as unoptimised ones.
+AssemblerOptions result_options(std::string_view command_line, const ptxparse::Module& module);
 
 }  // namespace ptxprobe::injector

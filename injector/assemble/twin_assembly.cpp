@@ -4,34 +4,40 @@
 
 #include <algorithm>
 #include <optional>
-#include <set>
-#include <vector>
 
 #include "injector/analysis/slice.h"
-#include "injector/assemble/own_twins.h"
-#include "injector/assemble/stack_growth.h"
-#include "injector/refusal.h"
 #include "ptxparse/facts.h"
 #include "ptxparse/printer.h"
 
 namespace ptxprobe::injector {
 namespace {
 
-/// Whether `kernel` or a function that it calls does. It can then deadlock if it starts with any
-/// other register count than its own.
+/// A frame that holds only a return address.
+constexpr uint32_t kSmallestFrame = 8;
+
+/// 0 if the key is absent.
+uint32_t value_or_zero(const auto& map, const std::string& key) {
+  const auto found = map.find(key);
+  return found != map.end() ? found->second : 0;
+}
+
+uint32_t ratio_rounded_up(uint32_t grown, uint32_t base) { return (grown + base - 1) / base; }
+
+/// Whether `kernel` or a callee uses `setmaxnreg`. It can then deadlock unless it starts with
+/// exactly the original's register count.
 bool uses_setmaxnreg(const ModuleIndex& module, std::string_view kernel) {
-  std::set<std::string_view> seen = {kernel};
-  for (std::vector<std::string_view> pending = {kernel}; !pending.empty();) {
-    const ptxparse::Function* function = module.find_function(pending.back());
-    pending.pop_back();
-    if (function == nullptr) continue;
+  bool found = false;
+  reachable<std::string_view>({kernel}, [&](std::string_view name) {
+    std::vector<std::string_view> callees;
+    const ptxparse::Function* function = module.find_function(name);
+    if (function == nullptr) return callees;
     for (const auto& [at, instruction] : instructions_of(*function)) {
-      if (instruction.opcode == "setmaxnreg") return true;
-      const auto call = ptxparse::call_parts(instruction);
-      if (call && seen.insert(call->callee).second) pending.push_back(call->callee);
+      found |= instruction.opcode == "setmaxnreg";
+      if (const auto call = call_parts(instruction)) callees.push_back(call->callee);
     }
-  }
-  return false;
+    return callees;
+  });
+  return found;
 }
 
 /// Replaces whatever limits the kernel's registers, `.minnctapersm` included.
@@ -65,33 +71,25 @@ struct Attempt {
   Assembly assembly;
 };
 
-class Fitter {
+class RegisterFitter {
  public:
-  Fitter(ptxparse::Module twin, const std::string& kernel, const KernelSource& original,
-         const abi::RegisterBudget& budget, const Ptxas* ptxas)
+  RegisterFitter(ptxparse::Module twin, const std::string& kernel, const KernelSource& original,
+                 const abi::RegisterBudget& budget, const Ptxas* ptxas, bool exact)
       : twin_(without_debug_target(std::move(twin))),
         kernel_(kernel),
         original_(original),
         budget_(budget),
         ptxas_(ptxas),
-        exact_(uses_setmaxnreg(ModuleIndex(twin_), kernel)),
-        stack_(stack_use(twin_)) {}
+        exact_(exact) {}
 
   AssembledTwin run() {
-    AssembledTwin twin = fit();
-    if (exact_) twin.exact_registers = budget_.original;
-    return twin;
-  }
-
- private:
-  AssembledTwin fit() {
     if (ptxas_ == nullptr) return {.ptx = text_for(budget_.preferred), .stack = growth(nullptr)};
 
     Attempt best = attempt(budget_.preferred);
     const PtxasLog& log = best.assembly.log;
     if (!best.assembly.ok() && !log.lacks_registers()) {
       if (unprobed().ok()) throw Refusal(abi::Outcome::AssemblyFailed, "ptxas: " + log.error);
-      // The driver has accepted the original, so it is this ptxas that is behind.
+      // The driver has accepted the original, so this ptxas is too old for it.
       return {.ptx = std::move(best.ptx),
               .warnings = {fmt::format("the driver assembles it, because {} rejects its PTX: {}",
                                        ptxas_->path(), unprobed().log.error)},
@@ -107,6 +105,7 @@ class Fitter {
     return accept(std::move(best));
   }
 
+ private:
   /// A count of 0 is no limit.
   std::string text_for(uint32_t registers) {
     ptxparse::Function* function = twin_.find_function(kernel_);
@@ -184,7 +183,7 @@ class Fitter {
   abi::RegisterBudget budget_;
   const Ptxas* ptxas_;
   bool exact_;
-  StackUse stack_;
+  StackUse stack_ = stack_use(twin_);
   std::optional<Assembly> unprobed_;
 };
 
@@ -202,20 +201,8 @@ uint32_t same_block_limit(uint32_t registers) {
   return kRegistersPerLane / warps / kAllocationUnit * kAllocationUnit;
 }
 
-/// ptxas then fits the twin, which has the same directive, to that size.
-bool states_block_size(const ptxparse::Function& kernel) {
-  return std::ranges::any_of(kernel.directives, [](const ptxparse::FunctionDirective& directive) {
-    return directive.name == "maxntid" || directive.name == "reqntid";
-  });
-}
-
 uint32_t registers_of(const Assembly& assembly, const std::string& kernel) {
-  const auto found = assembly.log.kernel_registers.find(kernel);
-  return found == assembly.log.kernel_registers.end() ? 0 : found->second;
-}
-
-bool ignores_setmaxnreg(const Assembly& assembly) {
-  return std::ranges::any_of(assembly.log.notes, &PtxasNote::ignores_setmaxnreg);
+  return value_or_zero(assembly.log.kernel_registers, kernel);
 }
 
 /// ptxas ends such a note with the function's name, in quotes.
@@ -228,10 +215,59 @@ const PtxasNote* serialisation_in(const Assembly& assembly, const std::string& k
 
 }  // namespace
 
+StackUse stack_use(const ptxparse::Module& module) {
+  StackUse use;
+  std::map<std::string_view, std::vector<std::string_view>> callees;
+  const auto functions = items_of<ptxparse::Function>(module);
+  for (const ptxparse::Function* function : functions) {
+    for (const auto& [at, instruction] : instructions_of(*function)) {
+      use.allocates |= instruction.opcode == "alloca";
+      if (const auto call = call_parts(instruction))
+        callees[function->name].push_back(call->callee);
+    }
+  }
+  const auto callees_of = [&](std::string_view name) { return callees[name]; };
+  for (const ptxparse::Function* function : functions) {
+    if (reachable(callees_of(function->name), callees_of).contains(function->name))
+      use.recursive.insert(function->name);
+  }
+  return use;
+}
+
+abi::StackGrowth stack_growth(const StackUse& use, const FrameSizes& original,
+                              const FrameSizes& twin) {
+  abi::StackGrowth growth{.factor = 1};
+  // Frames of recursive functions that ptxas inlines in the original. Each level may now have them.
+  uint32_t new_frames = 0;
+  for (const auto& [function, bytes] : twin) {
+    const uint32_t before = value_or_zero(original, function);
+    if (!use.recursive.contains(function)) {
+      growth.extra_bytes += bytes - std::min(bytes, before);
+    } else if (before == 0) {
+      new_frames += bytes;
+    }
+  }
+  bool has_base = false;
+  for (const std::string& function : use.recursive) {
+    const uint32_t before = value_or_zero(original, function);
+    if (before == 0) continue;
+    has_base = true;
+    growth.factor = std::max(growth.factor,
+                             ratio_rounded_up(value_or_zero(twin, function) + new_frames, before));
+  }
+  if (!has_base) growth.factor = std::max(1U, ratio_rounded_up(new_frames, kSmallestFrame));
+  growth.extra_bytes += new_frames;  // The deepest level may have only these.
+  return growth;
+}
+
 AssembledTwin assemble_twin(ptxparse::Module twin, const std::string& kernel,
                             const KernelSource& original, const abi::RegisterBudget& budget,
                             const Ptxas* ptxas) {
-  return Fitter(std::move(twin), kernel, original, budget, ptxas).run();
+  const bool exact = uses_setmaxnreg(ModuleIndex(twin), kernel);
+  AssembledTwin result =
+      RegisterFitter(std::move(twin), kernel, original, budget, ptxas, exact).run();
+  if (exact) result.exact_registers = budget.original;
+  return result;
 }
 
 OwnTwinsFit fit_own_twins(ptxparse::Module& module, const std::map<std::string, std::string>& twins,
@@ -246,7 +282,7 @@ OwnTwinsFit fit_own_twins(ptxparse::Module& module, const std::map<std::string, 
   OwnTwinsFit fit;
   std::map<std::string, Refusal>& refusals = fit.refusals;
   for (const auto& [original, twin] : twins) {
-    // Only one kernel at a time shows whose fault an error or a note is.
+    // To tell which kernel causes an error or a note, they must be assembled one at a time.
     const bool exact = uses_setmaxnreg(index, original);
     const bool apart = exact || !together.ok();
     const Assembly own_alone = apart ? assemble({original}) : Assembly();
@@ -258,7 +294,9 @@ OwnTwinsFit fit_own_twins(ptxparse::Module& module, const std::map<std::string, 
     if (apart) twin_alone = assemble({twin});
     ptxparse::Function& kernel = *module.find_function(twin);
     const uint32_t limit = same_block_limit(registers);
-    if (!exact && !states_block_size(kernel) &&
+    // If the kernel declares its block size, so does the twin, and ptxas fits it to that.
+    if (!exact && kernel.directive("maxntid") == nullptr &&
+        kernel.directive("reqntid") == nullptr &&
         registers_of(twin_alone ? *twin_alone : together, twin) > limit) {
       limit_registers(kernel, limit);
       twin_alone = assemble({twin});
@@ -268,7 +306,8 @@ OwnTwinsFit fit_own_twins(ptxparse::Module& module, const std::map<std::string, 
       refusals.emplace(original, refusal_of(probed.log));
     } else if (exact && registers_of(probed, twin) != registers) {
       refusals.emplace(original, changed_count_refusal(registers_of(probed, twin), registers));
-    } else if (exact && ignores_setmaxnreg(probed) && !ignores_setmaxnreg(own)) {
+    } else if (exact && std::ranges::any_of(probed.log.notes, &PtxasNote::ignores_setmaxnreg) &&
+               std::ranges::none_of(own.log.notes, &PtxasNote::ignores_setmaxnreg)) {
       refusals.emplace(original, Refusal(abi::Outcome::Registers, "ptxas ignores its setmaxnreg"));
     } else if (const PtxasNote* note = serialisation_in(probed, twin)) {
       if (!serialisation_in(own, original)) fit.warnings[original] = serialisation_warning(*note);

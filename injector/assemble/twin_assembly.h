@@ -1,21 +1,21 @@
-// Assembling a twin within the registers that its launch allows.
+// Assembles a twin within the registers that its launch allows, and works out its stack.
 #pragma once
 
 #include <cstdint>
 #include <functional>
+#include <map>
+#include <set>
 #include <string>
-#include <string_view>
 #include <vector>
 
 #include "injector/assemble/loaded_code.h"
-#include "injector/assemble/ptxas.h"
-#include "ptxparse/ast.h"
+#include "injector/refusal.h"
 #include "runtime/abi/messages.h"
 
 namespace ptxprobe::injector {
 
-/// Spilling up to this many bytes is taken to cost less than losing occupancy. It holds for each
-/// function, as the one that writes events would use up most of it even when it is never called.
+/// Spills of up to this many bytes are assumed to cost less than lower occupancy. It applies to
+/// each function, since the emitter alone would use most of it even when it is never called.
 inline constexpr uint32_t kTolerableSpillBytes = 128;
 
 struct AssembledTwin {
@@ -37,18 +37,39 @@ AssembledTwin assemble_twin(ptxparse::Module twin, const std::string& kernel,
                             const KernelSource& original, const abi::RegisterBudget& budget,
                             const Ptxas* ptxas);
 
-// ---- Establishes that a kernel's PTX assembles to the arithmetic of the machine code that runs.
-//
-// Whether ptxas fused multiplies and adds depends on options that a cubin need not record: CUDA
-// 12's keep no trace of `--fmad=false` or `-G`. So the unprobed kernel is assembled, and its
-// floating-point instructions are compared with the running ones.
+/// Assembles those kernels of the module, as it is at that moment, and what they call.
+using KernelAssembler = std::function<Assembly(const std::vector<std::string>& kernels)>;
 
-/// Gives the `index`th assembler that may be asked, from 0, or null if there are no more.
-using Assemblers = std::function<const Ptxas*(size_t index)>;
+/// Both maps are keyed by the original kernel's name.
+struct OwnTwinsFit {
+  /// The twins that must not stay: ptxas rejects them, or `setmaxnreg` could deadlock them.
+  std::map<std::string, Refusal> refusals;
+  std::map<std::string, std::string> warnings;
+};
 
-/// The options with which `source` gives the running arithmetic: its recorded ones if they do, or
-/// else ones that fuse less or more. Throws Refusal, FusedArithmetic, if none is shown to.
-AssemblerOptions options_of_running_code(const KernelSource& source, std::string_view kernel,
-                                         const Assemblers& assemblers);
+/// For twins in their original's module, where no launch is known: limits each one's registers, if
+/// need be, so that it can run the largest block that its original can. `twins` maps original names
+/// to twin names. A twin is left alone if ptxas rejects its original too, as before linking.
+OwnTwinsFit fit_own_twins(ptxparse::Module& module, const std::map<std::string, std::string>& twins,
+                          const KernelAssembler& assemble);
+
+/// The stack growth that is assumed where ptxas has not reported the frames.
+inline constexpr abi::StackGrowth kUnmeasuredGrowth{.factor = 8, .extra_bytes = 512};
+
+struct StackUse {
+  std::set<std::string, std::less<>> recursive;  ///< The functions on a cycle of calls.
+  bool allocates = false;                        ///< Some function has an `alloca`.
+
+  /// Whether the depth of the stack is known only at run time.
+  bool is_dynamic() const { return allocates || !recursive.empty(); }
+};
+
+/// Follows direct calls only, since a twin has no others.
+StackUse stack_use(const ptxparse::Module& module);
+
+/// How much more stack a twin needs, where the driver cannot tell. The factor covers recursive
+/// functions, which may be on the stack any number of times; the extra bytes cover the others.
+abi::StackGrowth stack_growth(const StackUse& use, const FrameSizes& original,
+                              const FrameSizes& twin);
 
 }  // namespace ptxprobe::injector

@@ -1,11 +1,10 @@
-// Places in a probe's code, and errors at them.
+// The transformations that make a probe's compiled `code` fit to be inlined into a kernel.
 #pragma once
 
-#include <optional>
+#include <functional>
 #include <string>
 #include <string_view>
 
-#include "injector/code/nvrtc.h"
 #include "probes/user_code.h"
 #include "ptxparse/ast.h"
 
@@ -21,38 +20,9 @@ inline probes::CodeError error_at(ptxparse::Position place, const std::string& m
   return {place.line, place.column, message, std::move(hint)};
 }
 
-/// The line of `file` at which NVRTC's `log` has its first error; 0 if that is elsewhere.
-uint32_t first_error_line(std::string_view log, std::string_view file);
-
-/// The first error in NVRTC's `log`, at its place in the code.
-probes::CodeError compiler_error(std::string_view log);
-
-/// Where `name(` first stands outside all braces, comments and literals; zero if it never does.
-ptxparse::Position find_declaration(std::string_view code, std::string_view name);
-
-// ---- Compiles a probe's code, and gives one of its functions the convention that snippets call
-// by.
-
-struct WrappedFunction {
-  probes::UserFunction signature;  ///< All but its PTX.
-  ptxparse::Module module;         ///< With line information.
-  std::string entry;               ///< The wrapper, whose parameters and result have 64 bits.
-};
-
-/// Throws CodeError unless the code compiles on its own.
-void check_compiles(const Nvrtc& nvrtc, const std::string& code);
-
-/// Nothing if `code`, which compiles, does not have `name`. Throws CodeError if that is no function
-/// which an expression can call.
-std::optional<WrappedFunction> wrap_function(const Nvrtc& nvrtc, const std::string& code,
-                                             const std::string& name);
-
-// ---- Makes one function that needs nothing outside itself from a compiled function and its
-// callees.
-//
-// A call would not do: two halves of a warp can join inside a callee, and then leave it with other
-// lanes than the probe around the call has counted on.
-
+/// Inlines all of `entry`'s callees. A call could let other lanes reconverge with the caller's,
+/// which would break the warp-wide code of the probe around it.
+///
 /// The result has register parameters, no calls and no `.loc`. It declares the tables that it
 /// reads, as global variables, and no multiply in it can fuse with an add. The position of an
 /// instruction is its place in the code, or `place` if the line information has none. Throws
@@ -61,10 +31,26 @@ std::optional<WrappedFunction> wrap_function(const Nvrtc& nvrtc, const std::stri
 ptxparse::Function flatten(const ptxparse::Module& module, const std::string& entry,
                            ptxparse::Position place);
 
-// ---- What a probe's code may do: compute, read memory, and write its own local variables.
-
-/// Throws CodeError at the first instruction of a flattened function that could change the program
-/// or make it wait, or that is not known to be harmless.
+/// A probe's code may compute, read memory, and write its own local variables. Throws CodeError at
+/// the first instruction of a flattened function that is not known to do only that.
 void check_restrictions(const ptxparse::Function& function);
+
+/// The function with each of its declarations under a name of its own that starts with `stem`.
+ptxparse::Function renamed(const ptxparse::Function& original, const std::string& stem);
+
+/// The function to put in place of `call`, or null to leave the call.
+using CalleeLookup = std::function<const ptxparse::Function*(const ptxparse::Instruction& call,
+                                                             std::string_view callee)>;
+
+/// Replaces calls by their callees' bodies, which ptxas does not do. A `.reg` parameter takes a
+/// register or a number, and a `.param` one the caller's `.param` variable. All that a callee
+/// declares is renamed, and its local and global variables are declared once, at the top of the
+/// caller. Instructions with no position get the call's. Throws std::invalid_argument if a call has
+/// the wrong number of operands.
+void inline_calls(ptxparse::Function& caller, const CalleeLookup& lookup);
+
+/// Turns `.param` variables into registers, or into local memory if they are used in parts. The
+/// function must call nothing. Throws std::invalid_argument if that applies to its own signature.
+void lower_parameters(ptxparse::Function& function);
 
 }  // namespace ptxprobe::injector

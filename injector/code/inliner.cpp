@@ -1,5 +1,11 @@
-#include "injector/code/inliner.h"
-
+// Inlines calls, and then removes the `.param` space that they needed:
+//
+//   @p call (r), f, (a);   =>   { .reg x, y;  @!p bra end;  mov x, a;
+//                                 f's body, with `bra done` for `ret`
+//                                 done:  mov r, y;  end: }
+//
+//   .param .b64 x;  ld.param.f64 d, [x];        =>   .reg .b64 x;  mov.f64 d, x;
+//   .param .b8 s[16];  ld.param.u32 r, [s+8];   =>   .local .b8 s[16];  ld.local.u32 r, [s+8];
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -9,17 +15,16 @@
 #include <stdexcept>
 #include <unordered_map>
 
-#include "injector/analysis/slice.h"
-#include "ptxparse/builder.h"
+#include "injector/code/compile.h"
+#include "injector/rewrite/body_builder.h"
 #include "ptxparse/facts.h"
-#include "ptxparse/symbols.h"
 
 namespace ptxprobe::injector {
 namespace {
 
 using namespace ptxparse;
 
-/// A start for names that no name in the function has.
+/// A prefix that no name in the function has.
 std::string unused_stem(const Function& function) {
   for (int attempt = 0;; ++attempt) {
     std::string stem = fmt::format("__ptxprobe_in{}_", attempt);
@@ -37,9 +42,7 @@ bool declares_memory(const Statement& statement) {
 
 class Inliner {
  public:
-  explicit Inliner(const Function& caller) : stem_(unused_stem(caller)) {}
-
-  void keep(Statement statement) { body_.push_back(std::move(statement)); }
+  Inliner(const Function& caller, BodyBuilder& out) : stem_(unused_stem(caller)), out_(out) {}
 
   void expand(const Instruction& call, const CallParts& parts, const Function& original) {
     const Function& callee = prepared(original);
@@ -48,13 +51,13 @@ class Inliner {
       throw std::invalid_argument("a call of " + callee.name + " does not fit its parameters");
     }
     const std::string end = stem_ + "end";
-    keep(ScopeBegin{});
+    out_.add(ScopeBegin{});
     Aliases aliases;
     declare(callee.returns, parts.returns, aliases);
     declare(callee.params, parts.arguments, aliases);
     if (call.guard) {
-      keep(guarded(call.guard->predicate, make_instruction("bra", {name(end)}),
-                   !call.guard->negated));
+      out_.add(guarded(call.guard->predicate, make_instruction("bra", {name(end)}),
+                       !call.guard->negated));
     }
     for (size_t i = 0; i < callee.params.size(); ++i) {
       move_register(callee.params[i], name(callee.params[i].name), parts.arguments[i]);
@@ -63,14 +66,8 @@ class Inliner {
     for (size_t i = 0; i < callee.returns.size(); ++i) {
       move_register(callee.returns[i], parts.returns[i], name(callee.returns[i].name));
     }
-    if (call.guard) keep(make_label(end));
-    keep(ScopeEnd{});
-  }
-
-  std::vector<Statement> finish() {
-    body_.insert(body_.begin(), std::make_move_iterator(memory_.begin()),
-                 std::make_move_iterator(memory_.end()));
-    return std::move(body_);
+    if (call.guard) out_.add(make_label(end));
+    out_.add(ScopeEnd{});
   }
 
  private:
@@ -84,7 +81,7 @@ class Inliner {
     if (is_new) {
       callee = renamed(original, fmt::format("{}{}_", stem_, callees_.size()));
       for (const Statement& statement : callee.body) {
-        if (declares_memory(statement)) memory_.push_back(statement);
+        if (declares_memory(statement)) out_.declare(std::get<Variable>(statement));
       }
       std::erase_if(callee.body, declares_memory);
     }
@@ -95,7 +92,7 @@ class Inliner {
                Aliases& aliases) {
     for (size_t i = 0; i < formals.size(); ++i) {
       if (formals[i].space == Space::kReg) {
-        keep(formals[i]);
+        out_.add(formals[i]);
       } else {
         aliases[formals[i].name] = actuals[i].name;
       }
@@ -103,7 +100,7 @@ class Inliner {
   }
 
   void move_register(const Variable& formal, const Operand& to, const Operand& from) {
-    if (formal.space == Space::kReg) keep(make_instruction("mov." + formal.type, {to, from}));
+    if (formal.space == Space::kReg) out_.add(make_instruction("mov." + formal.type, {to, from}));
   }
 
   void copy_body(const Function& callee, const Aliases& aliases, Position call_position) {
@@ -119,98 +116,30 @@ class Inliner {
           instruction->operands = {name(done)};
         }
       }
-      keep(std::move(statement));
+      out_.add(std::move(statement));
     }
-    keep(make_label(done));
+    out_.add(make_label(done));
   }
 
   std::string stem_;
+  BodyBuilder& out_;
   std::map<const Function*, Function> callees_;
-  std::vector<Statement> memory_;
-  std::vector<Statement> body_;
 };
 
-class ParameterLowering {
- public:
-  explicit ParameterLowering(const Function& function) : function_(function), symbols_(function) {
-    for (const auto& [at, instruction] : instructions_of(function)) {
-      if (moved_whole(instruction, at) != nullptr) continue;
-      for_each_name(instruction, [&](const std::string& name, NameRole) {
-        in_memory_.insert(symbols_.resolve(name, at).variable);
-      });
-    }
-  }
-
-  Function result() const {
-    Function lowered = function_;
-    lowered.returns = in_registers(function_.returns);
-    lowered.params = in_registers(function_.params);
-    for (size_t at = 0; at < function_.body.size(); ++at) {
-      if (const auto* variable = std::get_if<Variable>(&function_.body[at])) {
-        lowered.body[at] = lower(*variable);
-      } else if (auto* instruction = std::get_if<Instruction>(&lowered.body[at])) {
-        lower(*instruction, at);
-      }
-    }
-    return lowered;
-  }
-
- private:
-  /// The `.param` variable that the instruction loads or stores as a `mov` would; or null.
-  const Variable* moved_whole(const Instruction& instruction, size_t at) const {
-    const auto access = memory_access(instruction);
-    if (!access || access->space != Space::kParam || access->count != 1) return nullptr;
-    const Operand& address = instruction.operands[access->address];
-    const Variable* variable = symbols_.resolve(address.name, at).variable;
-    const Variable* other =
-        symbols_.resolve(instruction.operands[1 - access->address].name, at).variable;
-    const auto fits = [&](const Variable& one) { return one.byte_size() == access->bytes; };
-    const bool is_whole = variable != nullptr && variable->space == Space::kParam &&
-                          variable->dimensions.empty() && address.value == 0 && fits(*variable) &&
-                          (other == nullptr || fits(*other));
-    return is_whole ? variable : nullptr;
-  }
-
-  Variable lower(const Variable& variable) const {
-    if (variable.space != Space::kParam) return variable;
-    if (variable.dimensions.empty() && !in_memory_.contains(&variable)) {
-      return make_register(variable.type, variable.name);
-    }
-    Variable local = variable;
-    local.space = Space::kLocal;
-    return local;
-  }
-
-  std::vector<Variable> in_registers(const std::vector<Variable>& signature) const {
-    std::vector<Variable> registers;
-    for (const Variable& variable : signature) {
-      if (registers.emplace_back(lower(variable)).space != Space::kReg) {
-        throw std::invalid_argument("the parameter " + variable.name + " is used in parts");
-      }
-    }
-    return registers;
-  }
-
-  void lower(Instruction& instruction, size_t at) const {
-    const auto access = memory_access(instruction);
-    if (!access || access->space != Space::kParam) return;
-    const Variable* variable = moved_whole(instruction, at);
-    if (variable != nullptr && !in_memory_.contains(variable)) {
-      instruction.opcode = "mov";
-      instruction.modifiers = {access->type};
-      instruction.operands[access->address] = name(variable->name);
-    } else {
-      std::ranges::replace_if(
-          instruction.modifiers,
-          [](const std::string& modifier) { return space_from(modifier) == Space::kParam; },
-          std::string("local"));
-    }
-  }
-
-  const Function& function_;
-  SymbolTable symbols_;
-  std::set<const Variable*> in_memory_;  ///< Of `.param` variables, those that no register can be.
-};
+/// The `.param` variable that the instruction loads or stores whole, as a `mov` would; or null.
+const Variable* moved_whole(const SymbolTable& symbols, const Instruction& instruction, size_t at) {
+  const auto access = memory_access(instruction);
+  if (!access || access->space != Space::kParam || access->count != 1) return nullptr;
+  const Operand& address = instruction.operands[access->address];
+  const Variable* variable = symbols.resolve(address.name, at).variable;
+  const Variable* other =
+      symbols.resolve(instruction.operands[1 - access->address].name, at).variable;
+  const auto fits = [&](const Variable& one) { return one.byte_size() == access->bytes; };
+  const bool is_whole = variable != nullptr && variable->space == Space::kParam &&
+                        variable->dimensions.empty() && address.value == 0 && fits(*variable) &&
+                        (other == nullptr || fits(*other));
+  return is_whole ? variable : nullptr;
+}
 
 }  // namespace
 
@@ -244,19 +173,65 @@ Function renamed(const Function& original, const std::string& stem) {
 }
 
 void inline_calls(Function& caller, const CalleeLookup& lookup) {
-  Inliner inliner(caller);
+  BodyBuilder out("");
+  Inliner inliner(caller, out);
   for (Statement& statement : caller.body) {
     const auto* instruction = std::get_if<Instruction>(&statement);
     const auto call = instruction != nullptr ? call_parts(*instruction) : std::nullopt;
     if (const Function* callee = call ? lookup(*instruction, call->callee) : nullptr) {
       inliner.expand(*instruction, *call, *callee);
     } else {
-      inliner.keep(std::move(statement));
+      out.add(std::move(statement));
     }
   }
-  caller.body = inliner.finish();
+  caller.body = out.finish();
 }
 
-void lower_parameters(Function& function) { function = ParameterLowering(function).result(); }
+void lower_parameters(Function& function) {
+  const Function original = function;
+  const SymbolTable symbols(original);
+  std::set<const Variable*> in_memory;  // Those that are used in parts, or whose address is taken.
+  for (const auto& [at, instruction] : instructions_of(original)) {
+    if (moved_whole(symbols, instruction, at) != nullptr) continue;
+    for_each_name(instruction, [&](const std::string& own, NameRole) {
+      in_memory.insert(symbols.resolve(own, at).variable);
+    });
+  }
+  const auto lowered = [&](const Variable& variable) {
+    if (variable.space != Space::kParam) return variable;
+    if (variable.dimensions.empty() && !in_memory.contains(&variable))
+      return make_register(variable.type, variable.name);
+    Variable local = variable;
+    local.space = Space::kLocal;
+    return local;
+  };
+
+  for (const auto list : {&Function::returns, &Function::params}) {
+    std::ranges::transform(original.*list, (function.*list).begin(), lowered);
+    for (const Variable& variable : function.*list) {
+      if (variable.space != Space::kReg)
+        throw std::invalid_argument("the parameter " + variable.name + " is used in parts");
+    }
+  }
+  for (size_t at = 0; at < original.body.size(); ++at) {
+    if (const auto* variable = std::get_if<Variable>(&original.body[at]))
+      function.body[at] = lowered(*variable);
+  }
+  for (const auto& [at, instruction] : instructions_of(function)) {
+    const auto access = memory_access(instruction);
+    if (!access || access->space != Space::kParam) continue;
+    const Variable* variable = moved_whole(symbols, instruction, at);
+    if (variable != nullptr && !in_memory.contains(variable)) {
+      instruction.opcode = "mov";
+      instruction.modifiers = {access->type};
+      instruction.operands[access->address] = name(variable->name);
+    } else {
+      const auto is_param = [](const std::string& word) {
+        return space_from(word) == Space::kParam;
+      };
+      std::ranges::replace_if(instruction.modifiers, is_param, std::string("local"));
+    }
+  }
+}
 
 }  // namespace ptxprobe::injector

@@ -35,37 +35,24 @@ std::string text_of(void* library, void* program, const std::string& getter) {
   return text;
 }
 
-fs::path real_path(const fs::path& path) {
-  std::error_code error;
-  fs::path real = fs::canonical(path, error);
-  return error ? path : real;
-}
-
-std::vector<fs::path> toolkit_roots() {
-  std::vector<fs::path> roots;
-  for (const char* variable : {"CUDA_HOME", "CUDA_PATH"}) {
-    const char* root = std::getenv(variable);
-    if (root != nullptr && *root != '\0') roots.emplace_back(root);
-  }
-  for (const std::string& folder : search_path_folders()) {
-    for (const char* program : {"ptxas", "nvcc"}) {
-      const fs::path path = fs::path(folder) / program;
-      if (access(path.c_str(), X_OK) == 0) {
-        roots.push_back(real_path(path).parent_path().parent_path());
-      }
-    }
-  }
-  roots.emplace_back("/usr/local/cuda");
-  return roots;
-}
-
 }  // namespace
 
 std::vector<fs::path> Nvrtc::usual_folders() {
   std::vector<fs::path> folders(1);
-  for (const fs::path& root : toolkit_roots()) {
+  const auto add = [&](const fs::path& root) {
     folders.insert(folders.end(), {root / "lib64", root / "lib"});
+  };
+  for (const char* variable : {"CUDA_HOME", "CUDA_PATH"}) {
+    if (const char* root = std::getenv(variable); root != nullptr && *root != '\0') add(root);
   }
+  for (const std::string& folder : search_path_folders()) {
+    for (const char* program : {"ptxas", "nvcc"}) {
+      const fs::path path = fs::path(folder) / program;
+      if (access(path.c_str(), X_OK) == 0)
+        add(fs::weakly_canonical(path).parent_path().parent_path());
+    }
+  }
+  add("/usr/local/cuda");
   return folders;
 }
 
@@ -88,10 +75,10 @@ std::optional<Nvrtc> Nvrtc::open(const fs::path& file) {
       major < kOldestMajor || dladdr(dlsym(nvrtc.library_, "nvrtcVersion"), &info) == 0) {
     return std::nullopt;
   }
-  nvrtc.path_ = real_path(info.dli_fname);
+  nvrtc.path_ = fs::weakly_canonical(info.dli_fname);
   nvrtc.release_ = {static_cast<uint32_t>(major), static_cast<uint32_t>(minor)};
 
-  // NVRTC asks the loader for its second half by name alone, and does not look beside itself.
+  // NVRTC loads its builtins library by name alone, and does not look in its own folder.
   const std::string builtins = fmt::format("libnvrtc-builtins.so.{}.{}", major, minor);
   dlopen(fs::path(nvrtc.path_).replace_filename(builtins).c_str(), RTLD_LAZY);
   return nvrtc;

@@ -1,6 +1,7 @@
-// An access is aligned to its width, so it lies in one sector, and two are equal or disjoint.
+// Computes `sectors`, `sectors_needed`, `bank_conflicts` and `same_addr_lanes` across a warp.
 //
-// `match` takes a step for each distinct value, so the usual patterns are tried first without it.
+// An access is aligned to its width, so it lies in one sector, and two are equal or disjoint.
+// `match.any` costs a step for each distinct value, so common patterns are tested first without it.
 #include <algorithm>
 #include <bit>
 
@@ -9,9 +10,7 @@
 namespace ptxprobe::injector {
 namespace {
 
-using llvm::Value;
 using probes::Field;
-using Values = WarpBuilder::Values;
 
 constexpr uint32_t kSectorShift = std::countr_zero(kSectorBytes);
 constexpr uint32_t kPassBytes = 128;
@@ -21,7 +20,7 @@ struct Lanes {
   Lanes(WarpBuilder& builder, Value* holds_here)
       : b(builder), has_this(holds_here), all(b.ballot(holds_here)) {}
 
-  /// How many of them before this lane have its key.
+  /// How many of them below this lane have the same key.
   Value* rank(Value* key) const {
     return b.popcount(b.CreateAnd({b.match(key), all, b.lower_lanes()}));
   }
@@ -46,8 +45,8 @@ class SectorCounter {
 
   Values run() const {
     if (!action_.has_fast_paths) return in_general();
-    // Where addresses never fall from lane to lane, each new value differs from the one before.
-    Value* earlier = b_.shuffle(address_, b_.previous(lanes_.all));
+    // If addresses ascend with the lane, count the lanes that differ from their predecessor.
+    Value* earlier = b_.shuffle(address_, b_.previous_lane(lanes_.all));
     Value* changed = b_.CreateXor(address_, earlier);
     Value* rises = b_.CreateAnd(b_.CreateIsNull(b_.CreateLShr(changed, 32)),
                                 b_.CreateICmpUGE(b_.low_half(address_), b_.low_half(earlier)));
@@ -81,7 +80,7 @@ class SectorCounter {
     return b_.CreateLShr(b_.CreateAdd(bytes, b_.getInt32(kSectorBytes - 1)), kSectorShift);
   }
 
-  /// One narrow match settles it if each lane has a sector to itself.
+  /// A 32-bit match is enough if each lane has a sector to itself.
   Values scattered() const {
     Value* sector = b_.low_half(b_.CreateLShr(address_, kSectorShift));
     Value* is_alone = b_.CreateICmpEQ(b_.CreateAnd(b_.match(sector), lanes_.all), b_.own_lane());
@@ -98,7 +97,7 @@ class SectorCounter {
   Value* distinct_bytes() const {
     const Lanes distinct = lanes_.distinct(address_);
     if (!action_.access.is_copy) return whole_accesses(distinct.count());
-    // A copy's size has few bits.
+    // Sums the lanes' sizes with one ballot for each bit, of which there are few.
     Value* bytes = b_.getInt32(0);
     for (uint32_t bit = 1; bit <= action_.access.lane_bytes; bit *= 2) {
       Value* count = distinct.where(b_.CreateIsNotNull(b_.CreateAnd(size(), bit))).count();
@@ -115,8 +114,8 @@ class SectorCounter {
 
 // ---- Banks
 
-/// Shared memory serves 128 bytes in a pass, so wide accesses go by half or quarter warps. A group
-/// takes as many passes as it has distinct addresses in its fullest bank.
+/// Shared memory serves 128 bytes in a pass, so wide accesses go by groups: half or quarter warps.
+/// A group takes as many passes as it has distinct addresses in its fullest bank.
 class ConflictCounter {
  public:
   ConflictCounter(const Lanes& lanes, Value* address, const AccessShape& shape)
@@ -129,7 +128,7 @@ class ConflictCounter {
         unit_(b_.CreateLShr(b_.low_half(address), std::countr_zero(width_))),
         group_lanes_(b_.getInt32(banks_)) {
     if (!shape.is_plain_load || width_ == kBankBytes) return;
-    // Pairs that load the same take one place.
+    // If lanes load the same address in pairs, a group holds twice as many lanes.
     Value* near = neighbours_agree(1);
     group_lanes_ = b_.CreateSelect(b_.CreateOr(near, neighbours_agree(2)), b_.getInt32(2 * banks_),
                                    group_lanes_);
@@ -148,7 +147,7 @@ class ConflictCounter {
       return b_.CreateOr(b_.CreateMul(key, b_.getInt32(32 / banks_)),
                          b_.CreateLShr(first_of_group(), std::countr_zero(banks_)));
     };
-    // Copies to one address are made one by one.
+    // Copies to the same address are not combined.
     const Lanes addresses = shape_.is_copy ? lanes_ : lanes_.distinct(in_group(unit_));
     Value* pass = addresses.rank(in_group(b_.CreateAnd(unit_, banks_ - 1)));
     return addresses.where(b_.CreateIsNotNull(pass)).distinct(in_group(pass)).count();
@@ -183,7 +182,7 @@ class ConflictCounter {
       peers = b_.CreateAnd(peers, b_.CreateSelect(is_set, set, b_.CreateNot(set)));
     }
     if (!shape_.is_plain_load) return b_.CreateIsNull(b_.CreateAnd(peers, b_.lower_lanes()));
-    return b_.CreateICmpEQ(b_.shuffle(unit_, b_.previous(peers)), unit_);
+    return b_.CreateICmpEQ(b_.shuffle(unit_, b_.previous_lane(peers)), unit_);
   }
 
   WarpBuilder& b_;
@@ -196,10 +195,6 @@ class ConflictCounter {
 };
 
 }  // namespace
-
-Value* is_in_space(WarpBuilder& b, const std::string& space) {
-  return b.asm_pure(b.getInt1Ty(), "isspacep." + space + " $0, $1", {b.read({ArgKind::Address})});
-}
 
 std::map<Field, Value*> lower_access_field(WarpBuilder& b, Field field, const Action& action,
                                            Value* is_active) {

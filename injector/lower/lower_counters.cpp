@@ -1,17 +1,29 @@
-// Updates counters in memory: in a shard of the twin's cells, or in a row of a hash table.
+// Updates counters: in accumulator registers, in a shard of the twin's cells, or in a row of a hash
+// table. A cell has 64 bits, and combining 0 into it changes nothing.
 #include <algorithm>
-#include <map>
+#include <cstddef>
+#include <optional>
 
 #include "injector/lower/lowering.h"
-#include "runtime/abi/layout.h"
 
 namespace ptxprobe::injector {
 namespace {
 
-using llvm::Value;
 using probes::Scalar;
 
 constexpr uint64_t kSignBit = uint64_t{1} << 63;
+
+Value* combine(WarpBuilder& b, CellKind kind, Value* x, Value* y) {
+  switch (kind) {
+    case CellKind::Count:
+    case CellKind::IntegerSum: return b.CreateAdd(x, y);
+    case CellKind::FloatSum: {
+      Value* left = b.CreateBitCast(x, b.getDoubleTy());
+      return b.bits_of(b.CreateFAdd(left, b.CreateBitCast(y, b.getDoubleTy())));
+    }
+    default: return b.CreateBinaryIntrinsic(llvm::Intrinsic::umax, x, y);
+  }
+}
 
 /// The inverse of abi::bits_of_order_key(), inverted for a minimum. A NaN gives 0.
 Value* order_key(WarpBuilder& b, CellKind kind, Value* value, Scalar type) {
@@ -23,17 +35,63 @@ Value* order_key(WarpBuilder& b, CellKind kind, Value* value, Scalar type) {
                              : key;
 }
 
-/// A table is at most half full while it has room, so all these fail once in 2^32 keys.
+Value* shard_cell(WarpBuilder& b, const SnippetArg& cell, Value* number) {
+  Value* offset = shard_offset(b, number);
+  return b.CreateAdd(b.CreateAdd(b.counters(), offset), cell_offset(b, cell));
+}
+
+/// One atomic in each lane where `condition` holds.
+void add_at(WarpBuilder& b, Value* address, CellKind kind, Value* value, Value* condition) {
+  const std::string operation = kind == CellKind::FloatSum         ? "add.f64"
+                                : merged_as(kind) == CellKind::Max ? "max.u64"
+                                                                   : "add.u64";
+  Value* changes = b.CreateAnd(condition, b.CreateIsNotNull(value));
+  if (kind == CellKind::FloatSum) value = b.CreateBitCast(value, b.getDoubleTy());
+  b.asm_volatile(b.getVoidTy(), "@$0 red.global." + operation + " [$1], $2",
+                 {changes, address, value});
+  b.note_divergence();
+}
+
+/// Adds every lane's value to the cell: with one atomic if all 32 lanes are active.
+void merge_at(WarpBuilder& b, Value* address, CellKind kind, Value* value) {
+  b.branch(
+      b.CreateICmpEQ(b.mask(), b.getInt32(UINT32_MAX)),
+      [&] {
+        Value* total = value;
+        for (unsigned distance = 16; distance != 0; distance /= 2) {
+          total = combine(b, kind, total, b.shuffle_xor(total, distance));
+        }
+        add_at(b, address, kind, total, b.CreateIsNull(b.special("%laneid")));
+      },
+      [&] { add_at(b, address, kind, value, b.getTrue()); });
+}
+
+/// What this lane adds to a counter: one value, or a histogram's buckets.
+Values contribution(WarpBuilder& b, TermLowering& terms, const Update& update, Value* fires) {
+  if (update.kind == CellKind::Count) return {b.widen(fires)};
+  const bool is_key = merged_as(update.kind) == CellKind::Max;
+  Values values;
+  for (const probes::Term& term : update.values) {
+    Value* value = terms.term(term, fires);
+    values.push_back(is_key ? order_key(b, update.kind, value, term.type) : b.bits_of(value));
+  }
+  if (update.kind == CellKind::Histogram) return values;
+  Value* total = values.front();
+  for (size_t i = 1; i < values.size(); ++i) total = combine(b, update.kind, total, values[i]);
+  return {b.CreateSelect(fires, total, b.getInt64(0))};
+}
+
+/// A table is at most half full while it has room, so this many tries fail once in 2^32 keys.
 constexpr uint32_t kMaxSlotsTried = 32;
 
-// SplitMix64's steps.
+// SplitMix64's finaliser.
 Value* mix(WarpBuilder& b, Value* bits) {
   bits = b.CreateMul(b.CreateXor(bits, b.CreateLShr(bits, 30)), b.getInt64(0xBF58476D1CE4E5B9));
   bits = b.CreateMul(b.CreateXor(bits, b.CreateLShr(bits, 27)), b.getInt64(0x94D049BB133111EB));
   return b.CreateXor(bits, b.CreateLShr(bits, 31));
 }
 
-/// Makes the word `wanted` if it is still zero. False if it is something else.
+/// Sets the word to `wanted` if it is still 0. False if it holds something else.
 Value* claim(WarpBuilder& b, Value* address, Value* wanted, Value* tries) {
   Value* seen = b.asm_if(tries, wanted, "ld.relaxed.gpu.global.u64 $0, [$2]", {address});
   Value* is_free = b.CreateAnd(tries, b.CreateIsNull(seen));
@@ -41,97 +99,70 @@ Value* claim(WarpBuilder& b, Value* address, Value* wanted, Value* tries) {
   return b.CreateOr(b.CreateIsNull(seen), b.CreateICmpEQ(seen, wanted));
 }
 
-/// Open addressing in the hash table of rows with run-time keys. abi::CellCounts describes a slot.
-class RowSearch {
- public:
-  RowSearch(WarpBuilder& builder, const std::vector<Value*>& key, uint32_t slots, Value* fires)
-      : b_(builder), slots_(slots), fires_(fires) {
-    Value* tag = b_.widen(b_.CreateAdd(b_.read({ArgKind::Group}), b_.getInt32(1)));
-    hash_ = tag;
-    for (size_t i = 0; i < key.size(); ++i) {
-      tag = b_.CreateOr(tag, b_.CreateShl(b_.widen(b_.CreateIsNull(key[i])), 32 + i));
-      hash_ = b_.CreateAdd(b_.CreateMul(hash_, b_.getInt64(0x9E3779B97F4A7C15)), key[i]);
-      hash_ = mix(b_, hash_);
-    }
-    words_ = {tag};
-    words_.insert(words_.end(), key.begin(), key.end());
-  }
-
-  /// A word is written only once. So a match holds however old the L1 cache's copy is, and all
-  /// words can be asked for at once.
-  Value* try_first_slot() {
-    Value* slot = slot_at(b_.getInt32(0));
-    Value* fits = fires_;
-    for (size_t i = 0; i < words_.size(); ++i) {
-      Value* seen = b_.asm_if(fires_, b_.getInt64(0), "ld.global.ca.u64 $0, [$2]", {word(slot, i)});
-      fits = b_.CreateAnd(fits, b_.CreateICmpEQ(seen, words_[i]));
-    }
-    return row_if(fits, slot);
-  }
-
-  Value* find_or_claim() {
-    Value* row = nullptr;
-    b_.repeat([&](Value* trip) {
-      Value* slot = slot_at(trip);
-      Value* fits = fires_;
-      for (size_t i = 0; i < words_.size(); ++i) {
-        Value* tries = b_.CreateAnd(fits, b_.CreateIsNotNull(words_[i]));
-        fits = b_.CreateAnd(fits, claim(b_, word(slot, i), words_[i], tries));
-      }
-      row = row_if(fits, slot);
-      Value* has_more = b_.CreateICmpULT(trip, b_.getInt32(std::min(slots_, kMaxSlotsTried) - 1));
-      return b_.CreateAnd({fires_, b_.CreateNot(fits), has_more});
-    });
-    return row;
-  }
-
- private:
-  Value* slot_at(Value* trip) {
-    Value* first = b_.low_half(hash_);
-    Value* step = b_.CreateOr(b_.low_half(b_.CreateLShr(hash_, 32)), 1);
-    Value* index = b_.CreateAnd(b_.CreateAdd(first, b_.CreateMul(trip, step)), slots_ - 1);
-    Value* table = b_.CreateAdd(b_.counters(), b_.read({ArgKind::TableOffset}));
-    Value* slot_bytes = b_.widen(b_.read({ArgKind::SlotBytes}));
-    return b_.CreateAdd(table, b_.CreateMul(b_.widen(index), slot_bytes));
-  }
-  Value* word(Value* slot, size_t index) { return b_.CreateAdd(slot, b_.getInt64(8 * index)); }
-  Value* row_if(Value* fits, Value* slot) {
-    return b_.CreateSelect(fits, word(slot, words_.size()), b_.getInt64(0));
-  }
-
-  WarpBuilder& b_;
-  uint32_t slots_;
-  Value* fires_;
-  Value* hash_ = nullptr;
-  std::vector<Value*> words_;  ///< The tag, then the key.
-};
-
 /// The address of the cells of the key's row, or 0 if the table is full or the lane does not fire.
-Value* find_row(WarpBuilder& b, const std::vector<Value*>& key, uint32_t slots, Value* fires) {
-  RowSearch search(b, key, slots, fires);
-  Value* row = search.try_first_slot();
+/// The table uses open addressing with double hashing; abi::CellCounts describes a slot.
+Value* find_row(WarpBuilder& b, const Values& key, uint32_t slots, Value* fires) {
+  Value* tag = b.widen(b.CreateAdd(b.read({ArgKind::Group}), b.getInt32(1)));
+  Value* hash = tag;
+  for (size_t i = 0; i < key.size(); ++i) {
+    tag = b.CreateOr(tag, b.CreateShl(b.widen(b.CreateIsNull(key[i])), 32 + i));
+    hash = mix(b, b.CreateAdd(b.CreateMul(hash, b.getInt64(0x9E3779B97F4A7C15)), key[i]));
+  }
+  Values words = {tag};
+  words.insert(words.end(), key.begin(), key.end());
+  const auto slot_at = [&](Value* trip) {
+    Value* first = b.low_half(hash);
+    Value* step = b.CreateOr(b.low_half(b.CreateLShr(hash, 32)), 1);
+    Value* index = b.CreateAnd(b.CreateAdd(first, b.CreateMul(trip, step)), slots - 1);
+    Value* table = b.CreateAdd(b.counters(), b.read({ArgKind::TableOffset}));
+    Value* slot_bytes = b.widen(b.read({ArgKind::SlotBytes}));
+    return b.CreateAdd(table, b.CreateMul(b.widen(index), slot_bytes));
+  };
+  const auto word = [&](Value* slot, size_t i) { return b.CreateAdd(slot, b.getInt64(8 * i)); };
+
+  // A slot's words are written only once, so a match is valid even from a stale L1 line, and the
+  // loads of the first try can all be in flight together.
+  Value* slot = slot_at(b.getInt32(0));
+  Value* fits = fires;
+  for (size_t i = 0; i < words.size(); ++i) {
+    Value* seen = b.asm_if(fires, b.getInt64(0), "ld.global.ca.u64 $0, [$2]", {word(slot, i)});
+    fits = b.CreateAnd(fits, b.CreateICmpEQ(seen, words[i]));
+  }
+  Value* row = b.CreateSelect(fits, word(slot, words.size()), b.getInt64(0));
+  const auto find_or_claim = [&] {
+    b.repeat([&](Value* trip) {
+      slot = slot_at(trip);
+      fits = fires;
+      for (size_t i = 0; i < words.size(); ++i) {
+        Value* tries = b.CreateAnd(fits, b.CreateIsNotNull(words[i]));
+        fits = b.CreateAnd(fits, claim(b, word(slot, i), words[i], tries));
+      }
+      row = b.CreateSelect(fits, word(slot, words.size()), b.getInt64(0));
+      Value* has_more = b.CreateICmpULT(trip, b.getInt32(std::min(slots, kMaxSlotsTried) - 1));
+      return b.CreateAnd({fires, b.CreateNot(fits), has_more});
+    });
+    return Values{row};
+  };
   Value* is_settled = b.all(b.CreateOr(b.CreateNot(fires), b.CreateIsNotNull(row)));
-  return b.fast_path(is_settled, {row}, [&] { return WarpBuilder::Values{search.find_or_claim()}; })
-      .front();
+  return b.fast_path(is_settled, {row}, find_or_claim).front();
 }
 
-/// Spreads neighbouring warps and blocks. The SM's id would do as well, but is slow to read.
+/// Spreads neighbouring warps and blocks over the shards. `%smid` would too, but is slow to read.
 Value* warp_number(WarpBuilder& b) {
   Value* number = b.low_half(lower_thread_field(b, probes::Field::Warp));
   for (const auto& [name, step] : {std::pair{"%ctaid.x", 9}, {"%ctaid.y", 101}}) {
     number = b.CreateAdd(number, b.CreateMul(b.special(name), b.getInt32(step)));
   }
-  return b.per_lane(number);
+  return b.non_uniform(number);
 }
 
 /// The firing lanes that update the same counters as this one, and where those are.
-struct Destination {
+struct Counters {
   Value* peers;          ///< 0 in a lane that has nothing to add.
   Value* row = nullptr;  ///< Null for the warp's shard.
 };
 
-Destination keyed_destination(WarpBuilder& b, const Action& action, const std::vector<Value*>& key,
-                              Value* fires) {
+Counters keyed_counters(WarpBuilder& b, const Action& action, const Values& key, Value* fires) {
   Value* row = find_row(b, key, action.slots, fires);
   Value* peers = b.match(row);
   Value* turned_away = b.ballot(b.CreateAnd(fires, b.CreateIsNull(row)));
@@ -140,15 +171,9 @@ Destination keyed_destination(WarpBuilder& b, const Action& action, const std::v
   return {b.CreateSelect(b.CreateIsNull(row), b.getInt32(0), peers), row};
 }
 
-Value* cell_address(WarpBuilder& b, const Destination& to, uint32_t index) {
-  const SnippetArg cell{ArgKind::Cell, index};
-  if (to.row == nullptr) return shard_cell(b, cell, warp_number(b));
-  return b.CreateAdd(to.row, cell_offset(b, cell));
-}
-
-void update_by_lane(WarpBuilder& b, const Destination& to, uint32_t index, CellKind kind,
-                    const std::vector<Value*>& values) {
-  Value* address = cell_address(b, to, index);
+/// For Storage::LaneAtomics.
+void update_by_lane(WarpBuilder& b, const Counters& to, Value* address, CellKind kind,
+                    const Values& values) {
   Value* takes_part = b.CreateIsNotNull(b.CreateAnd(to.peers, b.own_lane()));
   if (kind != CellKind::Histogram) return add_at(b, address, kind, values.front(), takes_part);
   for (Value* bucket : values) {
@@ -156,9 +181,9 @@ void update_by_lane(WarpBuilder& b, const Destination& to, uint32_t index, CellK
   }
 }
 
-void update(WarpBuilder& b, const Destination& to, uint32_t index, CellKind kind,
-            const std::vector<Value*>& values, bool is_one_lane) {
-  Value* address = cell_address(b, to, index);
+/// For Storage::WarpAtomics.
+void update_by_warp(WarpBuilder& b, const Counters& to, Value* address, CellKind kind,
+                    const Values& values, bool is_one_lane) {
   const auto count = [&](Value* at, Value* lanes) {
     add_at(b, at, CellKind::Count, b.widen(b.popcount(lanes)), b.is_first_of(lanes));
   };
@@ -179,8 +204,8 @@ void update(WarpBuilder& b, const Destination& to, uint32_t index, CellKind kind
 }
 
 /// For one firing lane in a whole warp: lane i makes update i, so that each kind takes one atomic.
-void update_row_at_once(WarpBuilder& b, const Action& action, const Destination& to, Value* fired,
-                        const std::vector<std::vector<Value*>>& values) {
+void update_row_at_once(WarpBuilder& b, const Action& action, const Counters& to, Value* fired,
+                        const std::vector<Values>& values) {
   Value* lane = b.special("%laneid");
   Value* row = b.broadcast(to.row, fired);
   Value* own = b.getInt64(0);
@@ -197,92 +222,53 @@ void update_row_at_once(WarpBuilder& b, const Action& action, const Destination&
   }
 }
 
-}  // namespace
-
-Value* combine(WarpBuilder& b, CellKind kind, Value* x, Value* y) {
-  switch (kind) {
-    case CellKind::Count:
-    case CellKind::IntegerSum: return b.CreateAdd(x, y);
-    case CellKind::FloatSum: {
-      Value* left = b.CreateBitCast(x, b.getDoubleTy());
-      return b.bits_of(b.CreateFAdd(left, b.CreateBitCast(y, b.getDoubleTy())));
-    }
-    default: return b.CreateBinaryIntrinsic(llvm::Intrinsic::umax, x, y);
-  }
+/// Its high bits are spread evenly over any run of warps, blocks or launches.
+Value* make_warp_hash(WarpBuilder& b) {
+  Value* hash = b.getInt32(0x632BE5AB);
+  const auto add = [&](Value* number, uint32_t step) {
+    hash = b.CreateAdd(b.CreateMul(number, b.getInt32(step)), hash);
+  };
+  add(b.context(offsetof(abi::LaunchContext, launch), 4), 0x6A09E667);
+  add(b.special("%ctaid.x"), 0x9E3779B9);
+  add(b.special("%ctaid.y"), 0xBB67AE85);
+  add(b.low_half(lower_thread_field(b, probes::Field::Warp)), 0xA54FF53B);
+  return b.non_uniform(hash);
 }
+
+Value* warp_hash(WarpBuilder& b) { return b.read({ArgKind::WarpHash}); }
+
+/// Whether this warp's counts are kept, under a sampling rate that was set after compiling.
+Value* is_warp_kept(WarpBuilder& b) {
+  return b.CreateICmpULE(warp_hash(b), b.read({ArgKind::Threshold}));
+}
+
+}  // namespace
 
 Value* shard_offset(WarpBuilder& b, Value* number) {
   Value* shard = b.CreateAnd(number, abi::kShards - 1);
   return b.CreateMul(b.widen(shard), b.widen(b.read({ArgKind::ShardBytes})));
 }
 
-Value* cell_offset(WarpBuilder& b, const SnippetArg& cell) {
-  return b.widen(b.CreateShl(b.read(cell), 3));
-}
-
-Value* shard_cell(WarpBuilder& b, const SnippetArg& cell, Value* number) {
-  Value* offset = shard_offset(b, number);
-  return b.CreateAdd(b.CreateAdd(b.counters(), offset), cell_offset(b, cell));
-}
-
-void add_at(WarpBuilder& b, Value* address, CellKind kind, Value* value, Value* condition) {
-  const std::string operation = kind == CellKind::FloatSum         ? "add.f64"
-                                : merged_as(kind) == CellKind::Max ? "max.u64"
-                                                                   : "add.u64";
-  Value* changes = b.CreateAnd(condition, b.CreateIsNotNull(value));
-  if (kind == CellKind::FloatSum) value = b.CreateBitCast(value, b.getDoubleTy());
-  b.asm_volatile(b.getVoidTy(), "@$0 red.global." + operation + " [$1], $2",
-                 {changes, address, value});
-  b.lanes_may_merge();
-}
-
-void merge_at(WarpBuilder& b, Value* address, CellKind kind, Value* value) {
-  b.branch(
-      b.CreateICmpEQ(b.mask(), b.getInt32(UINT32_MAX)),
-      [&] {
-        Value* total = value;
-        for (unsigned distance = 16; distance != 0; distance /= 2) {
-          total = combine(b, kind, total, b.exchange(total, distance));
-        }
-        add_at(b, address, kind, total, b.CreateIsNull(b.special("%laneid")));
-      },
-      [&] { add_at(b, address, kind, value, b.getTrue()); });
-}
-
-std::vector<Value*> contribution(WarpBuilder& b, TermLowering& terms, const Update& update,
-                                 Value* fires) {
-  if (update.kind == CellKind::Count) return {b.widen(fires)};
-  const bool is_key = merged_as(update.kind) == CellKind::Max;
-  std::vector<Value*> values;
-  for (const probes::Term& term : update.values) {
-    Value* value = terms.term(term, fires);
-    values.push_back(is_key ? order_key(b, update.kind, value, term.type) : b.bits_of(value));
-  }
-  if (update.kind == CellKind::Histogram) return values;
-  Value* total = values.front();
-  for (size_t i = 1; i < values.size(); ++i) total = combine(b, update.kind, total, values[i]);
-  return {b.CreateSelect(fires, total, b.getInt64(0))};
-}
-
 void update_cells(WarpBuilder& b, TermLowering& terms, const Action& action, Value* fires,
                   Value* fired) {
-  // Values come first, while warp-wide operations are still cheap: see WarpBuilder::mask().
-  std::vector<Value*> key;
+  // Compute the values before any branch, after which warp-wide operations cost more.
+  Values key;
   key.reserve(action.key.size());
   for (const probes::Term& word : action.key) key.push_back(b.bits_of(terms.term(word, fires)));
-  std::vector<std::vector<Value*>> values;
+  std::vector<Values> values;
   values.reserve(action.updates.size());
   for (const Update& own : action.updates) values.push_back(contribution(b, terms, own, fires));
 
-  const Destination to =
-      key.empty() ? Destination{fired} : keyed_destination(b, action, key, fires);
+  const Counters to = key.empty() ? Counters{fired} : keyed_counters(b, action, key, fires);
   const bool is_one_lane = action.level == probes::Level::Warp;
   const bool is_by_lane = action.storage == Storage::LaneAtomics;
   const auto update_in_turn = [&] {
     for (uint32_t i = 0; i < action.updates.size(); ++i) {
       const CellKind kind = action.updates[i].kind;
-      is_by_lane ? update_by_lane(b, to, i, kind, values[i])
-                 : update(b, to, i, kind, values[i], is_one_lane);
+      Value* address = to.row == nullptr ? shard_cell(b, {ArgKind::Cell, i}, warp_number(b))
+                                         : b.CreateAdd(to.row, cell_offset(b, {ArgKind::Cell, i}));
+      is_by_lane ? update_by_lane(b, to, address, kind, values[i])
+                 : update_by_warp(b, to, address, kind, values[i], is_one_lane);
     }
   };
   if (key.empty() || !is_one_lane || is_by_lane || values.size() < 3 || values.size() > 32 ||
@@ -292,6 +278,92 @@ void update_cells(WarpBuilder& b, TermLowering& terms, const Action& action, Val
   b.branch(
       b.CreateICmpEQ(b.entry_mask(), b.getInt32(UINT32_MAX)),
       [&] { update_row_at_once(b, action, to, fired, values); }, update_in_turn);
+}
+
+void update_threads(WarpBuilder& b, TermLowering& terms, const Action& action, Value* fires) {
+  for (uint32_t i = 0; i < action.updates.size(); ++i) {
+    const SnippetArg arg{ArgKind::Accumulator, i};
+    Value* value = contribution(b, terms, action.updates[i], fires).front();
+    b.write_state(arg, combine(b, action.updates[i].kind, b.read_state(arg), value));
+  }
+}
+
+void update_lanes(WarpBuilder& b, TermLowering& terms, const Action& action, Value* holds) {
+  Value* fired = b.ballot(holds);
+  Value* fires = holds == b.getTrue() ? holds : b.CreateIsNotNull(fired);
+  Values values;
+  values.reserve(action.updates.size());
+  for (const Update& own : action.updates) {
+    values.push_back(action.level == probes::Level::Warp
+                         ? contribution(b, terms, own, fires).front()
+                         : b.widen(b.popcount(fired)));
+  }
+
+  Value* absent = b.CreateAnd(b.read({ArgKind::CounterLanes}), b.CreateNot(b.entry_mask()));
+  Value* has_all_lanes = b.CreateIsNull(absent);
+  for (const CellKind kind : {CellKind::IntegerSum, CellKind::Max}) {
+    std::optional<SnippetArg> accumulator;
+    Value* own = b.getInt64(0);
+    for (uint32_t i = 0; i < values.size(); ++i) {
+      if (merged_as(action.updates[i].kind) != kind) continue;
+      accumulator = {ArgKind::Accumulator, i};
+      Value* is_own = b.CreateICmpEQ(b.special("%laneid"), b.read({ArgKind::CounterLane, i}));
+      own = b.CreateSelect(b.CreateAnd(is_own, has_all_lanes), values[i], own);
+    }
+    if (!accumulator) continue;
+    b.write_state(*accumulator, combine(b, kind, b.read_state(*accumulator), own));
+  }
+  b.branch(b.CreateNot(has_all_lanes), [&] {
+    Value* adds = b.CreateAnd(b.is_first_of(b.entry_mask()), is_warp_kept(b));
+    for (uint32_t i = 0; i < values.size(); ++i) {
+      add_at(b, shard_cell(b, {ArgKind::Cell, i}, warp_hash(b)), action.updates[i].kind, values[i],
+             adds);
+    }
+  });
+}
+
+void update_for_block(WarpBuilder& b, const Action& action) {
+  // If the probe is sampled, each warp counts its own lanes.
+  Value* threshold = b.read({ArgKind::Threshold});
+  Value* is_sampled = b.CreateICmpNE(threshold, b.getInt32(UINT32_MAX));
+  Value* is_first =
+      b.CreateIsNull(b.CreateOr({b.special("%tid.x"), b.special("%tid.y"), b.special("%tid.z")}));
+  b.branch(b.CreateIsNotNull(b.ballot(b.CreateOr(is_first, is_sampled))), [&] {
+    Value* count =
+        b.CreateMul(b.CreateMul(b.special("%ntid.x"), b.special("%ntid.y")), b.special("%ntid.z"));
+    count = b.CreateSelect(is_sampled, b.popcount(b.entry_mask()), count);
+    if (action.level == probes::Level::Warp)
+      count = b.CreateLShr(b.CreateAdd(count, b.getInt32(31)), 5);
+    Value* hash = make_warp_hash(b);
+    add_at(b, shard_cell(b, {ArgKind::Cell}, hash), CellKind::Count, b.widen(count),
+           b.CreateAnd(b.is_first_of(b.entry_mask()), b.CreateICmpULE(hash, threshold)));
+  });
+}
+
+void lower_warp_hash(WarpBuilder& b) { b.write_state({ArgKind::WarpHash}, make_warp_hash(b)); }
+
+void lower_drop_unsampled(WarpBuilder& b) {
+  Value* is_others = b.CreateIsNull(b.CreateAnd(b.read({ArgKind::CounterLanes}), b.own_lane()));
+  Value* value = b.read_state({ArgKind::Accumulator});
+  b.write_state({ArgKind::Accumulator},
+                b.CreateSelect(b.CreateOr(is_others, is_warp_kept(b)), value, b.getInt64(0)));
+}
+
+void lower_flush(WarpBuilder& b, CellKind kind, LaneUse lane_use) {
+  Value* address = shard_cell(b, {ArgKind::Cell}, warp_hash(b));
+  Value* value = b.read_state({ArgKind::Accumulator});
+  if (lane_use == LaneUse::OneLane) {
+    address = b.CreateAdd(address, b.widen(b.CreateShl(b.special("%laneid"), 3)));
+  }
+  if (lane_use != LaneUse::AllLanes) return add_at(b, address, kind, value, b.getTrue());
+  if (kind != CellKind::Count) return merge_at(b, address, kind, value);
+  // Most often all lanes have counted the same, which one shuffle shows.
+  Value* first = b.widen(b.broadcast(b.low_half(value)));
+  Value* is_uniform = b.all(b.CreateICmpEQ(value, first));
+  // With no branch before it, ptxas can overlap this with the program's outstanding loads.
+  Value* total = b.CreateMul(first, b.widen(b.popcount(b.mask())));
+  add_at(b, address, kind, total, b.CreateAnd(is_uniform, b.is_first_of(b.mask())));
+  b.branch(b.CreateNot(is_uniform), [&] { merge_at(b, address, kind, value); });
 }
 
 }  // namespace ptxprobe::injector

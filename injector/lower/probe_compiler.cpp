@@ -1,23 +1,20 @@
 #include "injector/lower/probe_compiler.h"
 
 #include <fmt/core.h>
-#include <llvm/CellRef/TargetMachine.h>
 #include <llvm/IR/LegacyPassManager.h>
 #include <llvm/IR/Module.h>
 #include <llvm/IR/Verifier.h>
 #include <llvm/MC/TargetRegistry.h>
 #include <llvm/Support/TargetSelect.h>
+#include <llvm/Target/TargetMachine.h>
 #include <llvm/Transforms/InstCombine/InstCombine.h>
 #include <llvm/Transforms/Scalar.h>
 
 #include <array>
-#include <functional>
 #include <mutex>
 #include <stdexcept>
-#include <unordered_map>
 
 #include "injector/lower/lowering.h"
-#include "injector/lower/snippet.h"
 #include "ptxparse/builder.h"
 #include "ptxparse/facts.h"
 #include "ptxparse/parser.h"
@@ -53,7 +50,7 @@ bool divides(const Instruction& instruction) {
   return instruction.opcode == "div" || instruction.opcode == "rem" || instruction.opcode == "rcp";
 }
 
-/// For old targets, a `match` becomes a loop.
+/// `match` counts because it becomes a loop on targets before sm_70.
 bool is_disruptive(const Instruction& instruction) {
   return instruction.guard || is_terminator(instruction) || is_call(instruction) ||
          instruction.opcode == "match" || memory_access(instruction) || divides(instruction) ||
@@ -112,14 +109,9 @@ Snippet make_snippet(const Function& function, std::vector<SnippetArg> args) {
   return snippet;
 }
 
-struct ArgInfo {
-  std::string_view name;
-  uint32_t bits;
-};
-
-/// By ArgKind.
-constexpr auto kArgs = std::to_array<ArgInfo>(
-    {{"guard", 1},           {"way", 32},          {"operand", 64},       {"address", 64},
+/// The name and the width in bits of each ArgKind.
+constexpr auto kArgs = std::to_array<std::pair<std::string_view, uint32_t>>(
+    {{"guard", 1},           {"destination", 32},  {"operand", 64},       {"address", 64},
      {"shared address", 64}, {"size", 64},         {"clock", 64},         {"time", 64},
      {"hits", 64},           {"iteration", 64},    {"latency", 64},       {"elapsed", 64},
      {"context", 0},         {"param", 64},        {"threshold", 32},     {"started", 64},
@@ -139,9 +131,10 @@ const Snippet& ProbeCompiler::get(const std::string& key, const Lowering& lower)
   auto found = snippets_.find(key);
   if (found == snippets_.end()) {
     Snippet snippet = compile(lower);
-    if (snippet.divides) {  // Only the back end knows which divisions stay, and where.
+    // ptxas expands it into branches. Only LLVM's output shows whether one is left.
+    if (snippet.divides) {
       snippet = compile([&](WarpBuilder& b) {
-        b.lanes_may_merge();
+        b.note_divergence();
         lower(b);
       });
     }
@@ -180,7 +173,8 @@ const Snippet& ProbeCompiler::action(const Action& action) {
 }
 
 const Snippet& ProbeCompiler::gate(const Action& action) {
-  const std::string key = action.sampling == Sampling::First ? "  sampled\n" : to_string(action);
+  const std::string key =
+      action.sampling == Sampling::BeforeTrigger ? "  sampled\n" : to_string(action);
   return get("gate\n" + key, [&](WarpBuilder& b) { lower_gate(b, action); });
 }
 
@@ -197,11 +191,11 @@ const Snippet& ProbeCompiler::flush(const Accumulator& accumulator) {
 }
 
 uint32_t SnippetArg::bits() const {
-  return kind == ArgKind::Context ? 8 * bytes : kArgs[static_cast<size_t>(kind)].bits;
+  return kind == ArgKind::Context ? 8 * bytes : kArgs[static_cast<size_t>(kind)].second;
 }
 
 std::string to_string(const SnippetArg& arg) {
-  std::string text(kArgs[static_cast<size_t>(arg.kind)].name);
+  std::string text(kArgs[static_cast<size_t>(arg.kind)].first);
   if (arg.kind == ArgKind::Operand) text += fmt::format(" {}", probes::info(arg.field).name);
   if (arg.index != 0) text += fmt::format(" {}", arg.index);
   return arg.offset == 0 ? text : fmt::format("{} +{}", text, arg.offset);

@@ -1,21 +1,98 @@
-// Compiles actions to PTX through LLVM's NVPTX back end, once for each distinct action.
+// Compiles actions to snippets through LLVM's NVPTX back end, once for each distinct action. A
+// snippet is a piece of PTX with named arguments, ready to be inlined at any number of sites.
 #pragma once
 
+#include <cstdint>
 #include <functional>
 #include <map>
 #include <memory>
 #include <span>
 #include <string>
 #include <unordered_map>
+#include <vector>
 
-#include "injector/lower/snippet.h"
 #include "injector/plan/plan.h"
+#include "probes/catalogue.h"
 
 namespace llvm {
 class TargetMachine;
 }
 
 namespace ptxprobe::injector {
+
+// clang-format off
+enum class ArgKind {
+  // Saved at the site.
+  Guard,        ///< The lane's predicate there.
+  Destination,  ///< Equal in lanes that a branch sends to the same label.
+  Operand,  ///< Element `index` of `field`, zero-extended; `offset` is the selector.
+  Address, SharedAddress, Size, Clock, Time, Hits, Iteration, Latency, Elapsed,
+  // Constant throughout the kernel.
+  Context,      ///< The `bytes` bytes at `offset` of the abi::LaunchContext.
+  Param,        ///< The `bytes` bytes at `offset` of kernel parameter `index`.
+  Threshold,    ///< The probe's abi::sample_threshold(), which is in the context.
+  Started,      ///< The clock at the kernel's entry.
+  // Per-thread state, which snippets read and write.
+  Accumulator,  ///< The accumulator of update `index`.
+  Variable,  ///< The spec's variable `index`.
+  Visits,       ///< How often the thread has been at site `index` as attach point `offset`.
+  Random,       ///< The state of the generator for sampling.
+  WarpHash,     ///< Picks the warp's shard, and says whether the warp is sampled.
+  WarpSlot,  ///< The scratch slot in which the warp counts its live lanes.
+  // Scratch space.
+  Gate,  ///< A step behind the current gate may fire in this lane.
+  Request,      ///< Local memory for an abi::EmitRequest and its words.
+  // Immediates.
+  Cell,   ///< The first cell of update `index`.
+  CounterLane,   ///< The lane of an accumulator that holds update `index`.
+  CounterLanes,  ///< A mask of the lanes that hold a step's updates, or all of a probe's.
+  EventCell, OverflowCell, ShardBytes, Emitter, Probe, Group, SlotBytes,
+  TableOffset, ScratchOffset,  ///< From the start of the twin's counters.
+};
+// clang-format on
+
+/// An argument of a snippet: a free name in its PTX, which is replaced by a register, a variable or
+/// an immediate wherever the snippet is inlined.
+struct SnippetArg {
+  ArgKind kind{};
+  uint32_t index = 0;
+  uint32_t offset = 0;
+  uint32_t bytes = 0;
+  probes::Field field{};
+  uint32_t step = 0;  ///< In a snippet that serves several steps: the one that it belongs to.
+
+  bool is_from_site() const { return kind < ArgKind::Context; }
+  /// Whether it is state of the thread that changes.
+  bool changes() const { return kind >= ArgKind::Accumulator && kind <= ArgKind::WarpSlot; }
+  /// 1 for a predicate.
+  uint32_t bits() const;
+  auto operator<=>(const SnippetArg&) const = default;
+};
+
+/// For dumps: "address", "cell 1", "context +8".
+std::string to_string(const SnippetArg& arg);
+
+/// The name of argument `index` in a snippet's body.
+inline std::string arg_name(size_t index) { return "arg" + std::to_string(index); }
+
+struct Snippet {
+  struct Temporary {
+    std::string name;
+    std::string type;
+  };
+
+  std::vector<SnippetArg> args;
+  std::vector<Temporary> temporaries;  ///< Dead before and after it.
+  std::vector<std::string> labels;
+  std::vector<ptxparse::Statement> body;  ///< It has no `ret`: control falls out of its end.
+  /// For each name in `body`, in the order of for_each_name(): its index in the concatenation of
+  /// args, temporaries and labels, or kOwnName for a name that stays as it is.
+  std::vector<uint32_t> bindings;
+  static constexpr uint32_t kOwnName = UINT32_MAX;
+  /// It branches, calls or writes memory, or ptxas expands part of it into code that does.
+  bool is_disruptive = false;
+  bool divides = false;  ///< ptxas expands a division into branches and calls.
+};
 
 /// The device runtime's function that writes a record (runtime/device/emit.cu).
 inline constexpr std::string_view kEmitFunction = "__ptxprobe_emit";
@@ -34,13 +111,13 @@ class ProbeCompiler {
   const Snippet& get(const std::string& key, const Lowering& lower);
 
   const Snippet& action(const Action& action);
-  /// For a gated action: sets Gate in some lane if action() may do anything, and never clears it.
-  /// If the action is sampled, the snippet of lower_draw() must come first.
+  /// The cheap test before a gated action: sets Gate in some lane if action() may do anything, and
+  /// never clears it. If the action is sampled, the snippet of lower_draw() must run first.
   const Snippet& gate(const Action& action);
-  /// In place of the gates of one probe's actions that write inline: writes all their records, or
-  /// else none and sets Gate in all lanes.
+  /// Replaces the gates of one probe's `writes_inline` actions. It writes all their records, or
+  /// writes none and sets Gate in all lanes.
   const Snippet& records(std::span<const Action* const> actions);
-  /// Adds the lanes' accumulator 0 to cell 0.
+  /// Adds an accumulator to its cell.
   const Snippet& flush(const Accumulator& accumulator);
 
   /// By key: the snippets that have been asked for since forget_uses().
@@ -55,19 +132,19 @@ class ProbeCompiler {
   std::map<std::string_view, const Snippet*> uses_;
 };
 
-// Snippets that belong to no site, for get().
+// Snippets that belong to no site. Pass these to ProbeCompiler::get().
 
-/// At the kernel's entry: gives each thread of each launch its own Random.
+/// At the kernel's entry: seeds Random differently for each thread and launch.
 void lower_seed(WarpBuilder& b);
 /// Steps the generator in Random.
 void lower_draw(WarpBuilder& b);
 /// At the kernel's entry: sets WarpHash.
 void lower_warp_hash(WarpBuilder& b);
-/// Before a flush: clears accumulator 0 in the lanes of CounterLanes, unless the warp is sampled.
+/// Before a flush: clears the accumulator in the lanes of CounterLanes, unless the warp is sampled.
 void lower_drop_unsampled(WarpBuilder& b);
 /// At the kernel's entry: takes a WarpSlot and stores the number of lanes there.
 void lower_warp_start(WarpBuilder& b);
-/// As lanes end: subtracts them from that number, and sets Guard in one of the warp's last.
+/// Where lanes exit: subtracts them from that number, and sets Guard in one lane if none is left.
 void lower_warp_end(WarpBuilder& b);
 
 }  // namespace ptxprobe::injector

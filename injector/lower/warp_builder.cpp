@@ -1,4 +1,5 @@
-#include "injector/lower/warp_builder.h"
+// The members of WarpBuilder, which lowering.h declares.
+#include "injector/lower/lowering.h"
 
 #include <llvm/IR/InlineAsm.h>
 #include <llvm/IR/Module.h>
@@ -6,13 +7,10 @@
 #include <algorithm>
 #include <cstddef>
 
-#include "runtime/abi/layout.h"
-
 namespace ptxprobe::injector {
 namespace {
 
 using llvm::Type;
-using llvm::Value;
 
 char constraint_for(const Type* type) {
   if (type->isFloatTy()) return 'f';
@@ -28,6 +26,14 @@ char constraint_for(const Type* type) {
 std::string move_for(const Type* type) {
   const unsigned bits = type->getIntegerBitWidth();
   return bits == 1 ? "mov.pred " : "mov.u" + std::to_string(bits) + ' ';
+}
+
+/// Applies a 32-bit operation to a value of 32 or 64 bits.
+Value* by_words(WarpBuilder& b, Value* value, const std::function<Value*(Value*)>& operation) {
+  if (value->getType()->isIntegerTy(32)) return operation(value);
+  Value* low = b.widen(operation(b.low_half(b.bits_of(value))));
+  Value* high = b.widen(operation(b.low_half(b.CreateLShr(b.bits_of(value), 32))));
+  return b.CreateBitCast(b.CreateOr(low, b.CreateShl(high, 32)), value->getType());
 }
 
 llvm::FunctionType* signature(Type* result, llvm::ArrayRef<Value*> operands) {
@@ -67,12 +73,6 @@ void WarpBuilder::write_state(const SnippetArg& arg, Value* value) {
   asm_volatile(getVoidTy(), move_for(value->getType()) + declare(arg) + ", $0", {value});
 }
 
-Value* WarpBuilder::context(size_t offset, size_t bytes) {
-  return read({ArgKind::Context, 0, static_cast<uint32_t>(offset), static_cast<uint32_t>(bytes)});
-}
-
-Value* WarpBuilder::counters() { return context(offsetof(abi::LaunchContext, counters), 8); }
-
 llvm::CallInst* WarpBuilder::instruction(Type* result, const std::string& text,
                                          llvm::ArrayRef<Value*> operands, bool is_volatile) {
   std::string constraints;
@@ -103,10 +103,6 @@ Value* WarpBuilder::asm_volatile(Type* result, const std::string& text,
   return call;
 }
 
-Value* WarpBuilder::special(const std::string& name) {
-  return asm_pure(getInt32Ty(), "mov.u32 $0, " + name);
-}
-
 Value* WarpBuilder::entry_mask() {
   if (mask_ == nullptr) {
     const InsertPointGuard guard(*this);
@@ -116,66 +112,19 @@ Value* WarpBuilder::entry_mask() {
   return mask_;
 }
 
-Value* WarpBuilder::mask() {
-  return may_have_merged_ ? CreateOr(entry_mask(), own_lane()) : entry_mask();
-}
-
-Value* WarpBuilder::per_lane(Value* value) {
-  return CreateOr(value,
-                  CreateAnd(special("%tid.x"), context(offsetof(abi::LaunchContext, zero), 4)));
-}
-
-Value* WarpBuilder::own_lane() { return CreateShl(getInt32(1), special("%laneid")); }
-
-Value* WarpBuilder::ballot(Value* predicate) {
-  if (predicate == getTrue()) return mask();
-  return asm_volatile(getInt32Ty(), "vote.sync.ballot.b32 $0, $1, $2", {predicate, mask()});
-}
-
-Value* WarpBuilder::all(Value* predicate) {
-  return asm_volatile(getInt1Ty(), "vote.sync.all.pred $0, $1, $2", {predicate, mask()});
-}
-
-Value* WarpBuilder::is_first_of(Value* lanes) {
-  return CreateICmpEQ(CreateAnd(lanes, CreateNeg(lanes)), own_lane());
-}
-
-Value* WarpBuilder::previous(Value* lanes) {
-  return CreateBinaryIntrinsic(llvm::Intrinsic::umin, highest(CreateAnd(lanes, lower_lanes())),
-                               special("%laneid"));
-}
-
-Value* WarpBuilder::match(Value* value) {
-  const std::string bits = std::to_string(value->getType()->getIntegerBitWidth());
-  return asm_volatile(getInt32Ty(), "match.any.sync.b" + bits + " $0, $1, $2", {value, mask()});
-}
-
 Value* WarpBuilder::shuffle(Value* value, Value* lane) {
-  const auto word = [&](Value* bits) {
-    return asm_volatile(getInt32Ty(), "shfl.sync.idx.b32 $0, $1, $2, 31, $3",
-                        {low_half(bits), lane, mask()});
-  };
-  if (value->getType()->isIntegerTy(32)) return word(value);
-  Value* low = widen(word(bits_of(value)));
-  Value* high = widen(word(CreateLShr(bits_of(value), 32)));
-  return CreateBitCast(CreateOr(low, CreateShl(high, 32)), value->getType());
+  return by_words(*this, value, [&](Value* word) {
+    return asm_volatile(getInt32Ty(), "shfl.sync.idx.b32 $0, $1, $2, 31, $3", {word, lane, mask()});
+  });
 }
 
-Value* WarpBuilder::lowest(Value* lanes) {
-  return popcount(CreateAnd(CreateNot(lanes), CreateSub(lanes, getInt32(1))));
-}
-
-Value* WarpBuilder::broadcast(Value* value, Value* lanes) {
-  return shuffle(value, lowest(lanes != nullptr ? lanes : mask()));
-}
-
-// Each lane points to the next of its set, or to itself at the end. Every round doubles the
-// distance, and with it the stretch of the set that the lane has combined.
+// Pointer jumping: each lane points to the next of its set, or to itself at the end. Every round
+// doubles the distance, and with it the number of values that the lane has combined.
 Value* WarpBuilder::reduce(Value* value, Value* members,
                            const std::function<Value*(Value*, Value*)>& combine) {
   Value* self = special("%laneid");
   Value* later = CreateAnd(members, CreateShl(CreateNeg(own_lane()), 1));
-  Value* next = CreateSelect(CreateIsNull(later), self, lowest(later));
+  Value* next = CreateSelect(CreateIsNull(later), self, lowest_lane(later));
   for (int round = 0; round < 5; ++round) {
     Value* combined = combine(value, shuffle(value, next));
     value = CreateSelect(CreateICmpEQ(next, self), value, combined);
@@ -186,23 +135,10 @@ Value* WarpBuilder::reduce(Value* value, Value* members,
   return value;
 }
 
-void WarpBuilder::reconverge() { asm_volatile(getVoidTy(), "bar.warp.sync $0", {entry_mask()}); }
-
-Value* WarpBuilder::exchange(Value* value, unsigned distance) {
+Value* WarpBuilder::shuffle_xor(Value* value, unsigned distance) {
   const std::string text = "shfl.sync.bfly.b32 $0, $1, " + std::to_string(distance) + ", 31, -1";
-  const auto half = [&](Value* bits) {
-    return widen(asm_volatile(getInt32Ty(), text, {low_half(bits)}));
-  };
-  Value* low = half(value);
-  return CreateOr(low, CreateShl(half(CreateLShr(value, 32)), 32));
-}
-
-Value* WarpBuilder::popcount(Value* value) {
-  return CreateUnaryIntrinsic(llvm::Intrinsic::ctpop, value);
-}
-
-Value* WarpBuilder::bits_of(Value* value) {
-  return value->getType()->isDoubleTy() ? CreateBitCast(value, getInt64Ty()) : widen(value);
+  return by_words(*this, value,
+                  [&](Value* word) { return asm_volatile(getInt32Ty(), text, {word}); });
 }
 
 Value* WarpBuilder::asm_if(Value* condition, Value* otherwise, const std::string& text,
@@ -211,7 +147,7 @@ Value* WarpBuilder::asm_if(Value* condition, Value* otherwise, const std::string
   all.insert(all.end(), operands.begin(), operands.end());
   all.push_back(otherwise);
   const std::string preset = move_for(otherwise->getType()) + "$0, $" + std::to_string(all.size());
-  lanes_may_merge();
+  note_divergence();
   return asm_volatile(otherwise->getType(), preset + "; @$1 " + text, all);
 }
 
@@ -220,7 +156,7 @@ void WarpBuilder::repeat(const std::function<Value*(Value* trip)>& body) {
   llvm::BasicBlock* top = new_block();
   CreateBr(top);
   SetInsertPoint(top);
-  lanes_may_merge();
+  note_divergence();
   llvm::PHINode* trip = CreatePHI(getInt32Ty(), 2);
   trip->addIncoming(getInt32(0), before);
   Value* again = body(trip);
@@ -243,11 +179,11 @@ void WarpBuilder::branch(Value* condition, const std::function<void()>& if_true,
   if (if_false) if_false();
   CreateBr(after);
   SetInsertPoint(after);
-  lanes_may_merge();
+  note_divergence();
 }
 
-WarpBuilder::Values WarpBuilder::fast_path(Value* condition, const Values& usual,
-                                           const std::function<Values()>& compute) {
+Values WarpBuilder::fast_path(Value* condition, const Values& usual,
+                              const std::function<Values()>& compute) {
   llvm::BasicBlock* before = GetInsertBlock();
   llvm::BasicBlock* unusual = new_block();
   llvm::BasicBlock* after = new_block();
@@ -263,7 +199,7 @@ WarpBuilder::Values WarpBuilder::fast_path(Value* condition, const Values& usual
     merged->addIncoming(values[i], unusual);
     values[i] = merged;
   }
-  lanes_may_merge();
+  note_divergence();
   return values;
 }
 

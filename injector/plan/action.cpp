@@ -25,25 +25,22 @@ bool any_node(const Term& term, const std::function<bool(const Term&)>& holds) {
          });
 }
 
-std::string spelt(const std::vector<Term>& terms) {
+std::string joined(const std::vector<Term>& terms) {
   std::string text;
   for (const Term& term : terms) text += ' ' + to_string(term);
   return text;
 }
 
-abi::WordType word_type(Scalar type) {
+abi::WordType word_type(Scalar type, SiteValue::Kind kind) {
+  static_assert(probes::kNoPhaseChoice == abi::kNoPhaseWord);
+  if (kind == SiteValue::Kind::Phase) return abi::WordType::Phase;
+  if (kind == SiteValue::Kind::Choice) return abi::WordType::Choice;
   switch (type) {
     case Scalar::Bool: return abi::WordType::Bool;
     case Scalar::I64: return abi::WordType::Signed;
     case Scalar::U64: return abi::WordType::Unsigned;
     default: return abi::WordType::Float;
   }
-}
-
-abi::WordType word_type(SiteValue::Kind kind, Scalar type) {
-  static_assert(probes::kNoPhaseChoice == abi::kNoPhaseWord);
-  if (kind == SiteValue::Kind::Phase) return abi::WordType::Phase;
-  return kind == SiteValue::Kind::Choice ? abi::WordType::Choice : word_type(type);
 }
 
 /// The value, if the site's static facts decide it.
@@ -61,7 +58,7 @@ std::optional<abi::Value> constant_of(const SiteValue& value) {
   }
 }
 
-std::string identity_of(const abi::Value& value) {
+std::string value_text(const abi::Value& value) {
   const std::string text = std::visit(
       []<class T>(const T& held) -> std::string {
         if constexpr (!std::is_same_v<T, std::monostate>) return fmt::format("{}", held);
@@ -101,7 +98,7 @@ void add_aggregate(const probes::Aggregate& aggregate, SiteValue value, abi::Con
   Scalar type = value.terms.front().type;
   for (const Term& term : value.terms) type = probes::build::common_type(type, term.type);
   for (Term& term : value.terms) term = probes::build::convert(std::move(term), type);
-  part.type = word_type(type);
+  part.type = word_type(type, SiteValue::Kind::List);
   if (part.reduction == abi::Reduction::Average) part.count = value.terms.size();
   if (const auto constant = constant_of(value);
       constant && action.storage != Storage::LaneAtomics) {
@@ -113,11 +110,6 @@ void add_aggregate(const probes::Aggregate& aggregate, SiteValue value, abi::Con
 }
 
 }  // namespace
-
-CellKind merged_as(CellKind kind) {
-  if (kind == CellKind::Min || kind == CellKind::Max) return CellKind::Max;
-  return kind == CellKind::FloatSum ? kind : CellKind::IntegerSum;
-}
 
 bool Action::has(const std::function<bool(const Term&)>& holds) const {
   const auto in_term = [&](const Term& term) { return any_node(term, holds); };
@@ -138,16 +130,16 @@ void choose_schedule(Action& action, bool is_in_kernel) {
       action.has([](const Term& term) { return term.op == Op::Call; })) {
     return;  // It has side effects.
   }
-  action.is_gated = action.emits || action.sampling == Sampling::First;
-  // The rest take registers, which in a callee are stack, perhaps at each level of a recursion.
+  action.is_gated = action.emits || action.sampling == Sampling::BeforeTrigger;
+  // The other two use more registers. In a callee those become stack, at each level of a recursion.
   if (!is_in_kernel) return;
   action.can_wait = !action.has([](const Term& term) { return term.op == Op::Variable; });
   const bool is_selective = any_node(action.trigger, [](const Term& term) {
     if (term.op == Op::Field) return term.field != Field::Size && term.field != Field::Space;
     return term.op == Op::Operand || term.op == Op::Variable;
   });
-  action.writes_inline = action.emits && action.sampling == Sampling::Last && !is_selective &&
-                         action.limit == 0 && action.updates.empty() &&
+  action.writes_inline = action.emits && action.sampling == Sampling::AfterTrigger &&
+                         !is_selective && action.limit == 0 && action.updates.empty() &&
                          action.words.size() <= kMaxInlineWords;
 }
 
@@ -160,7 +152,7 @@ bool is_warp_uniform(const Term& term) {
 }
 
 std::string to_string(const Action& action) {
-  static constexpr std::array kSamplings = {"never sampled", "sampled first", "sampled last"};
+  static constexpr std::array kSamplings = {"never sampled", "sampled before", "sampled after"};
   static constexpr std::array kKinds = {"count", "histogram", "sum", "float sum", "min", "max"};
   static constexpr std::array kStorages = {"warp atomics", "lane atomics", "thread registers",
                                            "lanes of a register", "one add for each block"};
@@ -194,12 +186,12 @@ std::string to_string(const Action& action) {
     text += fmt::format("  set variable {} to {}\n", store.variable, to_string(store.value));
   }
   if (action.emits)
-    text += fmt::format("  record, limit {}:{}\n", action.limit, spelt(action.words));
+    text += fmt::format("  record, limit {}:{}\n", action.limit, joined(action.words));
   if (!action.key.empty())
-    text += fmt::format("  key in {} slots:{}\n", action.slots, spelt(action.key));
+    text += fmt::format("  key in {} slots:{}\n", action.slots, joined(action.key));
   for (const Update& update : action.updates) {
     text += fmt::format("  {}{} through {}\n", kKinds.at(static_cast<size_t>(update.kind)),
-                        spelt(update.values), kStorages.at(static_cast<size_t>(action.storage)));
+                        joined(update.values), kStorages.at(static_cast<size_t>(action.storage)));
   }
   return text;
 }
@@ -218,7 +210,7 @@ std::vector<abi::Capture> make_captures(const std::vector<probes::NamedExpr>& ex
     capture.choices = std::move(value.choices);
     capture.names = std::move(value.names);
     for (Term& term : value.terms) {
-      capture.words.push_back(word_type(value.kind, term.type));
+      capture.words.push_back(word_type(term.type, value.kind));
       words.push_back(std::move(term));
     }
   }
@@ -240,16 +232,16 @@ abi::Group make_group(const probes::Probe& probe, const probes::SiteFacts& facts
   return group;
 }
 
-std::string identity_of(const abi::Group& group) {
+std::string key_text(const abi::Group& group) {
   std::string text = std::to_string(group.probe);
   for (const abi::Capture& capture : group.key) {
-    text += fmt::format(" {}{}", identity_of(capture.constant), capture.is_list ? "[" : "(");
+    text += fmt::format(" {}{}", value_text(capture.constant), capture.is_list ? "[" : "(");
     for (const abi::WordType word : capture.words) text += std::to_string(static_cast<int>(word));
-    for (const std::string& choice : capture.choices) text += '|' + identity_of(choice);
+    for (const std::string& choice : capture.choices) text += '|' + value_text(choice);
   }
   for (const abi::Contribution& part : group.contributions) {
     text += fmt::format(" {}={},{},{},{}", part.aggregate, static_cast<int>(part.type), part.cell,
-                        part.count, identity_of(part.constant));
+                        part.count, value_text(part.constant));
   }
   return text;
 }

@@ -1,5 +1,5 @@
-// An action is what one probe does at one site, with the site's static facts folded in. Sites with
-// equal actions share one compiled snippet.
+// An action is what one probe does at one site, once the fields that are constant there have been
+// folded in. Sites with equal actions share one compiled snippet of PTX.
 #pragma once
 
 #include <cstdint>
@@ -18,32 +18,36 @@ namespace ptxprobe::injector {
 inline constexpr uint32_t kSectorBytes = 32;
 inline constexpr uint32_t kBankBytes = 4;
 
-/// The most captured words that one inline write may hold.
+/// The most captured words that are written inline with one ring reservation.
 inline constexpr size_t kMaxInlineWords = 8;
 
-/// How a cell, which is one 64-bit counter, takes a value. Min and Max keep an order key; see
-/// abi/site_table.h.
+/// How a value is combined into a cell, which is one 64-bit counter in global memory. Min and Max
+/// store an integer that sorts like the value; see abi/site_table.h.
 enum class CellKind { Count, Histogram, IntegerSum, FloatSum, Min, Max };
 
-/// The operation on the cell's bits: IntegerSum, FloatSum or Max.
-CellKind merged_as(CellKind kind);
+/// The atomic operation that implements the kind: IntegerSum, FloatSum or Max.
+inline CellKind merged_as(CellKind kind) {
+  if (kind == CellKind::Min || kind == CellKind::Max) return CellKind::Max;
+  return kind == CellKind::FloatSum ? kind : CellKind::IntegerSum;
+}
 
-/// How a step's updates reach their cells in memory.
+/// How updates reach their cells. An accumulator is a register that collects updates, and is added
+/// to its cell when the thread ends.
 enum class Storage {
-  Memory,       ///< With one atomic for the warp.
-  LaneAtomics,  ///< With an atomic in each lane, even for a static value.
-  Threads,      ///< Each update has an accumulator register in every thread.
-  /// Each update has one lane of an accumulator, which thus holds 32 counters. If one of those
-  /// lanes is inactive, the updates go straight to memory.
+  WarpAtomics,  ///< Reduced over the warp, then one atomic.
+  LaneAtomics,  ///< One atomic in each lane, even for a constant. For unoptimised code.
+  Threads,      ///< Each update has an accumulator in every thread.
+  /// Each update has one lane of an accumulator, so a register holds 32 counters. While that lane
+  /// is inactive, the update goes straight to memory.
   Lanes,
-  /// For a count of code that every thread runs once: one warp adds the size of its block.
-  Blocks,
+  Blocks,  ///< For code that every thread runs once: one warp adds the size of its block.
 };
 
 inline bool uses_accumulators(Storage storage) {
   return storage == Storage::Threads || storage == Storage::Lanes;
 }
 
+/// One aggregate's contribution at a site.
 struct Update {
   CellKind kind = CellKind::Count;
   std::vector<probes::Term> values;  ///< Of one type. None for Count, and buckets for Histogram.
@@ -52,12 +56,12 @@ struct Update {
 
 /// What `sectors`, `bank_conflicts` and the like need to know of a memory access.
 struct AccessShape {
-  bool is_generic = false;  ///< Only the address says which space it is in.
+  bool is_generic = false;  ///< A generic address, whose space is known only at run time.
   uint32_t lane_bytes = 0;
-  uint32_t lanes = 32;  ///< Only these first lanes give an address.
+  uint32_t lanes = 32;  ///< Only the first so many lanes supply an address (`ldmatrix`).
   bool is_plain_load = false;
-  bool is_copy = false;  ///< It has a shared address too, and may read less than `lane_bytes`.
-  uint32_t machine_bytes = 0;  ///< In place of `lane_bytes` for `bank_conflicts`, unless it is 0.
+  bool is_copy = false;  ///< It also has a shared address, and may read fewer than `lane_bytes`.
+  uint32_t machine_bytes = 0;  ///< The width after ptxas has merged neighbours, if not 0.
 };
 
 /// One entry of a probe's `set`.
@@ -66,24 +70,24 @@ struct Store {
   probes::Term value;
 };
 
-/// Each region has a variable after the spec's own. While the region is open, that holds the clock
-/// at its start with the top bit set; while it is closed, 0.
+/// Each region has a per-thread variable, numbered after the spec's own. It is 0 outside the
+/// region; inside, it is the clock at the region's start with the top bit set.
 enum class RegionRole { None, Opens, Closes };
 
-/// When a probe tests its sampling rate, which each launch passes in.
+/// When a probe tests its sampling rate, which is a parameter of each launch.
 enum class Sampling {
   Never,
-  First,  ///< Before its trigger. For a probe that has `sample` in the spec.
-  /// After its trigger, or by whole warps when accumulators are flushed. For any other probe, which
-  /// --max-overhead may give a rate later and which must not pay for that until then.
-  Last,
+  BeforeTrigger,  ///< For a probe with `sample` in the spec.
+  /// Or for whole warps, when accumulators are flushed. For all other probes: --max-overhead may
+  /// give them a rate later, and until then the test should cost them nothing.
+  AfterTrigger,
 };
 
 struct Action {
   probes::Term trigger;
   probes::Level level = probes::Level::Lane;
   Sampling sampling = Sampling::Never;
-  bool is_guarded = false;  ///< Only lanes whose Guard argument holds are active.
+  bool is_guarded = false;  ///< It fires only in lanes whose Guard argument is true.
   bool ends_thread = false;
   AccessShape access;
   RegionRole region_role = RegionRole::None;
@@ -92,27 +96,28 @@ struct Action {
 
   bool emits = false;
   uint64_t limit = 0;               ///< 0: none.
-  std::vector<probes::Term> words;  ///< Of the record.
+  std::vector<probes::Term> words;  ///< The captured values of an event's record.
 
   std::vector<Update> updates;
-  Storage storage = Storage::Memory;
-  /// If there are any, the updates go to this key's row in a table of `slots`, a power of two.
+  Storage storage = Storage::WarpAtomics;
+  /// The run-time part of `by`. If there is one, the cells are in a hash table of `slots` rows, a
+  /// power of two.
   std::vector<probes::Term> key;
   uint32_t slots = 0;
 
   // Optimisations. None of them changes a result.
   bool has_fast_paths = false;   ///< Common address patterns are tried before the general count.
-  bool is_two_way = false;       ///< At a branch whose Guard argument says which way a lane goes.
-  bool is_region_known = false;  ///< It is always closed where it opens, or open where it closes.
-  /// Its code is large and taken to run seldom. So it sits behind a cheap test, the gate, which it
-  /// shares with the steps around it.
+  bool is_two_way = false;       ///< At a plain `bra`: a ballot of its predicate shows divergence.
+  bool is_region_known = false;  ///< No need to test whether the region is open here.
+  /// The code is large and expected to run seldom, so a cheap test (the gate) branches around it.
+  /// Neighbouring steps share one gate.
   bool is_gated = false;
   bool can_wait = false;  ///< It may be deferred past other steps, and run in a batch.
-  /// It only writes a short record, probably at every pass. That is tried inline before the
-  /// emitter is called.
+  /// It only writes a short record, probably on every pass. It tries to do so inline, and calls the
+  /// emitter function only if that fails.
   bool writes_inline = false;
 
-  /// Whether `holds` for some node of its terms.
+  /// Whether `holds` is true for some node of its expressions.
   bool has(const std::function<bool(const probes::Term&)>& holds) const;
   bool reads(probes::Field field) const;
 };
@@ -126,20 +131,18 @@ bool is_warp_uniform(const probes::Term& term);
 /// Indented lines, for dumps and as a cache key: equal only for actions that compile alike.
 std::string to_string(const Action& action);
 
-// ---- Splits what a probe reports at a site into what the site table holds and what the GPU
-// computes.
-
-/// Adds to `words` what is not constant.
+/// Describes captures for the site table. Constants stay in the table; the expressions that the GPU
+/// must compute are added to `words`.
 std::vector<abi::Capture> make_captures(const std::vector<probes::NamedExpr>& expressions,
                                         const probes::SiteFacts& facts,
                                         std::vector<probes::Term>& words);
 
-/// Gives `action` its key and its updates, of which the first counts firings. In the result, cells
-/// are indexes of updates. A static argument needs no update, since the host multiplies it by the
-/// firings.
+/// Describes the probe's aggregates for the site table, and gives `action` its key and updates. The
+/// first update counts firings; a constant needs none, since the host multiplies it by that count.
+/// The result's cell numbers are still indexes of updates.
 abi::Group make_group(const probes::Probe& probe, const probes::SiteFacts& facts, Action& action);
 
 /// Equal only for groups that can share their counters.
-std::string identity_of(const abi::Group& group);
+std::string key_text(const abi::Group& group);
 
 }  // namespace ptxprobe::injector

@@ -1,9 +1,8 @@
 // Decides which counters are kept in registers, and numbers the cells.
 #include <algorithm>
 #include <bit>
-#include <utility>
 
-#include "injector/plan/plan.h"
+#include "injector/plan/planning.h"
 
 namespace ptxprobe::injector {
 namespace {
@@ -13,14 +12,14 @@ constexpr size_t kMaxThreadAccumulators = 6;
 constexpr size_t kMaxLaneAccumulators = 3;
 constexpr uint32_t kLanes = 32;
 
-/// Sampled updates are rare, and cheaper behind a branch. Those that go with events must be sampled
-/// with them.
+/// Not for sampled updates, which are rare and cheaper behind a branch, nor for those that go with
+/// an event, which must be sampled together with it.
 bool fits_registers(const Action& action) {
-  return action.key.empty() && action.sampling == Sampling::Last && !action.emits &&
+  return action.key.empty() && action.sampling == Sampling::AfterTrigger && !action.emits &&
          std::ranges::count(action.updates, CellKind::Histogram, &Update::kind) == 0;
 }
 
-/// Whether all lanes know what the whole warp adds, so that any of them can add it.
+/// Whether each update's total for the warp is uniform, so that any one lane can add it.
 bool fits_lanes(const Action& action) {
   return action.updates.size() <= kLanes &&
          std::ranges::all_of(action.updates, [&](const Update& update) {
@@ -88,11 +87,11 @@ class CounterLayout {
     std::vector<const CounterSet*> candidates;
     for (const CounterSet& set : sets_) {
       first_of(set).targets.resize(first_of(set).action.updates.size());
-      if (first_of(set).action.storage == Storage::Memory) candidates.push_back(&set);
+      if (first_of(set).action.storage == Storage::WarpAtomics) candidates.push_back(&set);
     }
     std::ranges::sort(candidates, {},
                       [](const auto* set) { return std::pair(-set->frequency, set); });
-    // For one update, an accumulator only adds a flush.
+    // For a single counter outside any loop, an accumulator would only add a flush.
     if (candidates.size() == 1 && candidates.front()->frequency <= 1) candidates.clear();
     for (const CounterSet* set : candidates) choose_storage(*set);
     number_cells();
@@ -111,15 +110,14 @@ class CounterLayout {
     };
     if (set.frequency == 0 || !all_steps(fits_registers)) return;
     Step& step = first_of(set);
-    // Threads are the cheapest to update, even in a diverged warp, but the dearest to keep and
-    // flush.
+    // Storage::Threads is the cheapest to update, but takes the most registers and flushing.
     const bool prefers_threads = set.frequency > 1 && step.targets.size() <= 2;
     if (prefers_threads && keep_in_threads(plan_.accumulators, step)) return;
     if (all_steps(fits_lanes) && keep_in_lanes(plan_.accumulators, step)) return;
     keep_in_threads(plan_.accumulators, step);
   }
 
-  /// A shard holds integer sums, then float sums, then maxima.
+  /// A shard, one copy of the cells, has integer sums first, then float sums, then maxima.
   void number_cells() {
     abi::SiteTable& table = plan_.table;
     number_lane_cells(CellKind::IntegerSum);
@@ -137,7 +135,7 @@ class CounterLayout {
     table.cells.maxima = next_cell_ - table.cells.total();
   }
 
-  /// The probe's cell in `counters`, which gets the next one if it has none.
+  /// The probe's cell in `counters`; allocated on first use.
   uint32_t cell_of(std::vector<abi::ProbeCounter>& counters, uint32_t probe) {
     const auto found = std::ranges::find(counters, probe, &abi::ProbeCounter::probe);
     if (found != counters.end()) return found->cell;

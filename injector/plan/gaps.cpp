@@ -1,10 +1,9 @@
-#include "injector/plan/gaps.h"
-
+// Finds the sites at which a probe cannot give a true answer.
 #include <fmt/core.h>
 
 #include <algorithm>
 
-#include "injector/plan/site_facts.h"
+#include "injector/plan/planning.h"
 
 namespace ptxprobe::injector {
 namespace {
@@ -21,8 +20,6 @@ using probes::Term;
 bool may_fire(const Probe& probe, const Facts& facts) {
   return !is_constant(specialise_condition(probe.when, facts), false);
 }
-
-// ---- Fields that cannot be known
 
 struct Unknown {
   std::vector<Field> fields;
@@ -56,24 +53,16 @@ Unknown unknown_fields(const KernelSites& sites, const CodeSite& site, bool coun
   return {};
 }
 
-/// A site as it would be if the `unknown` fields could be had.
-class FullFacts final : public Facts {
- public:
-  FullFacts(const KernelSites& sites, const CodeSite& site, std::vector<Field> unknown)
-      : Facts(sites, site, &needs_), unknown_(std::move(unknown)) {}
-
-  Fact field(Field field) const override {
-    if (std::ranges::count(unknown_, field) == 0) return Facts::field(field);
+/// The site as it would be if the `unknown` fields were known.
+Facts assuming_known(const KernelSites& sites, const CodeSite& site,
+                     const std::vector<Field>& unknown) {
+  Facts facts(sites, site);
+  for (const Field field : unknown) {
     const bool is_operand = probes::info(field).type == probes::FieldType::Operand;
-    return is_operand ? Fact::operand(probes::Element::F32) : Fact::run_time();
+    facts.assume(field, is_operand ? Fact::operand(probes::Element::F32) : Fact::run_time());
   }
-
- private:
-  abi::LaunchNeeds needs_;
-  std::vector<Field> unknown_;
-};
-
-// ---- Values of unknown type
+  return facts;
+}
 
 using Reading = Gaps::Reading;
 
@@ -117,34 +106,34 @@ Reading strictest_reading(const Expr& expr, Field field, Reading own) {
 
 }  // namespace
 
-const Gaps::Demands& Gaps::demands_of(const Probe& probe) {
-  Demands& demands = demands_[&probe];
-  if (!demands.deciding.empty()) return demands;
-  // A null or a misread value in these would go unnoticed. Captures and keys show theirs.
-  demands.deciding = {&probe.when};
-  for (const probes::Aggregate& own : probe.aggregates) demands.deciding.push_back(&own.expr);
-  for (const probes::Assignment& set : probe.sets) demands.deciding.push_back(&set.expr);
-  demands.counts_conflicts = std::ranges::any_of(
-      demands.deciding, [](const Expr* expr) { return names_field(*expr, Field::BankConflicts); });
+const Gaps::Reads& Gaps::reads_of(const Probe& probe) {
+  Reads& reads = reads_[&probe];
+  if (!reads.expressions.empty()) return reads;
+  // In these, a null or a misread value would go unnoticed. In captures and keys the user sees it.
+  reads.expressions = {&probe.when};
+  for (const probes::Aggregate& own : probe.aggregates) reads.expressions.push_back(&own.expr);
+  for (const probes::Assignment& set : probe.sets) reads.expressions.push_back(&set.expr);
+  reads.counts_conflicts = std::ranges::any_of(
+      reads.expressions, [](const Expr* expr) { return names_field(*expr, Field::BankConflicts); });
   for (const Field field : {Field::Value, Field::Dst, Field::Src, Field::Srcs}) {
     Reading reading = Reading::Bits;
-    for (const Expr* expr : demands.deciding) {
+    for (const Expr* expr : reads.expressions) {
       const Reading own = expr == &probe.when ? Reading::Bits : Reading::Number;
       reading = std::max(reading, strictest_reading(*expr, field, own));
     }
-    if (reading != Reading::Bits) demands.typed_reads.emplace_back(field, reading);
+    if (reading != Reading::Bits) reads.operands.emplace_back(field, reading);
   }
-  return demands;
+  return reads;
 }
 
 void Gaps::check_fields(const CodeSite& site, const Probe& probe) {
-  const Demands& demands = demands_of(probe);
-  const auto [fields, cause] = unknown_fields(sites_, site, demands.counts_conflicts);
+  const Reads& reads = reads_of(probe);
+  const auto [fields, cause] = unknown_fields(sites_, site, reads.counts_conflicts);
   if (fields.empty()) return;
-  const FullFacts full(sites_, site, fields);
-  const FullFacts known(sites_, site, {});
+  const Facts full = assuming_known(sites_, site, fields);
+  const Facts known(sites_, site);
   if (!may_fire(probe, full)) return;
-  const bool matters = std::ranges::any_of(demands.deciding, [&](const Expr* expr) {
+  const bool matters = std::ranges::any_of(reads.expressions, [&](const Expr* expr) {
     return specialise(*expr, full).terms != specialise(*expr, known).terms;
   });
   if (matters) add(site, probe, std::string(cause));
@@ -154,17 +143,17 @@ void Gaps::check_hidden_access(const CodeSite& site, const Probe& probe) {
   const MemoryUse use = memory_use(*site.instruction);
   const bool is_unknown = use == MemoryUse::kUnknown;
   if (!is_unknown && (use < MemoryUse::kOpaqueLoad || use > MemoryUse::kOpaqueAtomic)) return;
-  // A texture's layout is the hardware's own, and it keeps accesses within bounds.
+  // Sectors and bounds mean nothing for a texture: the hardware lays it out and clamps accesses.
   std::vector<Field> fields = {Field::Size, Field::Value, Field::Dst};
   if (is_unknown) fields.insert(fields.end(), {Field::Sectors, Field::Bounds});
   CodeSite visible = site;
   visible.space = Space::kGlobal;
-  visible.access = {.is_whole_matrix = true};  // So it has no fields about lanes.
+  visible.access = {.is_whole_matrix = true};  // This hides the per-lane fields.
   const auto could_fire = [&](AttachPoint point, AccessKind kind, MemoryUse hidden) {
     if (!probe.at.contains(point) || (use != hidden && !is_unknown)) return false;
     visible.point = point;
     visible.access->kind = kind;
-    return may_fire(probe, FullFacts(sites_, visible, fields));
+    return may_fire(probe, assuming_known(sites_, visible, fields));
   };
   if (could_fire(AttachPoint::Load, AccessKind::kLoad, MemoryUse::kOpaqueLoad) ||
       could_fire(AttachPoint::Store, AccessKind::kStore, MemoryUse::kOpaqueStore) ||
@@ -177,7 +166,7 @@ void Gaps::check_hidden_access(const CodeSite& site, const Probe& probe) {
 
 void Gaps::check_types(const CodeSite& site, const Probe& probe, const Action& action) {
   if (!site.access) return;
-  for (const auto& [field, reading] : demands_of(probe).typed_reads) {
+  for (const auto& [field, reading] : reads_of(probe).operands) {
     const auto is_read = [&](const Term& term) {
       return term.op == probes::Op::Operand && term.field == field;
     };
@@ -189,7 +178,7 @@ void Gaps::check_types(const CodeSite& site, const Probe& probe, const Action& a
              (reading == Reading::Float || element.type <= probes::Element::B64);
     };
     if (std::ranges::none_of(operand_elements(sites_, site, field), is_misread) ||
-        !may_fire(probe, FullFacts(sites_, site, {field}))) {
+        !may_fire(probe, assuming_known(sites_, site, {field}))) {
       continue;
     }
     add(site, probe,
@@ -199,23 +188,18 @@ void Gaps::check_types(const CodeSite& site, const Probe& probe, const Action& a
   }
 }
 
-void Gaps::add(const CodeSite& site, const Probe& probe, const std::string& cause) {
-  Places& places = gaps_[{probe.name, cause}];
-  if (places.count++ != 0) return;
-  const abi::Site shown = Facts(sites_, site).describe(0);
-  places.first = shown.file.empty()
-                     ? fmt::format("{} at PTX line {}", shown.opcode, shown.ptx_line)
-                     : fmt::format("{} at {}:{}", shown.opcode,
-                                   shown.file.substr(shown.file.rfind('/') + 1), shown.line);
-}
-
 std::vector<std::string> Gaps::messages() const {
   std::vector<std::string> messages;
   messages.reserve(gaps_.size());
-  for (const auto& [key, places] : gaps_) {
+  for (const auto& [key, ids] : gaps_) {
+    const abi::Site first = Facts(sites_, sites_.all()[ids.front()]).describe(0);
+    const std::string place =
+        first.file.empty()
+            ? fmt::format("PTX line {}", first.ptx_line)
+            : fmt::format("{}:{}", first.file.substr(first.file.rfind('/') + 1), first.line);
     messages.push_back(fmt::format(
-        "probe '{}' cannot judge {}{}: {}", key.first, places.first,
-        places.count == 1 ? "" : fmt::format(" and {} more", places.count - 1), key.second));
+        "probe '{}' cannot judge {} at {}{}: {}", key.first, first.opcode, place,
+        ids.size() == 1 ? "" : fmt::format(" and {} more", ids.size() - 1), key.second));
   }
   return messages;
 }

@@ -5,15 +5,9 @@
 #include <algorithm>
 #include <cmath>
 #include <deque>
-#include <map>
 #include <set>
 
-#include "injector/plan/action.h"
-#include "injector/plan/gaps.h"
-#include "injector/plan/regions.h"
-#include "injector/plan/sharing.h"
-#include "injector/plan/site_facts.h"
-#include "injector/refusal.h"
+#include "injector/plan/planning.h"
 #include "probes/term_builder.h"
 #include "runtime/abi/flight_recorder.h"
 
@@ -26,10 +20,8 @@ using probes::Term;
 
 static_assert(probes::kMaxProbes <= abi::kMaxProbes);
 
-constexpr double kAssumedTrips = 8;
-/// So many counters fit the lanes of accumulators.
-constexpr size_t kFewClasses = 16;
-/// A slot's tag has a bit for each.
+constexpr double kAssumedTrips = 8;  ///< Of any loop, for guessing which counters are hot.
+/// A hash-table row's tag has one bit for each word of the key.
 constexpr size_t kMaxKeyWords = 32;
 
 AccessShape shape_of(const CodeSite& site) {
@@ -42,13 +34,6 @@ AccessShape shape_of(const CodeSite& site) {
           .is_plain_load = site.access->kind == ptxparse::AccessKind::kLoad};
 }
 
-/// A step before it has counters.
-struct Draft {
-  Step step;
-  std::optional<abi::Group> group;
-  std::optional<std::string> sharing_class;
-};
-
 class Planner {
  public:
   Planner(const KernelSites& sites, const probes::Spec& spec, const TwinOptions& options)
@@ -59,19 +44,24 @@ class Planner {
       const bool is_done = options.silenced[i] && probe.aggregates.empty() && probe.sets.empty();
       if (is_done || !probe.matches(sites.names())) continue;
       chosen_.push_back(i);
-      if (probe.at.contains(AttachPoint::Region)) add_region(i);
+      if (!probe.at.contains(AttachPoint::Region)) continue;
+      RegionEnds ends = find_region_ends(sites, probe, plan_.warnings);
+      if (std::ranges::count(ends.opens, true) != 0) regions_.emplace(i, std::move(ends));
     }
   }
 
-  /// Drafts the plain step of each probe at each of its sites.
+  /// Drafts an unoptimised step for each probe at each of its sites.
   void match_all(Storage storage) {
     storage_ = storage;
     for (const CodeSite& site : sites_.all()) {
       for (const uint32_t probe : chosen_) match(site, probe);
     }
     plan_.gaps = gaps_.messages();
-    if (drafts_.empty())
-      throw NoSites(lacks_lines() ? "it has no line information" : "", plan_.gaps);
+    if (!drafts_.empty()) return;
+    const auto picks = [&](uint32_t probe) { return picks_lines(spec_.probes[probe]); };
+    const bool lacks_lines =
+        std::ranges::any_of(chosen_, picks) && !sites_.slice().functions[0].source.at(0);
+    throw NoSites(lacks_lines ? "it has no line information" : "", plan_.gaps);
   }
 
   /// Makes the drafts cheaper to run. Their results stay the same.
@@ -88,9 +78,8 @@ class Planner {
         action.is_region_known = !(opens ? ends.may_be_open : ends.may_be_closed)[site.id];
       }
       choose_schedule(action, site.function == 0);
-      if (draft.group) draft.sharing_class = sharing_.class_of(draft.step);
     }
-    drop_costly_classes();
+    find_sharing(sites_, drafts_);
   }
 
   /// Gives the drafts their counters.
@@ -110,18 +99,8 @@ class Planner {
   }
 
  private:
-  /// Of the counter of the threads that end inside the probe's region.
+  /// Names the counter of the threads that end inside the probe's region.
   static std::string open_count_name(uint32_t probe) { return fmt::format("open {}", probe); }
-  /// Whether a probe picks sites by source line, and the kernel has none.
-  bool lacks_lines() const {
-    const auto picks = [&](uint32_t probe) { return picks_lines(spec_.probes[probe]); };
-    return std::ranges::any_of(chosen_, picks) && !sites_.slice().functions[0].source.at(0);
-  }
-
-  void add_region(uint32_t probe) {
-    RegionEnds ends = find_region_ends(sites_, spec_.probes[probe], plan_.warnings);
-    if (std::ranges::count(ends.opens, true) != 0) regions_.emplace(probe, std::move(ends));
-  }
 
   void match(const CodeSite& site, uint32_t probe) {
     if (const auto region = regions_.find(probe); region != regions_.end()) {
@@ -172,9 +151,9 @@ class Planner {
       if (is_judged) gaps_.check_types(site, probe, action);
       return;
     }
-    // There, one lane stands for its warp.
+    // At `warp.exit`, one lane fires for its whole warp.
     action.level = site.point == AttachPoint::WarpExit ? probes::Level::Warp : probe.level;
-    action.sampling = probe.sample > 1 ? Sampling::First : Sampling::Last;
+    action.sampling = probe.sample > 1 ? Sampling::BeforeTrigger : Sampling::AfterTrigger;
     action.is_guarded = site.is_conditional();
     action.ends_thread = site.ends_thread();
     action.access = shape_of(site);
@@ -219,29 +198,6 @@ class Planner {
     check_length(probe, "record", step.action.words.size(), options_.max_record_words);
   }
 
-  /// Steps share counters by class, which saves code, or else by key, which may save counters.
-  void drop_costly_classes() {
-    std::map<uint32_t, std::set<std::string>> classes;  // By probe.
-    std::map<uint32_t, std::set<std::string>> keys;
-    for (const Draft& draft : drafts_) {
-      if (!draft.sharing_class || draft.step.site.point == AttachPoint::Instruction) continue;
-      classes[draft.step.probe].insert(*draft.sharing_class);
-      keys[draft.step.probe].insert(identity_of(*draft.group));
-    }
-    for (Draft& draft : drafts_) {
-      const Step& step = draft.step;
-      if (!draft.sharing_class || step.site.point == AttachPoint::Instruction ||
-          sharing_.counts_starts(step)) {
-        continue;
-      }
-      // A plain count has little code to save.
-      const size_t tolerated = step.action.updates.size() > 1 ? kFewClasses : 0;
-      if (classes[step.probe].size() > std::max(keys[step.probe].size(), tolerated)) {
-        draft.sharing_class.reset();
-      }
-    }
-  }
-
   /// Steps whose counters have the same name share them.
   std::string counters_name(const Draft& draft) const {
     const Action& action = draft.step.action;
@@ -249,7 +205,7 @@ class Planner {
     if (draft.sharing_class) return *draft.sharing_class;
     // Rows with run-time keys are always shared, or `max_keys` would hold fewer of them.
     const bool is_alone = action.storage == Storage::LaneAtomics && action.key.empty();
-    return is_alone ? fmt::format("step {}", plan_.steps.size()) : identity_of(*draft.group);
+    return is_alone ? fmt::format("step {}", plan_.steps.size()) : key_text(*draft.group);
   }
 
   void add_step(Draft draft) {
@@ -263,8 +219,7 @@ class Planner {
         plan_.table.groups.push_back(std::move(*draft.group));
       }
       if (draft.sharing_class && !is_new) return;  // The first step of its class counts for it.
-      if (draft.sharing_class && step.action.sampling == Sampling::Last &&
-          sharing_.counts_starts(step)) {
+      if (draft.counts_starts && step.action.sampling == Sampling::AfterTrigger) {
         step.action.storage = Storage::Blocks;
       }
       set.steps.push_back(plan_.steps.size());
@@ -273,8 +228,8 @@ class Planner {
     plan_.steps.push_back(std::move(step));
   }
 
-  /// About how often a thread passes the site. The entry and the exits count for nothing: a thread
-  /// passes them once, so a register saves no work.
+  /// About how often a thread passes the site. The entry and the exits get 0: they run once, so an
+  /// accumulator would save nothing.
   double frequency_of(const CodeSite& site) const {
     if (site.point == AttachPoint::KernelEntry || site.ends_thread()) return 0;
     return std::pow(kAssumedTrips, sites_.view(site).loops.depth(site.block));
@@ -285,17 +240,16 @@ class Planner {
   const TwinOptions& options_;
   std::vector<uint32_t> chosen_;
   std::map<uint32_t, RegionEnds> regions_;  ///< By probe.
-  Sharing sharing_{sites_};
   Gaps gaps_{sites_};
   std::deque<Draft> drafts_;
-  Storage storage_ = Storage::Memory;
+  Storage storage_ = Storage::WarpAtomics;
   std::vector<CounterSet> counters_;
   std::map<std::string, size_t> counters_by_name_;
   Plan plan_;
 };
 
-/// For a flight recorder. Records go through the emitter that publishes them at once, and each warp
-/// writes an end mark (abi/flight_recorder.h) last of all. A plan with no events stays as it is.
+/// Sends all records through the emitter that publishes them at once, and has each warp write an
+/// end mark last of all. A plan with no events stays as it is.
 void deliver_immediately(Plan& plan, const KernelSites& sites) {
   abi::SiteTable& table = plan.table;
   if (table.emitters.empty()) return;
@@ -305,7 +259,7 @@ void deliver_immediately(Plan& plan, const KernelSites& sites) {
   // The emitter counts every record, so the marks get a cell that nobody reads.
   const uint32_t spare_cell = table.cells.total();
   ++table.cells.maxima;
-  // The steps at one site run in the order of their probes.
+  // Steps at one site run in the order of their probes, so the mark takes the last probe's number.
   const uint32_t probe = table.probes.back();
   const auto emitter = static_cast<uint32_t>(table.emitters.size());
   table.emitters.push_back({.site = {.probe = probe, .at = std::string(abi::kEndMark)}});
@@ -324,10 +278,11 @@ void deliver_immediately(Plan& plan, const KernelSites& sites) {
 
 Plan make_plan(const KernelSites& sites, const probes::Spec& spec, const TwinOptions& options) {
   Planner planner(sites, spec, options);
-  planner.match_all(options.naive ? Storage::LaneAtomics : Storage::Memory);
-  if (!options.naive) planner.optimise();
+  const bool optimises = options.mode.optimisation == Optimisation::Full;
+  planner.match_all(optimises ? Storage::WarpAtomics : Storage::LaneAtomics);
+  if (optimises) planner.optimise();
   Plan plan = planner.finish();
-  if (options.flight_recorder) deliver_immediately(plan, sites);
+  if (options.mode.delivery == Delivery::Immediate) deliver_immediately(plan, sites);
   return plan;
 }
 

@@ -14,39 +14,33 @@
 
 namespace ptxprobe::injector {
 
-/// The slots in a twin's scratch memory, each of which counts the live lanes of one warp. No GPU
-/// holds half as many warps at once.
+/// For `warp.exit`, each resident warp counts its live lanes in one of these slots of the twin's
+/// scratch memory. No GPU holds half as many warps at once.
 inline constexpr uint32_t kWarpSlots = 1U << 15;
 
-/// When a record must have reached the host.
-enum class Delivery {
-  Buffered,
-  Immediate,  ///< Before the thread's next access, which may fault: see abi/flight_recorder.h.
-};
-
-/// Which lanes of a warp have something for one cell in an accumulator.
+/// How the lanes of a warp use an accumulator register.
 enum class LaneUse {
-  AllLanes,
-  FewLanes,  ///< Those that have been the first to fire, which is most often just one.
-  OneLane,   ///< Each lane has a cell of its own: the first, plus the lane's number.
+  AllLanes,  ///< All add to the same cell.
+  FewLanes,  ///< The same, but only the lowest firing lane adds, so most often one is not 0.
+  OneLane,   ///< Each lane has its own cell: `cell` plus the lane's number.
 };
 
 /// A register that a thread adds to its cell when it ends.
 struct Accumulator {
   CellKind kind = CellKind::Count;
   LaneUse lane_use = LaneUse::AllLanes;
-  std::map<uint32_t, uint32_t> lanes;  ///< By probe: those in which it is that probe's.
+  std::map<uint32_t, uint32_t> lanes;  ///< By probe: the mask of the lanes that count for it.
   uint32_t cell = 0;
 };
 
 /// Where an update goes.
 struct CellRef {
-  uint32_t cell = 0;         ///< The first.
-  uint32_t accumulator = 0;  ///< Index in the plan, unless the storage is Memory.
-  uint32_t lane = 0;         ///< If it is Lanes.
+  uint32_t cell = 0;         ///< The first, if it is a histogram.
+  uint32_t accumulator = 0;  ///< Index in the plan, if the storage uses one.
+  uint32_t lane = 0;         ///< For Storage::Lanes.
 };
 
-/// One probe at one site, with the numbers that its shared code is given there.
+/// One probe at one site: its action, and the numbers that the action's snippet is given there.
 struct Step {
   CodeSite site;
   uint32_t probe = 0;
@@ -67,9 +61,9 @@ struct Plan {
   Delivery delivery = Delivery::Buffered;
   abi::LaunchNeeds needs;
   std::vector<std::string> warnings;
-  std::vector<std::string> gaps;  ///< As in gaps.h.
+  std::vector<std::string> gaps;  ///< The instructions that a probe cannot judge, and why.
 
-  /// Of the parameter that the twin gains.
+  /// The size of the twin's extra parameter.
   uint32_t context_bytes() const {
     return abi::context_bytes(table.probes.size()) + needs.facts_bytes();
   }
@@ -77,16 +71,5 @@ struct Plan {
 
 /// Throws Refusal if nothing matches, or if a record or a key would be too long.
 Plan make_plan(const KernelSites& sites, const probes::Spec& spec, const TwinOptions& options);
-
-/// Steps that update the same cells.
-struct CounterSet {
-  std::vector<size_t> steps;   ///< In the plan. All have the same kinds of updates.
-  std::vector<size_t> groups;  ///< In the site table, with indexes of updates for cells.
-  double frequency = 0;        ///< About how often a thread runs the steps.
-};
-
-/// The last part of planning. Gives accumulators to the busiest of the sets whose storage is
-/// Memory, numbers all cells, and writes the numbers into the steps and the site table.
-void lay_out_counters(Plan& plan, const std::vector<CounterSet>& sets);
 
 }  // namespace ptxprobe::injector

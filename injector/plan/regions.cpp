@@ -1,14 +1,15 @@
-#include "injector/plan/regions.h"
-
+// Chooses the instructions at which a region opens and closes.
+//
+// A thread opens the region at a match of `from` if it is closed, and closes it at a match of `to`
+// if it is open. A dataflow analysis finds the matches that a thread can reach in the opposite
+// state. Only those need code: mostly just the first instruction of a source line.
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <map>
 #include <set>
 #include <span>
-#include <utility>
 
-#include "injector/plan/site_facts.h"
+#include "injector/plan/planning.h"
 
 namespace ptxprobe::injector {
 namespace {
@@ -16,28 +17,13 @@ namespace {
 using probes::Field;
 using ptxparse::BlockId;
 
-/// The states that threads may be in.
+/// The states that a thread's region may be in, as a set of bits.
 using States = uint8_t;
 constexpr States kClosed = 1;
 constexpr States kOpen = 2;
 
-/// How far an end may move.
+/// How far an end may move down from a line with no code.
 constexpr uint64_t kMostLinesWithoutCode = 16;
-
-/// An instruction, as if it were on another line.
-class MovedFacts final : public Facts {
- public:
-  MovedFacts(const KernelSites& sites, const CodeSite& site, Field field, uint64_t line)
-      : Facts(sites, site), field_(field), line_(line) {}
-
-  probes::Fact field(Field field) const override {
-    return field == field_ ? probes::Fact::integer(line_) : Facts::field(field);
-  }
-
- private:
-  Field field_;
-  uint64_t line_;
-};
 
 bool holds(const probes::Expr& condition, const Facts& facts) {
   return is_constant(probes::specialise_condition(condition, facts), true);
@@ -77,7 +63,9 @@ uint64_t match_after_empty_lines(const KernelSites& sites, const probes::Expr& c
     if (line == *with_code.begin()) continue;
     for (uint64_t above = line - 1;
          !with_code.contains(above) && line - above <= kMostLinesWithoutCode; --above) {
-      if (!holds(condition, MovedFacts(sites, site, field, above))) continue;
+      Facts moved(sites, site);
+      moved.assume(field, probes::Fact::integer(above));
+      if (!holds(condition, moved)) continue;
       matches[site.id] = true;
       if (moved_to == 0) moved_to = line;
     }
@@ -85,38 +73,35 @@ uint64_t match_after_empty_lines(const KernelSites& sites, const probes::Expr& c
   return moved_to;
 }
 
+/// By site id: whether `condition`, the probe's `key`, holds there.
+std::vector<bool> find_matches(const KernelSites& sites, const probes::Probe& probe,
+                               std::string_view key, const probes::Expr& condition,
+                               std::vector<std::string>& warnings) {
+  std::vector<bool> matches(sites.all().size());
+  for (const CodeSite& site : region_sites(sites))
+    matches[site.id] = holds(condition, Facts(sites, site));
+  if (std::ranges::count(matches, true) != 0) return matches;
+  if (const uint64_t line = match_after_empty_lines(sites, condition, matches)) {
+    warnings.push_back(
+        fmt::format("the `{}` of probe '{}' names a line with no code, so line {} is used", key,
+                    probe.name, line));
+  }
+  return matches;
+}
+
 class RegionFinder {
  public:
-  RegionFinder(const KernelSites& sites, const probes::Probe& probe,
-               std::vector<std::string>& warnings)
-      : sites_(sites), ends_{none(), none(), none(), none()} {
-    const auto match = [&](const probes::Expr& condition, std::string_view key) {
-      std::vector<bool> matches = none();
-      for (const CodeSite& site : region_sites(sites)) {
-        matches[site.id] = holds(condition, Facts(sites, site));
-      }
-      if (std::ranges::count(matches, true) != 0) return matches;
-      if (const uint64_t line = match_after_empty_lines(sites, condition, matches)) {
-        warnings.push_back(
-            fmt::format("the `{}` of probe '{}' names a line with no code, so line {} is used", key,
-                        probe.name, line));
-      }
-      return matches;
-    };
-    matches_.opens = match(probe.from, "from");
-    if (std::ranges::count(matches_.opens, true) == 0) return;
-    matches_.closes = match(probe.to, "to");
+  /// `matches` has the sites of `from` as `opens`, and those of `to` as `closes`.
+  RegionFinder(const KernelSites& sites, RegionEnds matches)
+      : sites_(sites), matches_(std::move(matches)) {}
 
-    for (const FunctionView& view : sites.slice().functions) blocks_.emplace_back(view.cfg.size());
-    for (const CodeSite& site : sites.all()) {
+  RegionEnds run() {
+    for (const FunctionView& view : sites_.slice().functions) blocks_.emplace_back(view.cfg.size());
+    for (const CodeSite& site : sites_.all()) {
       if (!site.is_instruction()) continue;
       callees_match_ |= site.function != 0 && (matches_.opens[site.id] || matches_.closes[site.id]);
       blocks_[site.function][site.block].push_back(&site);
     }
-  }
-
-  RegionEnds run() {
-    if (std::ranges::count(matches_.opens, true) == 0) return ends_;
     if (!callees_match_) drop_late_opens();
     for (size_t function = 0; function < blocks_.size(); ++function) follow(function);
     return std::move(ends_);
@@ -125,8 +110,8 @@ class RegionFinder {
  private:
   std::vector<bool> none() const { return std::vector<bool>(sites_.all().size()); }
 
-  /// Compilers leave some of a line's instructions far behind the rest. Where no `to` can follow,
-  /// one of those would open the region again for nothing.
+  /// Compilers schedule some of a line's instructions long after the rest. If no `to` can follow
+  /// such an instruction, it must not reopen the region.
   void drop_late_opens() {
     const ptxparse::Cfg& cfg = sites_.slice().functions[0].cfg;
     std::vector<bool> useful = none();
@@ -181,7 +166,7 @@ class RegionFinder {
   const KernelSites& sites_;
   std::vector<std::vector<std::vector<const CodeSite*>>> blocks_;  ///< By function and block.
   RegionEnds matches_;
-  RegionEnds ends_;
+  RegionEnds ends_{none(), none(), none(), none()};
   bool callees_match_ = false;
 };
 
@@ -189,7 +174,9 @@ class RegionFinder {
 
 RegionEnds find_region_ends(const KernelSites& sites, const probes::Probe& probe,
                             std::vector<std::string>& warnings) {
-  return RegionFinder(sites, probe, warnings).run();
+  std::vector<bool> opens = find_matches(sites, probe, "from", probe.from, warnings);
+  if (std::ranges::count(opens, true) == 0) return {};
+  return RegionFinder(sites, {opens, find_matches(sites, probe, "to", probe.to, warnings)}).run();
 }
 
 }  // namespace ptxprobe::injector

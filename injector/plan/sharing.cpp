@@ -1,14 +1,185 @@
-#include "injector/plan/sharing.h"
-
+// Finds steps that always count the same, so that one counter serves them all: those that are
+// control-equivalent, and whose addresses differ only by a constant that changes no count.
 #include <fmt/core.h>
+
+#include <algorithm>
+#include <set>
+#include <unordered_map>
+
+#include "injector/plan/planning.h"
+#include "ptxparse/facts.h"
 
 namespace ptxprobe::injector {
 namespace {
 
+using namespace ptxparse;
 using probes::AttachPoint;
 using probes::Field;
 using probes::Op;
 using probes::Term;
+
+/// A statement's classes of control equivalence, each named by its first statement. A call ends
+/// all three, since it may not return.
+struct Equivalence {
+  size_t lanes = 0;  ///< Each lane runs the class's statements equally often.
+  size_t warps = 0;  ///< So does each warp: it is converged, or nothing between reconverges it.
+  size_t mask = 0;   ///< They run with the same active mask, within one basic block.
+};
+
+/// Bounds each search, which keeps the analysis linear.
+constexpr size_t kMaxBlocksBetween = 32;
+
+bool is_aligned_barrier(const Instruction* instruction) {
+  return instruction != nullptr && !instruction->guard && instruction->opcode == "bar" &&
+         instruction->has("sync") && !instruction->has("warp");
+}
+
+class EquivalenceFinder {
+ public:
+  explicit EquivalenceFinder(const FunctionView& view)
+      : view_(view), blocks_(view.cfg.size()), result_(view.function.body.size()) {}
+
+  std::vector<Equivalence> run() {
+    for (BlockId id = 0; id < view_.cfg.size(); ++id) split(id);
+    if (view_.loops.has_irreducible_flow()) return std::move(result_);
+    for (const BlockId id : view_.cfg.reverse_post_order()) join_dominator(id);
+    return std::move(result_);
+  }
+
+ private:
+  struct Block {
+    bool has_call = false;
+    bool starts_converged = false;  ///< All of the warp's live lanes enter it together.
+  };
+
+  void split(BlockId id) {
+    const BasicBlock& block = view_.cfg.block(id);
+    blocks_[id].starts_converged =
+        is_aligned_barrier(view_.instruction(view_.start_of(id))) ||
+        (id == 0 && view_.function.is_kernel && block.predecessors.empty());
+    Equivalence current{block.begin, block.begin, block.begin};
+    bool is_converged = blocks_[id].starts_converged;
+    for (size_t at = block.begin; at < block.end; ++at) {
+      result_[at] = current;
+      const Instruction* instruction = view_.instruction(at);
+      if (instruction == nullptr) continue;
+      if (reconverges_lanes(*instruction)) {
+        current.mask = at + 1;
+        if (!is_converged) current.warps = at + 1;
+        is_converged = is_converged || is_aligned_barrier(instruction);
+      }
+      if (!is_call(*instruction)) continue;
+      current = {at + 1, at + 1, at + 1};
+      blocks_[id].has_call = true;
+      is_converged = false;
+    }
+  }
+
+  /// Whether a lane that leaves `from` comes to `to` with no loop, call or exit on its way.
+  bool always_leads(BlockId from, BlockId to) const {
+    std::vector<BlockId> seen = {from};
+    for (size_t i = 0; i < seen.size(); ++i) {
+      const BasicBlock& block = view_.cfg.block(seen[i]);
+      if (block.exits || blocks_[seen[i]].has_call || i == kMaxBlocksBetween ||
+          view_.loops.loop_of(seen[i]) != view_.loops.loop_of(to)) {
+        return false;
+      }
+      for (const BlockId next : block.successors) {
+        if (view_.loops.dominators().dominates(next, seen[i])) return false;
+        if (next != to && std::ranges::count(seen, next) == 0) seen.push_back(next);
+      }
+    }
+    return true;
+  }
+
+  void join_dominator(BlockId id) {
+    const std::optional<BlockId> dominator = view_.loops.dominators().immediate(id);
+    if (!dominator || !always_leads(*dominator, id)) return;
+    const BasicBlock& earlier = view_.cfg.block(*dominator);
+    if (earlier.begin == earlier.end) return;
+    const Equivalence first = result_[earlier.begin];
+    const bool joins_warps = blocks_[*dominator].starts_converged && blocks_[id].starts_converged;
+    const BasicBlock& block = view_.cfg.block(id);
+    for (size_t at = block.begin; at < block.end && result_[at].lanes == block.begin; ++at) {
+      result_[at].lanes = first.lanes;
+      if (joins_warps) result_[at].warps = first.warps;
+    }
+  }
+
+  const FunctionView& view_;
+  std::vector<Block> blocks_;
+  std::vector<Equivalence> result_;
+};
+
+bool adds_constant(const Instruction& instruction) {
+  if (instruction.opcode != "add" || instruction.guard || instruction.modifiers.size() != 1) {
+    return false;
+  }
+  const std::string_view type = last_type(instruction);
+  return (type == "s32" || type == "u32" || type == "s64" || type == "u64") &&
+         instruction.operands.size() == 3 && instruction.operands[2].kind == OperandKind::kInteger;
+}
+
+/// A value as a register plus a constant. Within a basic block, equal ones are equal in every lane.
+struct BaseOffset {
+  RegisterId base = kNoRegister;  ///< None for a plain number.
+  size_t written = SIZE_MAX;  ///< The statement of the block that last wrote the base, if any did.
+  uint64_t offset = 0;        ///< Only as many low bits count as the register has.
+};
+
+/// By statement and operand index, for the instructions that have an address.
+using Bases = std::map<std::pair<size_t, size_t>, BaseOffset>;
+
+void add_bases(const FunctionView& view, const BasicBlock& block, Bases& bases) {
+  std::unordered_map<RegisterId, BaseOffset> known;
+  const auto value_of = [&](const Operand& operand, size_t at) -> std::optional<BaseOffset> {
+    if (operand.kind == OperandKind::kInteger) return BaseOffset{.offset = operand.bits()};
+    const bool is_plain =
+        operand.kind == OperandKind::kName || operand.kind == OperandKind::kAddress;
+    if (!is_plain || operand.negated || !operand.component.empty()) return std::nullopt;
+    const RegisterId id = view.symbols.register_id(operand.name, at);
+    if (id == kNoRegister) return std::nullopt;
+    BaseOffset value = known.try_emplace(id, BaseOffset{id}).first->second;
+    value.offset += operand.bits();
+    return value;
+  };
+  for (const auto& [at, instruction] : view.instructions(block)) {
+    const std::vector<Operand>& operands = instruction.operands;
+    const bool has_address =
+        std::ranges::count(operands, OperandKind::kAddress, &Operand::kind) != 0;
+    for (size_t i = 0; has_address && i < operands.size(); ++i) {
+      if (const auto value = value_of(operands[i], at)) bases[{at, i}] = *value;
+    }
+    auto sum = adds_constant(instruction) ? value_of(operands[1], at) : std::nullopt;
+    if (sum) sum->offset += operands[2].bits();
+    for_each_write(instruction, [&](const Operand& written) {
+      const RegisterId id = view.symbols.register_id(written.name, at);
+      known[id] = sum && written.component.empty() ? *sum : BaseOffset{id, at};
+    });
+  }
+}
+
+/// Equal for accesses with the same counts. Moving all lanes' addresses by whole sectors changes no
+/// count, and moving them by whole banks does not change `bank_conflicts`.
+std::optional<std::string> pattern_of(const Step& step, const Bases& bases) {
+  const CodeSite& site = step.site;
+  const Action& action = step.action;
+  std::optional<std::string> pattern = "";
+  const auto add = [&](std::optional<size_t> operand, uint64_t period) {
+    const auto found = operand ? bases.find({site.origin, *operand}) : bases.end();
+    if (found == bases.end() || !pattern) return pattern.reset();
+    const auto& [base, written, offset] = found->second;
+    *pattern += fmt::format("{}@{}+{} ", base, written, period == 0 ? offset : offset % period);
+  };
+  const bool reads_address = action.reads(Field::Sectors) || action.reads(Field::SectorsNeeded) ||
+                             action.reads(Field::SameAddrLanes);
+  if (reads_address) add(site.access ? site.access->address : site.copy->address, kSectorBytes);
+  if (site.copy && (reads_address || action.reads(Field::Size))) add(site.copy->size, 0);
+  if (action.reads(Field::BankConflicts)) {
+    add(site.access ? site.access->address : site.copy->shared_address, kBankBytes);
+  }
+  return pattern;
+}
 
 /// Whether the node may differ between two accesses that have one pattern of addresses.
 bool needs_more_than_pattern(const Term& term) {
@@ -20,74 +191,68 @@ bool needs_more_than_pattern(const Term& term) {
          term.field != Field::Size;
 }
 
-bool is_plain_instruction(const CodeSite& site) {
-  return site.is_instruction() && !site.ends_thread() && site.point != AttachPoint::Region &&
-         site.point != AttachPoint::FunctionExit;
+bool can_share(const Draft& draft) {
+  const CodeSite& site = draft.step.site;
+  const Action& action = draft.step.action;
+  return draft.group && site.is_instruction() && !site.ends_thread() &&
+         site.point != AttachPoint::Region && site.point != AttachPoint::FunctionExit &&
+         !action.is_guarded && !action.emits && action.stores.empty() && action.key.empty() &&
+         !action.has(needs_more_than_pattern);
 }
 
-bool counts_passes(const Action& action) {
-  return action.trigger.is_constant() && action.updates.size() == 1;
-}
-
-size_t class_for(const Action& action, const Equivalence& own) {
-  return action.level == probes::Level::Lane ? own.lanes : own.warps;
+/// Steps can share counters by class, which saves code, or by their `by` key, which may need fewer
+/// counters. This drops a probe's classes if there are too many of them.
+void drop_costly_classes(std::deque<Draft>& drafts) {
+  constexpr size_t kFewClasses = 16;  // So many counters still fit the lanes of accumulators.
+  std::map<uint32_t, std::set<std::string>> classes;  // By probe.
+  std::map<uint32_t, std::set<std::string>> keys;
+  for (const Draft& draft : drafts) {
+    if (!draft.sharing_class || draft.step.site.point == AttachPoint::Instruction) continue;
+    classes[draft.step.probe].insert(*draft.sharing_class);
+    keys[draft.step.probe].insert(key_text(*draft.group));
+  }
+  for (Draft& draft : drafts) {
+    const Step& step = draft.step;
+    if (step.site.point == AttachPoint::Instruction || draft.counts_starts) continue;
+    // A plain count has little code to save.
+    const size_t tolerated = step.action.updates.size() > 1 ? kFewClasses : 0;
+    if (classes[step.probe].size() > std::max(keys[step.probe].size(), tolerated)) {
+      draft.sharing_class.reset();
+    }
+  }
 }
 
 }  // namespace
 
-std::optional<std::string> Sharing::class_of(const Step& step) {
-  const Action& action = step.action;
-  const CodeSite& site = step.site;
-  if (!is_plain_instruction(site) || action.is_guarded || action.emits || !action.stores.empty() ||
-      !action.key.empty() || action.has(needs_more_than_pattern)) {
-    return std::nullopt;
+void find_sharing(const KernelSites& sites, std::deque<Draft>& drafts) {
+  std::map<size_t, std::vector<Equivalence>> equivalence;  // By function, made on demand.
+  std::map<size_t, Bases> bases;
+  for (Draft& draft : drafts) {
+    if (!can_share(draft)) continue;
+    const CodeSite& site = draft.step.site;
+    const Action& action = draft.step.action;
+    const FunctionView& view = sites.view(site);
+    std::vector<Equivalence>& by_statement = equivalence[site.function];
+    if (by_statement.empty()) by_statement = EquivalenceFinder(view).run();
+    const Equivalence& own = by_statement[site.origin];
+    const std::string owner = fmt::format("{} {}", draft.step.probe, site.function);
+    if (action.trigger.is_constant() && action.updates.size() == 1) {  // It only counts passes.
+      const size_t first = action.level == probes::Level::Lane ? own.lanes : own.warps;
+      draft.sharing_class = fmt::format("passes {} {}", owner, first);
+      draft.counts_starts =
+          site.function == 0 && first == 0 && view.cfg.block(0).predecessors.empty();
+    } else if ((site.access || site.copy) && !action.access.is_generic) {
+      const auto [known, is_new] = bases.try_emplace(site.function);
+      if (is_new) {
+        for (const BasicBlock& block : view.cfg.blocks()) add_bases(view, block, known->second);
+      }
+      if (const auto pattern = pattern_of(draft.step, known->second)) {
+        draft.sharing_class =
+            fmt::format("pattern {} {} {} {}", owner, own.mask, *pattern, to_string(action));
+      }
+    }
   }
-  std::vector<Equivalence>& all = equivalence_[site.function];
-  if (all.empty()) all = find_equivalence(sites_.view(site));
-  const Equivalence& own = all[site.origin];
-
-  const std::string owner = fmt::format("{} {}", step.probe, site.function);
-  if (counts_passes(action)) return fmt::format("passes {} {}", owner, class_for(action, own));
-  const std::optional<std::string> pattern = pattern_of(step);
-  if (!pattern) return std::nullopt;
-  return fmt::format("pattern {} {} {} {}", owner, own.mask, *pattern, to_string(action));
-}
-
-bool Sharing::counts_starts(const Step& step) const {
-  const CodeSite& site = step.site;
-  return counts_passes(step.action) && site.function == 0 &&
-         class_for(step.action, equivalence_.at(0)[site.origin]) == 0 &&
-         sites_.view(site).cfg.block(0).predecessors.empty();
-}
-
-// Moving all lanes' addresses by whole sectors changes no count, and by whole banks only `sectors`.
-std::optional<std::string> Sharing::pattern_of(const Step& step) {
-  const CodeSite& site = step.site;
-  if ((!site.access && !site.copy) || step.action.access.is_generic) return std::nullopt;
-  const Bases& bases = bases_.try_emplace(site.function, sites_.view(site)).first->second;
-  std::string pattern;
-  const auto add = [&](std::optional<size_t> operand, uint64_t period) {
-    const std::optional<BaseOffset> value =
-        operand ? bases.find(site.origin, *operand) : std::nullopt;
-    if (!value) return false;
-    pattern += fmt::format("{}@{}+{} ", value->base, value->written,
-                           period == 0 ? value->offset : value->offset % period);
-    return true;
-  };
-  const Action& action = step.action;
-  const bool needs_far_side = action.reads(Field::Sectors) || action.reads(Field::SectorsNeeded) ||
-                              action.reads(Field::SameAddrLanes);
-  bool is_known = true;
-  if (needs_far_side)
-    is_known = add(site.access ? site.access->address : site.copy->address, kSectorBytes);
-  if (site.copy && (needs_far_side || action.reads(Field::Size))) {
-    is_known = is_known && add(site.copy->size, 0);
-  }
-  if (action.reads(Field::BankConflicts)) {
-    is_known =
-        is_known && add(site.access ? site.access->address : site.copy->shared_address, kBankBytes);
-  }
-  return is_known ? std::optional(pattern) : std::nullopt;
+  drop_costly_classes(drafts);
 }
 
 }  // namespace ptxprobe::injector

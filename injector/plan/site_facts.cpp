@@ -1,8 +1,8 @@
-#include "injector/plan/site_facts.h"
-
+// The value of each of the spec's fields at a site: a constant, a run-time value, or absent.
 #include <algorithm>
 
 #include "injector/kernel_names.h"
+#include "injector/plan/sites.h"
 #include "injector/refusal.h"
 
 namespace ptxprobe::injector {
@@ -20,14 +20,11 @@ Fact text_if_any(std::string_view text) {
 }
 
 Fact space_fact(Space space) {
-  const auto choice = [](probes::Space value) {
-    return Fact::integer(static_cast<uint64_t>(value));
-  };
   switch (space) {
-    case Space::kGlobal: return choice(probes::Space::Global);
-    case Space::kShared: return choice(probes::Space::Shared);
-    case Space::kLocal: return choice(probes::Space::Local);
-    case Space::kConst: return choice(probes::Space::Const);
+    case Space::kGlobal: return Fact::integer(static_cast<uint64_t>(probes::Space::Global));
+    case Space::kShared: return Fact::integer(static_cast<uint64_t>(probes::Space::Shared));
+    case Space::kLocal: return Fact::integer(static_cast<uint64_t>(probes::Space::Local));
+    case Space::kConst: return Fact::integer(static_cast<uint64_t>(probes::Space::Const));
     default: return Fact::run_time();
   }
 }
@@ -61,97 +58,19 @@ std::vector<std::string> names_of(const OperandElements& elements) {
   return names;
 }
 
-void append(OperandElements& all, const OperandElements& more) {
-  all.insert(all.end(), more.begin(), more.end());
+/// How many of its operands a probe may read: none of a call, of an asynchronous tensor-core
+/// instruction, or of a `mov` from a register that a `wgmma` is still writing.
+size_t readable_operands(const KernelSites& sites, const CodeSite& site) {
+  const Instruction* instruction = site.instruction;
+  if (instruction == nullptr || !is_known_opcode(*instruction) || is_call(*instruction) ||
+      instruction->opcode == "wgmma" || instruction->opcode == "tcgen05") {
+    return 0;
+  }
+  const std::vector<Operand>& operands = instruction->operands;
+  if (instruction->opcode != "mov" || operands.empty()) return operands.size();
+  const RegisterId source = sites.view(site).symbols.register_id(operands.back().name, site.origin);
+  return sites.wgmma_registers(site).before(site.statement).contains(source) ? 0 : operands.size();
 }
-
-class OperandFinder {
- public:
-  OperandFinder(const KernelSites& sites, const CodeSite& site)
-      : site_(site),
-        view_(sites.view(site)),
-        types_(sites.value_types(site)),
-        in_flight_(sites.wgmma_registers(site).before(site.statement)) {}
-
-  OperandElements value() const {
-    if (!site_.access || site_.point == AttachPoint::Region) return {};
-    const MemoryAccess& access = *site_.access;
-    const auto index = access.kind == AccessKind::kLoad ? access.destination : access.value;
-    return index ? types_.of_operand(site_.origin, *index) : OperandElements{};
-  }
-
-  OperandElements results() const {
-    if (!site_.is_instruction() || site_.point == AttachPoint::Region) return {};
-    if (waits_for_all_wgmma(*site_.instruction)) return arriving_accumulators();
-    OperandElements all;
-    for (size_t i = 0; i < readable_operands(); ++i) {
-      if (operand_use(*site_.instruction, i).written) {
-        append(all, types_.of_operand(site_.origin, i));
-      }
-    }
-    return all;
-  }
-
-  /// One entry for each operand.
-  std::vector<OperandElements> sources() const {
-    std::vector<OperandElements> all;
-    for (size_t i = 0; i < readable_operands(); ++i) {
-      if (!operand_use(*site_.instruction, i).read) continue;
-      OperandElements elements = types_.of_operand(site_.origin, i);
-      if (!elements.empty()) all.push_back(std::move(elements));
-    }
-    return all;
-  }
-
-  OperandElements one_register(RegisterId id) const {
-    const bool is_readable = site_.statement < view_.function.body.size() &&
-                             view_.liveness().is_live_before(id, site_.statement) &&
-                             view_.symbols.is_visible(id, site_.statement) &&
-                             !in_flight_.contains(id);
-    return is_readable ? types_.of_register(id, site_.statement) : OperandElements{};
-  }
-
-  OperandElements live_registers() const {
-    if (site_.statement == view_.function.body.size()) return {};
-    OperandElements all;
-    for (const RegisterId id : view_.liveness().live_before(site_.statement)) {
-      append(all, one_register(id));
-    }
-    return all;
-  }
-
- private:
-  /// None of a call, of an asynchronous tensor instruction, or of a move of what is in flight.
-  size_t readable_operands() const {
-    const Instruction* instruction = site_.instruction;
-    if (instruction == nullptr || !is_known_opcode(*instruction) || is_call(*instruction) ||
-        instruction->opcode == "wgmma" || instruction->opcode == "tcgen05") {
-      return 0;
-    }
-    const auto is_in_flight = [&](const Operand& operand) {
-      return in_flight_.contains(view_.symbols.register_id(operand.name, site_.origin));
-    };
-    const bool moves_accumulator = instruction->opcode == "mov" && !instruction->operands.empty() &&
-                                   is_in_flight(instruction->operands.back());
-    return moves_accumulator ? 0 : instruction->operands.size();
-  }
-
-  OperandElements arriving_accumulators() const {
-    OperandElements all;
-    for (const auto& [id, writer] : in_flight_) {
-      if (view_.liveness().is_live_after(id, site_.origin) &&
-          view_.symbols.is_visible(id, site_.origin)) {
-        append(all, types_.of_register(id, site_.origin, first_type(*view_.instruction(writer))));
-      }
-    }
-    return all;
-  }
-
-  const CodeSite& site_;
-  const FunctionView& view_;
-  const ValueTypes& types_;
-  const WgmmaRegisters::InFlight& in_flight_;
-};
 
 }  // namespace
 
@@ -206,8 +125,9 @@ Fact Facts::of_memory(Field field) const {
     case Field::Addr: return run_time_if(site_.access || site_.copy->address);
     case Field::Bounds: {
       const bool has_extent = is_by_lane || (site_.copy && site_.copy->address && site_.copy->size);
-      return has_extent && may_be(Space::kGlobal) ? of_launch(&abi::LaunchNeeds::memory_map)
-                                                  : Fact::absent();
+      const bool is_known = has_extent && may_be(Space::kGlobal);
+      needs().memory_map |= is_known;
+      return run_time_if(is_known);
     }
     case Field::SharedAddr: return run_time_if(site_.copy.has_value());
     case Field::Latency:
@@ -222,11 +142,6 @@ Fact Facts::of_memory(Field field) const {
   }
 }
 
-Fact Facts::of_launch(bool abi::LaunchNeeds::* need) const {
-  if (needs_ != nullptr) needs_->*need = true;
-  return Fact::run_time();
-}
-
 Fact Facts::operand(Field field, uint32_t selector) const {
   const OperandElements elements = operand_elements(sites_, site_, field, selector);
   if (elements.empty()) return Fact::absent();
@@ -238,6 +153,7 @@ Fact Facts::operand(Field field, uint32_t selector) const {
 }
 
 Fact Facts::field(Field field) const {
+  if (const auto found = assumed_.find(field); found != assumed_.end()) return found->second;
   if (!probes::info(field).points.contains(site_.point)) return Fact::absent();
   switch (field) {
     case Field::Kernel: return Fact::text(sites_.names().short_name);
@@ -271,12 +187,10 @@ Fact Facts::field(Field field) const {
     case Field::Srcs:
     case Field::Registers: return operand(field, 0);
     case Field::Iteration: return run_time_if(site_.loop.has_value());
-    case Field::Phase: return of_launch(&abi::LaunchNeeds::phase);
+    case Field::Phase: needs().phase = true; return Fact::run_time();
     default: return Fact::run_time();
   }
 }
-
-Fact Facts::source(uint32_t index) const { return operand(Field::Src, index); }
 
 Fact Facts::named_register(const std::string& name) const {
   const RegisterId id = sites_.view(site_).symbols.register_id(name, site_.statement);
@@ -289,7 +203,7 @@ uint32_t Facts::phase_test(probes::PhaseRelation relation, const std::string& te
                 static_cast<int>(probes::PhaseRelation::IsMatchedBy) ==
                     static_cast<int>(abi::PhaseRelation::IsMatchedBy));
   const abi::PhaseTest test{static_cast<abi::PhaseRelation>(relation), text};
-  std::vector<abi::PhaseTest>& tests = needs_->phase_tests;
+  std::vector<abi::PhaseTest>& tests = needs().phase_tests;
   const size_t index = std::ranges::find(tests, test) - tests.begin();
   if (index == abi::kMaxPhaseTests) {
     throw Refusal(abi::Outcome::UnsupportedPtx, "its probes compare `phase` with more than " +
@@ -321,18 +235,45 @@ abi::Site Facts::describe(uint32_t probe) const {
 
 OperandElements operand_elements(const KernelSites& sites, const CodeSite& site, Field field,
                                  uint32_t selector) {
-  const OperandFinder finder(sites, site);
-  switch (field) {
-    case Field::Value: return finder.value();
-    case Field::Dst: return finder.results();
-    case Field::Reg: return finder.one_register(selector);
-    case Field::Registers: return finder.live_registers();
-    default: break;
-  }
-  const std::vector<OperandElements> sources = finder.sources();
+  const FunctionView& view = sites.view(site);
+  const ValueTypes& types = sites.value_types(site);
+  const WgmmaRegisters::InFlight& in_flight = sites.wgmma_registers(site).before(site.statement);
   OperandElements all;
-  for (size_t i = 0; i < sources.size(); ++i) {
-    if (field == Field::Srcs || i == selector) append(all, sources[i]);
+  const auto add = [&](const OperandElements& more) {
+    all.insert(all.end(), more.begin(), more.end());
+  };
+
+  if (field == Field::Reg || field == Field::Registers) {
+    if (site.statement >= view.function.body.size()) return {};
+    for (const RegisterId id : view.liveness().live_before(site.statement)) {
+      if ((field == Field::Registers || id == selector) && !in_flight.contains(id) &&
+          view.symbols.is_visible(id, site.statement)) {
+        add(types.of_register(id, site.statement));
+      }
+    }
+  } else if (field == Field::Src || field == Field::Srcs) {
+    for (size_t i = 0, source = 0, count = readable_operands(sites, site); i < count; ++i) {
+      if (!operand_use(*site.instruction, i).read) continue;
+      const OperandElements elements = types.of_operand(site.origin, i);
+      if (!elements.empty() && (source++ == selector || field == Field::Srcs)) add(elements);
+    }
+  } else if (!site.is_instruction() || site.point == AttachPoint::Region) {
+    return {};
+  } else if (field == Field::Value) {
+    const MemoryAccess access = site.access.value_or(MemoryAccess());
+    const auto index = access.kind == AccessKind::kLoad ? access.destination : access.value;
+    if (index) add(types.of_operand(site.origin, *index));
+  } else if (waits_for_all_wgmma(*site.instruction)) {  // Its results are the accumulators.
+    for (const auto& [id, writer] : in_flight) {
+      if (view.liveness().is_live_after(id, site.origin) &&
+          view.symbols.is_visible(id, site.origin)) {
+        add(types.of_register(id, site.origin, first_type(*view.instruction(writer))));
+      }
+    }
+  } else {
+    for (size_t i = 0, count = readable_operands(sites, site); i < count; ++i) {
+      if (operand_use(*site.instruction, i).written) add(types.of_operand(site.origin, i));
+    }
   }
   return all;
 }

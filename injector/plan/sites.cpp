@@ -13,16 +13,12 @@ namespace {
 using namespace ptxparse;
 using probes::AttachPoint;
 
-AttachPoint attach_point_of(AccessKind kind) {
-  if (kind == AccessKind::kLoad) return AttachPoint::Load;
-  return kind == AccessKind::kStore ? AttachPoint::Store : AttachPoint::Atomic;
-}
-
 AttachPoint return_point(const FunctionView& view) {
   return view.function.is_kernel ? AttachPoint::KernelExit : AttachPoint::FunctionExit;
 }
 
-/// Before the stores of its arguments, so that its probes and theirs run before the callee's.
+/// The first `st.param` of a call's arguments. Their probes and the call's go there, so that they
+/// run before the callee's.
 size_t start_of_call(const FunctionView& view, size_t call) {
   size_t start = call;
   for (size_t at = call; at-- > 0;) {
@@ -52,9 +48,17 @@ bool can_leave(const FunctionView& view, BlockId id, LoopId loop) {
 KernelSites::KernelSites(const Slice& slice, std::function<MachineAccesses()> machine_accesses)
     : slice_(slice), find_machine_accesses_(std::move(machine_accesses)) {
   for (const FunctionView& view : slice.functions) {
-    functions_.push_back({kernel_names(view.function.name), RetryLoops(view),
+    functions_.push_back({kernel_names(view.function.name), SpinLoops(view),
                           std::vector<uint32_t>(view.cfg.size())});
-    add_function(functions_.size() - 1);
+    const size_t function = functions_.size() - 1;
+    const auto entry =
+        view.function.is_kernel ? AttachPoint::KernelEntry : AttachPoint::FunctionEntry;
+    add(entry, function, 0, 0).loop.reset();
+    for (BlockId block = 0; block < view.cfg.size(); ++block) add_block(function, block);
+    const auto last = static_cast<BlockId>(view.cfg.size() - 1);
+    if (view.cfg.block(last).falls_off_end && view.cfg.is_reachable(last)) {
+      add(return_point(view), function, last, view.function.body.size()).loop.reset();
+    }
   }
 }
 
@@ -65,19 +69,7 @@ CodeSite& KernelSites::add(AttachPoint point, size_t function, BlockId block, si
                                       .block = block,
                                       .statement = statement,
                                       .origin = statement,
-                                      .loop = retry_loops(function).working_loop(block)});
-}
-
-void KernelSites::add_function(size_t function) {
-  const FunctionView& view = slice_.functions[function];
-  add(view.function.is_kernel ? AttachPoint::KernelEntry : AttachPoint::FunctionEntry, function, 0,
-      0)
-      .loop.reset();
-  for (BlockId block = 0; block < view.cfg.size(); ++block) add_block(function, block);
-  const auto last = static_cast<BlockId>(view.cfg.size() - 1);
-  if (view.cfg.block(last).falls_off_end && view.cfg.is_reachable(last)) {
-    add(return_point(view), function, last, view.function.body.size()).loop.reset();
-  }
+                                      .loop = spin_loops(function).work_loop(block)});
 }
 
 void KernelSites::add_block(size_t function, BlockId id) {
@@ -87,23 +79,18 @@ void KernelSites::add_block(size_t function, BlockId id) {
   if (start < block.end) {
     add(AttachPoint::Block, function, id, start).instruction = view.instruction(start);
   }
-  std::optional<LoopId> loop = retry_loops(function).working_loop(id);
-  if (loop && view.loops.loops()[*loop].header == id) {
-    add_loop_site(AttachPoint::Loop, function, id, start, *loop);
-  }
+  std::optional<LoopId> loop = spin_loops(function).work_loop(id);
+  const auto add_loop_site = [&](AttachPoint point, size_t statement) {
+    CodeSite& site = add(point, function, id, statement);
+    site.loop = loop;
+    // Compilers give the back edge the source line of the `for` or the `while`.
+    site.origin = view.cfg.block(view.loops.loops()[*loop].blocks.back()).end - 1;
+  };
+  if (loop && view.loops.loops()[*loop].header == id) add_loop_site(AttachPoint::Loop, start);
   for (const auto& [at, instruction] : view.instructions(block)) add_instruction(function, id, at);
   for (; loop && can_leave(view, id, *loop); loop = view.loops.loops()[*loop].parent) {
-    add_loop_site(AttachPoint::LoopExit, function, id, *block.terminator, *loop);
+    add_loop_site(AttachPoint::LoopExit, *block.terminator);
   }
-}
-
-void KernelSites::add_loop_site(AttachPoint point, size_t function, BlockId block, size_t statement,
-                                LoopId loop) {
-  const FunctionView& view = slice_.functions[function];
-  CodeSite& site = add(point, function, block, statement);
-  site.loop = loop;
-  // The last block has a branch back, which compilers give the line of the `for` or the `while`.
-  site.origin = view.cfg.block(view.loops.loops()[loop].blocks.back()).end - 1;
 }
 
 void KernelSites::add_instruction(size_t function, BlockId block, size_t at) {
@@ -117,7 +104,7 @@ void KernelSites::add_instruction(size_t function, BlockId block, size_t at) {
   } else if (is_return(instruction)) {
     site.point = return_point(view);
   } else if (is_indirect_branch(instruction) || (is_branch(instruction) && instruction.guard)) {
-    if (!retry_loops(function).holds(block)) site.point = AttachPoint::Branch;
+    if (!spin_loops(function).contains(block)) site.point = AttachPoint::Branch;
   } else if (is_call(instruction)) {
     site.point = AttachPoint::Call;
     const size_t start = start_of_call(view, at);
@@ -139,7 +126,9 @@ void KernelSites::add_instruction(size_t function, BlockId block, size_t at) {
     const bool is_named = base != nullptr && base->space != Space::kReg;
     const Space space = access->space == Space::kGeneric && is_named ? base->space : access->space;
     if (space == Space::kParam) return;
-    site.point = attach_point_of(access->kind);
+    site.point = access->kind == AccessKind::kLoad    ? AttachPoint::Load
+                 : access->kind == AccessKind::kStore ? AttachPoint::Store
+                                                      : AttachPoint::Atomic;
     site.access = access;
     site.space = space;
   }

@@ -1,4 +1,5 @@
-// One place where probes can attach.
+// Finds the sites of a kernel, which are the places where probes can attach, and what is known
+// about each before the kernel runs.
 #pragma once
 
 #include <cstddef>
@@ -14,9 +15,13 @@
 #include "injector/analysis/value_types.h"
 #include "probes/catalogue.h"
 #include "probes/kernel_pattern.h"
+#include "probes/specialise.h"
+#include "runtime/abi/launch_facts.h"
+#include "runtime/abi/site_table.h"
 
 namespace ptxprobe::injector {
 
+/// A site as the injector sees it, with pointers into the PTX. Results name one by an abi::Site.
 struct CodeSite {
   probes::AttachPoint point{};
   uint32_t id = 0;      ///< Its index among the kernel's sites, whatever the spec.
@@ -24,20 +29,20 @@ struct CodeSite {
   ptxparse::BlockId block = 0;
   /// Its probes see the state before this statement. The body's size for falling off its end.
   size_t statement = 0;
-  size_t origin = 0;  ///< The statement that gives it its lines, and that `instruction` is.
+  size_t origin = 0;  ///< The statement of `instruction`, which gives the source line.
   const ptxparse::Instruction* instruction = nullptr;
-  /// The innermost around it that does work, or the one that it leaves.
+  /// The innermost loop around it, not counting spin loops; for `loop.exit`, the loop that is left.
   std::optional<ptxparse::LoopId> loop;
   std::optional<ptxparse::MemoryAccess> access;
-  std::optional<Copy> copy;
+  std::optional<AsyncCopy> copy;
   /// Where the access or the copy goes: kGeneric if only the address tells.
   ptxparse::Space space = ptxparse::Space::kGeneric;
 
-  /// Every instruction has one site for which this holds, under its most telling attach point.
+  /// True for exactly one site of each instruction, which has its most specific attach point.
   bool is_instruction() const {
     return instruction != nullptr && point != probes::AttachPoint::Block;
   }
-  /// The same place as `instruction`, `region` or `warp.exit` sees it.
+  /// The same site under another attach point: `instruction`, `region` or `warp.exit`.
   CodeSite as(probes::AttachPoint other) const {
     CodeSite site = *this;
     site.point = other;
@@ -56,25 +61,23 @@ struct CodeSite {
   bool ends_thread() const {
     return point == probes::AttachPoint::KernelExit || point == probes::AttachPoint::WarpExit;
   }
-  /// It fires only in lanes whose attempt succeeds.
-  bool is_attempt() const {
-    return point == probes::AttachPoint::Barrier && is_wait_attempt(*instruction);
+  /// An mbarrier poll, which fires only in the lanes where it succeeds.
+  bool is_poll() const {
+    return point == probes::AttachPoint::Barrier && polls_mbarrier(*instruction);
   }
-  /// Whether some lanes that get here may not be active.
+  /// Whether some lanes that reach it may not fire, as under a predicate.
   bool is_conditional() const {
     using enum probes::AttachPoint;
     if (point == LoopExit || point == WarpExit) return true;
     if (point == Branch || point == Block || point == Region || point == KernelExit) return false;
-    return instruction != nullptr && (instruction->guard || is_attempt());
+    return instruction != nullptr && (instruction->guard || is_poll());
   }
 };
-
-// ---- Finds the places in a kernel where probes can attach.
 
 /// All sites of a slice, which must outlive this, and the analyses that their fields need.
 class KernelSites {
  public:
-  /// `machine_accesses` is called if a probe needs them. Without it, all run as they are written.
+  /// `machine_accesses` is called only if a probe needs it. Without it, no access counts as merged.
   explicit KernelSites(const Slice& slice, std::function<MachineAccesses()> machine_accesses = {});
 
   const Slice& slice() const { return slice_; }
@@ -84,7 +87,7 @@ class KernelSites {
   const std::vector<CodeSite>& all() const { return sites_; }
 
   const FunctionView& view(const CodeSite& site) const { return slice_.functions[site.function]; }
-  const RetryLoops& retry_loops(size_t function) const { return functions_[function].retry_loops; }
+  const SpinLoops& spin_loops(size_t function) const { return functions_[function].spin_loops; }
   uint32_t block_size(const CodeSite& site) const {
     return functions_[site.function].block_sizes[site.block];
   }
@@ -98,7 +101,7 @@ class KernelSites {
  private:
   struct PerFunction {
     probes::KernelNames names;
-    RetryLoops retry_loops;
+    SpinLoops spin_loops;
     std::vector<uint32_t> block_sizes;  ///< In instructions.
     mutable std::unique_ptr<ValueTypes> value_types;
     mutable std::unique_ptr<WgmmaRegisters> wgmma_registers;
@@ -106,11 +109,8 @@ class KernelSites {
 
   CodeSite& add(probes::AttachPoint point, size_t function, ptxparse::BlockId block,
                 size_t statement);
-  void add_function(size_t function);
   void add_block(size_t function, ptxparse::BlockId block);
   void add_instruction(size_t function, ptxparse::BlockId block, size_t statement);
-  void add_loop_site(probes::AttachPoint point, size_t function, ptxparse::BlockId block,
-                     size_t statement, ptxparse::LoopId loop);
 
   const Slice& slice_;
   std::vector<PerFunction> functions_;
@@ -119,5 +119,50 @@ class KernelSites {
   std::function<MachineAccesses()> find_machine_accesses_;
   mutable std::optional<MachineAccesses> machine_accesses_;
 };
+
+/// The spec's fields at one site. The arguments must outlive it. If a field is asked for that the
+/// launch has to supply, that is noted in `needs`.
+class Facts : public probes::SiteFacts {
+ public:
+  Facts(const KernelSites& sites, const CodeSite& site, abi::LaunchNeeds* needs = nullptr)
+      : sites_(sites), site_(site), needs_(needs) {}
+
+  probes::Fact field(probes::Field field) const override;
+  probes::Fact source(uint32_t index) const override { return operand(probes::Field::Src, index); }
+  probes::Fact named_register(const std::string& name) const override;
+  /// Throws Refusal if there are too many.
+  uint32_t phase_test(probes::PhaseRelation relation, const std::string& text) const override;
+  std::optional<probes::Element> param(const probes::ParamRef& ref) const override;
+
+  /// Makes field() give `fact`, to find out what a probe would do in that case.
+  void assume(probes::Field field, probes::Fact fact) { assumed_[field] = std::move(fact); }
+
+  /// The site as the site table and the results name it.
+  abi::Site describe(uint32_t probe) const;
+
+ private:
+  probes::Fact location(probes::Field field) const;
+  probes::Fact of_instruction(probes::Field field) const;
+  probes::Fact of_memory(probes::Field field) const;
+  abi::LaunchNeeds& needs() const { return needs_ != nullptr ? *needs_ : unrecorded_needs_; }
+  probes::Fact operand(probes::Field field, uint32_t selector) const;
+
+  const KernelSites& sites_;
+  const CodeSite& site_;
+  abi::LaunchNeeds* needs_;
+  mutable abi::LaunchNeeds unrecorded_needs_;
+  std::map<probes::Field, probes::Fact> assumed_;
+};
+
+/// Whether a condition that was specialised for a site is `value` whatever happens at run time.
+inline bool is_constant(const probes::Term& condition, bool value) {
+  return condition.is_constant() && (condition.bits != 0) == value;
+}
+
+/// The numbers that make up an operand field: Value, Dst, Src, Srcs, Reg or Registers. `selector`
+/// is the index of a Src, or the RegisterId of a Reg. Empty if the site lacks the field, or if
+/// reading it there is not safe.
+OperandElements operand_elements(const KernelSites& sites, const CodeSite& site,
+                                 probes::Field field, uint32_t selector = 0);
 
 }  // namespace ptxprobe::injector

@@ -6,12 +6,8 @@ namespace ptxprobe::injector {
 
 using namespace ptxparse;
 
-Temporaries::~Temporaries() {
-  for (const auto& [pool, index] : taken_) pool->free.push_back(index);
-}
-
 Operand Temporaries::take(const std::string& type) {
-  RegisterPool& pool = builder_.pools_[type];
+  BodyBuilder::RegisterPool& pool = builder_.pools_[type];
   if (pool.free.empty()) {
     const size_t index = pool.registers.size();
     pool.registers.push_back(name(builder_.pool_prefix(type) + std::to_string(index)));

@@ -1,4 +1,4 @@
-// Builds a function's new body, under names that cannot collide with the program's.
+// Writing new PTX into a function.
 #pragma once
 
 #include <deque>
@@ -8,35 +8,12 @@
 #include <string_view>
 #include <vector>
 
-#include "injector/lower/snippet.h"
+#include "injector/lower/probe_compiler.h"
 #include "ptxparse/builder.h"
 
 namespace ptxprobe::injector {
 
-class BodyBuilder;
-
-/// The temporaries of one type.
-struct RegisterPool {
-  std::vector<ptxparse::Operand> registers;
-  std::vector<uint32_t> free;  ///< Indexes into those.
-};
-
-/// Borrowed registers. When it dies they go back to the builder, for later probes to use.
-class Temporaries {
- public:
-  explicit Temporaries(BodyBuilder& builder) : builder_(builder) {}
-  Temporaries(const Temporaries&) = delete;
-  Temporaries& operator=(const Temporaries&) = delete;
-  ~Temporaries();
-
-  /// A register of `type` ("b32") that no live value is in.
-  ptxparse::Operand take(const std::string& type);
-
- private:
-  BodyBuilder& builder_;
-  std::vector<std::pair<RegisterPool*, uint32_t>> taken_;
-};
-
+/// Builds a function's new body, under names that cannot collide with the program's.
 class BodyBuilder {
  public:
   using Binder = std::function<ptxparse::Operand(const SnippetArg&)>;
@@ -54,16 +31,19 @@ class BodyBuilder {
   std::string fresh_name(std::string_view word) const { return stem_ + '_' + std::string(word); }
   std::string fresh_label() { return fresh_name("L" + std::to_string(labels_++)); }
 
-  /// Adds the snippet's code, with each of its args replaced by what `bind` gives.
+  /// Adds the snippet's code, with each of its arguments replaced by what `bind` gives.
   void inline_snippet(const Snippet& snippet, const Binder& bind);
 
-  /// The index that the next statement will have, less the number of declarations.
+  /// How many statements have been added, not counting declare().
   size_t position() const { return statements_.size(); }
-
   std::vector<ptxparse::Statement> finish();
 
  private:
   friend class Temporaries;
+  struct RegisterPool {
+    std::vector<ptxparse::Operand> registers;
+    std::vector<uint32_t> free;  ///< Indexes into those.
+  };
 
   std::string pool_prefix(const std::string& type) const { return '%' + fresh_name(type) + '_'; }
 
@@ -71,7 +51,25 @@ class BodyBuilder {
   uint32_t labels_ = 0;
   std::map<std::string, RegisterPool> pools_;  ///< By type.
   std::vector<ptxparse::Statement> declarations_;
-  std::deque<ptxparse::Statement> statements_;  ///< Growing moves none.
+  std::deque<ptxparse::Statement> statements_;  ///< Growing it moves no statement.
+};
+
+/// Temporary registers, which return to the builder's pool when this is destroyed.
+class Temporaries {
+ public:
+  explicit Temporaries(BodyBuilder& builder) : builder_(builder) {}
+  Temporaries(const Temporaries&) = delete;
+  Temporaries& operator=(const Temporaries&) = delete;
+  ~Temporaries() {
+    for (const auto& [pool, index] : taken_) pool->free.push_back(index);
+  }
+
+  /// A free register of `type` ("b32").
+  ptxparse::Operand take(const std::string& type);
+
+ private:
+  BodyBuilder& builder_;
+  std::vector<std::pair<BodyBuilder::RegisterPool*, uint32_t>> taken_;
 };
 
 }  // namespace ptxprobe::injector

@@ -1,52 +1,28 @@
-#include "injector/rewrite/cold_calls.h"
-
+// Keeps the cost of calling the emitter on the path that calls it.
+//
+// ptxas spills a register that is live across a call where it is defined, and reloads it at each
+// use, however seldom the call runs. So this saves those registers just before the call and
+// restores them after it, and none is live across it.
 #include <algorithm>
 #include <cstdint>
 #include <map>
-#include <set>
 #include <tuple>
-#include <vector>
 
-#include "injector/analysis/merged_accesses.h"
-#include "injector/analysis/slice.h"
-#include "ptxparse/builder.h"
-#include "ptxparse/cfg.h"
+#include "injector/rewrite/step_writer.h"
 #include "ptxparse/diagnostic.h"
 #include "ptxparse/facts.h"
-#include "ptxparse/liveness.h"
-#include "ptxparse/symbols.h"
 
 namespace ptxprobe::injector {
 namespace {
 
 using namespace ptxparse;
 
-// ---- What ptxas knows of a register's value, and would forget if that went through memory.
-
-struct RegisterUses {
-  std::vector<RegisterId> read;
-  std::vector<RegisterId> written;
-};
-
-RegisterUses register_uses(const Function& function, const SymbolTable& symbols, size_t statement) {
-  RegisterUses uses;
-  const auto add = [&](std::vector<RegisterId>& ids, const std::string& own) {
-    const RegisterId id = symbols.register_id(own, statement);
-    if (id != kNoRegister) ids.push_back(id);
-  };
-  if (const auto* found = std::get_if<Instruction>(&function.body[statement])) {
-    for_each_read(*found, [&](const std::string& own) { add(uses.read, own); });
-    for_each_write(*found, [&](const Operand& own) { add(uses.written, own.name); });
-  }
-  return uses;
-}
-
 /// By register: it only ever holds a number, a parameter or the address of a variable. ptxas
 /// recomputes those for free, which it could not after they had gone through memory.
 std::vector<bool> find_constants(const Function& kernel, const SymbolTable& symbols) {
   std::vector<uint32_t> writes(symbols.register_count());
-  for (size_t at = 0; at < kernel.body.size(); ++at) {
-    for (const RegisterId id : register_uses(kernel, symbols, at).written) ++writes[id];
+  for (const auto& [at, instruction] : instructions_of(kernel)) {
+    for (const RegisterId id : RegisterUses(symbols, instruction, at).written) ++writes[id];
   }
   std::vector<bool> is_constant(writes.size());
   std::vector<bool> is_number(writes.size());  // Any arithmetic on these is folded.
@@ -65,7 +41,7 @@ std::vector<bool> find_constants(const Function& kernel, const SymbolTable& symb
       gives_constant = gives_constant && (is_register ? is_constant[symbol.id] : is_fixed);
     });
     if (!gives_constant && !gives_number) continue;
-    for (const RegisterId id : register_uses(kernel, symbols, at).written) {
+    for (const RegisterId id : RegisterUses(symbols, instruction, at).written) {
       is_number[id] = writes[id] == 1 && gives_number;
       is_constant[id] = writes[id] == 1;
     }
@@ -73,8 +49,8 @@ std::vector<bool> find_constants(const Function& kernel, const SymbolTable& symb
   return is_constant;
 }
 
-/// The registers that add up to the addresses of neighbours in shared memory. ptxas merges those
-/// accesses only while it knows the low bits.
+/// The registers from which the addresses of adjacent shared-memory accesses are summed. ptxas
+/// vectorises those accesses only while it knows the low bits.
 std::set<RegisterId> find_merged_bases(const Function& function, const SymbolTable& symbols) {
   std::set<std::tuple<RegisterId, AccessKind, int64_t>> lines;
   std::vector<RegisterId> work;
@@ -88,7 +64,7 @@ std::set<RegisterId> find_merged_bases(const Function& function, const SymbolTab
         work.push_back(id);
       }
     } else if (instruction.opcode == "add" || instruction.opcode == "mov") {
-      const RegisterUses uses = register_uses(function, symbols, at);
+      const RegisterUses uses(symbols, instruction, at);
       for (const RegisterId sum : uses.written) {
         for (const RegisterId part : uses.read) parts.emplace(sum, part);
       }
@@ -106,68 +82,68 @@ std::set<RegisterId> find_merged_bases(const Function& function, const SymbolTab
   return bases;
 }
 
-/// A kernel with more has a budget in which the emitter is small, and saving them is much code.
+/// With more live registers than this, the emitter adds little, and saving them is much code.
 constexpr size_t kMaxSaved = 64;
 
-using Additions = std::multimap<size_t, Instruction>;  // By the statement that they come before.
-
-/// Their registers may be in flight, and their descriptors belong in uniform registers.
-bool has_async_mma(const Function& function) {
-  return has_instruction(function, [](const Instruction& instruction) {
-    return instruction.opcode == "wgmma" || instruction.opcode == "tcgen05";
-  });
-}
-
-class Saver {
+class RegisterSaver {
  public:
-  Saver(const Function& kernel, const std::string& request, uint64_t first_byte,
-        const std::set<std::string>& untouched)
-      : kernel_(kernel), request_(request), first_byte_(first_byte), untouched_(untouched) {}
+  RegisterSaver(Function& kernel, Variable& request, const std::set<std::string>& untouched)
+      : kernel_(kernel), request_(request), untouched_(untouched) {}
 
-  void add(const ColdCalls& calls, size_t first) {
+  void save_around(const ColdCalls& calls, size_t first) {
     const size_t begin = first + calls.starts.front();
     const size_t end = first + calls.end;
     std::set<RegisterId> written;
-    std::map<size_t, std::set<RegisterId>> needed;  // By where they must be back.
+    std::map<size_t, std::set<RegisterId>>
+        needed;  // By the statement before which to restore them.
     for (size_t i = 0; i < calls.starts.size(); ++i) {
       const size_t start = first + calls.starts[i];
-      std::set<RegisterId> read;
       const size_t stop = i + 1 < calls.starts.size() ? first + calls.starts[i + 1] : end;
-      for (size_t at = start; at < stop; ++at) {
-        const RegisterUses uses = register_uses(kernel_, symbols_, at);
-        read.insert(uses.read.begin(), uses.read.end());
+      for (const auto& [at, instruction] : instructions_of(kernel_, start, stop)) {
+        const RegisterUses uses(symbols_, instruction, at);
+        if (i != 0) needed[start].insert(uses.read.begin(), uses.read.end());
         written.insert(uses.written.begin(), uses.written.end());
       }
-      if (i != 0) needed[start] = std::move(read);
     }
     for (const RegisterId id : liveness_.live_before(end)) {
-      if (!is_predicate(id)) needed[end].insert(id);
+      if (bits_of(id) != 1) needed[end].insert(id);
     }
-
-    std::map<RegisterId, uint64_t> places;
+    std::map<RegisterId, int64_t> offsets;
     for (auto& [at, ids] : needed) {
       std::erase_if(ids,
                     [&](RegisterId id) { return written.contains(id) || !can_save(id, begin); });
-      for (const RegisterId id : ids) places.emplace(id, first_byte_ + 8 * places.size());
+      for (const RegisterId id : ids) offsets.emplace(id, first_byte_ + 8 * offsets.size());
     }
-    if (places.size() > kMaxSaved) return;
-    for (const auto& [id, place] : places) store(begin, id, place);
+    if (offsets.size() > kMaxSaved) return;
+    for (const auto& [id, offset] : offsets) store(begin, id, address(request_.name, offset));
     for (const auto& [at, ids] : needed) {
-      for (const RegisterId id : ids) load(at, id, places.at(id));
+      for (const RegisterId id : ids) load(at, id, address(request_.name, offsets.at(id)));
     }
-    bytes_ = std::max<uint64_t>(bytes_, 8 * places.size());
+    uint64_t& bytes = request_.dimensions.front();
+    bytes = std::max<uint64_t>(bytes, first_byte_ + 8 * offsets.size());
   }
 
-  Additions& additions() { return additions_; }
-  uint64_t bytes() const { return bytes_; }
-  /// The types of those that the additions need, by name.
-  const std::map<std::string, std::string>& registers() const { return registers_; }
+  /// Puts the saves and restores into the kernel.
+  void finish() {
+    std::vector<Statement> body;
+    body.reserve(registers_.size() + kernel_.body.size() + additions_.size());
+    for (const auto& [own, type] : registers_) body.emplace_back(make_register(type, own));
+    auto next = additions_.begin();
+    for (size_t at = 0; at < kernel_.body.size(); ++at) {
+      for (; next != additions_.end() && next->first == at; ++next)
+        body.emplace_back(std::move(next->second));
+      body.push_back(std::move(kernel_.body[at]));
+    }
+    kernel_.body = std::move(body);
+  }
 
  private:
   uint32_t bits_of(RegisterId id) const {
     return type_bits(symbols_.register_info(id).variable->type);
   }
-  bool is_predicate(RegisterId id) const { return bits_of(id) == 1; }
+  std::string size_of(RegisterId id) const {
+    return std::to_string(bits_of(id) == 1 ? 32 : bits_of(id));
+  }
 
   bool can_save(RegisterId id, size_t at) const {
     const Register& info = symbols_.register_info(id);
@@ -176,94 +152,65 @@ class Saver {
            liveness_.is_live_before(id, at);
   }
 
-  void store(size_t at, RegisterId id, uint64_t place) {
-    Operand value = name(symbols_.register_info(id).name);
-    if (is_predicate(id)) {
-      additions_.emplace(
-          at, make_instruction("selp.b32", {name(spare()), integer(1), integer(0), value}));
-      value = name(spare());
-    }
-    if (bases_.contains(id)) {
-      additions_.emplace(at, make_instruction("and" + type_of(id),
-                                              {low_bits(id), value, integer(kWidestAccess - 1)}));
-    }
-    additions_.emplace(at, make_instruction("st.local" + type_of(id), {address_of(place), value}));
+  void add(size_t at, const std::string& opcode, std::vector<Operand> operands) {
+    additions_.emplace(at, make_instruction(opcode, std::move(operands)));
   }
 
-  void load(size_t at, RegisterId id, uint64_t place) {
+  void store(size_t at, RegisterId id, const Operand& place) {
     const Operand value = name(symbols_.register_info(id).name);
-    const Operand loaded = is_predicate(id) ? name(spare()) : value;
-    additions_.emplace(at, make_instruction("ld.local" + type_of(id), {loaded, address_of(place)}));
-    if (is_predicate(id)) {
-      additions_.emplace(at, make_instruction("setp.ne.b32", {value, loaded, integer(0)}));
-    }
+    const bool is_predicate = bits_of(id) == 1;
+    if (is_predicate) add(at, "selp.b32", {spare_, integer(1), integer(0), value});
+    if (bases_.contains(id))
+      add(at, "and.b" + size_of(id), {low_bits(id), value, integer(kWidestAccess - 1)});
+    add(at, "st.local.b" + size_of(id), {place, is_predicate ? spare_ : value});
+  }
+
+  void load(size_t at, RegisterId id, const Operand& place) {
+    const Operand value = name(symbols_.register_info(id).name);
+    const bool is_predicate = bits_of(id) == 1;
+    add(at, "ld.local.b" + size_of(id), {is_predicate ? spare_ : value, place});
+    if (is_predicate) add(at, "setp.ne.b32", {value, spare_, integer(0)});
     if (!bases_.contains(id)) return;
-    additions_.emplace(
-        at, make_instruction("and" + type_of(id), {value, value, integer(-kWidestAccess)}));
-    additions_.emplace(
-        at, make_instruction("add.u" + std::to_string(bits_of(id)), {value, value, low_bits(id)}));
+    add(at, "and.b" + size_of(id), {value, value, integer(-kWidestAccess)});
+    add(at, "add.u" + size_of(id), {value, value, low_bits(id)});
   }
 
+  /// Keeps the low bits of one of `bases_` out of memory, so that ptxas still knows them.
   Operand low_bits(RegisterId id) {
-    const std::string own = spare() + std::to_string(id);
-    registers_.emplace(own, type_of(id).substr(1));
-    return name(own);
-  }
-  /// Takes a predicate to and from memory.
-  std::string spare() const { return '%' + request_ + "_spare"; }
-  std::string type_of(RegisterId id) const {
-    return ".b" + std::to_string(is_predicate(id) ? 32 : bits_of(id));
-  }
-  Operand address_of(uint64_t place) const {
-    return address(request_, static_cast<int64_t>(place));
+    return name(
+        registers_.emplace(spare_.name + std::to_string(id), 'b' + size_of(id)).first->first);
   }
 
-  const Function& kernel_;
-  const std::string& request_;
-  const uint64_t first_byte_;
+  Function& kernel_;
+  Variable& request_;
   const std::set<std::string>& untouched_;
+  const uint64_t first_byte_ = request_.dimensions.front();
   const SymbolTable symbols_{kernel_};
   const Liveness liveness_{kernel_, symbols_, Cfg(kernel_, symbols_)};
   const std::vector<bool> is_constant_ = find_constants(kernel_, symbols_);
-  /// Their low bits stay with ptxas.
   const std::set<RegisterId> bases_ = find_merged_bases(kernel_, symbols_);
-  std::map<std::string, std::string> registers_{{spare(), "b32"}};
-  Additions additions_;
-  uint64_t bytes_ = 0;
+  const Operand spare_ = name('%' + request_.name + "_spare");          ///< Carries predicates.
+  std::map<std::string, std::string> registers_{{spare_.name, "b32"}};  ///< Types, by name.
+  std::multimap<size_t, Instruction> additions_;  ///< By the statement that they precede.
 };
-
-void insert(Function& kernel, Additions& additions,
-            const std::map<std::string, std::string>& registers) {
-  std::vector<Statement> body;
-  body.reserve(registers.size() + kernel.body.size() + additions.size());
-  for (const auto& [own, type] : registers) body.emplace_back(make_register(type, own));
-  auto next = additions.begin();
-  for (size_t at = 0; at < kernel.body.size(); ++at) {
-    for (; next != additions.end() && next->first == at; ++next) {
-      body.emplace_back(std::move(next->second));
-    }
-    body.push_back(std::move(kernel.body[at]));
-  }
-  kernel.body = std::move(body);
-}
 
 }  // namespace
 
 void save_around(Function& kernel, std::span<const ColdCalls> calls, size_t first,
-                 const std::string& request, const std::set<std::string>& untouched) {
-  if (has_async_mma(kernel)) return;
-  auto& array = std::get<Variable>(*std::ranges::find_if(kernel.body, [&](const Statement& own) {
+                 const std::string& request, const std::set<std::string>& untouched) try {
+  // The registers of these may be in flight, and their descriptors belong in uniform registers.
+  const auto is_async_mma = [](const Instruction& own) {
+    return own.opcode == "wgmma" || own.opcode == "tcgen05";
+  };
+  if (has_instruction(kernel, is_async_mma)) return;
+  const auto array = std::ranges::find_if(kernel.body, [&](const Statement& own) {
     return std::holds_alternative<Variable>(own) && std::get<Variable>(own).name == request;
-  }));
-  std::optional<Saver> saver;
-  try {
-    saver.emplace(kernel, request, array.dimensions.front(), untouched);
-  } catch (const ParseError&) {
-    return;  // Too large to analyse. It is only slower.
-  }
-  for (const ColdCalls& own : calls) saver->add(own, first);
-  array.dimensions.front() += saver->bytes();
-  insert(kernel, saver->additions(), saver->registers());
+  });
+  RegisterSaver saver(kernel, std::get<Variable>(*array), untouched);
+  for (const ColdCalls& own : calls) saver.save_around(own, first);
+  saver.finish();
+} catch (const ParseError&) {
+  return;  // The kernel is too large to analyse, and only runs slower for it.
 }
 
 }  // namespace ptxprobe::injector

@@ -1,27 +1,202 @@
-#include "injector/rewrite/instrument.h"
-
+// Inserts the probes into one function.
+//
+//   @%p ld.global.f32 %f1, [%rd1+8];      mov.pred guard, %p;
+//                                    =>   add.s64 address, %rd1, 8;
+//                                         @%p ld.global.f32 %f1, [%rd1+8];
+//                                         mov.b32 value, %f1;
+//   add.f32 %f2, %f1, %product;           add.f32 %f2, %f1, %product;
+//                                         <the probe's snippet, sunk past the add>
+//
+//   @%p ret;                         =>   @!%p bra skip;  <exit probes>  <flush>  ret;  skip:
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <set>
+#include <ranges>
 
-#include "injector/refusal.h"
-#include "injector/rewrite/step_runner.h"
+#include "injector/analysis/placement.h"
+#include "injector/rewrite/step_writer.h"
 
 namespace ptxprobe::injector {
 namespace {
 
 using namespace ptxparse;
+
+/// Bounds the registers that deferred steps occupy with their saved inputs.
+constexpr size_t kMaxBatchWeight = 16;
+
+size_t weight_of(const Snippet& snippet) {
+  size_t weight = 0;
+  for (const SnippetArg& arg : snippet.args) {
+    if (arg.kind == ArgKind::Guard) weight += 3;  // A thread has only seven predicates.
+    if (arg.kind != ArgKind::Guard && arg.is_from_site()) ++weight;
+  }
+  return weight;
+}
+
 using When = KernelCode::When;
 
-ProductCopies product_copies_for(const KernelCode& code, size_t function, const Fusion& fusion,
-                                 BodyBuilder& out) {
-  const FunctionView& view = code.sites.slice().functions[function];
-  if (std::ranges::none_of(code.by_function[function], &CompiledStep::reads_registers)) {
-    return {view, {}, {}, out};
+/// Saves each step's inputs at its site, and defers its code to the next point that is safe.
+class StepScheduler {
+ public:
+  using Steps = std::span<const CompiledStep>;
+
+  StepScheduler(const FunctionContext& context, const Placement& placement, StepWriter& writer,
+                StepPoints& points)
+      : context_(context), placement_(placement), writer_(writer), points_(points) {}
+
+  /// Call these three for a statement's steps: before it, immediately before it, and after it.
+  void begin(Steps steps, size_t statement) {
+    save(steps, false);
+    for (const CompiledStep& step : steps) schedule(step, statement);
+    run_pending(statement);
   }
-  return {view, fusion.carriers, code.state.register_of(kOpaqueZero), out};
-}
+
+  void start_timers(Steps steps) {
+    for (const CompiledStep& step : steps) {
+      for (const SnippetArg& arg : step.snippet.args) inputs_of(step)->start_timer(arg);
+    }
+  }
+
+  void end(Steps steps) {
+    save(steps, true);
+    inputs_.clear();
+  }
+
+  /// Runs the steps that have sunk as far as the point.
+  void run_pending(size_t point) {
+    if (batch_.latest <= point) close_batch();
+    const auto end = pending_.upper_bound(point);
+    if (end == pending_.begin()) return;
+    const bool is_disruptive = std::any_of(pending_.begin(), end, [](const auto& entry) {
+      return entry.second.step->snippet.is_disruptive;
+    });
+    BodyBuilder& out = context_.out;
+    Temporaries temporaries(out);
+    std::optional<Operand> carry;
+    if (is_disruptive && point < context_.view.function.body.size() &&
+        context_.view.liveness().carry_live_before(point)) {
+      carry = temporaries.take("b32");
+      out.add("addc.u32", {*carry, integer(0), integer(0)});
+    }
+    std::vector<ReadyStep> due;
+    for (auto entry = pending_.begin(); entry != end; entry = pending_.erase(entry)) {
+      points_[&entry->second.step->step] = point;
+      due.push_back(std::move(entry->second));
+    }
+    writer_.run_together(std::move(due));
+    if (carry) out.add("add.cc.u32", {*carry, *carry, integer(UINT32_MAX)});
+  }
+
+  bool has_pending() const { return !pending_.empty() || !batch_.steps.empty(); }
+  bool has_pending_event() const {
+    const auto emits = [](const ReadyStep& pending) { return pending.step->action.emits; };
+    return std::ranges::any_of(std::views::values(pending_), emits) ||
+           std::ranges::any_of(batch_.steps, emits);
+  }
+
+  /// Runs steps that need no result, here and now.
+  void run_in_place(Steps steps) {
+    save(steps, false);
+    std::vector<ReadyStep> due;
+    due.reserve(steps.size());
+    for (const CompiledStep& step : steps) due.push_back({&step, inputs_of(step)});
+    writer_.run_together(std::move(due));
+    inputs_.clear();
+  }
+
+  /// The same where a thread ends, followed by the flush of its accumulators.
+  void run_at_end(Steps steps) {
+    const KernelCode& code = context_.code;
+    Temporaries temporaries(context_.out);
+    if (code.warp_end != nullptr) {
+      Operand is_last = temporaries.take("pred");
+      for (const CompiledStep& step : steps) {
+        if (step.site.point != probes::AttachPoint::WarpExit) continue;
+        inputs_of(step)->provide({ArgKind::Guard}, is_last);
+      }
+      context_.out.inline_snippet(*code.warp_end, [&](const SnippetArg& arg) {
+        return arg.kind == ArgKind::Guard ? is_last : writer_.bind_common(arg);
+      });
+    }
+    run_in_place(steps);
+    writer_.flush_accumulators();
+  }
+
+ private:
+  const std::shared_ptr<SiteInputs>& inputs_of(const CompiledStep& step) {
+    const CodeSite& site = step.site;
+    std::shared_ptr<SiteInputs>& inputs = inputs_[{site.id, site.point}];
+    if (!inputs) inputs = std::make_shared<SiteInputs>(context_, site);
+    return inputs;
+  }
+
+  void save(Steps steps, bool results) {
+    // Stop the timers first, so that they do not time the other saves.
+    for (const bool timers : {true, false}) {
+      for (const CompiledStep& step : steps) {
+        SiteInputs& inputs = *inputs_of(step);
+        for (const SnippetArg& arg : step.snippet.args) {
+          const bool is_timer = arg.kind == ArgKind::Latency || arg.kind == ArgKind::Elapsed;
+          if (!results) inputs.prepare(arg);
+          if (is_timer == timers && inputs.is_result(arg) == results) inputs.save(arg);
+        }
+      }
+    }
+  }
+
+  void schedule(const CompiledStep& step, size_t statement) {
+    const std::shared_ptr<SiteInputs>& inputs = inputs_of(step);
+    size_t point = statement;
+    for (const SnippetArg& arg : step.snippet.args) {
+      if (inputs->is_result(arg)) point = std::max(point, statement + 1);
+      // It must not overtake a step that uses the same variable.
+      if (arg.kind == ArgKind::Variable) point = std::max(point, last_uses_[arg.index]);
+    }
+    point = placement_.sink(point, step.snippet.is_disruptive);
+    for (const SnippetArg& arg : step.snippet.args) {
+      if (arg.kind == ArgKind::Variable) last_uses_[arg.index] = point;
+    }
+    if (step.action.can_wait && step.snippet.is_disruptive) {
+      const size_t latest = placement_.latest(statement, point);
+      if (point > batch_.latest || latest < batch_.earliest) close_batch();
+      batch_.latest = batch_.steps.empty() ? latest : std::min(batch_.latest, latest);
+      batch_.steps.push_back({&step, inputs});
+      batch_.earliest = std::max(batch_.earliest, point);
+      batch_.weight += weight_of(step.snippet);
+      if (batch_.weight >= kMaxBatchWeight) {
+        batch_.latest = batch_.earliest;
+        close_batch();
+      }
+      return;
+    }
+    if (step.action.emits) {  // Events must stay in order too.
+      batch_.latest = std::clamp(point, batch_.earliest, batch_.latest);
+      close_batch();
+    }
+    pending_.emplace(point, ReadyStep{&step, inputs});
+  }
+
+  void close_batch() {
+    for (ReadyStep& step : batch_.steps) pending_.emplace(batch_.latest, std::move(step));
+    batch_ = {};
+  }
+
+  const FunctionContext& context_;
+  const Placement& placement_;
+  StepWriter& writer_;
+  StepPoints& points_;
+  /// Of the current statement, by site and attach point.
+  std::map<std::pair<uint32_t, probes::AttachPoint>, std::shared_ptr<SiteInputs>> inputs_;
+  std::multimap<size_t, ReadyStep> pending_;  ///< By point.
+  /// Steps that are deferred to run together, at one point from `earliest` to `latest`.
+  struct Batch {
+    std::vector<ReadyStep> steps;
+    size_t earliest = 0;
+    size_t latest = 0;
+    size_t weight = 0;  ///< Of their inputs.
+  } batch_;
+  std::map<uint32_t, size_t> last_uses_;  ///< The point of the latest step to use each variable.
+};
 
 class Instrumenter {
  public:
@@ -36,11 +211,11 @@ class Instrumenter {
         placement_(view_, fusion.pairs, code.plan.delivery == Delivery::Immediate),
         out_(code.sites.slice().fresh_stem),
         own_state_(code, index, out_),
-        product_copies_(product_copies_for(code, index, fusion, out_)),
+        product_copies_(code, index, fusion, out_),
         steps_(context_, placement_, writer_, points),
         warnings_(warnings) {
     for (const auto& [at, callee] : view_.calls) {
-      if (!code.takes_state[callee]) continue;
+      if (!code.needs_state.contains(callee)) continue;
       store_points_.insert(placement_.before_call(at));
       load_points_.insert(placement_.sink(at + 1, false));
     }
@@ -50,41 +225,31 @@ class Instrumenter {
     enter();
     const size_t end = function_.body.size();
     for (size_t at = 0; at < end; ++at) {
-      catch_up(at);
+      start_point(at);
       rewrite(at);
     }
-    catch_up(end);
+    start_point(end);
     if (view_.cfg.blocks().back().falls_off_end) {
       steps_.run_in_place(steps_at(end));
       function_.is_kernel ? end_thread({end}, std::nullopt) : code_.state.store(out_);
     }
 
-    const std::string request = writer_.declare_request();
-    const size_t statements = out_.position();
-    function_.body = out_.finish();
     if (function_.is_kernel) {
       function_.params.push_back(code_.state.context_parameter());
-    } else {  // First, since the last may be an array of any size.
+    } else {  // First, since the last parameter may be an unsized array.
       function_.params.insert(function_.params.begin(), code_.state.frame_parameter());
     }
-    if (function_.is_kernel && !writer_.cold_calls().empty()) {
-      save_around(function_, writer_.cold_calls(), function_.body.size() - statements, request,
-                  products());
+    std::set<std::string> products;
+    for (const size_t at : fusion_.product_writers) {
+      for_each_write(*view_.instruction(at),
+                     [&](const Operand& own) { products.insert(own.name); });
     }
+    writer_.finish(function_, products);
   }
 
  private:
-  StepRunner::Steps steps_at(size_t statement, When when = When::AtStatement) const {
+  StepScheduler::Steps steps_at(size_t statement, When when = When::AtStatement) const {
     return code_.steps(index_, statement, when);
-  }
-
-  /// The registers that hold a product which may be fused. Another read of one would undo that.
-  std::set<std::string> products() const {
-    std::set<std::string> names;
-    for (const size_t at : fusion_.carriers) {
-      for_each_write(*view_.instruction(at), [&](const Operand& own) { names.insert(own.name); });
-    }
-    return names;
   }
 
   void enter() {
@@ -99,27 +264,27 @@ class Instrumenter {
     own_state_.enter();
   }
 
-  /// Adds what belongs at the start of the point.
-  void catch_up(size_t point) {
+  /// Adds the code that is due at the point, before any of its statement's own steps.
+  void start_point(size_t point) {
     if (load_points_.contains(point)) code_.state.load(out_);
     steps_.run_pending(point);
     own_state_.reach(point);
   }
 
   void rewrite(size_t at) {
-    const StepRunner::Steps steps = steps_at(at);
+    const StepScheduler::Steps steps = steps_at(at);
     steps_.begin(steps, at);
     if (store_points_.contains(at)) code_.state.store(out_);
 
     auto* instruction = std::get_if<Instruction>(&function_.body[at]);
     if (instruction != nullptr) {
-      if (const std::vector<size_t> way = path_to_exit(at); !way.empty()) {
+      if (const std::vector<size_t> path = path_to_exit(at); !path.empty()) {
         steps_.end(steps);
-        return end_thread(way, instruction->guard);
+        return end_thread(path, instruction->guard);
       }
       if (is_return(*instruction) && !function_.is_kernel) code_.state.store(out_);
       if (is_call(*instruction)) prepare_call(*instruction, at);
-      if (code_.plan.delivery == Delivery::Immediate) check_event_is_out(*instruction);
+      if (code_.plan.delivery == Delivery::Immediate) warn_of_late_event(*instruction);
     }
     product_copies_.before(at);
     steps_.start_timers(steps);
@@ -129,8 +294,8 @@ class Instrumenter {
     steps_.end(steps);
   }
 
-  /// A warp runs on past a barrier, and would read the clock too, until it meets an instruction
-  /// with an effect. This one takes 14 cycles on an H100, but would undo a fusion as a branch does.
+  /// A warp keeps issuing past a barrier, clock reads too, up to an instruction with a side effect.
+  /// An empty `pmevent` is one (14 cycles on an H100), but like a branch it would prevent a fusion.
   void await_barrier(size_t at) {
     const Instruction* barrier = view_.instruction(at);
     if (barrier == nullptr || !barrier->opcode.starts_with("bar") || barrier->has("warp") ||
@@ -145,7 +310,7 @@ class Instrumenter {
         barrier->position.line));
   }
 
-  void check_event_is_out(const Instruction& instruction) {
+  void warn_of_late_event(const Instruction& instruction) {
     const auto access = memory_access(instruction);
     if (!access || access->space == Space::kParam || !steps_.has_pending_event()) return;
     if (std::exchange(has_late_events_, true)) return;
@@ -162,7 +327,7 @@ class Instrumenter {
                     call.position);
     }
     const auto callee = view_.calls.find(at);
-    if (callee == view_.calls.end() || !code_.takes_state[callee->second]) return;
+    if (callee == view_.calls.end() || !code_.needs_state.contains(callee->second)) return;
     const std::optional<size_t> arguments = call_parts(call)->arguments_operand;
     if (!arguments) call.operands.push_back(list_of({}));
     std::vector<Operand>& list =
@@ -176,42 +341,41 @@ class Instrumenter {
     return is_exit(*instruction) || (is_return(*instruction) && function_.is_kernel);
   }
 
-  /// The instructions from `at` to the thread's end, if that is an exit with code; else none. A
-  /// branch to a bare exit counts as that exit in a kernel whose lanes wait for one another: with
-  /// code at the shared exit, the lanes that leave early would wait there for the rest, which wait
-  /// at a barrier for them.
+  /// The statements from `at` to the thread's end, if probe code must run there; else empty. In a
+  /// kernel with barriers, a branch to a bare exit gets its own copy of that code. At a shared
+  /// exit, early lanes would wait in that code for lanes that wait for them at a barrier.
   std::vector<size_t> path_to_exit(size_t at) const {
     constexpr size_t kMaxJumps = 8;
-    std::vector<size_t> way;
+    std::vector<size_t> path;
     bool has_code = code_.ends_threads();
-    while (way.size() < kMaxJumps) {
+    while (path.size() < kMaxJumps) {
       const Instruction* instruction = view_.instruction(at);
-      if (!way.empty() && instruction != nullptr && instruction->guard) break;
-      has_code |= !way.empty() && !steps_at(at).empty();
+      if (!path.empty() && instruction != nullptr && instruction->guard) break;
+      has_code |= !path.empty() && !steps_at(at).empty();
       if (ends_thread(at)) {
-        way.push_back(at);
-        if (has_code || !steps_at(at, When::AtThreadEnd).empty()) return way;
+        path.push_back(at);
+        if (has_code || !steps_at(at, When::AtThreadEnd).empty()) return path;
         break;
       }
       if (instruction == nullptr || instruction->opcode != "bra" ||
           !code_.sites.slice().synchronises) {
         break;
       }
-      way.push_back(at);
+      path.push_back(at);
       at = branch_destinations(view_.function, view_.symbols, at).front();
       while (at < function_.body.size() && view_.instruction(at) == nullptr) ++at;
     }
     return {};
   }
 
-  /// The steps of the way's first statement have run.
-  void end_thread(const std::vector<size_t>& way, const std::optional<Guard>& guard) {
+  /// The steps of the path's first statement have already run.
+  void end_thread(const std::vector<size_t>& path, const std::optional<Guard>& guard) {
     const std::string skip = out_.fresh_label();
     if (guard) {
       out_.add(guarded(guard->predicate, make_instruction("bra", {name(skip)}), !guard->negated));
     }
-    for (size_t i = 1; i < way.size(); ++i) steps_.run_in_place(steps_at(way[i]));
-    steps_.run_at_end(steps_at(way.back(), When::AtThreadEnd));
+    for (size_t i = 1; i < path.size(); ++i) steps_.run_in_place(steps_at(path[i]));
+    steps_.run_at_end(steps_at(path.back(), When::AtThreadEnd));
     out_.add("exit", {});
     if (guard) out_.add(make_label(skip));
   }
@@ -228,9 +392,9 @@ class Instrumenter {
   const ProductCopies product_copies_;
   const FunctionContext context_{code_, view_, out_, own_state_, product_copies_};
   StepWriter writer_{context_};
-  StepRunner steps_;
-  std::set<size_t> store_points_;  ///< Where the state goes to the frame, for a call,
-  std::set<size_t> load_points_;   ///< and where it comes back.
+  StepScheduler steps_;
+  std::set<size_t> store_points_;  ///< Where the state is stored to the frame for a call.
+  std::set<size_t> load_points_;   ///< Where it is loaded again.
   std::vector<std::string>& warnings_;
   bool has_late_events_ = false;
 };

@@ -5,41 +5,28 @@
 namespace ptxprobe::injector {
 namespace {
 
+using namespace ptxparse;
 using probes::AttachPoint;
 
-std::vector<bool> find_state_takers(const KernelCode& code) {
+std::string type_of(const SnippetArg& arg) { return 'b' + std::to_string(arg.bits()); }
+
+std::set<size_t> functions_needing_state(const KernelCode& code) {
   const std::vector<FunctionView>& functions = code.sites.slice().functions;
   std::vector<std::vector<size_t>> callers(functions.size());
-  std::vector<size_t> work = {0};
+  std::vector<size_t> probed = {0};
   for (size_t caller = 0; caller < functions.size(); ++caller) {
-    for (const auto& [statement, callee] : functions[caller].calls) {
+    for (const auto& [statement, callee] : functions[caller].calls)
       callers[callee].push_back(caller);
-    }
-    if (!code.by_function[caller].empty()) work.push_back(caller);
+    if (!code.by_function[caller].empty()) probed.push_back(caller);
   }
   for (const CodeSite& site : code.sites.all()) {
-    if (site.ends_thread() && code.ends_threads()) work.push_back(site.function);
+    if (site.ends_thread() && code.ends_threads()) probed.push_back(site.function);
   }
-  std::vector<bool> takers(functions.size());
-  while (!work.empty()) {
-    const size_t function = work.back();
-    work.pop_back();
-    if (takers[function]) continue;
-    takers[function] = true;
-    work.insert(work.end(), callers[function].begin(), callers[function].end());
-  }
-  return takers;
+  return reachable(probed, [&](size_t function) { return callers[function]; });
 }
 
-KernelCode::When when_of(const CodeSite& site) {
-  if (site.ends_thread()) return KernelCode::When::AtThreadEnd;
-  const bool is_entry =
-      site.point == AttachPoint::KernelEntry || site.point == AttachPoint::FunctionEntry;
-  return is_entry ? KernelCode::When::AtEntry : KernelCode::When::AtStatement;
-}
-
-/// Orders the steps at one statement: by phase, by instruction where a call's arguments bring
-/// several together, a region's opening last, and then by probe.
+/// Orders the steps at one statement: by attach point, then by instruction (a call's argument
+/// stores share a statement), with a region's opening last, then by probe.
 using Order = std::tuple<int, size_t, bool, uint32_t>;
 
 Order order_of(const Step& step) {
@@ -54,8 +41,67 @@ Order order_of(const Step& step) {
 
 }  // namespace
 
-bool CompiledStep::uses(ArgKind kind) const {
-  return std::ranges::find(snippet.args, kind, &SnippetArg::kind) != snippet.args.end();
+void ThreadState::require(const SnippetArg& arg) {
+  if (arg.changes() || arg.kind == ArgKind::Context || arg.kind == ArgKind::Param ||
+      arg.kind == ArgKind::Started) {
+    slots_.emplace(arg, slots_.size());
+  }
+}
+
+void ThreadState::declare_registers(BodyBuilder& out) const {
+  for (const auto& [arg, slot] : slots_) {
+    out.declare(make_register(type_of(arg), register_of(arg).name));
+  }
+}
+
+void ThreadState::load_parameter(BodyBuilder& out, const SnippetArg& arg,
+                                 const Variable& param) const {
+  const Operand value = register_of(arg);
+  if (arg.offset % arg.bytes == 0 && param.alignment() >= arg.bytes) {
+    out.add("ld.param.u" + std::to_string(arg.bytes * 8), {value, address(param.name, arg.offset)});
+    return;
+  }
+  // A misaligned load would fault.
+  Temporaries temporaries(out);
+  const Operand byte = temporaries.take("b64");
+  out.add("mov.b64", {value, integer(0)});
+  for (uint32_t i = arg.bytes; i-- > 0;) {
+    out.add("ld.param.u8", {byte, address(param.name, arg.offset + i)});
+    out.add("shl.b64", {value, value, integer(8)});
+    out.add("or.b64", {value, value, byte});
+  }
+}
+
+void ThreadState::enter_kernel(BodyBuilder& out, const Function& kernel, bool has_frame) const {
+  declare_registers(out);
+  for (const auto& [arg, slot] : slots_) {
+    if (arg.changes()) {
+      out.add("mov." + type_of(arg), {register_of(arg), integer(0)});
+    } else if (arg.kind == ArgKind::Started) {
+      out.add("mov.u64", {register_of(arg), name("%clock64")});
+    } else {
+      load_parameter(out, arg,
+                     arg.kind == ArgKind::Context ? context_parameter() : kernel.params[arg.index]);
+    }
+  }
+  if (!has_frame) return;
+  const std::string frame = out.fresh_name("frame_memory");
+  out.declare(make_bytes(Space::kLocal, frame, 8 * std::max<size_t>(slots_.size(), 1), 8));
+  out.declare(frame_parameter());
+  out.add("mov.u64", {name(frame_parameter().name), name(frame)});
+  transfer(out, true, false);
+}
+
+void ThreadState::transfer(BodyBuilder& out, bool to_frame, bool changing) const {
+  for (const auto& [arg, slot] : slots_) {
+    if (arg.changes() != changing) continue;
+    const Operand place = address(frame_parameter().name, int64_t{slot} * 8);
+    if (to_frame) {
+      out.add("st.local." + type_of(arg), {place, register_of(arg)});
+    } else {
+      out.add("ld.local." + type_of(arg), {register_of(arg), place});
+    }
+  }
 }
 
 bool CompiledStep::times_inside() const {
@@ -84,9 +130,20 @@ KernelCode::KernelCode(const KernelSites& kernel_sites, const Plan& kernel_plan,
     const Action& action = step->action;
     const CompiledStep compiled{*step, *use(compiler.action(action)),
                                 action.is_gated ? use(compiler.gate(action)) : nullptr};
-    require_for_site(compiled);
+    if (compiled.uses(ArgKind::Threshold)) state.require(threshold_of(step->probe));
+    if (compiled.uses(ArgKind::Hits)) state.require(visits_of(site));
+    if (compiled.uses(ArgKind::Elapsed) && site.ends_thread()) state.require({ArgKind::Started});
+    if (compiled.uses(ArgKind::Latency) || (compiled.uses(ArgKind::Elapsed) && site.is_poll()) ||
+        compiled.reads_registers() || action.writes_inline) {
+      state.require(kOpaqueZero);
+    }
     by_function[site.function].push_back(compiled);
-    steps_[{site.function, site.statement, when_of(site)}].push_back(compiled);
+    const bool is_entry =
+        site.point == AttachPoint::KernelEntry || site.point == AttachPoint::FunctionEntry;
+    const When when = site.ends_thread() ? When::AtThreadEnd
+                      : is_entry         ? When::AtEntry
+                                         : When::AtStatement;
+    steps_[{site.function, site.statement, when}].push_back(compiled);
   }
   for (uint32_t i = 0; i < plan.accumulators.size(); ++i) {
     state.require({ArgKind::Accumulator, i});
@@ -105,7 +162,7 @@ KernelCode::KernelCode(const KernelSites& kernel_sites, const Plan& kernel_plan,
     starts.push_back(use(compiler.get("seed", lower_seed)));
     draw = use(compiler.get("draw", lower_draw));
   }
-  takes_state = find_state_takers(*this);
+  needs_state = functions_needing_state(*this);
 }
 
 SnippetArg KernelCode::threshold_of(uint32_t probe) const {
@@ -119,17 +176,6 @@ const Snippet* KernelCode::use(const Snippet& snippet) {
     if (arg.kind != ArgKind::Accumulator) state.require(arg);
   }
   return &snippet;
-}
-
-void KernelCode::require_for_site(const CompiledStep& compiled) {
-  const CodeSite& site = compiled.site;
-  if (compiled.uses(ArgKind::Threshold)) state.require(threshold_of(compiled.step.probe));
-  if (compiled.uses(ArgKind::Hits)) state.require(visits_of(site));
-  if (compiled.uses(ArgKind::Elapsed) && site.ends_thread()) state.require({ArgKind::Started});
-  const bool times_result =
-      compiled.uses(ArgKind::Latency) || (compiled.uses(ArgKind::Elapsed) && site.is_attempt());
-  if (times_result || compiled.reads_registers() || compiled.action.writes_inline)
-    state.require(kOpaqueZero);
 }
 
 std::span<const CompiledStep> KernelCode::steps(size_t function, size_t statement,

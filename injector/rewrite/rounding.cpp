@@ -6,19 +6,8 @@
 #include "ptxparse/facts.h"
 
 namespace ptxprobe::injector {
-namespace {
 
 using namespace ptxparse;
-
-/// Code at the two ends of a kernel changes nothing about how ptxas treats what is between.
-bool has_inner_probes(const Plan& plan, size_t function) {
-  return std::ranges::any_of(plan.steps, [&](const Step& step) {
-    return step.site.function == function && step.site.point != probes::AttachPoint::KernelEntry &&
-           !step.site.ends_thread();
-  });
-}
-
-}  // namespace
 
 std::vector<Fusion> keep_rounding(std::vector<Function>& copies, const Slice& slice,
                                   const Plan& plan, const TwinOptions& options) {
@@ -30,9 +19,14 @@ std::vector<Fusion> keep_rounding(std::vector<Function>& copies, const Slice& sl
 
   std::vector<Instruction*> doubtful;
   for (size_t i = 0; i < copies.size(); ++i) {
-    if (!has_inner_probes(plan, i)) continue;
+    // Code at a kernel's entry and exits does not affect how ptxas treats what lies between.
+    const auto is_inside = [&](const Step& step) {
+      return step.site.function == i && step.site.point != probes::AttachPoint::KernelEntry &&
+             !step.site.ends_thread();
+    };
+    if (std::ranges::none_of(plan.steps, is_inside)) continue;
     fusions[i] = find_fusion(slice.functions[i]);
-    for (const size_t at : fusions[i].distant) {
+    for (const size_t at : fusions[i].cross_block) {
       doubtful.push_back(&std::get<Instruction>(copies[i].body[at]));
     }
   }
@@ -55,23 +49,21 @@ std::vector<Fusion> keep_rounding(std::vector<Function>& copies, const Slice& sl
       doubtful.front()->position);
 }
 
-ProductCopies::ProductCopies(const FunctionView& view, const std::vector<size_t>& carriers,
-                             Operand zero, BodyBuilder& out)
-    : view_(view), carriers_(carriers.begin(), carriers.end()), zero_(std::move(zero)), out_(out) {
-  for (const size_t at : carriers) {
-    for_each_write(*view.instruction(at), [&](const Operand& operand) {
-      const RegisterId id = view.symbols.register_id(operand.name, at);
-      if (id == kNoRegister || !copied_.insert(id).second) return;
-      const Variable& own = *view.symbols.register_info(id).variable;
-      Variable shadow = make_register(own.type, name_of(id));
-      shadow.vector_width = own.vector_width;
-      out.declare(std::move(shadow));
-    });
+ProductCopies::ProductCopies(const KernelCode& code, size_t function, const Fusion& fusion,
+                             BodyBuilder& out)
+    : view_(code.sites.slice().functions[function]), out_(out) {
+  if (std::ranges::none_of(code.by_function[function], &CompiledStep::reads_registers)) return;
+  zero_ = code.state.register_of(kOpaqueZero);
+  for (const size_t at : fusion.product_writers) {
+    product_writers_.insert(at);
+    for (const RegisterId id : RegisterUses(view_.symbols, *view_.instruction(at), at).written) {
+      if (!copied_.insert(id).second) continue;
+      const Variable& own = *view_.symbols.register_info(id).variable;
+      Variable copy = make_register(own.type, name_of(id));
+      copy.vector_width = own.vector_width;
+      out.declare(std::move(copy));
+    }
   }
-}
-
-std::string ProductCopies::name_of(RegisterId id) const {
-  return '%' + out_.fresh_name("shadow" + std::to_string(id));
 }
 
 Operand ProductCopies::readable(Operand operand, size_t statement) const {
@@ -99,7 +91,7 @@ void ProductCopies::hide_operand(Instruction& product, size_t statement,
 }
 
 void ProductCopies::before(size_t statement) const {
-  if (!carriers_.contains(statement)) return;
+  if (!product_writers_.contains(statement)) return;
   Instruction copy = *view_.instruction(statement);
   for (Operand& operand : copy.operands) operand = readable(std::move(operand), statement);
   Temporaries temporaries(out_);
@@ -107,8 +99,8 @@ void ProductCopies::before(size_t statement) const {
   out_.add(std::move(copy));
 }
 
-void ProductCopies::follow(const Operand& written, size_t statement,
-                           const std::optional<Guard>& guard) const {
+void ProductCopies::copy_write(const Operand& written, size_t statement,
+                               const std::optional<Guard>& guard) const {
   const Symbol symbol = view_.symbols.resolve(written.name, statement);
   if (!copied_.contains(symbol.id)) return;
   const Variable& own = *symbol.variable;
@@ -123,14 +115,15 @@ void ProductCopies::follow(const Operand& written, size_t statement,
 }
 
 void ProductCopies::enter() const {
-  for (const Variable& param : view_.function.params) follow(name(param.name), 0, std::nullopt);
+  for (const Variable& param : view_.function.params) copy_write(name(param.name), 0, std::nullopt);
 }
 
 void ProductCopies::after(size_t statement) const {
   const Instruction* instruction = view_.instruction(statement);
-  if (copied_.empty() || instruction == nullptr || carriers_.contains(statement)) return;
-  for_each_write(*instruction,
-                 [&](const Operand& operand) { follow(operand, statement, instruction->guard); });
+  if (copied_.empty() || instruction == nullptr || product_writers_.contains(statement)) return;
+  for_each_write(*instruction, [&](const Operand& operand) {
+    copy_write(operand, statement, instruction->guard);
+  });
 }
 
 }  // namespace ptxprobe::injector

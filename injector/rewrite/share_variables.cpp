@@ -1,9 +1,14 @@
+// A twin in a module of its own must use the original module's variables, not copies of them. It
+// finds their addresses in a table that the agent fills, and reads constants as global memory:
+//
+//   mov.u64 %rd1, counter;          =>   ld.const.u64 t, [table+0];  mov.u64 %rd1, t;
+//   ld.const.f32 %f1, [scale+4];    =>   ld.const.u64 t, [table+8];  ld.global.nc.f32 %f1, [t+4];
+//
+// So the table is alone in the twin's constant bank, however full the original's is.
 #include <algorithm>
-#include <map>
 #include <set>
 #include <utility>
 
-#include "injector/refusal.h"
 #include "injector/rewrite/body_builder.h"
 #include "injector/rewrite/twin_module.h"
 
@@ -11,11 +16,6 @@ namespace ptxprobe::injector {
 namespace {
 
 using namespace ptxparse;
-
-bool outlives_launch(const Variable& variable) {
-  return variable.space == Space::kGlobal || variable.space == Space::kConst ||
-         variable.space == Space::kTex;
-}
 
 /// Strings and tables that the compiler made. Nothing writes them, and the driver need not know
 /// their names.
@@ -53,20 +53,19 @@ class Rebinder {
     }
   }
 
-  void rewrite(Function& function) {
-    const SymbolTable symbols(function);
-    BodyBuilder out(stem_);
-    for (size_t at = 0; at < function.body.size(); ++at) {
-      if (const auto* instruction = std::get_if<Instruction>(&function.body[at])) {
-        rewrite(*instruction, symbols, at, out);
-      } else {
-        out.add(function.body[at]);
+  SharedVariables run(std::vector<Function>& functions) {
+    for (Function& function : functions) {
+      const SymbolTable symbols(function);
+      BodyBuilder out(stem_);
+      for (size_t at = 0; at < function.body.size(); ++at) {
+        const auto* instruction = std::get_if<Instruction>(&function.body[at]);
+        instruction != nullptr ? rewrite(*instruction, symbols, at, out)
+                               : out.add(function.body[at]);
       }
+      function.body = out.finish();
     }
-    function.body = out.finish();
+    return std::move(result_);
   }
-
-  SharedVariables finish() { return std::move(result_); }
 
  private:
   struct Slot {
@@ -75,10 +74,9 @@ class Rebinder {
   };
 
   void add(const Variable& variable) {
-    if (!outlives_launch(variable) || is_literal(variable)) {
-      result_.declarations.push_back(variable);
-      return;
-    }
+    const bool outlives_launch = variable.space == Space::kGlobal ||
+                                 variable.space == Space::kConst || variable.space == Space::kTex;
+    if (!outlives_launch || is_literal(variable)) return result_.declarations.push_back(variable);
     if (variable.space == Space::kTex || variable.type.ends_with("ref")) {
       refuse(variable.name + " is a texture, sampler or surface reference", variable.position);
     }
@@ -122,7 +120,7 @@ class Rebinder {
     out.add(std::move(instruction));
   }
 
-  /// A register that points to a constant must have been filled from the table.
+  /// A pointer to a constant must be a 64-bit address from the table, not an offset in the bank.
   void check_constant_pointer(const Instruction& instruction, const SymbolTable& symbols,
                               size_t at) const {
     const Symbol pointer = symbols.resolve(instruction.operands.back().name, at);
@@ -148,7 +146,8 @@ class Rebinder {
     }
   }
 
-  /// The twin's pointers to constants are global addresses, so it also tests their ranges.
+  /// For `isspacep`. The twin's pointers to constants are global addresses, so their ranges are
+  /// tested.
   void test_space(Instruction test, BodyBuilder& out) const {
     Temporaries temporaries(out);
     const Operand found = temporaries.take("pred");
@@ -177,9 +176,7 @@ class Rebinder {
 }  // namespace
 
 SharedVariables share_variables(std::vector<Function>& functions, const Slice& slice) {
-  Rebinder rebinder(slice);
-  for (Function& function : functions) rebinder.rewrite(function);
-  return rebinder.finish();
+  return Rebinder(slice).run(functions);
 }
 
 }  // namespace ptxprobe::injector

@@ -10,40 +10,77 @@ using probes::AttachPoint;
 
 constexpr std::string_view kClock = "%clock64";
 
+FunctionState::FunctionState(const KernelCode& code, size_t function, BodyBuilder& out)
+    : out_(out) {
+  const FunctionView& view = code.sites.slice().functions[function];
+  const SpinLoops& spin_loops = code.sites.spin_loops(function);
+  const auto is_new = [&](const Operand& own) {
+    return initial_.emplace(own.name, integer(0)).second;
+  };
+  const auto clear_at = [&](BlockId block, const Operand& own) {
+    updates_.emplace(view.start_of(block), make_instruction("mov.u64", {own, integer(0)}));
+  };
+  for (const CompiledStep& compiled : code.by_function[function]) {
+    const CodeSite& site = compiled.site;
+    if (compiled.uses(ArgKind::Iteration) && is_new(trips(*site.loop))) {
+      const Operand count = trips(*site.loop);
+      const BlockId header = view.loops.loops()[*site.loop].header;
+      updates_.emplace(view.start_of(header),
+                       make_instruction("add.u64", {count, count, integer(1)}));
+      for (const BlockId before : view.cfg.block(header).predecessors) {
+        if (!view.loops.contains(*site.loop, before)) clear_at(before, count);
+      }
+    }
+    if (!compiled.uses(ArgKind::Elapsed)) continue;
+    if (site.point == AttachPoint::FunctionExit) initial_[entered().name] = name(kClock);
+    if (!site.is_poll() || !is_new(first_poll())) continue;
+    // A poll that succeeds clears the register. So must a spin loop that gives up.
+    for (LoopId id = 0; id < view.loops.loops().size(); ++id) {
+      for (const Edge& exit : view.loops.loops()[id].exits) {
+        if (spin_loops.is_spin(id) && !spin_loops.contains(exit.to))
+          clear_at(exit.to, first_poll());
+      }
+    }
+  }
+}
+
+void FunctionState::enter() const {
+  for (const auto& [own, value] : initial_) {
+    out_.declare(make_register("b64", own));
+    out_.add("mov.u64", {name(own), value});
+  }
+}
+
+void FunctionState::reach(size_t statement) const {
+  const auto [first, last] = updates_.equal_range(statement);
+  for (auto update = first; update != last; ++update) out_.add(update->second);
+}
+
 bool SiteInputs::is_result(const SnippetArg& arg) const {
   switch (arg.kind) {
     case ArgKind::Operand:
       return arg.field == probes::Field::Dst ||
              (arg.field == probes::Field::Value && site_.access->kind == AccessKind::kLoad);
     case ArgKind::Guard:
-    case ArgKind::Hits: return site_.is_attempt();
+    case ArgKind::Hits: return site_.is_poll();
     case ArgKind::Latency: return true;
     case ArgKind::Elapsed: return site_.point == AttachPoint::Barrier;
     default: return false;
   }
 }
 
-void SiteInputs::save(const SnippetArg& arg) {
-  if (arg.is_from_site() && !saved_.contains(arg)) saved_.emplace(arg, compute(arg));
-}
-
 void SiteInputs::prepare(const SnippetArg& arg) {
-  if (attempted_ || !site_.is_attempt() || !is_result(arg)) return;
-  const Instruction& attempt = *site_.instruction;
-  if (attempt.guard && attempt.guard->predicate == attempt.operands[0].name) {
-    attempted_ = own_guard();
+  if (poll_guard_ || !site_.is_poll() || !is_result(arg)) return;
+  const Instruction& poll = *site_.instruction;
+  if (poll.guard && poll.guard->predicate == poll.operands[0].name) {
+    poll_guard_ = own_guard();
   }
-}
-
-Operand SiteInputs::saved(const SnippetArg& arg) {
-  save(arg);
-  return saved_.at(arg);
 }
 
 Operand SiteInputs::compute(const SnippetArg& arg) {
   switch (arg.kind) {
     case ArgKind::Guard: return guard();
-    case ArgKind::Way: return way();
+    case ArgKind::Destination: return destination();
     case ArgKind::Operand: return element(arg);
     case ArgKind::Address:
       return address(site_.access ? site_.access->address : *site_.copy->address, site_.space);
@@ -86,9 +123,9 @@ Operand SiteInputs::own_guard() {
 
 Operand SiteInputs::guard() {
   if (site_.point == AttachPoint::LoopExit) return leaves_loop();
-  if (!site_.is_attempt()) return own_guard();
+  if (!site_.is_poll()) return own_guard();
   return make("and.pred", "pred",
-              {attempted_ ? *attempted_ : own_guard(), site_.instruction->operands[0]});
+              {poll_guard_ ? *poll_guard_ : own_guard(), site_.instruction->operands[0]});
 }
 
 Operand SiteInputs::leaves_loop() {
@@ -111,7 +148,7 @@ Operand SiteInputs::leaves_loop() {
   return make("or.pred", "pred", {make("not.pred", "pred", {jumps}), jumps_out});
 }
 
-Operand SiteInputs::way() {
+Operand SiteInputs::destination() {
   Operand taken = integer(0);
   if (is_indirect_branch(*site_.instruction)) {
     // Several entries of the table may be one label.
@@ -140,8 +177,8 @@ Operand SiteInputs::hits() {
 
 // ---- Time
 
-/// A warp issues in order, and ptxas keeps a vote and a clock in theirs. So a vote that depends on
-/// `value`, of 64 bits, holds the clock back until that has arrived.
+/// Reads the clock once the 64-bit `value` has arrived. A warp issues in order, and ptxas does not
+/// move a clock read above a vote, so a vote that depends on `value` delays the read.
 Operand SiteInputs::clock_after(const Operand& value) {
   const Operand zero = make("cvt.u32.u64", "b32", {value});
   out_.add("and.b32", {zero, zero, context_.code.state.register_of(kOpaqueZero)});
@@ -151,8 +188,6 @@ Operand SiteInputs::clock_after(const Operand& value) {
   return make("add.u64", "b64", {now, widen(zero, 32)});
 }
 
-Operand SiteInputs::read(std::string_view timer) { return make("mov.u64", "b64", {name(timer)}); }
-
 void SiteInputs::start_timer(const SnippetArg& arg) {
   if (timer_ || !is_result(arg)) return;
   if (arg.kind == ArgKind::Latency) timer_ = clock_after(saved({ArgKind::Address}));
@@ -160,13 +195,13 @@ void SiteInputs::start_timer(const SnippetArg& arg) {
 }
 
 Operand SiteInputs::elapsed() {
-  // An attempt may suspend the thread, but only what reads its result waits for that.
+  // A poll may suspend the thread, but only an instruction that reads its result waits for that.
   const Operand now =
-      site_.is_attempt() ? clock_after(widen(saved({ArgKind::Guard}), 1)) : read(kClock);
+      site_.is_poll() ? clock_after(widen(saved({ArgKind::Guard}), 1)) : read(kClock);
   Operand start = site_.ends_thread() ? context_.code.state.register_of({ArgKind::Started})
                                       : timer_.value_or(context_.state.entered());
-  if (site_.is_attempt() && context_.code.sites.retry_loops(site_.function).repeats(site_.block)) {
-    const Operand first = context_.state.first_attempt();
+  if (site_.is_poll() && context_.code.sites.spin_loops(site_.function).retries(site_.block)) {
+    const Operand first = context_.state.first_poll();
     const Operand is_first = make("setp.eq.u64", "pred", {first, integer(0)});
     start = make("selp.b64", "b64", {start, first, is_first});
     out_.add("selp.b64", {first, integer(0), start, saved({ArgKind::Guard})});
@@ -174,7 +209,7 @@ Operand SiteInputs::elapsed() {
   return make("sub.u64", "b64", {now, start});
 }
 
-// ---- Saves a site's addresses, sizes and operands.
+// ---- Addresses, sizes and operands
 
 Operand SiteInputs::half_of(const Operand& source, uint32_t index) {
   const std::vector<Operand> halves = {registers_.take("b64"), registers_.take("b64")};

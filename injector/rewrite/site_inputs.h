@@ -1,15 +1,42 @@
 // Copies what probes need from a site into registers of their own. The probes can then run later,
-// in another scope, after the program has overwritten the originals.
+// even in another scope or after the program has overwritten the originals.
 #pragma once
 
 #include <map>
 #include <optional>
 
-#include "injector/plan/site_facts.h"
-#include "injector/rewrite/probe_state.h"
 #include "injector/rewrite/rounding.h"
 
 namespace ptxprobe::injector {
+
+/// The registers that probes keep for one call of a function, all of 64 bits.
+class FunctionState {
+ public:
+  FunctionState(const KernelCode& code, size_t function, BodyBuilder& out);
+
+  /// Declares and initialises those that the function's probes use.
+  void enter() const;
+  /// Adds their updates that belong before the statement, ahead of any probe.
+  void reach(size_t statement) const;
+
+  /// How often the loop's header has run since the loop was entered.
+  ptxparse::Operand trips(ptxparse::LoopId loop) const {
+    return named("trips" + std::to_string(loop));
+  }
+  /// The clock at the function's entry.
+  ptxparse::Operand entered() const { return named("entered"); }
+  /// The clock at the first poll of the current mbarrier wait; 0 between waits.
+  ptxparse::Operand first_poll() const { return named("attempt"); }
+
+ private:
+  ptxparse::Operand named(const std::string& word) const {
+    return ptxparse::name('%' + out_.fresh_name(word));
+  }
+
+  BodyBuilder& out_;
+  std::map<std::string, ptxparse::Operand> initial_;      ///< By register.
+  std::multimap<size_t, ptxparse::Instruction> updates_;  ///< By statement.
+};
 
 /// What the sites of one function share.
 struct FunctionContext {
@@ -25,24 +52,30 @@ class SiteInputs {
   SiteInputs(const FunctionContext& context, const CodeSite& site)
       : context_(context), out_(context.out), site_(site), registers_(context.out) {}
 
-  /// Whether the arg depends on the site's instruction having run.
+  /// Whether the argument is known only after the site's instruction has run.
   bool is_result(const SnippetArg& arg) const;
-  /// Adds the code that saves the arg, unless it is saved already or does not come from a site.
-  void save(const SnippetArg& arg);
-  /// Says that `value` holds the arg.
+  /// Adds the code that saves the argument, unless that is done or it is not from the site.
+  void save(const SnippetArg& arg) {
+    if (arg.is_from_site() && !saved_.contains(arg)) saved_.emplace(arg, compute(arg));
+  }
+  /// Supplies the argument from elsewhere.
   void provide(const SnippetArg& arg, const ptxparse::Operand& value) { saved_[arg] = value; }
-  /// Saves what the arg, a result, needs of the state that the instruction may overwrite.
+  /// For a result: saves what it needs and the instruction may overwrite.
   void prepare(const SnippetArg& arg);
-  /// If the arg times the instruction, reads the clock. That must come right before it.
+  /// If the argument times the instruction, reads the clock. Call it right before the instruction.
   void start_timer(const SnippetArg& arg);
-  /// The register of a arg that has been saved.
+  /// The register of an argument that has been saved.
   const ptxparse::Operand& at(const SnippetArg& arg) const { return saved_.at(arg); }
 
  private:
   using Operand = ptxparse::Operand;
 
   Operand compute(const SnippetArg& arg);
-  Operand saved(const SnippetArg& arg);
+  Operand saved(const SnippetArg& arg) {
+    save(arg);
+    return saved_.at(arg);
+  }
+
   Operand make(std::string_view opcode, const std::string& type, std::vector<Operand> sources);
 
   // Operands
@@ -59,9 +92,9 @@ class SiteInputs {
   Operand own_guard();
   Operand guard();
   Operand leaves_loop();
-  Operand way();
+  Operand destination();
   Operand hits();
-  Operand read(std::string_view timer);
+  Operand read(std::string_view timer) { return make("mov.u64", "b64", {ptxparse::name(timer)}); }
   Operand clock_after(const Operand& value);
   Operand elapsed();
 
@@ -72,7 +105,7 @@ class SiteInputs {
   std::map<SnippetArg, Operand> saved_;
   std::map<std::pair<probes::Field, uint32_t>, OperandElements> elements_;
   std::optional<Operand> timer_;
-  std::optional<Operand> attempted_;  ///< The guard of an attempt whose result replaces it.
+  std::optional<Operand> poll_guard_;  ///< Saved early, for a poll that overwrites its own guard.
 };
 
 }  // namespace ptxprobe::injector

@@ -1,21 +1,11 @@
 #include "injector/rewrite/step_writer.h"
 
 #include <algorithm>
-#include <set>
 #include <utility>
 
 namespace ptxprobe::injector {
-namespace {
 
 using namespace ptxparse;
-
-uint32_t counter_lanes_of(const Step& step) {
-  uint32_t lanes = 0;
-  for (const CellRef& target : step.targets) lanes |= 1U << target.lane;
-  return lanes;
-}
-
-}  // namespace
 
 void StepWriter::flush_accumulators() {
   const KernelCode& code = context_.code;
@@ -33,10 +23,6 @@ void StepWriter::flush_accumulators() {
     }
     context_.out.inline_snippet(*code.flushes[i], bind);
   }
-}
-
-void StepWriter::run_common(const Snippet& snippet) {
-  context_.out.inline_snippet(snippet, [&](const SnippetArg& arg) { return bind_common(arg); });
 }
 
 void StepWriter::run_together(std::vector<ReadyStep> steps) {
@@ -70,7 +56,14 @@ void StepWriter::run_gated(std::span<const ReadyStep> steps) {
   {
     Temporaries temporaries(out);
     const Operand gate = temporaries.take("pred");
-    steps.front().step->action.writes_inline ? try_inline(steps, gate) : test(steps, gate);
+    if (steps.front().step->action.writes_inline) {
+      std::vector<const Action*> actions;
+      actions.reserve(steps.size());
+      for (const ReadyStep& ready : steps) actions.push_back(&ready.step->action);
+      run(steps, context_.code.compiler.records(actions), gate);
+    } else {
+      test_gate(steps, gate);
+    }
     out.add(guarded(gate.name, make_instruction("bra", {name(after)}), true));
   }
   ColdCalls cold;
@@ -84,13 +77,13 @@ void StepWriter::run_gated(std::span<const ReadyStep> steps) {
   if (std::ranges::any_of(steps, emits)) cold_calls_.push_back(std::move(cold));
 }
 
-void StepWriter::test(std::span<const ReadyStep> steps, const Operand& gate) {
+void StepWriter::test_gate(std::span<const ReadyStep> steps, const Operand& gate) {
   BodyBuilder& out = context_.out;
   out.add("mov.pred", {gate, integer(0)});
   std::set<uint32_t> sampled;  // One draw serves them all.
   for (const ReadyStep& ready : steps) {
     const Step& step = ready.step->step;
-    if (step.action.sampling == Sampling::First) {
+    if (step.action.sampling == Sampling::BeforeTrigger) {
       if (sampled.empty()) run_common(*context_.code.draw);
       if (!sampled.insert(step.probe).second) continue;
     }
@@ -100,13 +93,6 @@ void StepWriter::test(std::span<const ReadyStep> steps, const Operand& gate) {
   const Operand mask = temporaries.take("b32");
   out.add("activemask.b32", {mask});
   out.add("vote.sync.any.pred", {gate, gate, mask});
-}
-
-void StepWriter::try_inline(std::span<const ReadyStep> steps, const Operand& gate) {
-  std::vector<const Action*> actions;
-  actions.reserve(steps.size());
-  for (const ReadyStep& ready : steps) actions.push_back(&ready.step->action);
-  run(steps, context_.code.compiler.records(actions), gate);
 }
 
 void StepWriter::run(std::span<const ReadyStep> steps, const Snippet& snippet,
@@ -124,7 +110,11 @@ void StepWriter::run(std::span<const ReadyStep> steps, const Snippet& snippet,
         return context_.code.state.register_of({arg.kind, step.targets[arg.index].accumulator});
       case ArgKind::Cell: return integer(step.targets[arg.index].cell);
       case ArgKind::CounterLane: return integer(step.targets[arg.index].lane);
-      case ArgKind::CounterLanes: return integer(counter_lanes_of(step));
+      case ArgKind::CounterLanes: {
+        uint32_t lanes = 0;
+        for (const CellRef& target : step.targets) lanes |= 1U << target.lane;
+        return integer(lanes);
+      }
       case ArgKind::EventCell: return integer(step.event_cell);
       case ArgKind::OverflowCell: return integer(step.overflow_cell);
       case ArgKind::Emitter: return integer(step.emitter);
@@ -139,10 +129,6 @@ void StepWriter::run(std::span<const ReadyStep> steps, const Snippet& snippet,
   });
 }
 
-Operand StepWriter::threshold(uint32_t probe) const {
-  return context_.code.state.register_of(context_.code.threshold_of(probe));
-}
-
 Operand StepWriter::bind_common(const SnippetArg& arg) const {
   const abi::CellCounts& cells = context_.code.plan.table.cells;
   switch (arg.kind) {
@@ -154,12 +140,14 @@ Operand StepWriter::bind_common(const SnippetArg& arg) const {
   }
 }
 
-std::string StepWriter::declare_request() const {
-  std::string request = context_.out.fresh_name("request");
-  if (request_bytes_ != 0) {
-    context_.out.declare(make_bytes(Space::kLocal, request, request_bytes_, 8));
-  }
-  return request;
+void StepWriter::finish(Function& function, const std::set<std::string>& products) {
+  BodyBuilder& out = context_.out;
+  const std::string request = out.fresh_name("request");
+  if (request_bytes_ != 0) out.declare(make_bytes(Space::kLocal, request, request_bytes_, 8));
+  const size_t statements = out.position();
+  function.body = out.finish();
+  if (!function.is_kernel || cold_calls_.empty()) return;
+  save_around(function, cold_calls_, function.body.size() - statements, request, products);
 }
 
 }  // namespace ptxprobe::injector

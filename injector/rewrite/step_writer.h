@@ -1,15 +1,28 @@
-// Inlines snippets where the function's new body now ends, and binds their args.
+// Inlines steps' snippets at the end of the body that is being built, and binds their arguments.
 #pragma once
 
+#include <cstddef>
 #include <memory>
+#include <set>
 #include <span>
 #include <string>
 #include <vector>
 
-#include "injector/rewrite/cold_calls.h"
 #include "injector/rewrite/site_inputs.h"
 
 namespace ptxprobe::injector {
+
+/// Consecutive snippets that may call the emitter, behind a gate that branches to `end`.
+struct ColdCalls {
+  std::vector<size_t> starts;
+  size_t end = 0;
+};
+
+/// Saves and restores the live registers around each of `calls`, whose positions count from
+/// statement `first`. They go to the end of the local array `request`, since ptxas would optimise
+/// any other away. The registers in `untouched` are left to ptxas.
+void save_around(ptxparse::Function& kernel, std::span<const ColdCalls> calls, size_t first,
+                 const std::string& request, const std::set<std::string>& untouched);
 
 /// A step with what was saved at its site.
 struct ReadyStep {
@@ -21,27 +34,29 @@ class StepWriter {
  public:
   explicit StepWriter(const FunctionContext& context) : context_(context) {}
 
-  /// In their order, as far as that can be told. Gated ones go behind as few tests as may be.
+  /// Keeps the steps' order where it is observable, and uses as few gates as it can.
   void run_together(std::vector<ReadyStep> steps);
   /// A snippet that belongs to no site.
-  void run_common(const Snippet& snippet);
+  void run_common(const Snippet& snippet) {
+    context_.out.inline_snippet(snippet, [&](const SnippetArg& arg) { return bind_common(arg); });
+  }
+
   /// Adds the thread's accumulators to their cells.
   void flush_accumulators();
   ptxparse::Operand bind_common(const SnippetArg& arg) const;
 
-  /// Declares the local memory that the steps so far need, if any, and returns its name.
-  std::string declare_request() const;
-  /// By BodyBuilder::position().
-  const std::vector<ColdCalls>& cold_calls() const { return cold_calls_; }
+  /// Gives `function` the finished body. Registers in `products` may be fused, and are not saved.
+  void finish(ptxparse::Function& function, const std::set<std::string>& products);
 
  private:
   void run_gated(std::span<const ReadyStep> steps);
-  void test(std::span<const ReadyStep> steps, const ptxparse::Operand& gate);
-  void try_inline(std::span<const ReadyStep> steps, const ptxparse::Operand& gate);
+  void test_gate(std::span<const ReadyStep> steps, const ptxparse::Operand& gate);
   void run(std::span<const ReadyStep> steps, const Snippet& snippet,
            const ptxparse::Operand& gate = {});
   void run(const ReadyStep& step) { run({&step, 1}, step.step->snippet); }
-  ptxparse::Operand threshold(uint32_t probe) const;
+  ptxparse::Operand threshold(uint32_t probe) const {
+    return context_.code.state.register_of(context_.code.threshold_of(probe));
+  }
 
   const FunctionContext& context_;
   std::vector<ColdCalls> cold_calls_;

@@ -3,15 +3,17 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <iterator>
 #include <unordered_map>
 #include <unordered_set>
 #include <utility>
 
-#include "injector/code/inliner.h"
-#include "injector/lower/probe_compiler.h"
+#include "injector/code/compile.h"
+#include "injector/rewrite/body_builder.h"
 #include "ptxparse/facts.h"
+#include "ptxparse/names.h"
 #include "ptxparse/parser.h"
-#include "runtime/abi/messages.h"
+#include "ptxparse/printer.h"
 
 extern "C" const char ptxprobe_emit_ptx[];
 extern "C" const char ptxprobe_flight_emit_ptx[];
@@ -20,6 +22,47 @@ namespace ptxprobe::injector {
 namespace {
 
 using namespace ptxparse;
+
+/// Replaces the body by its text, held in an UnknownDirective, which is printed verbatim.
+void print_body(Function& function) {
+  constexpr std::string_view kOpening = "\n{\n\t";
+  constexpr std::string_view kClosing = "\n}\n";
+  if (function.body.size() < 2 || std::holds_alternative<Label>(function.body.front())) return;
+  const std::string text = print(function);
+  const size_t start = text.find(kOpening) + kOpening.size();
+  function.body = std::vector<Statement>();
+  function.body.emplace_back(
+      UnknownDirective{text.substr(start, text.size() - start - kClosing.size())});
+}
+
+bool is_static(const Statement& statement) {
+  const auto* variable = std::get_if<Variable>(&statement);
+  return variable != nullptr &&
+         (variable->space == Space::kGlobal || variable->space == Space::kConst);
+}
+
+/// Appends the function's static variables to `items`.
+void hoist(Function& function, const std::string& stem, std::vector<Item>& items) {
+  const Function original = function;
+  const SymbolTable symbols(original);
+  function.body.clear();
+  for (size_t at = 0; at < original.body.size(); ++at) {
+    Statement statement = original.body[at];
+    mutate_names(statement, [&](std::string& name, NameRole role) {
+      const size_t declaration = role == NameRole::kUse ? symbols.resolve(name, at).statement : at;
+      if (declaration == Symbol::kSignature || !is_static(original.body[declaration])) return;
+      const std::string& own = std::get<Variable>(original.body[declaration]).name;
+      name =
+          // Keeps the 7 of v7 in a range v<9>.
+          stem + std::to_string(declaration) + '_' + name.substr(own.size());
+    });
+    if (is_static(statement)) {
+      items.emplace_back(std::get<Variable>(std::move(statement)));
+    } else {
+      function.body.push_back(std::move(statement));
+    }
+  }
+}
 
 /// The name that the statement calls, or null.
 std::string* callee_of(Statement& statement) {
@@ -47,13 +90,24 @@ void strip_debug_information(Function& function) {
   });
 }
 
-Function declaration_of(const Function& function) {
-  Function declaration{.linkage = function.linkage, .name = function.name};
-  declaration.attributes = function.attributes;
-  declaration.returns = function.returns;
-  declaration.params = function.params;
-  declaration.directives = function.directives;
-  return declaration;
+const Function& emitter(Delivery delivery) {
+  const auto read = [](const char* ptx) {
+    Function own = *parse(ptx).find_function("ptxprobe_emit");
+    own.name = kEmitFunction;
+    own.linkage = Linkage::kNone;
+    return own;
+  };
+  if (delivery == Delivery::Immediate) {
+    static const Function immediate = read(ptxprobe_flight_emit_ptx);
+    return immediate;
+  }
+  static const Function buffered = read(ptxprobe_emit_ptx);
+  return buffered;
+}
+
+bool calls_emitter(const Instruction& instruction) {
+  const auto call = call_parts(instruction);
+  return call && call->callee == kEmitFunction;
 }
 
 /// Callees are declared first, since they may call one another.
@@ -61,10 +115,17 @@ void add_functions(Module& module, std::vector<Function> functions,
                    Delivery delivery = Delivery::Buffered, bool has_emitter = false) {
   for (Function& function : functions) {
     strip_debug_information(function);
-    has_emitter = has_emitter || link_emitter(module, function, delivery);
+    if (!has_emitter && has_instruction(function, calls_emitter)) {
+      module.items.emplace_back(emitter(delivery));
+      has_emitter = true;
+    }
     if (function.is_kernel) continue;
     function.linkage = Linkage::kNone;
-    module.items.emplace_back(declaration_of(function));
+    module.items.emplace_back(Function{.name = function.name,
+                                       .attributes = function.attributes,
+                                       .returns = function.returns,
+                                       .params = function.params,
+                                       .directives = function.directives});
   }
   for (Function& function : functions) module.items.emplace_back(std::move(function));
 }
@@ -81,28 +142,103 @@ Module header_of(const Slice& slice) {
   return module;
 }
 
-Function read_emitter(const char* ptx) {
-  Function own = *parse(ptx).find_function("ptxprobe_emit");
-  own.name = kEmitFunction;
-  own.linkage = Linkage::kNone;
-  return own;
+constexpr uint32_t kOldParameterBytes = 4096;
+
+/// An ordered access becomes a volatile one, with a fence on the side that it orders.
+void add_with_fences(BodyBuilder& out, Instruction access) {
+  const bool acquires = access.has("acquire");
+  const bool releases = access.has("release");
+  if (!acquires && !releases && !access.has("relaxed")) return out.add(std::move(access));
+  Instruction fence = make_instruction(access.has("sys") ? "membar.sys" : "membar.gl");
+  fence.guard = access.guard;
+  std::vector<std::string>& modifiers = access.modifiers;
+  std::erase_if(modifiers, [](const std::string& word) {
+    return word == "acquire" || word == "release" || word == "relaxed" || word == "gpu" ||
+           word == "sys";
+  });
+  if (memory_access(access)->kind != AccessKind::kAtomic)
+    modifiers.insert(modifiers.begin(), "volatile");
+  if (releases) out.add(fence);
+  out.add(std::move(access));
+  if (acquires) out.add(fence);
 }
 
-const Function& emitter(Delivery delivery) {
-  if (delivery == Delivery::Immediate) {
-    static const Function immediate = read_emitter(ptxprobe_flight_emit_ptx);
-    return immediate;
+/// `match.any.sync result, value, mask` becomes a loop over the distinct values.
+void add_match(BodyBuilder& out, const Instruction& match, uint32_t number) {
+  const std::string stem = std::string(kGeneratedPrefix) + "match";
+  const auto declare = [&](std::string_view type, std::string_view role) {
+    const std::string own = '%' + stem + std::string(role);
+    out.add(make_register(type, own));
+    return name(own);
+  };
+  const Operand& mask = match.operands.at(2);
+  const std::string again = stem + std::to_string(number);
+  out.add(ScopeBegin{});
+  const std::vector<Operand> halves = {declare("b32", "low"), declare("b32", "high")};
+  const Operand rest = declare("b32", "rest");
+  const Operand lane = declare("b32", "lane");
+  const Operand word = declare("b32", "word");
+  const Operand result = declare("b32", "result");
+  const Operand holds = declare("pred", "holds");
+  const size_t words = match.has("b64") ? 2 : 1;
+  words == 2 ? out.add("mov.b64", {vector_of(halves), match.operands.at(1)})
+             : out.add("mov.b32", {halves[0], match.operands.at(1)});
+  out.add("mov.b32", {rest, mask});
+  out.add("mov.b32", {result, integer(0)});
+  out.add(make_label(again));
+  out.add("bfind.u32", {lane, rest});
+  out.add("mov.pred", {holds, integer(1)});
+  for (size_t i = 0; i < words; ++i) {
+    out.add("shfl.sync.idx.b32", {word, halves[i], lane, integer(31), mask});
+    out.add("setp.eq.and.b32", {holds, word, halves[i], holds});
   }
-  static const Function buffered = read_emitter(ptxprobe_emit_ptx);
-  return buffered;
-}
-
-bool calls_emitter(const Instruction& instruction) {
-  const auto call = call_parts(instruction);
-  return call && call->callee == kEmitFunction;
+  out.add("vote.sync.ballot.b32", {word, holds, mask});
+  out.add("selp.b32", {result, word, result, holds});
+  out.add("xor.b32", {rest, rest, word});
+  out.add("setp.ne.b32", {holds, rest, integer(0)});
+  out.add(guarded(holds.name, make_instruction("bra", {name(again)})));
+  out.add("mov.b32", {match.operands.at(0), result});
+  out.add(ScopeEnd{});
 }
 
 }  // namespace
+
+void HostModule::hoist_static_variables() {
+  const size_t before = module_.items.size();
+  const bool moves_known_items = hoisted_ < index_->size();
+  injector::hoist_static_variables(module_, hoisted_);
+  hoisted_ = module_.items.size();
+  if (hoisted_ != before && moves_known_items) index_.emplace(module_);
+}
+
+void HostModule::print_added_bodies() {
+  for (; printed_ < module_.items.size(); ++printed_) {
+    auto* function = std::get_if<Function>(&module_.items[printed_]);
+    if (function != nullptr && function->name.starts_with(kGeneratedPrefix)) print_body(*function);
+  }
+}
+
+const Variable* find_static_variable(const Slice& slice) {
+  for (const FunctionView& view : slice.functions) {
+    const auto found = std::ranges::find_if(view.function.body, is_static);
+    if (found != view.function.body.end()) return &std::get<Variable>(*found);
+  }
+  return nullptr;
+}
+
+void hoist_static_variables(Module& module, size_t first) {
+  std::vector<Item>& items = module.items;
+  const auto start = items.begin() + static_cast<std::ptrdiff_t>(first);
+  std::vector<Item> rest(std::make_move_iterator(start), std::make_move_iterator(items.end()));
+  items.erase(start, items.end());
+  for (Item& item : rest) {
+    auto* function = std::get_if<Function>(&item);
+    if (function != nullptr && std::ranges::any_of(function->body, is_static)) {
+      hoist(*function, "$ptxprobe_static_" + std::to_string(items.size()) + '_', items);
+    }
+    items.push_back(std::move(item));
+  }
+}
 
 std::vector<Function> copy_functions(const Slice& slice) {
   std::vector<Function> copies;
@@ -117,10 +253,8 @@ std::vector<Function> copy_functions(const Slice& slice) {
 
 Module unprobed_module(const Slice& slice, std::vector<Function> functions) {
   Module module = header_of(slice);
-  for (const Item& item : slice.module.items) {
-    const auto* variable = std::get_if<Variable>(&item);
-    const auto used =
-        variable != nullptr ? slice.variables.find(variable->name) : slice.variables.end();
+  for (const Variable* variable : items_of<Variable>(slice.module)) {
+    const auto used = slice.variables.find(variable->name);
     if (used == slice.variables.end() || used->second != variable) continue;
     Variable copy = *variable;
     if (holds_addresses(copy)) copy.initializer.clear();  // It may name what the slice lacks.
@@ -163,18 +297,46 @@ std::string append_clones(HostModule& host, std::vector<Function> functions) {
   return kernel;
 }
 
-bool link_emitter(Module& module, const Function& function, Delivery delivery) {
-  if (!has_instruction(function, calls_emitter)) return false;
-  module.items.emplace_back(emitter(delivery));
-  return true;
-}
-
 void inline_emitter(Function& function, Delivery delivery) {
   Function body = emitter(delivery);
   lower_parameters(body);
   inline_calls(function, [&](const Instruction&, std::string_view callee) {
     return callee == kEmitFunction ? &body : nullptr;
   });
+}
+
+uint32_t max_parameter_bytes(const Module& module) {
+  // Up to PTX 6.3 there may be a `shfl` or a `vote` without `.sync`, which later versions reject.
+  const bool can_be_raised = module.sm() >= 70 && module.version > Version{6, 3};
+  return can_be_raised ? kMaxParameterBytes : kOldParameterBytes;
+}
+
+// A target before sm_70 is never raised to sm_70: on any GPU, ptxas keeps the lanes of such code in
+// lock step, and programs rely on that. So the probe code is lowered to the old target instead.
+void fit_target(Module& module, size_t first_item, uint32_t parameter_bytes) {
+  const Version needed = parameter_bytes > kOldParameterBytes ? Version{8, 1} : Version{6, 3};
+  module.version = std::max(module.version, needed);
+  if (module.sm() >= 70) return;
+  if (module.sm() < 60) {  // For atomic adds of doubles.
+    std::ranges::replace(module.targets, std::string(module.architecture()), std::string("sm_60"));
+  }
+  for (size_t i = first_item; i < module.items.size(); ++i) {
+    auto* function = std::get_if<Function>(&module.items[i]);
+    if (function == nullptr) continue;
+    BodyBuilder out("");
+    uint32_t matches = 0;
+    for (Statement& statement : function->body) {
+      auto* instruction = std::get_if<Instruction>(&statement);
+      if (instruction == nullptr) {
+        out.add(std::move(statement));
+      } else if (instruction->opcode == "match") {
+        add_match(out, *instruction, ++matches);
+      } else if (instruction->opcode != "nanosleep") {
+        add_with_fences(out, std::move(*instruction));
+      }
+    }
+    function->body = out.finish();
+  }
 }
 
 }  // namespace ptxprobe::injector

@@ -1,26 +1,26 @@
-// An entry is a file named by its key: the digest of key and value, then the value. It is written
-// under another name and renamed, so nobody needs a lock; one that a crash cuts short fails its
-// checksum, so nobody needs fsync. Its modification time is that of its last use.
+// An entry is a file named by its key, holding a checksum and the value. It is written under
+// another name and renamed, so no lock is needed. One that a crash truncates fails its checksum, so
+// no fsync is needed. Its modification time is that of its last use.
 #include "injector/service/disk_cache.h"
 
-#include <dirent.h>
 #include <fcntl.h>
-#include <fmt/core.h>
+#include <fmt/ranges.h>
+#include <llvm/ADT/StringExtras.h>
+#include <llvm/Object/BuildID.h>
+#include <llvm/Object/ObjectFile.h>
+#include <llvm/Support/BLAKE3.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
-#include <array>
 #include <cctype>
 #include <cerrno>
 #include <charconv>
 #include <cstdlib>
-#include <memory>
 #include <system_error>
 #include <vector>
 
-#include "injector/service/digest.h"
 #include "support/handles.h"
 #include "support/write_all.h"
 
@@ -34,7 +34,7 @@ constexpr uint64_t kBlockBytes = 4096;
 constexpr std::string_view kSuffix = ".twin";
 
 uint64_t disk_bytes(uint64_t size) {
-  return std::max<uint64_t>(1, (size + kBlockBytes - 1) / kBlockBytes) * kBlockBytes;
+  return llvm::alignTo(std::max<uint64_t>(size, 1), kBlockBytes);
 }
 
 std::string environment(const char* name) {
@@ -124,24 +124,19 @@ struct StoredFile {
   std::string name;
 };
 
-/// Entries, and unfinished ones, which age and go like any other. Other files are left alone.
+/// The entries, unfinished ones included, which are evicted like any other. Other files are
+/// ignored.
 std::vector<StoredFile> stored_files(const Descriptor& folder) {
   std::vector<StoredFile> files;
-  Descriptor own(openat(folder.get(), ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC));
-  const auto close_listing = [](DIR* listing) { closedir(listing); };
-  const std::unique_ptr<DIR, decltype(close_listing)> listing(fdopendir(own.get()));
-  if (!listing) return files;
-  own.release();
-  while (const dirent* entry = readdir(listing.get())) {
-    const std::string_view name = entry->d_name;
+  std::error_code error;
+  for (fs::directory_iterator entry(fmt::format("/proc/self/fd/{}", folder.get()), error), end;
+       entry != end; entry.increment(error)) {
+    const std::string name = entry->path().filename();
     struct stat status{};
-    if (name.find(kSuffix) != Digest::kHexSize ||
-        fstatat(folder.get(), entry->d_name, &status, AT_SYMLINK_NOFOLLOW) != 0) {
+    if (name.find(kSuffix) != Digest::kHexSize || lstat(entry->path().c_str(), &status) != 0)
       continue;
-    }
-    files.push_back({{status.st_mtim.tv_sec, status.st_mtim.tv_nsec},
-                     disk_bytes(status.st_size),
-                     std::string(name)});
+    files.push_back(
+        {{status.st_mtim.tv_sec, status.st_mtim.tv_nsec}, disk_bytes(status.st_size), name});
   }
   return files;
 }
@@ -164,8 +159,21 @@ bool may_write(uint64_t size) {
 
 }  // namespace
 
-DiskCache::DiskCache(fs::path folder, uint64_t max_bytes)
-    : folder_(std::move(folder)), max_bytes_(max_bytes) {}
+Digest& Digest::add(std::string_view bytes) {
+  llvm::BLAKE3 hasher;
+  hasher.update(hash_);
+  hasher.update(llvm::StringRef(bytes));
+  hash_ = hasher.final();
+  return *this;
+}
+
+std::string Digest::hex() const { return fmt::format("{:02x}", fmt::join(hash_, "")); }
+
+std::string own_build_id() {
+  auto program =
+      llvm::expectedToOptional(llvm::object::ObjectFile::createObjectFile("/proc/self/exe"));
+  return program ? llvm::toStringRef(llvm::object::getBuildID(program->getBinary())).str() : "";
+}
 
 DiskCache DiskCache::from_environment() {
   const std::string size = environment("PTXPROBE_CACHE_SIZE");

@@ -1,6 +1,7 @@
-// A private folder of checksummed files, of bounded size, that any number of processes may share.
+// The disk cache of twins, and the hash that makes its keys.
 #pragma once
 
+#include <array>
 #include <atomic>
 #include <cstdint>
 #include <filesystem>
@@ -11,9 +12,24 @@
 
 namespace ptxprobe::injector {
 
-/// Keys are values of Digest::hex(). Whatever goes wrong with the disk only makes it miss. It keeps
-/// no entry in memory. It is safe to share between threads, and the folder may be deleted at any
-/// time.
+/// The BLAKE3 hash of a sequence of values, their boundaries included.
+class Digest {
+ public:
+  static constexpr size_t kHexSize = 64;
+
+  Digest& add(std::string_view bytes);
+  Digest& add(uint64_t number) { return add(std::to_string(number)); }
+  std::string hex() const;
+
+ private:
+  std::array<uint8_t, kHexSize / 2> hash_{};  ///< Of the previous hash and the last value.
+};
+
+/// This program's ELF build id. Empty if it has none.
+std::string own_build_id();
+
+/// A private folder of checksummed files, of bounded size, that threads and processes may share.
+/// Keys are values of Digest::hex(). Any failure, even the folder's deletion, is only a miss.
 class DiskCache {
  public:
   static constexpr uint64_t kDefaultBytes = uint64_t{256} << 20;
@@ -23,9 +39,10 @@ class DiskCache {
     uint64_t bytes = 0;
   };
 
-  /// One that is off.
+  /// A cache that is turned off.
   DiskCache() = default;
-  DiskCache(std::filesystem::path folder, uint64_t max_bytes);
+  DiskCache(std::filesystem::path folder, uint64_t max_bytes)
+      : folder_(std::move(folder)), max_bytes_(max_bytes) {}
 
   /// As PTXPROBE_CACHE_DIR, XDG_CACHE_HOME, HOME and PTXPROBE_CACHE_SIZE say.
   static DiskCache from_environment();

@@ -9,6 +9,7 @@
 #include <nlohmann/json.hpp>
 #include <stdexcept>
 
+#include "injector/analysis/slice.h"
 #include "ptxparse/builder.h"
 #include "ptxparse/image.h"
 #include "ptxparse/image/elf_file.h"
@@ -103,7 +104,7 @@ std::string braced_bytes(std::string_view bytes) {
   return text;
 }
 
-/// The format has none, and converting a large one to an integer is undefined.
+/// The format has no floats, and converting a large one to an integer is undefined behaviour.
 void reject_floats(const json& root) {
   for (std::vector<const json*> pending = {&root}; !pending.empty();) {
     const json& node = *pending.back();
@@ -171,8 +172,8 @@ std::string write_manifest(const Manifest& manifest) {
   if (!manifest.code.empty()) root["code"] = manifest.code;
   root["twins"] = json::array();
 
-  // One twin at a time, since a tree of them all takes many times their text. Theirs is the last
-  // key.
+  // Append one twin at a time, since a tree of them all takes many times their text. "twins" is the
+  // last key.
   constexpr std::string_view kClosing = "]}";
   std::string text = dump(root);
   text.resize(text.size() - kClosing.size());
@@ -233,9 +234,8 @@ void embed_manifest(ptxparse::Module& module, std::string_view text, std::string
 }
 
 const ptxparse::Variable* find_manifest(const ptxparse::Module& module) {
-  for (const ptxparse::Item& item : module.items) {
-    const auto* variable = std::get_if<ptxparse::Variable>(&item);
-    if (variable != nullptr && variable->name.starts_with(kManifestPrefix)) return variable;
+  for (const ptxparse::Variable* variable : items_of<ptxparse::Variable>(module)) {
+    if (variable->name.starts_with(kManifestPrefix)) return variable;
   }
   return nullptr;
 }

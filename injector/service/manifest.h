@@ -9,7 +9,6 @@
 
 #include "injector/injector.h"
 #include "probes/spec.h"
-#include "ptxparse/ast.h"
 
 namespace ptxprobe::injector {
 

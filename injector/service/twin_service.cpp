@@ -5,21 +5,14 @@
 
 #include <algorithm>
 #include <array>
-#include <atomic>
 #include <cstdlib>
 #include <filesystem>
 #include <fstream>
 #include <future>
 #include <map>
-#include <mutex>
 #include <set>
 
-#include "injector/assemble/loaded_code.h"
-#include "injector/assemble/ptxas.h"
-#include "injector/assemble/stack_growth.h"
 #include "injector/assemble/twin_assembly.h"
-#include "injector/kernel_names.h"
-#include "injector/service/digest.h"
 #include "ptxparse/diagnostic.h"
 #include "ptxparse/printer.h"
 #include "runtime/abi/wire.h"
@@ -34,7 +27,7 @@ class LoadedImage : public LoadedCode {
         is_closed_(image.is_closed),
         program_(program) {}
 
-  /// A library that is linked statically shows only in its kernels' names.
+  /// Whether the kernel is from a closed-source NVIDIA library. For a static one, only names tell.
   bool is_closed(std::string_view kernel) const {
     return is_closed_ ||
            std::ranges::any_of(
@@ -95,15 +88,17 @@ void drop_ambiguous_twins(std::vector<Manifest>& linked) {
   }
 }
 
-/// Of everything that decides a twin, but for the request and its image.
-std::string recipe_digest(const probes::Spec& spec, const std::vector<probes::SpecSource>& sources,
-                          const probes::Overrides& overrides, const TwinSettings& settings) {
+/// A hash of everything that determines a twin, except for the request and its image.
+std::string settings_digest(const probes::Spec& spec,
+                            const std::vector<probes::SpecSource>& sources,
+                            const probes::Overrides& overrides, const TwinSettings& settings) {
   Digest digest;
   digest.add(own_build_id()).add(settings.ptxas ? settings.ptxas->banner() : "");
   digest.add(settings.driver_assembles).add(settings.ring_bytes).add(settings.allow_ptx_mismatch);
-  digest.add(settings.naive).add(sources.size());
+  digest.add(static_cast<int>(settings.mode.optimisation))
+      .add(static_cast<int>(settings.mode.delivery));
+  digest.add(sources.size());
   for (const probes::SpecSource& source : sources) digest.add(source.text).add(source.is_inline);
-  digest.add(settings.flight_recorder);
   digest.add(overrides.sample.value_or(0)).add(overrides.params.size());
   for (const auto& [name, value] : overrides.params) digest.add(name).add(value);
   // As compiled, since it also depends on NVRTC and on the headers that it includes.
@@ -131,7 +126,7 @@ class TwinService::Job {
   BuiltTwin fetch_or_build() {
     if (!settings_.cache.is_on() || is_dumped()) return build();
     Digest digest;
-    digest.add(service_.recipe_)
+    digest.add(service_.settings_digest_)
         .add(image_.digest())
         .add(request_.kernel)
         .add(silenced_.to_string());
@@ -151,7 +146,7 @@ class TwinService::Job {
   }
 
  private:
-  /// Other results may be due to a ptxas that was killed or ran out of memory, or was not there.
+  /// Whether it may be cached. Other results may be due to a ptxas that was killed or missing.
   bool is_repeatable(const BuiltTwin& built) const {
     const abi::TwinCode& code = built.code;
     if (!built.gaps.empty() && !settings_.ptxas) return false;
@@ -185,8 +180,8 @@ class TwinService::Job {
     return built;
   }
 
-  /// The recorded options mostly are those of the running code, so the twin is assembled with them
-  /// while that is checked. A kernel with no sites is not checked at all.
+  /// The recorded ptxas options are usually right, so the twin is assembled with them while another
+  /// thread checks that. A kernel with no sites is not checked at all.
   BuiltTwin build_or_throw() {
     if (is_generated_name(request_.kernel)) {
       throw Refusal(abi::Outcome::NotSelected, "`ptxprobe rewrite` generated it");
@@ -220,7 +215,7 @@ class TwinService::Job {
     return assemble(make_twin());
   }
 
-  /// Those that can be asked about the unprobed kernel: the run's own, then the program's.
+  /// The assemblers for the unprobed kernel: ptxprobe's own, then the program's.
   const Ptxas* assembler(size_t index) const {
     if (settings_.ptxas && index-- == 0) return &*settings_.ptxas;
     const std::vector<Ptxas>& others = image_.program_assemblers();
@@ -230,11 +225,10 @@ class TwinService::Job {
   Twin make_twin() {
     const uint32_t ring_words =
         (settings_.ring_bytes - sizeof(abi::RecordHeader)) / sizeof(uint64_t);
-    TwinOptions options{.silenced = silenced_,
+    TwinOptions options{.mode = settings_.mode,
+                        .silenced = silenced_,
                         .fuses = source_.options.fuses,
-                        .max_record_words = std::min<uint32_t>(abi::kMaxRecordWords, ring_words),
-                        .naive = settings_.naive,
-                        .flight_recorder = settings_.flight_recorder};
+                        .max_record_words = std::min<uint32_t>(abi::kMaxRecordWords, ring_words)};
     options.machine_code = [&](const ptxparse::Module& module) -> std::optional<std::string> {
       const Ptxas* ptxas = assembler(0);
       if (ptxas == nullptr) return std::nullopt;
@@ -321,7 +315,7 @@ TwinService::TwinService(const probes::Spec& spec, const std::vector<probes::Spe
                          const probes::Overrides& overrides, const TwinSettings& settings)
     : spec_(spec),
       settings_(settings),
-      recipe_(recipe_digest(spec, sources, overrides, settings)),
+      settings_digest_(settings_digest(spec, sources, overrides, settings)),
       injector_(spec) {}
 
 std::shared_ptr<LoadedImage> TwinService::load(abi::AddImage image, pid_t program) {

@@ -34,25 +34,23 @@ struct BuiltTwin {
   abi::Spills spills() const {
     return {original_spill_bytes, registers == 0 ? abi::Spills::kUnknown : spill_bytes};
   }
-  /// What a cache entry holds before its table.
+  /// The members that a cache entry stores before the table.
   auto members() {
     return std::tie(code, warnings, registers, spill_bytes, original_spill_bytes, gaps);
   }
 };
 
-/// What holds for all the specs of a run. Cheap to copy.
+/// The settings that all specs of a run share. Cheap to copy.
 struct TwinSettings {
   /// Looks for the assembler and reads the environment. `assembler` is "auto" (ptxas if found, else
-  /// the driver), "driver", or the path of a ptxas. Throws std::runtime_error if that does not
-  /// work.
+  /// the driver), "driver", or the path of a ptxas. Throws std::runtime_error for a bad path.
   static TwinSettings find(const std::string& assembler);
 
   std::optional<Ptxas> ptxas;
   bool driver_assembles = true;
   uint32_t ring_bytes = abi::kDefaultRingBytes;
   bool allow_ptx_mismatch = false;  ///< Use PTX that the running code was not built from.
-  bool naive = false;               ///< As in TwinOptions.
-  bool flight_recorder = false;
+  TwinMode mode;
   DiskCache cache;
   std::string dump_folder;  ///< Of PTXPROBE_DUMP, which bypasses the cache.
   /// Shared by the copies, so that the dumps of one spec do not replace those of another.
@@ -78,7 +76,7 @@ class TwinService {
   /// Throws as find_manifests does.
   static std::vector<Manifest> manifests(LoadedImage& image, uint32_t device_sm);
 
-  /// All that is known of a twin of `spec` but its code.
+  /// A BuiltTwin for a twin of `spec`, with everything but its PTX and cubin.
   static BuiltTwin describe(TwinInfo twin, const probes::Spec& spec);
 
   /// A failure is the code's outcome and detail. Throws only ToolStopped.
@@ -90,7 +88,7 @@ class TwinService {
 
   const probes::Spec& spec_;
   const TwinSettings settings_;
-  const std::string recipe_;  ///< The part of each cache key that no request changes.
+  const std::string settings_digest_;  ///< The part of each cache key that no request changes.
   std::mutex injector_mutex_;
   Injector injector_;
 };

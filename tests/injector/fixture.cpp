@@ -10,7 +10,7 @@
 namespace ptxprobe::injector {
 namespace {
 
-constexpr ptxparse::Architecture kHopper{90, 'a'};
+constexpr ptxparse::Architecture kAssembledFor{90, 'a'};
 
 }  // namespace
 
@@ -37,11 +37,11 @@ probes::Spec spec_of(const std::string& probe) { return probes::load_specs({{"-e
 Twin InjectorTest::twin_of(const std::string& ptx, const std::string& probe,
                            TwinOptions options) const {
   options.machine_code = [&](const ptxparse::Module& module) {
-    return ptxas_.machine_code(module, kHopper, {});
+    return ptxas_.machine_code(module, kAssembledFor, {});
   };
   if (!options.cubin_with_lines) {
     options.cubin_with_lines = [&](const std::string& text) {
-      return ptxas_.cubin_with_lines(text, kHopper, {});
+      return ptxas_.cubin_with_lines(text, kAssembledFor, {});
     };
   }
   const probes::Spec spec = spec_of(probe);
@@ -58,7 +58,7 @@ abi::Outcome InjectorTest::outcome_of(const std::string& ptx, const std::string&
 }
 
 Assembly InjectorTest::assemble(const ptxparse::Module& module) const {
-  Assembly assembly = ptxas_.assemble(print(module), kHopper, {});
+  Assembly assembly = ptxas_.assemble(print(module), kAssembledFor, {});
   if (!assembly.ok()) throw std::runtime_error("ptxas: " + assembly.log.error);
   return assembly;
 }

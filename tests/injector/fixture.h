@@ -12,6 +12,9 @@
 
 namespace ptxprobe::injector {
 
+inline constexpr const char* kPtxas = PTXPROBE_CUDA_BIN_DIR "/ptxas";
+inline constexpr const char* kNvcc = PTXPROBE_CUDA_BIN_DIR "/nvcc";
+
 /// Writes a record at every access, which takes a branch and a call.
 inline constexpr const char* kRecordAccesses = "{at: [load, store, atomic], capture: [addr]}";
 inline constexpr const char* kCountAccesses =
@@ -45,7 +48,7 @@ class InjectorTest : public testing::Test {
   int count(const ptxparse::Module& module, Sass opcode) const;
 
  private:
-  Ptxas ptxas_{PTXPROBE_CUDA_BIN_DIR "/ptxas"};
+  Ptxas ptxas_{kPtxas};
 };
 
 probes::Spec spec_of(const std::string& probe);

@@ -68,7 +68,7 @@ TEST_F(Hazards, TheGuardOfAnAttemptIsReadBeforeItsResultReplacesIt) {
 
 TEST_F(Hazards, NaiveCodeKeepsAFusedPairTogetherToo) {
   const std::string ptx = kernel_with("mul.f32 t, a, b; st.global.f32 [q+4], a; add.f32 u, t, c;");
-  const Twin twin = twin_of(ptx, kCountAccesses, {.naive = true});
+  const Twin twin = twin_of(ptx, kCountAccesses, {.mode = {Optimisation::None}});
   EXPECT_GE(count(twin.module, Sass::Ffma), 1);
   EXPECT_EQ(count(twin.module, Sass::Fadd), 0);
 }

@@ -1,7 +1,7 @@
 // Twins as modules: names, versions, variables, registers and refusals.
 #include <fmt/core.h>
 
-#include "injector/rewrite/host_module.h"
+#include "injector/rewrite/twin_module.h"
 #include "ptxparse/parser.h"
 #include "ptxparse/printer.h"
 #include "tests/injector/fixture.h"

@@ -6,9 +6,9 @@
 #include <csignal>
 
 #include "injector/analysis/fusion.h"
-#include "injector/assemble/assembler_options.h"
 #include "ptxparse/parser.h"
 #include "support/subprocess.h"
+#include "tests/injector/fixture.h"
 
 namespace ptxprobe::injector {
 namespace {
@@ -16,7 +16,6 @@ namespace {
 using namespace std::chrono_literals;
 using Words = std::vector<std::string>;
 
-constexpr const char* kPtxas = PTXPROBE_CUDA_BIN_DIR "/ptxas";
 constexpr const char* kMultiplyAdd = R"(.version 8.0
 .target sm_90
 .address_size 64

@@ -1,5 +1,5 @@
 // The stack that twins need, from call graphs and frame sizes.
-#include "injector/assemble/stack_growth.h"
+#include "injector/assemble/twin_assembly.h"
 
 #include <gtest/gtest.h>
 

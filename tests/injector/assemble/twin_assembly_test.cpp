@@ -92,10 +92,10 @@ std::string ranking_with_events() {
         "skip{0}:\nshfl.sync.idx.b32 r, r, same, 31, -1;\n",
         round);
   }
-  ptxparse::Module module = ptxparse::parse(kernel("", body + "st.global.u32 [a], r;\n"));
-  link_emitter(module, ptxparse::Function(*module.find_function("k")));
-  std::ranges::reverse(module.items);  // The emitter must come before its caller.
-  return ptxparse::print(module);
+  const ptxparse::Module original = ptxparse::parse(kernel("", ""));
+  const ptxparse::Module probed = ptxparse::parse(kernel("", body + "st.global.u32 [a], r;\n"));
+  return print(standalone_module(Slice(original, "k"), {}, {*probed.find_function("k")},
+                                 Delivery::Buffered));
 }
 
 // Taking the emitter's address would get it assembled, but wrongly: in the code for a split warp,

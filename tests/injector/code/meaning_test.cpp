@@ -7,7 +7,7 @@
 
 #include "injector/assemble/ptxas.h"
 #include "injector/code/user_code.h"
-#include "injector/rewrite/host_module.h"
+#include "injector/rewrite/twin_module.h"
 #include "ptxparse/parser.h"
 #include "ptxparse/printer.h"
 #include "tests/standin/gpu_fixture.h"

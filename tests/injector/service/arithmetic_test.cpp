@@ -8,6 +8,7 @@
 #include "injector/service/twin_service.h"
 #include "ptxparse/image.h"
 #include "support/handles.h"
+#include "tests/injector/fixture.h"
 #include "tests/support/process.h"
 #include "tests/support/temp_dir.h"
 
@@ -17,9 +18,6 @@ namespace {
 using abi::Outcome;
 using testing::HasSubstr;
 using Words = std::vector<std::string>;
-
-constexpr const char* kPtxas = PTXPROBE_CUDA_BIN_DIR "/ptxas";
-constexpr const char* kNvcc = PTXPROBE_CUDA_BIN_DIR "/nvcc";
 
 /// Stores x * x + y, computed by `arithmetic`.
 std::string kernel(const std::string& arithmetic = "mul.f32 t, x, x; add.f32 t, t, y;",

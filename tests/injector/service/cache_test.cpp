@@ -8,7 +8,7 @@
 #include <functional>
 #include <thread>
 
-#include "injector/service/digest.h"
+#include "injector/service/disk_cache.h"
 #include "injector/service/twin_service.h"
 #include "tests/cli/example_ptx.h"
 #include "tests/support/process.h"
@@ -234,8 +234,8 @@ TEST_F(CachedTwins, WhateverDecidesATwinIsInItsKey) {
       [](Order& order) { order.settings.driver_assembles = true; },
       [](Order& order) { order.settings.ring_bytes *= 2; },
       [](Order& order) { order.settings.allow_ptx_mismatch = true; },
-      [](Order& order) { order.settings.naive = true; },
-      [](Order& order) { order.settings.flight_recorder = true; },
+      [](Order& order) { order.settings.mode.optimisation = Optimisation::None; },
+      [](Order& order) { order.settings.mode.delivery = Delivery::Immediate; },
       [](Order& order) { order.request.has_local_memory = true; },
       [this](Order& order) { order.settings.ptxas = wrapped_ptxas("patched"); },
       [](Order& order) { order.request.kernel = "clear"; },

@@ -14,6 +14,7 @@
 #include "ptxparse/parser.h"
 #include "ptxparse/printer.h"
 #include "tests/cli/example_ptx.h"
+#include "tests/injector/fixture.h"
 #include "tests/support/process.h"
 #include "tests/support/temp_dir.h"
 
@@ -22,8 +23,6 @@ namespace {
 
 using abi::Outcome;
 
-constexpr const char* kPtxas = PTXPROBE_CUDA_BIN_DIR "/ptxas";
-constexpr const char* kNvcc = PTXPROBE_CUDA_BIN_DIR "/nvcc";
 constexpr const char* kCopy = "_Z4copyPi";
 
 BuiltTwin build(TwinService& service, const std::string& image, const std::string& kernel = kCopy,
@@ -284,7 +283,12 @@ TEST_F(Twins, AreDumpedOnRequest) {
   for (const auto& entry : std::filesystem::directory_iterator(dir.file("new"))) {
     files[entry.path().stem().extension()] = test::read_file(entry.path());
   }
-  EXPECT_EQ(files, (decltype(files){{".original", test::kTwoKernels}, {".twin", twin.code.ptx}}));
+  using testing::Key;
+  using testing::Pair;
+  EXPECT_THAT(files,
+              testing::UnorderedElementsAre(Pair(".original", test::kTwoKernels), Key(".sites"),
+                                            Key(".plan"), Key(".snippets"), Key(".placement"),
+                                            Key(".rewritten"), Pair(".twin", twin.code.ptx)));
 }
 
 TEST(LoadedManifests, ThatDisagreeAboutAKernelAreNotUsedForIt) {

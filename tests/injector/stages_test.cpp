@@ -145,12 +145,14 @@ TEST(PlanStage, CountsOnceForLoadsThatEveryThreadRunsOnce) {
               ElementsAre(EndsWith("(load, k line 5)"), "count through one add for each block"));
 }
 
-TEST(PlanStage, GivesEachSiteItsOwnCellWithoutOptimisation) {
+// Each site counts its firings and sums the constant 1 of count(). Counts come first in memory.
+TEST(PlanStage, GivesEachSiteItsOwnCellsWithoutOptimisation) {
   const Dumps dumps(kTwoLoads, kCountLoads, {.mode = {Optimisation::None}});
-  EXPECT_THAT(dumps.lines("plan.txt", {"probe p", "through", "cell"}),
-              ElementsAre(EndsWith("(load, k line 5)"), "count through lane atomics",
-                          "update 0 goes to cell 0", EndsWith("(load, k line 6)"),
-                          "count through lane atomics", "update 0 goes to cell 1"));
+  EXPECT_THAT(dumps.lines("plan.txt", {"probe p", "cell"}),
+              ElementsAre(EndsWith("(load, k line 5)"), "update 0 goes to cell 0",
+                          "update 1 goes to cell 2", EndsWith("(load, k line 6)"),
+                          "update 0 goes to cell 1", "update 1 goes to cell 3"));
+  EXPECT_THAT(dumps.lines("plan.txt", {"through lane atomics"}), SizeIs(4));
 }
 
 // Moving a warp's addresses by 64 bytes keeps its count of 32-byte sectors. Moving by 4 may not.
@@ -194,8 +196,8 @@ TEST(SnippetsStage, TakeFromTheSiteOnlyWhatTheProbeReads) {
 }
 
 TEST(SnippetsStage, HoldTheConditionAsPtx) {
-  const Dumps dumps(kLoadInALoop, std::string(kCountLoads) + ", when: tid.z == 77");
-  EXPECT_THAT(dumps.lines("snippets.txt", {", %tid.z;", ", 77;"}),
+  const Dumps dumps(kLoadInALoop, std::string(kCountLoads) + ", when: sm == 77");
+  EXPECT_THAT(dumps.lines("snippets.txt", {", %smid;", ", 77;"}),
               ElementsAre(HasSubstr("mov.u32"), HasSubstr("setp.eq")));
 }
 
@@ -235,13 +237,11 @@ TEST(PlacementStage, KeepsBranchesOutOfAFusedPair) {
 
 TEST(RewriteStage, SavesTheGuardAndAddressBeforeALoadAndItsValueAfter) {
   const Dumps dumps("@!g ld.global.u64 q, [q+808];", "at: load, capture: [addr, value]");
-  EXPECT_THAT(dumps.lines("rewritten.ptx", {", g;", ", q;", "808"}),
-              testing::UnorderedElementsAre(HasSubstr("not.pred"), HasSubstr("mov.b64"),
-                                            HasSubstr("add.s64"), HasSubstr("ld.global.u64"),
-                                            HasSubstr("mov.b64")));
+  const std::string load = "@!g ld.global.u64 q, [q+808];";
+  EXPECT_THAT(dumps.lines("rewritten.ptx", {", g;", "@!g"}),
+              ElementsAre(HasSubstr("not.pred"), load));
   EXPECT_THAT(dumps.lines("rewritten.ptx", {", q;", "808"}),
-              ElementsAre(HasSubstr("mov.b64"), HasSubstr("add.s64"),
-                          "@!g ld.global.u64 q, [q+808];", HasSubstr("mov.b64")));
+              ElementsAre(HasSubstr("mov.b64"), HasSubstr("add.s64"), load, HasSubstr("mov.b64")));
 }
 
 TEST(RewriteStage, BranchesAroundTheCodeAtAGuardedExit) {

@@ -10,7 +10,7 @@
 #include "cli/messages.h"
 #include "injector/injector.h"
 #include "injector/kernel_names.h"
-#include "injector/rewrite/host_module.h"
+#include "injector/rewrite/twin_module.h"
 #include "injector/service/manifest.h"
 #include "probes/catalogue.h"
 #include "ptxparse/limits.h"

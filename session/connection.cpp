@@ -9,7 +9,7 @@
 
 #include <fmt/format.h>
 #include "injector/kernel_names.h"
-#include "injector/service/digest.h"
+#include "injector/service/disk_cache.h"
 #include "runtime/abi/wire.h"
 #include "runtime/collector/drain.h"
 #include "support/terminal.h"

@@ -109,7 +109,11 @@ std::vector<SharedSpec> SpecSet::alive() const {
 void SpecSet::add_run(Results& results) const {
   for (SpecResults& spec : services_.gatherer.replaced_specs().specs) results.add(std::move(spec));
   services_.notes.add_to(results, services_.collector.collected(), [&](const std::string& kernel) {
-    return present_->matches().probes_of(kernel).any();
+    try {
+return present_->matches().probes_of(kernel).any();
+} catch (const std::runtime_error&) {
+ return true;  // Its pattern is too costly to match, which is a gap already.
+}
   });
   results.is_on = is_on_;
   results.seconds =

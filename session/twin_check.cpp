@@ -5,7 +5,7 @@
 #include <functional>
 
 #include <stdexcept>
-#include "injector/rewrite/dialect.h"
+#include "injector/rewrite/twin_module.h"
 #include "probes/histogram.h"
 #include "recording/format/little_endian.h"
 #include "recording/stored_spec.h"

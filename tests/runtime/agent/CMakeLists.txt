@@ -1,5 +1,6 @@
 # A driver with just enough in it to be looked up, and two libraries that define the same symbol.
 add_library(agent_tiny_driver SHARED tiny_driver.cpp)
+target_link_libraries(agent_tiny_driver PRIVATE deps::cuda_headers)
 target_link_options(agent_tiny_driver PRIVATE LINKER:-Bsymbolic)
 set_target_properties(agent_tiny_driver PROPERTIES OUTPUT_NAME cuda SOVERSION 1)
 foreach(place first second)
@@ -10,7 +11,7 @@ endforeach()
 add_executable(agent_lookup_program lookup_program.cpp)
 target_link_options(agent_lookup_program PRIVATE LINKER:--no-as-needed)
 target_link_libraries(agent_lookup_program PRIVATE agent_first_library agent_second_library
-                      ${CMAKE_DL_LIBS})
+                      deps::cuda_headers ${CMAKE_DL_LIBS})
 
 # The agent exports only its hooks, so the parts that need no driver are compiled again here.
 set(agent ${PROJECT_SOURCE_DIR}/runtime/agent)

@@ -4,10 +4,10 @@
 //   local PATH, global PATH       opens a library
 //   default|next|self|opened NAME dlsym
 //   entry NAME VERSION FLAGS      cuGetProcAddress_v2 of the opened library
-//   call                          calls what was found last
+//   call                          calls what dlsym found last: cuCtxSynchronize or cuStreamQuery
+#include <cuda.h>
 #include <dlfcn.h>
 
-#include <cstdint>
 #include <cstdio>
 #include <string>
 #include <string_view>
@@ -40,10 +40,11 @@ int main(int argc, char** argv) {
     } else if (step == "local" || step == "global") {
       opened = dlopen(argv[++i], RTLD_NOW | (step == "local" ? RTLD_LOCAL : RTLD_GLOBAL));
     } else if (step == "call") {
-      std::printf("%d\n", reinterpret_cast<int (*)(void*)>(found)(nullptr));
+      const bool takes_stream = std::string_view(argv[i - 1]).starts_with("cuStream");
+      std::printf("%d\n", takes_stream ? reinterpret_cast<CUresult (*)(CUstream)>(found)(nullptr)
+                                       : reinterpret_cast<CUresult (*)()>(found)());
     } else if (step == "entry") {
-      using GetProcAddress = int (*)(const char*, void**, int, uint64_t, int*);
-      reinterpret_cast<GetProcAddress>(dlsym(opened, "cuGetProcAddress_v2"))(
+      reinterpret_cast<decltype(&cuGetProcAddress_v2)>(dlsym(opened, "cuGetProcAddress_v2"))(
           argv[i + 1], &found, std::stoi(argv[i + 2]), std::stoi(argv[i + 3]), nullptr);
       i += 3;
       print_found(found);

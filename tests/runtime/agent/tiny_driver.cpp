@@ -1,23 +1,25 @@
 // A libcuda.so.1 with a few functions, each of which returns a number of its own.
-#include <cstdint>
+#include <cuda.h>
+
 #include <string_view>
 
 namespace {
 
-int unexported_synchronize() { return 1004; }
-int future_synchronize() { return 1005; }
+CUresult unexported_synchronize() { return CUresult(1004); }
+CUresult future_synchronize() { return CUresult(1005); }
 
 }  // namespace
 
 extern "C" {
 
-int cuInit() { return 1000; }
-int cuCtxSynchronize() { return 1001; }
-int cuCtxSynchronize_v2(void*) { return 1002; }
-int cuStreamQuery(void*) { return 1003; }
-int cuStreamQuery_ptsz(void*) { return 1006; }
+CUresult cuInit(unsigned) { return CUresult(1000); }
+CUresult cuCtxSynchronize() { return CUresult(1001); }
+CUresult cuCtxSynchronize_v2(CUcontext) { return CUresult(1002); }
+CUresult cuStreamQuery(CUstream) { return CUresult(1003); }
+CUresult cuStreamQuery_ptsz(CUstream) { return CUresult(1006); }
 
-int cuGetProcAddress_v2(const char* symbol, void** function, int version, uint64_t flags, int*) {
+CUresult cuGetProcAddress_v2(const char* symbol, void** function, int version, cuuint64_t flags,
+                             CUdriverProcAddressQueryResult*) {
   const std::string_view name = symbol;
   *function = nullptr;
   if (name == "cuInit") *function = reinterpret_cast<void*>(cuInit);
@@ -30,7 +32,7 @@ int cuGetProcAddress_v2(const char* symbol, void** function, int version, uint64
                 : version >= 13000 ? reinterpret_cast<void*>(cuCtxSynchronize_v2)
                                    : reinterpret_cast<void*>(unexported_synchronize);
   }
-  return 0;
+  return CUDA_SUCCESS;
 }
 
 }  // extern "C"

@@ -99,9 +99,15 @@ CUresult Machine::enter(const std::function<void(Machine&)>& body) {
 }
 
 std::vector<CUcontext>& Machine::context_stack() {
-  // Never destroyed: exit handlers run after the main thread's thread-local destructors.
-  thread_local auto* const stack = new std::vector<CUcontext>();
-  return *stack;
+  // Not a thread_local: exit handlers run after the main thread's thread-local destructors.
+  using Stack = std::vector<CUcontext>;
+  static const pthread_key_t key = [] {
+    pthread_key_t made{};
+    pthread_key_create(&made, [](void* stack) { delete static_cast<Stack*>(stack); });
+    return made;
+  }();
+  if (pthread_getspecific(key) == nullptr) pthread_setspecific(key, new Stack);
+  return *static_cast<Stack*>(pthread_getspecific(key));
 }
 
 bool& Machine::per_thread_default() {

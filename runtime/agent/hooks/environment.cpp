@@ -110,8 +110,10 @@ class ChildEnvironment {
   bool is_complete_ = true;
 };
 
+// NOLINTBEGIN(bugprone-macro-parentheses): the argument is a name.
 #define PTXPROBE_NEXT(name) \
   decltype(&::name) name = reinterpret_cast<decltype(&::name)>(real_dlsym()(RTLD_NEXT, #name))
+// NOLINTEND(bugprone-macro-parentheses)
 
 /// The C library's functions that the hooks hide.
 struct LibcFunctions {

@@ -1,12 +1,12 @@
 // `ptxprobe doctor`: looks for everything that `run` needs, and says what to fix.
 #include <fmt/core.h>
+#include <fmt/format.h>
 #include <unistd.h>
 
 #include <array>
 #include <optional>
-
-#include <fmt/format.h>
 #include <stdexcept>
+
 #include "cli/commands.h"
 #include "cli/driver_library.h"
 #include "cli/messages.h"

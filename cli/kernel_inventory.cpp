@@ -1,11 +1,11 @@
 #include "cli/kernel_inventory.h"
 
 #include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <unordered_map>
 
-#include <fmt/format.h>
 #include "injector/injector.h"
 #include "injector/service/manifest.h"
 #include "ptxparse/parser.h"

@@ -1,7 +1,7 @@
 // `ptxprobe list` with no file.
 #include <fmt/core.h>
-
 #include <fmt/ranges.h>
+
 #include "cli/commands.h"
 #include "probes/catalogue.h"
 #include "support/json.h"

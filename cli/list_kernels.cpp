@@ -1,10 +1,10 @@
 // `ptxprobe list FILE`: kernels, whether they can be probed, and the sites that a spec matches.
 #include <fmt/core.h>
+#include <fmt/ranges.h>
 
 #include <map>
-
-#include <fmt/ranges.h>
 #include <stdexcept>
+
 #include "cli/commands.h"
 #include "cli/kernel_inventory.h"
 #include "cli/messages.h"

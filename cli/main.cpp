@@ -1,6 +1,8 @@
 // The ptxprobe program: runs one command, and turns what it throws into a message and a status.
 #include <fmt/format.h>
+
 #include <map>
+
 #include "cli/messages.h"
 #include "cli/option_parser.h"
 #include "support/files.h"

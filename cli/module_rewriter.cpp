@@ -1,12 +1,12 @@
 #include "cli/module_rewriter.h"
 
 #include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <map>
-
-#include <fmt/format.h>
 #include <stdexcept>
+
 #include "cli/kernel_inventory.h"
 #include "cli/messages.h"
 #include "injector/assemble/ptxas.h"

@@ -2,8 +2,8 @@
 #include "cli/option_parser.h"
 
 #include <fmt/core.h>
-
 #include <fmt/format.h>
+
 #include <CLI/CLI.hpp>
 #include <charconv>
 

@@ -9,9 +9,9 @@
 #include <optional>
 #include <stdexcept>
 #include <string>
+#include <utility>
 #include <vector>
 
-#include <utility>
 #include "cli/commands.h"
 
 namespace CLI {  // NOLINT(readability-identifier-naming)

@@ -1,16 +1,16 @@
 // `ptxprobe report`: from trace files to results in any format.
 #include <fcntl.h>
 #include <fmt/core.h>
+#include <fmt/format.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include <cerrno>
 #include <csignal>
-#include <system_error>
-
-#include <fmt/format.h>
 #include <span>
 #include <stdexcept>
+#include <system_error>
+
 #include "cli/commands.h"
 #include "recording/replay.h"
 #include "report/text/run_text.h"

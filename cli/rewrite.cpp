@@ -1,14 +1,14 @@
 // `ptxprobe rewrite`: rewrites every input, and only then writes the outputs.
 #include <fmt/core.h>
+#include <fmt/format.h>
 #include <malloc.h>
 
+#include <algorithm>
 #include <csignal>
 #include <filesystem>
 #include <map>
-
-#include <fmt/format.h>
-#include <algorithm>
 #include <stdexcept>
+
 #include "cli/commands.h"
 #include "cli/messages.h"
 #include "cli/module_rewriter.h"

@@ -1,13 +1,13 @@
 // The options of `run`, `ctl` and `report`.
 #include <fmt/core.h>
+#include <fmt/format.h>
 
+#include <algorithm>
 #include <bit>
 #include <cctype>
 #include <charconv>
-
-#include <fmt/format.h>
-#include <algorithm>
 #include <map>
+
 #include "cli/option_parser.h"
 
 namespace ptxprobe::cli {

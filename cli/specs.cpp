@@ -1,13 +1,13 @@
 #include "cli/specs.h"
 
 #include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <filesystem>
 #include <fstream>
 #include <stdexcept>
 
-#include <fmt/format.h>
 #include "support/files.h"
 #include "support/terminal.h"
 

@@ -1,8 +1,9 @@
 // The options of the commands that start no program.
 #include <fmt/core.h>
-
 #include <fmt/format.h>
+
 #include <algorithm>
+
 #include "cli/option_parser.h"
 
 namespace ptxprobe::cli {

@@ -1,8 +1,8 @@
 #include "recording/merged_spec.h"
 
 #include <algorithm>
-
 #include <map>
+
 #include "recording/stored_results.h"
 
 namespace ptxprobe::recording {

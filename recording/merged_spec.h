@@ -6,6 +6,7 @@
 #include <memory>
 #include <string>
 #include <vector>
+
 #include "recording/spec_part.h"
 #include "recording/stored_spec.h"
 #include "results/gatherer.h"

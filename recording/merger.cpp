@@ -1,8 +1,8 @@
 #include "recording/merger.h"
 
 #include <fmt/core.h>
-
 #include <fmt/format.h>
+
 #include <algorithm>
 
 namespace ptxprobe::recording {

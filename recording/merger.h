@@ -1,13 +1,13 @@
 // What the runs of one `report` share: its specs, and the names of their hosts.
 #pragma once
 
+#include <cstdint>
 #include <map>
+#include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
-#include <cstdint>
-#include <optional>
-#include <utility>
 #include "recording/merged_spec.h"
 
 namespace ptxprobe::recording {

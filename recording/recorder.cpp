@@ -1,13 +1,13 @@
 #include "recording/recorder.h"
 
 #include <fmt/core.h>
+#include <fmt/format.h>
 #include <sys/utsname.h>
 
+#include <chrono>
 #include <random>
 #include <stdexcept>
 
-#include <fmt/format.h>
-#include <chrono>
 #include "recording/stored_results.h"
 #include "support/terminal.h"
 #include "support/text.h"

@@ -2,12 +2,12 @@
 #pragma once
 
 #include <atomic>
-#include <string>
-#include <vector>
-
 #include <cstdint>
 #include <optional>
+#include <string>
 #include <string_view>
+#include <vector>
+
 #include "recording/trace_writer.h"
 #include "results/format.h"
 #include "support/output.h"

@@ -1,15 +1,15 @@
 #include "recording/replay.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <list>
+#include <map>
 #include <set>
+#include <span>
 #include <stdexcept>
 #include <utility>
 
-#include <fmt/ranges.h>
-#include <map>
-#include <span>
 #include "recording/format/little_endian.h"
 #include "recording/replayed_run.h"
 #include "support/text.h"

@@ -1,12 +1,12 @@
 // Reads traces, and gives their results to a format.
 #pragma once
 
+#include <cstdint>
 #include <functional>
 #include <string>
 #include <string_view>
 #include <vector>
 
-#include <cstdint>
 #include "recording/format/chunks.h"
 #include "results/format.h"
 

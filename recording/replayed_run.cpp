@@ -1,11 +1,11 @@
 #include "recording/replayed_run.h"
 
 #include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <bit>
 
-#include <fmt/format.h>
 #include "recording/format/little_endian.h"
 #include "recording/format/record_unpacker.h"
 #include "recording/stored_results.h"

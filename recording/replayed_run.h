@@ -1,17 +1,17 @@
 // Feeds one run's chunks to the gatherer, as the live run fed it.
 #pragma once
 
+#include <cstdint>
 #include <functional>
 #include <map>
 #include <memory>
+#include <optional>
 #include <set>
 #include <string>
 #include <tuple>
-
-#include <cstdint>
-#include <optional>
 #include <utility>
 #include <vector>
+
 #include "recording/merger.h"
 #include "recording/sequence_set.h"
 

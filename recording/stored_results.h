@@ -1,11 +1,11 @@
 // Converts between results and the payloads of a trace's chunks.
 #pragma once
 
-#include <functional>
-
 #include <cstdint>
+#include <functional>
 #include <string>
 #include <vector>
+
 #include "recording/format/payloads.h"
 #include "results/results.h"
 

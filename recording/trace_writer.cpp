@@ -2,9 +2,9 @@
 
 #include <algorithm>
 #include <array>
+#include <span>
 #include <unordered_map>
 
-#include <span>
 #include "recording/format/record_packer.h"
 
 namespace ptxprobe::recording {

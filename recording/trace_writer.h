@@ -3,16 +3,16 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <memory>
 #include <mutex>
 #include <optional>
 #include <string>
-#include <vector>
-
-#include <functional>
 #include <string_view>
 #include <utility>
+#include <vector>
+
 #include "recording/format/payloads.h"
 #include "runtime/collector/record.h"
 

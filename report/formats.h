@@ -5,6 +5,7 @@
 #include <string>
 #include <utility>
 #include <vector>
+
 #include "results/format.h"
 #include "support/output.h"
 

@@ -2,12 +2,12 @@
 #pragma once
 
 #include <cstdint>
-#include <memory>
-#include <optional>
-
 #include <functional>
 #include <map>
+#include <memory>
 #include <mutex>
+#include <optional>
+
 #include "results/results.h"
 
 namespace ptxprobe {

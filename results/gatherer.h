@@ -5,9 +5,9 @@
 #include <cstdint>
 #include <memory>
 #include <mutex>
+#include <utility>
 #include <vector>
 
-#include <utility>
 #include "results/format.h"
 #include "results/host/host_summary.h"
 

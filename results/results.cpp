@@ -3,10 +3,10 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <tuple>
-
 #include <functional>
 #include <map>
+#include <tuple>
+
 #include "support/text.h"
 
 namespace ptxprobe {

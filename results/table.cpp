@@ -1,10 +1,10 @@
 #include "results/table.h"
 
 #include <algorithm>
-
-#include "support/text.h"
 #include <numeric>
 #include <set>
+
+#include "support/text.h"
 
 namespace ptxprobe {
 namespace {
@@ -15,7 +15,8 @@ Table heaviest_rows(Table table, size_t most) {
   std::iota(order.begin(), order.end(), 0);
   std::ranges::sort(order, {}, [&](size_t i) { return std::pair(~table.rows[i].weight, i); });
   std::vector<Table::Row> all = std::exchange(table.rows, {});
-  for (const size_t i : std::set(order.begin(), order.begin() + most)) table.rows.push_back(std::move(all[i]));
+  for (const size_t i : std::set(order.begin(), order.begin() + most))
+    table.rows.push_back(std::move(all[i]));
   table.omitted_rows += all.size() - most;
   return table;
 }
@@ -23,7 +24,7 @@ Table heaviest_rows(Table table, size_t most) {
 /// `part`, with the columns for which `keep(index)` holds.
 template <class Keep>
 Table select_columns(Table part, Keep keep) {
-for (size_t i = part.columns.size(); i-- > 0;) {
+  for (size_t i = part.columns.size(); i-- > 0;) {
     if (keep(i)) continue;
     part.columns.erase(part.columns.begin() + i);
     for (Table::Row& row : part.rows) row.cells.erase(row.cells.begin() + i);

@@ -1,14 +1,14 @@
 // A table of typed values, which every format can print. docs/extending.md shows how to add one.
 #pragma once
 
+#include <cstdint>
 #include <functional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "results/location.h"
 #include "results/value.h"
-#include <cstdint>
-#include <utility>
 
 namespace ptxprobe {
 
@@ -50,8 +50,8 @@ struct Table {
   struct Row {
     std::vector<Value> cells;
     Location location;
- uint64_t weight = 0;  ///< If not all rows are shown, the heaviest are, and then the first.
-};
+    uint64_t weight = 0;  ///< If not all rows are shown, the heaviest are, and then the first.
+  };
 
   std::string name;   ///< For programs, which get no table that has none.
   std::string title;  ///< For people. Text and HTML leave out a table with none, or with no rows.

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 #include <condition_variable>
-
 #include <mutex>
+
 #include "recording/recorder.h"
 #include "support/terminal.h"
 

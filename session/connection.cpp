@@ -2,12 +2,12 @@
 
 #include <fcntl.h>
 #include <fmt/core.h>
+#include <fmt/format.h>
 #include <unistd.h>
 
 #include <stdexcept>
 #include <system_error>
 
-#include <fmt/format.h>
 #include "injector/kernel_names.h"
 #include "injector/service/disk_cache.h"
 #include "runtime/abi/wire.h"

@@ -1,13 +1,13 @@
 // ptxprobe's end of the connection to one agent (runtime/abi/messages.h).
 #pragma once
 
+#include <cstdint>
 #include <functional>
 #include <map>
 #include <memory>
 #include <optional>
 #include <stop_token>
 
-#include <cstdint>
 #include "runtime/abi/socket.h"
 #include "runtime/collector/process.h"
 #include "session/host_reader.h"

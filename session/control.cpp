@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <fmt/core.h>
+#include <fmt/format.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
 #include <unistd.h>
@@ -13,7 +14,6 @@
 #include <stdexcept>
 #include <thread>
 
-#include <fmt/format.h>
 #include "runtime/abi/socket.h"
 #include "runtime/abi/wire.h"
 #include "session/process_status.h"

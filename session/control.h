@@ -6,8 +6,8 @@
 #include <cstdint>
 #include <functional>
 #include <string>
-
 #include <tuple>
+
 #include "session/run.h"
 #include "session/spec_text.h"
 #include "support/handles.h"

@@ -1,15 +1,15 @@
 #include "session/controller.h"
 
 #include <fmt/core.h>
+#include <fmt/format.h>
 #include <poll.h>
 #include <sys/eventfd.h>
 
 #include <algorithm>
 #include <array>
 #include <filesystem>
-
-#include <fmt/format.h>
 #include <stdexcept>
+
 #include "report/json/json_format.h"
 #include "report/prometheus/run_metrics.h"
 #include "report/text/run_text.h"

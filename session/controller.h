@@ -2,9 +2,9 @@
 #pragma once
 
 #include <optional>
+#include <string>
 #include <thread>
 
-#include <string>
 #include "session/control.h"
 #include "session/file_watcher.h"
 #include "session/http_server.h"

@@ -1,4 +1,5 @@
 #include "session/exit_status.h"
+
 #include <algorithm>
 
 namespace ptxprobe::session {

@@ -3,6 +3,7 @@
 
 #include <string>
 #include <vector>
+
 #include "results/results.h"
 #include "session/run.h"
 

@@ -1,11 +1,11 @@
 #include "session/host_reader.h"
 
 #include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <stdexcept>
 
-#include <fmt/format.h>
 #include "injector/kernel_names.h"
 #include "runtime/abi/wire.h"
 #include "support/text.h"

@@ -1,13 +1,13 @@
 // ptxprobe's end of one process's log of host events (runtime/abi/host_log.h).
 #pragma once
 
+#include <cstdint>
 #include <map>
 #include <mutex>
 #include <string>
 #include <thread>
 #include <unordered_map>
 
-#include <cstdint>
 #include "runtime/abi/host_log.h"
 #include "session/run_spec.h"
 #include "support/handles.h"

@@ -1,11 +1,11 @@
 #include "session/http_server.h"
 
 #include <fmt/core.h>
+#include <fmt/format.h>
 #include <netdb.h>
 #include <sys/epoll.h>
 #include <sys/socket.h>
 
-#include <fmt/format.h>
 #include <algorithm>
 #include <cctype>
 #include <cerrno>

@@ -1,8 +1,9 @@
 #include "session/probe_matches.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 
-#include <fmt/format.h>
 #include "injector/kernel_names.h"
 
 namespace ptxprobe::session {

@@ -1,12 +1,12 @@
 #include "session/run.h"
 
 #include <fmt/core.h>
+#include <fmt/format.h>
 #include <poll.h>
 
 #include <array>
 #include <ranges>
 
-#include <fmt/format.h>
 #include "recording/recorder.h"
 #include "report/text/run_text.h"
 #include "session/checkpoints.h"

@@ -1,8 +1,10 @@
 #include "session/run_notes.h"
 
 #include <fmt/format.h>
+
 #include <algorithm>
 #include <fstream>
+
 #include "injector/kernel_names.h"
 #include "support/text.h"
 

@@ -6,6 +6,7 @@
 #include <map>
 #include <mutex>
 #include <string>
+
 #include "results/remedies.h"
 #include "results/results.h"
 

@@ -1,10 +1,10 @@
 #include "session/run_spec.h"
 
 #include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 
-#include <fmt/format.h>
 #include "support/text.h"
 
 namespace ptxprobe::session {

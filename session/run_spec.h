@@ -4,9 +4,9 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <string>
 #include <vector>
 
-#include <string>
 #include "injector/service/twin_service.h"
 #include "recording/recorder.h"
 #include "results/gatherer.h"

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <fmt/core.h>
+#include <fmt/format.h>
 #include <sys/eventfd.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
@@ -12,11 +13,10 @@
 #include <condition_variable>
 #include <csignal>
 #include <cstdlib>
+#include <mutex>
 #include <random>
 #include <system_error>
 
-#include <fmt/format.h>
-#include <mutex>
 #include "session/process_status.h"
 #include "support/subprocess.h"
 

@@ -1,11 +1,11 @@
 #include "session/spec_set.h"
 
 #include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <stdexcept>
 
-#include <fmt/format.h>
 #include "recording/stored_spec.h"
 
 namespace ptxprobe::session {
@@ -110,10 +110,10 @@ void SpecSet::add_run(Results& results) const {
   for (SpecResults& spec : services_.gatherer.replaced_specs().specs) results.add(std::move(spec));
   services_.notes.add_to(results, services_.collector.collected(), [&](const std::string& kernel) {
     try {
-return present_->matches().probes_of(kernel).any();
-} catch (const std::runtime_error&) {
- return true;  // Its pattern is too costly to match, which is a gap already.
-}
+      return present_->matches().probes_of(kernel).any();
+    } catch (const std::runtime_error&) {
+      return true;  // Its pattern is too costly to match, which is a gap already.
+    }
   });
   results.is_on = is_on_;
   results.seconds =

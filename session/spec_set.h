@@ -3,13 +3,13 @@
 #pragma once
 
 #include <chrono>
+#include <cstdint>
 #include <functional>
 #include <memory>
 #include <mutex>
 #include <string>
 #include <vector>
 
-#include <cstdint>
 #include "session/run_spec.h"
 
 namespace ptxprobe::session {

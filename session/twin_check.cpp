@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <bit>
 #include <functional>
-
 #include <stdexcept>
+
 #include "injector/rewrite/twin_module.h"
 #include "probes/histogram.h"
 #include "recording/format/little_endian.h"

@@ -1,11 +1,11 @@
 #include "session/twin_maker.h"
 
 #include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <stdexcept>
 
-#include <fmt/format.h>
 #include "injector/kernel_names.h"
 #include "runtime/collector/captures.h"
 #include "session/twin_check.h"

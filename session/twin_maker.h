@@ -1,14 +1,14 @@
 // Decides which spec probes a kernel, and gets its twin: made here, or found in rewritten code.
 #pragma once
 
+#include <cstdint>
 #include <map>
 #include <memory>
 #include <mutex>
-#include <vector>
-
-#include <cstdint>
 #include <string>
 #include <utility>
+#include <vector>
+
 #include "session/spec_set.h"
 
 namespace ptxprobe::session {

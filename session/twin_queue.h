@@ -2,16 +2,16 @@
 #pragma once
 
 #include <condition_variable>
+#include <cstdint>
 #include <deque>
 #include <map>
+#include <memory>
 #include <mutex>
 #include <optional>
+#include <string>
 #include <thread>
 #include <tuple>
 
-#include <cstdint>
-#include <memory>
-#include <string>
 #include "session/twin_maker.h"
 
 namespace ptxprobe::session {

@@ -2,15 +2,15 @@
 // warp makes ACCESSES accesses, and measures what that costs and how long Chromium takes to open
 // it.
 #include <fmt/core.h>
+#include <fmt/format.h>
 #include <sys/resource.h>
 
 #include <algorithm>
+#include <array>
 #include <chrono>
 #include <ctime>
-
-#include <fmt/format.h>
-#include <array>
 #include <stdexcept>
+
 #include "benchmarks/html/synthetic_run.h"
 #include "report/formats.h"
 #include "tests/report/html/browser/browser.h"

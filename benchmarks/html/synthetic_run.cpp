@@ -5,6 +5,7 @@
 #include <functional>
 #include <queue>
 #include <random>
+
 #include "results/gatherer.h"
 
 namespace ptxprobe::benchmark {

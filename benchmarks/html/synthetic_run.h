@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+
 #include "results/format.h"
 
 namespace ptxprobe::benchmark {

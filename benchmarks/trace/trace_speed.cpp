@@ -6,17 +6,17 @@
 //   ptxprobe-trace-speed regular|sparse|scattered ROUNDS FILE
 //     Fills the mirrors ROUNDS times. FILE, or stdout for "-", gets a trace for `ptxprobe report`.
 #include <fmt/core.h>
+#include <fmt/format.h>
 #include <sys/mman.h>
 
 #include <algorithm>
+#include <array>
 #include <chrono>
 #include <ctime>
 #include <iostream>
+#include <stdexcept>
 #include <thread>
 
-#include <fmt/format.h>
-#include <array>
-#include <stdexcept>
 #include "benchmarks/trace/synthetic_gpu.h"
 #include "recording/stored_spec.h"
 #include "recording/trace_writer.h"

@@ -1,11 +1,11 @@
 // The members of WarpBuilder, which lowering.h declares.
-#include "injector/lower/lowering.h"
-
 #include <llvm/IR/InlineAsm.h>
 #include <llvm/IR/Module.h>
 
 #include <algorithm>
 #include <cstddef>
+
+#include "injector/lower/lowering.h"
 
 namespace ptxprobe::injector {
 namespace {

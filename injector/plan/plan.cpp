@@ -1,6 +1,7 @@
 #include "injector/plan/plan.h"
 
 #include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <deque>
@@ -9,7 +10,6 @@
 #include "injector/plan/planning.h"
 #include "probes/term_builder.h"
 #include "runtime/abi/site_table.h"
-#include <fmt/format.h>
 
 namespace ptxprobe::injector {
 namespace {

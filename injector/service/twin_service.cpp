@@ -1,6 +1,7 @@
 #include "injector/service/twin_service.h"
 
 #include <fmt/core.h>
+#include <fmt/format.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -17,7 +18,6 @@
 #include "ptxparse/printer.h"
 #include "runtime/abi/wire.h"
 #include "support/subprocess.h"
-#include <fmt/format.h>
 
 namespace ptxprobe::injector {
 
@@ -168,7 +168,8 @@ class TwinService::Job {
       if (refusal.outcome() == abi::Outcome::NoPtx && built.code.detail.empty() &&
           std::ranges::all_of(image_.parts(), is_cubin)) {
         built.code.detail =
-            "a cubin has PTX only if it was made with line information, as by CU_JIT_GENERATE_LINE_INFO";
+            "a cubin has PTX only if it was made with line information, as by "
+            "CU_JIT_GENERATE_LINE_INFO";
       }
       if (refusal.position().line != 0 && refusal.outcome() != abi::Outcome::BadPtx) {
         built.code.detail += fmt::format(" (PTX line {})", refusal.position().line);

@@ -1,5 +1,6 @@
-// What each type of chunk holds, but for records. docs/contributing/trace-format.md gives the meanings, and
-// payloads.cpp the order of the fields. Enums are stored by the numbers here, for ever.
+// What each type of chunk holds, but for records. docs/contributing/trace-format.md gives the
+// meanings, and payloads.cpp the order of the fields. Enums are stored by the numbers here, for
+// ever.
 #pragma once
 
 #include <cstdint>

@@ -1,4 +1,5 @@
-// What the packer and the unpacker of a Records chunk agree on. docs/contributing/trace-format.md has the bytes.
+// What the packer and the unpacker of a Records chunk agree on. docs/contributing/trace-format.md
+// has the bytes.
 //
 // Threads pack records side by side, but a file takes their chunks one at a time, at 1 to 4 GB/s.
 // So a record states only how it differs from those before it in its chunk: a regular one, of 48

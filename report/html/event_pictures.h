@@ -1,12 +1,12 @@
 // Takes one spec's events, in one pass, to the pictures and counts that the page shows.
 #pragma once
 
+#include <cstdint>
 #include <map>
 #include <memory>
 #include <mutex>
 #include <vector>
 
-#include <cstdint>
 #include "report/html/heat_map.h"
 #include "report/html/warp_timeline.h"
 #include "results/probe_tables.h"

@@ -1,10 +1,10 @@
 // Sums over two axes, in bounded memory.
 #pragma once
 
+#include <cstdint>
 #include <utility>
 #include <vector>
 
-#include <cstdint>
 #include "report/html/axis.h"
 
 namespace ptxprobe::report {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+
 #include "results/timeline.h"
 
 namespace ptxprobe::report {

@@ -2,11 +2,11 @@
 #pragma once
 
 #include <array>
+#include <cstdint>
 #include <map>
 #include <mutex>
 #include <optional>
 
-#include <cstdint>
 #include "probes/spec.h"
 #include "report/html/grid.h"
 #include "report/html/page_json.h"

@@ -1,11 +1,11 @@
 // Phases, the program's calls and the GPU's work for them, as tracks of a timeline.
 #pragma once
 
+#include <cstdint>
 #include <map>
 #include <mutex>
-
-#include <cstdint>
 #include <vector>
+
 #include "report/html/spans.h"
 #include "results/host/host_totals.h"
 #include "results/timeline.h"

@@ -1,6 +1,7 @@
 // Results as one page that needs no network.
 #include <deque>
 #include <mutex>
+
 #include "report/formats.h"
 #include "report/html/event_pictures.h"
 #include "report/html/host_timeline.h"

@@ -1,6 +1,7 @@
 #include "report/html/page_json.h"
 
 #include <algorithm>
+
 #include "results/cell_text.h"
 #include "support/text.h"
 

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <map>
 #include <string>
+
 #include "results/table.h"
 #include "runtime/collector/record.h"
 

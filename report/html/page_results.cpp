@@ -1,9 +1,11 @@
 #include "report/html/page_results.h"
 
 #include <fmt/format.h>
+
 #include <algorithm>
 #include <ranges>
 #include <set>
+
 #include "report/html/page_json.h"
 #include "results/cell_text.h"
 #include "results/probe_tables.h"

@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <fstream>
 #include <map>
+
 #include "report/html/page_json.h"
 
 namespace ptxprobe::report {

@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <string>
 #include <vector>
+
 #include "results/probe_tables.h"
 
 namespace ptxprobe::report {

@@ -1,11 +1,11 @@
 // When and on which SM the warps of one probe ran, on one device of one process.
 #pragma once
 
+#include <cstdint>
 #include <map>
 #include <mutex>
 #include <optional>
 
-#include <cstdint>
 #include "report/html/spans.h"
 #include "results/timeline.h"
 

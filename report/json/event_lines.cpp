@@ -1,8 +1,8 @@
 #include "report/json/event_lines.h"
 
 #include <fmt/core.h>
-
 #include <fmt/format.h>
+
 #include <algorithm>
 #include <bit>
 #include <charconv>
@@ -10,6 +10,7 @@
 #include <cstring>
 #include <unordered_map>
 #include <vector>
+
 #include "results/value.h"
 
 namespace ptxprobe::report {

@@ -2,9 +2,9 @@
 // share is escaped once, and only the numbers are written for each.
 #pragma once
 
+#include <cstdint>
 #include <memory>
 
-#include <cstdint>
 #include "probes/spec.h"
 #include "results/host/allocations.h"
 #include "runtime/collector/record.h"

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <string>
+
 #include "results/results.h"
 
 namespace ptxprobe::report {

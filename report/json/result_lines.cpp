@@ -1,6 +1,7 @@
 #include "report/json/result_lines.h"
 
 #include <bit>
+
 #include "probes/histogram.h"
 #include "results/probe_exports.h"
 #include "results/spread.h"

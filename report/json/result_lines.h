@@ -3,6 +3,7 @@
 
 #include <optional>
 #include <string>
+
 #include "results/results.h"
 
 namespace ptxprobe::report {

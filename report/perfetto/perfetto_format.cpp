@@ -1,7 +1,9 @@
 // Results as a timeline for Perfetto.
 #include <fmt/ranges.h>
+
 #include <atomic>
 #include <bit>
+
 #include "report/formats.h"
 #include "report/perfetto/run_tracks.h"
 #include "results/cell_text.h"

@@ -1,9 +1,10 @@
 #include "report/perfetto/run_tracks.h"
 
 #include <fmt/format.h>
-
 #include <fmt/ranges.h>
+
 #include <algorithm>
+
 #include "results/timeline.h"
 
 namespace ptxprobe::report {

@@ -10,15 +10,15 @@
 //         NAME / SM 3             a probe's events
 #pragma once
 
-#include <set>
-
 #include <cstdint>
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <utility>
 #include <vector>
+
 #include "report/perfetto/track_store.h"
 #include "report/scratch/first_failure.h"
 #include "results/host/host_totals.h"

@@ -7,9 +7,9 @@
 #include <optional>
 #include <string>
 #include <tuple>
+#include <utility>
 #include <vector>
 
-#include <utility>
 #include "report/perfetto/writer.h"
 #include "report/scratch/database.h"
 

@@ -1,6 +1,7 @@
 #include "report/perfetto/writer.h"
 
 #include <protozero/pbf_builder.hpp>
+
 #include "support/text.h"
 
 namespace ptxprobe::report {

@@ -1,10 +1,11 @@
 #include "report/prometheus/exposition.h"
 
 #include <fmt/core.h>
-
 #include <fmt/format.h>
+
 #include <cmath>
 #include <utility>
+
 #include "results/value.h"
 #include "support/text.h"
 

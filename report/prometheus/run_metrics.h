@@ -2,6 +2,7 @@
 #pragma once
 
 #include <string>
+
 #include "report/prometheus/exposition.h"
 #include "results/results.h"
 

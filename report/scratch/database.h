@@ -1,12 +1,12 @@
 // An SQLite database in a scratch file. For one thread at a time; failures throw scratch_error().
 #pragma once
 
+#include <cstdint>
 #include <memory>
 #include <span>
 #include <string>
 #include <string_view>
 
-#include <cstdint>
 #include "report/scratch/scratch_file.h"
 #include "results/value.h"
 

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <cstring>
 #include <map>
-
 #include <mutex>
 #include <span>
+
 #include "report/scratch/first_failure.h"
 #include "report/scratch/scratch_file.h"
 #include "report/tables/table_store.h"

@@ -4,14 +4,14 @@
 // a capture depends on sites that are not known yet. So columns start with no type, and get theirs
 // at the end.
 #include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cmath>
 #include <map>
-#include <optional>
-
-#include <fmt/format.h>
 #include <mutex>
+#include <optional>
 #include <span>
+
 #include "report/scratch/database.h"
 #include "report/scratch/first_failure.h"
 #include "report/tables/table_store.h"

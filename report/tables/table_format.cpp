@@ -4,6 +4,7 @@
 #include <bit>
 #include <mutex>
 #include <stdexcept>
+
 #include "report/formats.h"
 #include "report/tables/table_store.h"
 #include "results/probe_exports.h"

@@ -6,6 +6,7 @@
 #include <string>
 #include <tuple>
 #include <vector>
+
 #include "results/table.h"
 #include "support/output.h"
 

@@ -1,8 +1,10 @@
 #include "report/text/probe_text.h"
 
 #include <fmt/ranges.h>
+
 #include <algorithm>
 #include <set>
+
 #include "report/text/text_table.h"
 #include "results/cell_text.h"
 #include "support/text.h"

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <string>
+
 #include "report/text/source_lines.h"
 #include "results/results.h"
 

@@ -2,9 +2,11 @@
 
 #include <fmt/ranges.h>
 #include <unistd.h>
+
 #include <algorithm>
 #include <map>
 #include <ranges>
+
 #include "report/text/text_table.h"
 #include "results/cell_text.h"
 #include "support/terminal.h"

@@ -2,6 +2,7 @@
 
 #include <filesystem>
 #include <fstream>
+
 #include "support/text.h"
 
 namespace ptxprobe::report {

@@ -4,6 +4,7 @@
 #include <map>
 #include <string>
 #include <vector>
+
 #include "results/location.h"
 
 namespace ptxprobe::report {

@@ -1,9 +1,11 @@
 // Results as text, with the answer first: findings, then one line on what was covered, then tables,
 // and last what ran unprobed and the warnings.
 #include <fmt/format.h>
+
 #include <map>
 #include <mutex>
 #include <span>
+
 #include "report/formats.h"
 #include "report/text/probe_text.h"
 #include "report/text/run_text.h"

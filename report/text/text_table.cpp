@@ -1,8 +1,10 @@
 #include "report/text/text_table.h"
 
 #include <fmt/format.h>
+
 #include <algorithm>
 #include <cmath>
+
 #include "results/cell_text.h"
 #include "support/text.h"
 

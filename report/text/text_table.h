@@ -3,6 +3,7 @@
 
 #include <string>
 #include <string_view>
+
 #include "report/text/source_lines.h"
 #include "results/probe_tables.h"
 
@@ -16,7 +17,8 @@ std::string rows_text(const Table& table, SourceLines* sources = nullptr,
 /// The lines that follow the rows: how many were left out, and the notes. `noun` names a row.
 std::string notes_text(const Table& table, std::string_view noun = "row");
 
-/// A table that stands alone, after a blank line and its title. Empty if it has columns but no rows.
+/// A table that stands alone, after a blank line and its title. Empty if it has columns but no
+/// rows.
 std::string section_text(const Table& table, SourceLines& sources);
 
 /// The name, the `label`, and a bar for each bucket.

@@ -6,6 +6,7 @@
 #include <string>
 #include <string_view>
 #include <vector>
+
 #include "runtime/abi/host_events.h"
 #include "runtime/collector/record.h"
 #include "support/json.h"

@@ -170,7 +170,7 @@ void add_phases(const HostTotals& totals, Table& table) {
     return json_text(slowest.rows_json());
   });
   // A phase is at least as long as those nested in it, so none is shown without its parent.
- for (size_t i = 0; i < table.rows.size(); ++i) table.rows[i].weight = totals.phases[i].time;
+  for (size_t i = 0; i < table.rows.size(); ++i) table.rows[i].weight = totals.phases[i].time;
   if (totals.ranges_left_out != 0) {
     table.notes.push_back(
         fmt::format("There were too many paths: {} only in the phases around them.",

@@ -3,8 +3,8 @@
 
 #include <filesystem>
 #include <fstream>
-
 #include <sstream>
+
 #include "tests/cli/command_fixture.h"
 #include "tests/support/probed_run.h"
 

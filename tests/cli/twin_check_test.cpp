@@ -5,8 +5,8 @@
 
 #include <filesystem>
 #include <functional>
-
 #include <stdexcept>
+
 #include "injector/service/manifest.h"
 #include "ptxparse/parser.h"
 #include "ptxparse/printer.h"

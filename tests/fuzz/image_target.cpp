@@ -1,4 +1,5 @@
 #include <stdexcept>
+
 #include "injector/service/manifest.h"
 #include "ptxparse/image.h"
 #include "results/results.h"

@@ -1,7 +1,7 @@
 // The built-in `nan` names the lines that make a NaN or an Inf, and none that passes one on.
 #include <algorithm>
-
 #include <map>
+
 #include "tests/gpu/builtins_test.h"
 
 namespace ptxprobe::test {

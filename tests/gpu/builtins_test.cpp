@@ -1,7 +1,5 @@
 // Each built-in finds the problem planted for it, with the numbers that follow from the source, and
 // is quiet once that is fixed.
-#include "tests/gpu/builtins_test.h"
-
 #include <algorithm>
 #include <filesystem>
 #include <fstream>
@@ -9,6 +7,8 @@
 #include <set>
 #include <sstream>
 #include <stdexcept>
+
+#include "tests/gpu/builtins_test.h"
 
 namespace ptxprobe::test {
 

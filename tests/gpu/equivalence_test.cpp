@@ -1,8 +1,8 @@
 // Kernels that are easy to break compute the same bits with a probe at every site. Each scenario
 // checks its own results; the tests here add what the probes must have seen.
+#include <algorithm>
 #include <set>
 
-#include <algorithm>
 #include "tests/gpu/gpu_test.h"
 
 namespace ptxprobe::test {

@@ -1,11 +1,11 @@
 // The program, a kernel or ptxprobe goes wrong: the others go on, and the results tell the truth.
+#include <algorithm>
 #include <chrono>
 #include <csignal>
 #include <fstream>
+#include <stdexcept>
 #include <thread>
 
-#include <algorithm>
-#include <stdexcept>
 #include "tests/gpu/fault_test.h"
 
 namespace ptxprobe::test {

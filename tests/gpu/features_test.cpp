@@ -1,8 +1,8 @@
 // Whatever parts of CUDA a program uses and however it was built, it computes the same, and each
 // kernel is probed or is listed with its reason.
+#include <algorithm>
 #include <sstream>
 
-#include <algorithm>
 #include "tests/gpu/gpu_test.h"
 #include "tests/gpu/scenarios/compatibility.h"
 

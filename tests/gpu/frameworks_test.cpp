@@ -3,8 +3,8 @@
 #include <future>
 #include <map>
 #include <sstream>
-
 #include <stdexcept>
+
 #include "tests/gpu/gpu_test.h"
 #include "tests/support/temp_dir.h"
 

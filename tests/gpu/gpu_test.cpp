@@ -1,5 +1,3 @@
-#include "tests/gpu/gpu_test.h"
-
 #include <cuda.h>
 #include <dlfcn.h>
 #include <gmock/gmock.h>
@@ -10,6 +8,8 @@
 #include <optional>
 #include <sstream>
 #include <stdexcept>
+
+#include "tests/gpu/gpu_test.h"
 
 namespace ptxprobe::test {
 namespace {

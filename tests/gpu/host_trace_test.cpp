@@ -1,7 +1,7 @@
 // --host-trace, with the programs of scenarios/host_main.cpp.
+#include <algorithm>
 #include <chrono>
 
-#include <algorithm>
 #include "tests/gpu/host_run.h"
 
 namespace ptxprobe::test {

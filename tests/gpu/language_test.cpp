@@ -1,7 +1,7 @@
 // Fields, levels, aggregates, sampling and limits mean on a GPU what the manual says.
 #include <cmath>
-
 #include <map>
+
 #include "tests/gpu/gpu_test.h"
 
 namespace ptxprobe::test {

@@ -3,12 +3,12 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 
+#include <array>
 #include <filesystem>
 #include <fstream>
+#include <map>
 #include <set>
 
-#include <array>
-#include <map>
 #include "tests/gpu/gpu_test.h"
 #include "tests/support/live_run.h"
 

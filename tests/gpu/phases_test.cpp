@@ -1,7 +1,7 @@
 // Phases, with the programs of scenarios/host_main.cpp.
+#include <algorithm>
 #include <set>
 
-#include <algorithm>
 #include "tests/gpu/host_run.h"
 
 namespace ptxprobe::test {

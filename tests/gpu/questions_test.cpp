@@ -1,9 +1,9 @@
 // The samples in samples/questions give the answers that follow from their sources.
 #include <set>
 #include <sstream>
-
 #include <stdexcept>
 #include <tuple>
+
 #include "samples/questions/inputs.h"
 #include "tests/gpu/gpu_test.h"
 #include "tests/support/temp_dir.h"

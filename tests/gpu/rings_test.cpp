@@ -1,7 +1,7 @@
 // Kernels that emit far more than the rings hold: `block` loses nothing, `drop` counts exactly.
 #include <fstream>
-
 #include <stdexcept>
+
 #include "tests/gpu/gpu_test.h"
 #include "tests/support/temp_dir.h"
 

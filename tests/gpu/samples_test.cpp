@@ -1,7 +1,7 @@
 // Each sample computes the same bits under probes, and gives the answer that its source implies.
+#include <algorithm>
 #include <set>
 
-#include <algorithm>
 #include "samples/despeckle/image.h"
 #include "samples/spmv/problem.h"
 #include "tests/gpu/gpu_test.h"

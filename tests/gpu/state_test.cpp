@@ -1,7 +1,7 @@
 // What probes keep on the GPU: tables, histograms, variables, and which lanes are still running.
+#include <algorithm>
 #include <set>
 
-#include <algorithm>
 #include "tests/gpu/gpu_test.h"
 #include "tests/support/temp_dir.h"
 

@@ -1,8 +1,8 @@
 #include "tests/oracle/compare.h"
 
 #include <fmt/core.h>
-
 #include <fmt/format.h>
+
 #include <algorithm>
 #include <bit>
 #include <map>

@@ -1,13 +1,13 @@
 // The fields and aggregates that are computed from accesses equal what follows from the event log.
 #include <fmt/core.h>
+#include <fmt/format.h>
 
+#include <algorithm>
 #include <bit>
 #include <map>
 #include <set>
-
-#include <fmt/format.h>
-#include <algorithm>
 #include <span>
+
 #include "tests/oracle/compare.h"
 #include "tests/oracle/dice.h"
 #include "tests/oracle/random_kernel.h"

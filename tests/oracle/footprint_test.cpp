@@ -1,8 +1,8 @@
 // The summary and -v say what a twin takes of a multiprocessor, beside what its original does.
 #include <fmt/core.h>
+#include <fmt/format.h>
 #include <gmock/gmock.h>
 
-#include <fmt/format.h>
 #include "tests/oracle/compare.h"
 
 namespace ptxprobe::oracle {

@@ -1,13 +1,13 @@
 // Kernels probed everywhere leave the same memory and report exactly the original's events.
 #include <fmt/core.h>
-
-#include <bit>
-#include <map>
-
 #include <fmt/format.h>
+
 #include <algorithm>
+#include <bit>
 #include <functional>
+#include <map>
 #include <span>
+
 #include "tests/oracle/compare.h"
 #include "tests/oracle/dice.h"
 #include "tests/oracle/random_kernel.h"

@@ -1,7 +1,7 @@
 // Attach points and fields on small kernels, whose answers follow from their text.
 #include <fmt/core.h>
-
 #include <fmt/format.h>
+
 #include "tests/oracle/small_kernel.h"
 
 namespace ptxprobe::oracle {

@@ -1,9 +1,9 @@
 // The ring protocol under stress, from the device runtime to the results.
 #include <csignal>
 #include <future>
+#include <stdexcept>
 #include <thread>
 
-#include <stdexcept>
 #include "tests/oracle/compare.h"
 
 namespace ptxprobe::oracle {

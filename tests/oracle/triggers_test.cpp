@@ -1,9 +1,10 @@
 // Random trigger trees, lowered for real, fire exactly where a plain evaluator says that they hold.
 #include <fmt/core.h>
-
 #include <fmt/format.h>
+
 #include <algorithm>
 #include <span>
+
 #include "tests/oracle/compare.h"
 #include "tests/oracle/random_kernel.h"
 #include "tests/oracle/random_trigger.h"

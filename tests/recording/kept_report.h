@@ -1,17 +1,17 @@
 // A format that keeps all that it is given.
 #pragma once
 
-#include <bit>
-#include <set>
-
 #include <algorithm>
+#include <bit>
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string_view>
 #include <tuple>
 #include <utility>
 #include <vector>
+
 #include "recording/replay.h"
 
 namespace ptxprobe::test {

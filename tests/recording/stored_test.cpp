@@ -4,11 +4,11 @@
 #include <gmock/gmock.h>
 
 #include <algorithm>
-
 #include <bit>
 #include <functional>
 #include <set>
 #include <stdexcept>
+
 #include "recording/format/record_unpacker.h"
 #include "recording/trace_writer.h"
 #include "runtime/abi/wire.h"

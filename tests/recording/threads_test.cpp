@@ -1,11 +1,11 @@
 // From mirrors to a trace, on several threads.
 #include <gtest/gtest.h>
 
-#include <atomic>
-
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <bit>
+
 #include "recording/format/record_unpacker.h"
 #include "recording/replay.h"
 #include "recording/trace_writer.h"

@@ -1,12 +1,12 @@
 // Feeds a format as a run would, and reads what it wrote.
 #pragma once
 
+#include <cstdint>
 #include <list>
 #include <memory>
 #include <string>
 #include <vector>
 
-#include <cstdint>
 #include "report/formats.h"
 #include "results/gatherer.h"
 #include "tests/support/temp_dir.h"

@@ -1,5 +1,6 @@
 // A table that no format knows of, as a new file in results/tables would make it, reaches them all.
 #include <gmock/gmock.h>
+
 #include "tests/report/format_fixture.h"
 #include "tests/report/perfetto/perfetto_trace.h"
 

@@ -2,13 +2,13 @@
 
 #include <gmock/gmock.h>
 
+#include <array>
 #include <bit>
 #include <cmath>
 #include <nlohmann/json.hpp>
 #include <random>
 #include <sstream>
 
-#include <array>
 #include "report/formats.h"
 #include "results/gatherer.h"
 #include "runtime/collector/decoder.h"

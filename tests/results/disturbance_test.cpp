@@ -3,6 +3,7 @@
 #include <gmock/gmock.h>
 
 #include <nlohmann/json.hpp>
+
 #include "report/formats.h"
 #include "tests/report/format_fixture.h"
 

@@ -1,4 +1,5 @@
 #include "results/remedies.h"
+
 #include <gmock/gmock.h>
 
 namespace ptxprobe {

@@ -5,6 +5,7 @@
 #include <functional>
 #include <stdexcept>
 #include <tuple>
+
 #include "runtime/abi/socket.h"
 #include "runtime/abi/wire.h"
 #include "session/control.h"

@@ -3,8 +3,8 @@
 #include <gmock/gmock.h>
 
 #include <filesystem>
-
 #include <map>
+
 #include "tests/report/format_fixture.h"
 #include "tests/report/perfetto/perfetto_trace.h"
 #include "tests/support/process.h"

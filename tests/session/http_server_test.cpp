@@ -2,9 +2,9 @@
 #include <poll.h>
 #include <sys/socket.h>
 
+#include <stdexcept>
 #include <thread>
 
-#include <stdexcept>
 #include "session/http_server.h"
 #include "tests/support/scrape.h"
 

@@ -1,8 +1,8 @@
 // ptxprobe is stopped, interrupted or hurried, and still says what is true.
+#include <algorithm>
 #include <csignal>
 #include <filesystem>
 
-#include <algorithm>
 #include "tests/session/live_fixture.h"
 
 namespace ptxprobe::test {

@@ -2,8 +2,8 @@
 #include <csignal>
 #include <filesystem>
 #include <set>
-
 #include <sstream>
+
 #include "tests/recording/trace_fixture.h"
 #include "tests/support/live_run.h"
 

@@ -1,8 +1,7 @@
 // The stack that twins need, from call graphs and frame sizes.
-#include "injector/assemble/twin_assembly.h"
-
 #include <gtest/gtest.h>
 
+#include "injector/assemble/twin_assembly.h"
 #include "ptxparse/parser.h"
 
 namespace ptxprobe::injector {

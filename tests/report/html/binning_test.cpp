@@ -1,14 +1,14 @@
 // The bins of the timeline and the heat map, against sums worked out event by event.
 #include <gmock/gmock.h>
 
-#include <random>
-#include <set>
-#include <thread>
-
 #include <algorithm>
 #include <array>
 #include <map>
+#include <random>
+#include <set>
 #include <span>
+#include <thread>
+
 #include "report/html/heat_map.h"
 #include "report/html/spans.h"
 #include "tests/report/html/made_up_run.h"

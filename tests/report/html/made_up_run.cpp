@@ -1,7 +1,9 @@
 #include "tests/report/html/made_up_run.h"
 
 #include <gtest/gtest.h>
+
 #include <algorithm>
+
 #include "runtime/abi/site_table.h"
 
 namespace ptxprobe::test {

@@ -1,12 +1,12 @@
 // Feeds the HTML format with records, rows and host events that a test makes up.
 #pragma once
 
+#include <cstdint>
 #include <memory>
 #include <nlohmann/json.hpp>
 #include <string>
 #include <vector>
 
-#include <cstdint>
 #include "report/formats.h"
 #include "results/gatherer.h"
 #include "tests/support/temp_dir.h"

@@ -71,8 +71,7 @@ TEST_F(Perfetto, AKernelIsOnItsStreamAndLinkedToItsCall) {
        {.pid = 7, .host = "node1"});
   host({.thread = 9, .begin = 11, .end = 12, .name = "untimed"}, {.pid = 7, .host = "node2"});
   const PerfettoTrace trace(out_.finish());
-  EXPECT_EQ(trace.shown_on("Process 7 on node1/GPU 1/Stream 2"),
-            Lines{"a\"b\uFFFD 30..90"});
+  EXPECT_EQ(trace.shown_on("Process 7 on node1/GPU 1/Stream 2"), Lines{"a\"b\uFFFD 30..90"});
   EXPECT_EQ(trace.shown_on("Process 7 on node2"), Lines{"untimed 11..12"});
   const Slice call = trace.on("Process 7 on node1/Thread 9").at(0);
   EXPECT_NE(call.flow, 0U);

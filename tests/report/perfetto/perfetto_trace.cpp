@@ -1,12 +1,12 @@
 #include "tests/report/perfetto/perfetto_trace.h"
 
+#include <algorithm>
+#include <filesystem>
+#include <nlohmann/json.hpp>
 #include <sstream>
 #include <stdexcept>
 
 #include "tests/support/process.h"
-#include <filesystem>
-#include <nlohmann/json.hpp>
-#include <algorithm>
 
 namespace ptxprobe::test {
 namespace {
@@ -33,16 +33,20 @@ constexpr const char* kSlicesThenProblems = R"(
 bool PerfettoTrace::can_be_read() { return std::filesystem::exists(kTraceProcessor); }
 
 PerfettoTrace::PerfettoTrace(const std::string& path) {
-  const RunResult result = run({"env", "node", PTXPROBE_SOURCE_DIR "/tests/report/perfetto/trace_processor.js",
-                                kTraceProcessor, path, kSlicesThenProblems});
-  if (result.status != 0) throw std::runtime_error(result.err.substr(result.err.size() - std::min<size_t>(result.err.size(), 2000)));
+  const RunResult result =
+      run({"env", "node", PTXPROBE_SOURCE_DIR "/tests/report/perfetto/trace_processor.js",
+           kTraceProcessor, path, kSlicesThenProblems});
+  if (result.status != 0)
+    throw std::runtime_error(
+        result.err.substr(result.err.size() - std::min<size_t>(result.err.size(), 2000)));
   std::istringstream lines(result.out);
   for (std::string line; std::getline(lines, line);) {
     const auto row = nlohmann::json::parse(line);
     if (row.is_string() || row[4] < 0) throw std::runtime_error("bad trace: " + line);
     const uint64_t begin = row[3];
     const uint64_t length = row[4];
-    slices.push_back({row[0], row[1], row[2], begin, begin + length, length == 0, row[5], row[6], row[7]});
+    slices.push_back(
+        {row[0], row[1], row[2], begin, begin + length, length == 0, row[5], row[6], row[7]});
   }
 }
 

@@ -8,7 +8,6 @@
 
 namespace ptxprobe::test {
 
-
 struct Slice {
   std::string track;  ///< The names from the root, with / between them.
   uint64_t row = 0;   ///< The track's id.
@@ -16,7 +15,7 @@ struct Slice {
   uint64_t begin = 0;
   uint64_t end = 0;
   bool is_instant = false;  ///< Or a slice with no length.
-  std::string parent;  ///< The name of the slice in which it is nested.
+  std::string parent;       ///< The name of the slice in which it is nested.
   uint64_t flow = 0;
   std::map<std::string, std::string> arguments;
 };

@@ -1,13 +1,13 @@
 #include <gmock/gmock.h>
 #include <sys/resource.h>
 
+#include <algorithm>
 #include <cmath>
 #include <csignal>
 #include <sstream>
+#include <stdexcept>
 #include <thread>
 
-#include <algorithm>
-#include <stdexcept>
 #include "tests/report/format_fixture.h"
 #include "tests/support/process.h"
 

@@ -60,6 +60,7 @@ Json sources_json(const std::vector<LineCounts>& columns) {
   for (const LineCounts& column : columns) {
     for (const auto& [location, value] : column.values) {
       const Json place = location_json(location);
+      if (place.is_null()) continue;
       counts_by_file[{location.file.empty(), place["file"].get<std::string>()}].push_back(
           {place["line"], headings.size(), value_text(value)});
     }

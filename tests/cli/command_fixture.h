@@ -36,4 +36,6 @@ class CommandTest : public ::testing::Test {
   std::string output_ = dir_.file("out.ptx");
 };
 
+inline constexpr const char* kStandin = "LD_LIBRARY_PATH=" STANDIN_DIR;
+
 }  // namespace ptxprobe::test

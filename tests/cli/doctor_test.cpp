@@ -11,8 +11,6 @@ namespace fs = std::filesystem;
 
 using Doctor = CommandTest;
 
-constexpr const char* kStandin = "LD_LIBRARY_PATH=" STANDIN_DIR;
-
 TEST_F(Doctor, ListsWhatItFinds) {
   const RunResult result = ptxprobe({"doctor"}, {{kStandin, "PTXPROBE_STANDIN_DEVICES=2"}});
   EXPECT_EQ(result.status, 0) << result.out;

@@ -3,7 +3,6 @@
 
 #include <filesystem>
 #include <fstream>
-#include <sstream>
 
 #include "tests/cli/command_fixture.h"
 #include "tests/support/probed_run.h"
@@ -14,7 +13,6 @@ namespace {
 namespace fs = std::filesystem;
 using testing::ElementsAre;
 
-constexpr const char* kStandin = "LD_LIBRARY_PATH=" STANDIN_DIR;
 constexpr const char* kSample = PTXPROBE_SOURCE_DIR "/samples/pipeline";
 /// The sum of the numbers up to 900, and 99 times 900 more.
 constexpr const char* kSampleOutput = "clipped 99, sum 494550\n";
@@ -91,7 +89,7 @@ TEST_F(Pipeline, ASecondRunTakesItsTwinsFromTheCache) {
   fs::permissions(dir_.file("ptxprobe"), fs::perms::all);
   const ProbedRun refused = probe(module, options, cache);
   expect_results(refused, 900, 997);
-  EXPECT_THAT(refused.warnings, ElementsAre(testing::HasSubstr("the cache is not used")));
+  EXPECT_THAT(refused.summary.warnings, ElementsAre(testing::HasSubstr("the cache is not used")));
 }
 
 TEST_F(Pipeline, DoctorExplainsTheCachesSettings) {

@@ -41,10 +41,6 @@ using Figures = std::map<std::string, std::uint64_t>;
 using Cases =
     std::map<std::tuple<std::string, unsigned, unsigned>, Figures>;  // ptx, width, pattern
 
-bool contains(const std::string& text, const char* part) {
-  return text.find(part) != std::string::npos;
-}
-
 void add_events(const Results& results, Cases& cases) {
   for (const Event& event : results.events) {
     const std::string opcode = event.fields.at("opcode");

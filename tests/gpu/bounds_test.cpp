@@ -79,7 +79,7 @@ TEST_F(Bounds, AParameterIsNoFindingAndTheSummarySaysWhatIsUnchecked) {
   const Probed probed = run({"-p", "out-of-bounds"}, "parameter");
   ASSERT_EQ(probed.events.size(), 1U);
   EXPECT_EQ(probed.events[0].u64("size"), 4U);
-  EXPECT_THAT(probed.warnings, Contains(HasSubstr("takes a parameter's address")));
+  EXPECT_THAT(probed.summary.warnings, Contains(HasSubstr("takes a parameter's address")));
 }
 
 TEST_F(Bounds, TheFlightRecorderHasTheAccessThatFaults) {
@@ -109,7 +109,7 @@ TEST_F(Bounds, ASpecThatComesLaterNeedsTheAllocationsWatched) {
     const std::string verdict = is_watched ? " inside" : " unknown";
     EXPECT_EQ(verdicts(results), (Json{{'0' + verdict, kLiveLoads + kLiveStores},
                                        {'1' + verdict, kLiveLoads + kLiveStores}}));
-    EXPECT_THAT(results.warnings,
+    EXPECT_THAT(results.summary.warnings,
                 Contains(HasSubstr("allocations were not watched")).Times(is_watched ? 0 : 1));
   }
 }

@@ -1,6 +1,5 @@
 // The built-in `nan` names the lines that make a NaN or an Inf, and none that passes one on.
 #include <algorithm>
-#include <map>
 
 #include "tests/gpu/builtins_test.h"
 
@@ -24,7 +23,7 @@ TEST_F(BuiltinNan, FindsTheOverflowButNeitherTheMaskNorTheDivisionThatFollows) {
   const Probed run = find_planted("nan");
   EXPECT_EQ(origins(run), (Origins{{marked_line("nan"), 1}}));
   const Probed fixed = probe({"-p", "nan"}, problem_command("nan", true));
-  EXPECT_EQ(fixed.launches_probed, 1U);
+  EXPECT_EQ(fixed.summary.launches_probed, 1U);
   EXPECT_EQ(messages(fixed), Words());
 }
 
@@ -56,7 +55,7 @@ TEST_F(BuiltinNan, FallsBackOnANanThatCameFromAMask) {
 
 TEST_F(BuiltinNan, IsQuietOnFiniteValuesOfEveryType) {
   const Probed run = probe_only({"-p", "nan"}, problem_command("nan-types", true));
-  EXPECT_EQ(run.launches_probed, 2U);
+  EXPECT_EQ(run.summary.launches_probed, 2U);
   EXPECT_EQ(messages(run), Words());
 }
 
@@ -68,7 +67,7 @@ TEST_F(BuiltinNan, SeesTensorCoreResults) {
   EXPECT_EQ(run.value("inst_mix", "tensor", {{"kernel", "mma_product"}}), 2);
   EXPECT_EQ(run.value("inst_mix", "tensor", {{"kernel", "wgmma_product"}}), 4);
   const Probed fixed = probe_only({"-p", "nan"}, problem_command("nan-tensor", true));
-  EXPECT_EQ(fixed.launches_probed, 3U);
+  EXPECT_EQ(fixed.summary.launches_probed, 3U);
   EXPECT_EQ(messages(fixed), Words());
 }
 

@@ -1,14 +1,12 @@
 // Each built-in finds the problem planted for it, with the numbers that follow from the source, and
 // is quiet once that is fixed.
+#include "tests/gpu/builtins_test.h"
+
 #include <algorithm>
 #include <filesystem>
 #include <fstream>
-#include <map>
 #include <set>
 #include <sstream>
-#include <stdexcept>
-
-#include "tests/gpu/builtins_test.h"
 
 namespace ptxprobe::test {
 
@@ -54,7 +52,7 @@ Probed BuiltinTest::find_planted(const std::string& name, int line, const Words&
 
 Probed BuiltinTest::run_fixed(const std::string& name, const Probed& planted) {
   Probed run = probe_only({"-p", name}, problem_command(name, true));
-  EXPECT_EQ(run.launches_probed, 1U);
+  EXPECT_EQ(run.summary.launches_probed, 1U);
   EXPECT_EQ(messages(run), Words());
   EXPECT_EQ(run.process.out, planted.process.out);
   return run;
@@ -262,8 +260,8 @@ TEST_F(Builtins, AllTogetherLeaveResultsAlone) {
   for (const Words& command : commands) {
     SCOPED_TRACE(command.back());
     const Probed run = probe(options, command);
-    EXPECT_GT(run.launches_probed, 0U);
-    EXPECT_EQ(run.launches_skipped, 0U);
+    EXPECT_GT(run.summary.launches_probed, 0U);
+    EXPECT_EQ(run.summary.launches_skipped, 0U);
     EXPECT_TRUE(run.findings_of("nan").empty());
     EXPECT_TRUE(run.findings_of("out_of_bounds").empty());
   }
@@ -275,7 +273,7 @@ TEST_F(Builtins, EachKeepsFusedPairsFused) {
   for (const std::string& name : builtin_names()) {
     SCOPED_TRACE(name);
     const Probed run = probe_only({"-p", name}, scenario_command("fused_pairs"));
-    for (const Skipped& skipped : run.skipped) EXPECT_EQ(skipped.reason, "no_sites");
+    for (const Skipped& skipped : run.summary.skipped) EXPECT_EQ(skipped.reason, "no_sites");
   }
 }
 

@@ -1,6 +1,5 @@
 // Kernels that are easy to break compute the same bits with a probe at every site. Each scenario
 // checks its own results; the tests here add what the probes must have seen.
-#include <algorithm>
 #include <set>
 
 #include "tests/gpu/gpu_test.h"
@@ -120,7 +119,7 @@ TEST_F(Hazards, JitOptionsGiveTheSameRounding) {
       const Probed run =
           probe(inline_spec({"{name: s, at: store, capture: [value]}"}, {"--assembler", assembler}),
                 {program("jit-scenario"), option});
-      EXPECT_EQ(run.launches_probed, 1U);
+      EXPECT_EQ(run.summary.launches_probed, 1U);
     }
   }
 }

@@ -1,9 +1,7 @@
 // The program, a kernel or ptxprobe goes wrong: the others go on, and the results tell the truth.
-#include <algorithm>
 #include <chrono>
 #include <csignal>
 #include <fstream>
-#include <stdexcept>
 #include <thread>
 
 #include "tests/gpu/fault_test.h"
@@ -60,9 +58,9 @@ TEST_F(Faults, AKernelThatFaultsSparesEarlierLaunchesAndNoZeroLossIsClaimed) {
   const ProbedRun run = run_steps(options, steps);
   EXPECT_EQ(run.process.status, 0) << brief(run.process);
   expect_one_fill(run);
-  EXPECT_FALSE(run.complete);
-  EXPECT_TRUE(run.is_loss_unknown || run.lost != 0);
-  EXPECT_THAT(run.gaps, Contains(HasSubstr("still in GPU memory")));
+  EXPECT_FALSE(run.summary.complete);
+  EXPECT_TRUE(run.summary.is_loss_unknown || run.summary.lost != 0);
+  EXPECT_THAT(run.summary.gaps, Contains(HasSubstr("still in GPU memory")));
 
   const RunResult text = run_ptxprobe(joined(with_assembler(options), scenario(steps)));
   EXPECT_THAT(text.err, HasSubstr("results may be missing"));
@@ -134,7 +132,7 @@ TEST_F(Faults, WithNoGpuMemoryLeftKernelsRunUnprobedAndTheCauseIsNamed) {
   // The first launch is unprobed, and has the driver load the kernel while there is room.
   LiveRun run = start(stores({"--launch-skip", "1"}), {"PTXPROBE_STANDIN_MEMORY_KB=2048"});
   for (const char* step : {"fill", "check-fill", "exhaust", "fill", "check-fill"}) run.step(step);
-  EXPECT_EQ(run.finish().launches_skipped, 2U);
+  EXPECT_EQ(run.finish().summary.launches_skipped, 2U);
   EXPECT_THAT(run.output(), HasSubstr("out of memory"));
 }
 
@@ -144,8 +142,8 @@ class Scribbling : public FaultTest {
     const Words options = inline_spec({"{at: kernel.entry}"}, {"--ring-size", "1024"});
     const ProbedRun run = run_steps(options, joined(steps, {"fill", "check-fill"}));
     EXPECT_EQ(run.process.status, 0) << brief(run.process);
-    EXPECT_FALSE(run.complete);
-    EXPECT_THAT(run.gaps, Contains(HasSubstr("damaged")));
+    EXPECT_FALSE(run.summary.complete);
+    EXPECT_THAT(run.summary.gaps, Contains(HasSubstr("damaged")));
   }
 };
 

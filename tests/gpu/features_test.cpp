@@ -1,6 +1,5 @@
 // Whatever parts of CUDA a program uses and however it was built, it computes the same, and each
 // kernel is probed or is listed with its reason.
-#include <algorithm>
 #include <sstream>
 
 #include "tests/gpu/gpu_test.h"
@@ -32,7 +31,7 @@ testing::AssertionResult has_stores(Results results, const std::string& kernel,
 
 std::string skipped_kernels(const Results& results) {
   std::string text;
-  for (const Skipped& each : results.skipped) {
+  for (const Skipped& each : results.summary.skipped) {
     text += each.kernel + ": " + each.reason + ": " + each.hint + '\n';
   }
   return text;
@@ -82,16 +81,17 @@ TEST_F(Features, AFailedAssertionEndsTheProgramInTheSameWay) {
   EXPECT_EQ(lines_with(run.process.err, "Assertion"), lines_with(plain.err, "Assertion"));
   EXPECT_EQ(lines_with(run.process.err, "assert triggered"),
             lines_with(plain.err, "assert triggered"));
-  EXPECT_EQ(run.launches_probed, 2U) << skipped_kernels(run);
+  EXPECT_EQ(run.summary.launches_probed, 2U) << skipped_kernels(run);
   EXPECT_TRUE(has_events(run, "loads", {"thread", "addr", "value"}, own_accesses(run, "in", word)));
-  EXPECT_FALSE(run.complete) << "what the second launch counted is gone";
+  EXPECT_FALSE(run.summary.complete) << "what the second launch counted is gone";
 }
 
 TEST_F(Features, VirtualCallsAreSkippedAndTheirNeighbourIsProbed) {
   const Probed run = probe(every_site(), scenario_command("virtual_calls"));
   EXPECT_EQ(run.skipped_launches("call_virtually", "indirect_call"), 1U) << skipped_kernels(run);
   // A probed constructor must store the original's virtual tables, if the driver can find those.
-  EXPECT_EQ(run.launches_skipped, 1 + run.skipped_launches("construct_operators", "module_state"))
+  EXPECT_EQ(run.summary.launches_skipped,
+            1 + run.skipped_launches("construct_operators", "module_state"))
       << skipped_kernels(run);
   EXPECT_TRUE(has_stores(run, "add_one", own_accesses(run, "out", [](unsigned t) {
                            return (t % 2 == 0 ? 2 * t : ~t) + 1;
@@ -133,7 +133,7 @@ aggregate: {n: count(), sum: sum(value), low: min(value), high: max(value), size
 )"}),
                            scenario_command("cooperative"));
   if (run.skipped_launches("mirror_grid", "registers") == 1) return;
-  ASSERT_EQ(run.launches_probed, 1U) << skipped_kernels(run);
+  ASSERT_EQ(run.summary.launches_probed, 1U) << skipped_kernels(run);
   const auto threads = static_cast<unsigned>(run.notes.at("threads"));
   Table stores;
   std::uint64_t sum = 0;
@@ -154,7 +154,8 @@ TEST_F(Features, ASortStaysRightWhenItsAtomicsGiveEvents) {
   const Probed run =
       probe(inline_spec({R"({at: atomic, kernel: "*Onesweep*", level: warp, capture: [addr]})"}),
             scenario_command("thrust_and_cub"));
-  EXPECT_EQ(run.launches_probed + std::ranges::count(run.skipped, "registers", &Skipped::reason),
+  EXPECT_EQ(run.summary.launches_probed +
+                std::ranges::count(run.summary.skipped, "registers", &Skipped::reason),
             1U)
       << skipped_kernels(run);
 }
@@ -168,7 +169,7 @@ TEST_F(Features, ThrustAndCub) {
                    R"({name: stores, at: store, kernel: "*Onesweep*",
                              when: space == "global", capture: [addr, value]})"}),
       scenario_command("thrust_and_cub"));
-  EXPECT_EQ(run.launches_probed, 2U) << skipped_kernels(run);
+  EXPECT_EQ(run.summary.launches_probed, 2U) << skipped_kernels(run);
   const auto lies_in = [&](const Event& event, const char* array) {
     return event.u64("addr") - run.notes.at(array) < 4 * kSortedKeys;
   };
@@ -195,7 +196,7 @@ TEST_F(Builds, ModulesThatAreLoadedLazilyOrEagerly) {
     SCOPED_TRACE(mode);
     const Probed run = probe(every_site(), {"env", "CUDA_MODULE_LOADING=" + mode,
                                             program("gpu-scenarios"), "variables"});
-    EXPECT_EQ(run.launches_probed, 3U) << skipped_kernels(run);
+    EXPECT_EQ(run.summary.launches_probed, 3U) << skipped_kernels(run);
     EXPECT_EQ(run.events_of("loads").size(), 3 * 4 * kThreads);
     EXPECT_EQ(run.events_of("atomics").size(), 3 * kThreads);
   }
@@ -213,7 +214,7 @@ TEST_F(Builds, DeviceDebug) {
 TEST_F(Builds, SeparateCompilation) {
   const Probed run = probe(every_site(), scenario_command("separate_compilation"));
   EXPECT_EQ(run.skipped_launches("call_other_unit", "external_call"), 1U) << skipped_kernels(run);
-  EXPECT_EQ(run.launches_probed, 2U) << skipped_kernels(run);
+  EXPECT_EQ(run.summary.launches_probed, 2U) << skipped_kernels(run);
   EXPECT_TRUE(has_stores(run, "scale_in_own_unit",
                          own_accesses(run, "out", [](unsigned t) { return 7 * t; })));
   EXPECT_TRUE(has_events(run, "atomics", {"value"}, Table(kThreads, {7})));

@@ -67,7 +67,7 @@ TEST_F(FlightRecorder, ShowsTheStrayAddressesAsText) {
 TEST_F(FlightRecorder, SaysThatAnEventWhichNeedsTheResultComesTooLate) {
   const ProbedRun run =
       run_steps(inline_spec({"{at: load, capture: [value]}"}, {"--flight-recorder"}), {"stray"});
-  EXPECT_THAT(run.warnings, testing::Contains(HasSubstr("misses its event")));
+  EXPECT_THAT(run.summary.warnings, testing::Contains(HasSubstr("misses its event")));
 }
 
 TEST_F(FlightRecorder, ShowsStuckWarpsInSnapshotsAndAfterCtrlC) {

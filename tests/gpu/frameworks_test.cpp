@@ -3,7 +3,6 @@
 #include <future>
 #include <map>
 #include <sstream>
-#include <stdexcept>
 
 #include "tests/gpu/gpu_test.h"
 #include "tests/support/temp_dir.h"
@@ -36,10 +35,6 @@ bool has_modules(const Words& modules) {
   return run(command).status == 0;
 }
 
-bool contains(const std::string& text, const char* part) {
-  return text.find(part) != std::string::npos;
-}
-
 /// The bytes stored by the kernels that have `part` in their names.
 std::uint64_t stored_by(const Results& results, const char* part) {
   std::uint64_t bytes = 0;
@@ -52,7 +47,7 @@ std::uint64_t stored_by(const Results& results, const char* part) {
 /// The launches that were skipped for `reason`, of the kernels that have `part` in their names.
 std::uint64_t skipped(const Results& results, const char* part, const std::string& reason) {
   std::uint64_t launches = 0;
-  for (const Skipped& entry : results.skipped) {
+  for (const Skipped& entry : results.summary.skipped) {
     if (contains(entry.kernel, part) && entry.reason == reason) launches += entry.launches;
   }
   return launches;
@@ -109,7 +104,7 @@ class Frameworks : public GpuTest {
     EXPECT_EQ(probed_.process.status, 0);
     EXPECT_NE(plain_.out, "");
     EXPECT_EQ(probed_.process.out, plain_.out);
-    EXPECT_TRUE(probed_.complete);
+    EXPECT_TRUE(probed_.summary.complete);
     if (caches == Caches::kLeftByPlainRun) {
       EXPECT_TRUE(files_in(cache.file("")) == before) << "the user's caches have changed";
     }
@@ -122,11 +117,11 @@ class Frameworks : public GpuTest {
     for (const Row& row : probed_.aggregates) {
       if (row.probe != "coalescing") std::cout << row.probe << row.key << row.values << '\n';
     }
-    for (const Skipped& entry : probed_.skipped) {
+    for (const Skipped& entry : probed_.summary.skipped) {
       std::cout << entry.kernel.substr(0, 120) << ": " << entry.launches << ' ' << entry.reason
                 << ": " << entry.hint << '\n';
     }
-    for (const std::string& warning : probed_.warnings) std::cout << warning << '\n';
+    for (const std::string& warning : probed_.summary.warnings) std::cout << warning << '\n';
   }
 
   const TempDir own_cache_;
@@ -205,7 +200,7 @@ TEST_F(Frameworks, Jax) {
   const Probed& run = compare("jax_program.py");
   // Four calls, each on arrays of 1 to 8 times 1,024 floats.
   EXPECT_EQ(run.total("stored", "bytes"), sizeof(float) * 1024 * (8 * 9 / 2) * 4);
-  EXPECT_EQ(run.launches_skipped, skipped(run, "", "autotuning"));
+  EXPECT_EQ(run.summary.launches_skipped, skipped(run, "", "autotuning"));
 }
 
 TEST_F(Frameworks, JaxKeepsItsFlagsAndItsCache) {
@@ -253,7 +248,7 @@ TEST_F(Frameworks, CuPyAfterARunThatCachedOnlyMachineCode) {
   for (const char* kernel : {"cupy_multiply", "scale", "transpose"}) {
     EXPECT_EQ(stored_by(run, kernel), kMatrixBytes) << kernel;
   }
-  EXPECT_EQ(run.launches_skipped, 0U);
+  EXPECT_EQ(run.summary.launches_skipped, 0U);
   expect_strided(run, "transpose.cu", 100);
 }
 

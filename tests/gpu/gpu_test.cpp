@@ -1,3 +1,5 @@
+#include "tests/gpu/gpu_test.h"
+
 #include <cuda.h>
 #include <dlfcn.h>
 #include <gmock/gmock.h>
@@ -7,9 +9,6 @@
 #include <filesystem>
 #include <optional>
 #include <sstream>
-#include <stdexcept>
-
-#include "tests/gpu/gpu_test.h"
 
 namespace ptxprobe::test {
 namespace {
@@ -138,7 +137,7 @@ Probed GpuTest::probe_only(const Words& options, const Words& command, int statu
   Probed probed = {run_probed(ptxprobe_path(), words, command, run_options())};
   last_run_ = probed.process;
   if (probed.process.status != status) throw std::runtime_error("unexpected exit status");
-  if (!probed.present) throw std::runtime_error("the results don't end with a summary");
+  if (!probed.summary.present) throw std::runtime_error("the results don't end with a summary");
   probed.notes = parse_notes(probed.process.err);
   return probed;
 }
@@ -150,19 +149,19 @@ Probed GpuTest::probe(const Words& options, const Words& command, const Words& g
   }
   Probed probed = probe_only(options, command);
   EXPECT_EQ(probed.process.out, plain.out);
-  EXPECT_EQ(probed.complete, gaps.empty());
+  EXPECT_EQ(probed.summary.complete, gaps.empty());
   std::vector<testing::Matcher<std::string>> expected_gaps;
   for (const std::string& text : gaps) expected_gaps.emplace_back(testing::HasSubstr(text));
-  EXPECT_THAT(probed.gaps, testing::UnorderedElementsAreArray(expected_gaps));
-  EXPECT_EQ(probed.lost, 0U);
-  EXPECT_EQ(probed.delivered, probed.events.size());
+  EXPECT_THAT(probed.summary.gaps, testing::UnorderedElementsAreArray(expected_gaps));
+  EXPECT_EQ(probed.summary.lost, 0U);
+  EXPECT_EQ(probed.summary.delivered, probed.events.size());
   return probed;
 }
 
 Probed GpuTest::probe_every_site(const std::string& name, std::uint64_t threads,
                                  const std::string& when, const Words& gaps) {
   Probed probed = probe(every_site(when), scenario_command(name), gaps);
-  for (const Skipped& skipped : probed.skipped) {
+  for (const Skipped& skipped : probed.summary.skipped) {
     ADD_FAILURE() << skipped.kernel << " ran unprobed: " << skipped.reason << ": " << skipped.hint;
   }
   EXPECT_EQ(probed.total("entries", "n"), threads);

@@ -86,4 +86,8 @@ class GpuTest : public testing::Test {
   RunResult last_run_;
 };
 
+inline bool contains(const std::string& text, const char* part) {
+  return text.find(part) != std::string::npos;
+}
+
 }  // namespace ptxprobe::test

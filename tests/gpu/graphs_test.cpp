@@ -19,7 +19,7 @@ class Graphs : public GpuTest {
   Probed expect_tickets(const std::string& name, const std::vector<unsigned>& tickets,
                         std::uint64_t blocks = 0) {
     Probed run = probe(ticket_spec(), scenario_command(name));
-    for (const Skipped& skipped : run.skipped) {
+    for (const Skipped& skipped : run.summary.skipped) {
       ADD_FAILURE() << skipped.kernel << " ran unprobed: " << skipped.reason << ": "
                     << skipped.hint;
     }
@@ -27,7 +27,7 @@ class Graphs : public GpuTest {
     for (const unsigned ticket : tickets) stores.push_back({stores.size(), ticket});
     EXPECT_TRUE(has_events(run, "tickets", {"launch", "value"}, stores));
     EXPECT_EQ(run.total("threads", "n"), (blocks != 0 ? blocks : tickets.size()) * kThreads);
-    EXPECT_EQ(run.launches_probed, tickets.size());
+    EXPECT_EQ(run.summary.launches_probed, tickets.size());
     return run;
   }
 };
@@ -64,7 +64,7 @@ TEST_F(Graphs, ConditionalBodiesAndDeviceGraphsAreReported) {
   EXPECT_TRUE(has_events(run, "tickets", {"launch", "value"}, {{0, 1}, {1, 1}}));
   EXPECT_EQ(run.skipped_launches("(conditional node)", "graph"), 2U);
   EXPECT_EQ(run.skipped_launches("stamp", "graph"), 1U);
-  EXPECT_EQ(run.launches_skipped, 3U);
+  EXPECT_EQ(run.summary.launches_skipped, 3U);
 }
 
 TEST_F(Graphs, ANodeGetsItsOriginalBackBetweenProbedReplays) {
@@ -80,7 +80,7 @@ TEST_F(Graphs, ANodeGetsItsOriginalBackBetweenProbedReplays) {
 TEST_F(Graphs, AnEventStopsTheProgramAfterItsReplay) {
   const Probed run =
       probe_only(ticket_spec({"--stop-on-event"}), scenario_command("graph_captured"), 137);
-  EXPECT_TRUE(run.stopped);
+  EXPECT_TRUE(run.summary.stopped);
   EXPECT_TRUE(has_events(run, "tickets", {"launch", "value"}, {{0, 1}, {1, 2}, {2, 3}}));
 }
 

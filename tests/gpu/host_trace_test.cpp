@@ -1,5 +1,4 @@
 // --host-trace, with the programs of scenarios/host_main.cpp.
-#include <algorithm>
 #include <chrono>
 
 #include "tests/gpu/host_run.h"
@@ -42,8 +41,8 @@ TEST_F(HostTrace, HasEveryCallThatSucceeded) {
   EXPECT_EQ(pick(totals.at("never_freed"), {"address", "bytes"}),
             Json::array({Json{notes.at("words"), 1024}}));
   EXPECT_EQ(totals.at("memory").at(1).at("peak_bytes"), 1024 + pitched + 5000);
-  EXPECT_EQ(run.warnings, Words{});  // So all of them were timed.
-  EXPECT_TRUE(run.complete);
+  EXPECT_EQ(run.summary.warnings, Words{});  // So all of them were timed.
+  EXPECT_TRUE(run.summary.complete);
 }
 
 TEST_F(HostTrace, AddressesAreThoseOfAllocationsAtTheTimeOfTheLaunch) {
@@ -113,8 +112,8 @@ TEST_F(HostTrace, DependentLaunchesAreTimedAndCounted) {
   if (gpu().major_version < 9) GTEST_SKIP() << "this GPU has no dependent launches";
   const HostRun run = run_json({"--host-trace"}, {"dependent"});
   EXPECT_EQ(run.totals().at("kernels").at(0).at("timed"), 2);
-  ASSERT_EQ(run.warnings.size(), 1U);
-  EXPECT_NE(run.warnings[0].find(": 1 programmatic dependent launch"), std::string::npos);
+  ASSERT_EQ(run.summary.warnings.size(), 1U);
+  EXPECT_NE(run.summary.warnings[0].find(": 1 programmatic dependent launch"), std::string::npos);
 }
 
 TEST_F(HostTrace, SeesThroughTheCudaRuntime) {

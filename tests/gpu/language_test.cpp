@@ -1,6 +1,5 @@
 // Fields, levels, aggregates, sampling and limits mean on a GPU what the manual says.
 #include <cmath>
-#include <map>
 
 #include "tests/gpu/gpu_test.h"
 
@@ -220,9 +219,10 @@ TEST_F(Language, ALimitKeepsTheEventsOfTheEarliestLaunches) {
   for (unsigned i = 0; i < 200; ++i) launches.push_back({i / kThreads});
   EXPECT_TRUE(has_events(run, "first", {"launch"}, launches));
   // How soon probing stops depends on when the third launch's records arrive.
-  EXPECT_EQ(run.launches_probed + run.skipped_launches("copy_words", "limit_reached"),
+  EXPECT_EQ(run.summary.launches_probed + run.skipped_launches("copy_words", "limit_reached"),
             scenario::kCopies);
-  EXPECT_EQ(run.launches_probed + run.launches_skipped, scenario::kCopies + scenario::kClears);
+  EXPECT_EQ(run.summary.launches_probed + run.summary.launches_skipped,
+            scenario::kCopies + scenario::kClears);
 }
 
 }  // namespace

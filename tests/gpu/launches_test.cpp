@@ -35,7 +35,7 @@ TEST_P(EntryPoints, EveryLoadAndLaunchCallIsProbed) {
     stores.push_back({k, run.notes.at("c") + 4 * k, 2 * (k + 1)});
   }
   EXPECT_TRUE(has_events(run, "last", {"launch", "addr", "value"}, stores));
-  EXPECT_EQ(run.launches_probed, kLaunches);
+  EXPECT_EQ(run.summary.launches_probed, kLaunches);
 
   std::set<std::uint64_t> seen;
   for (const Event& event : run.events) seen.insert(event.u64("value") / 2);
@@ -56,7 +56,7 @@ class HostThreads : public GpuTest, public testing::WithParamInterface<const cha
 TEST_P(HostThreads, ConcurrentLaunchesKeepTheirOwnRecords) {
   constexpr unsigned kLaunches = kHostThreads * kLaunchesEach;
   const Probed run = probe_every_site(GetParam(), kLaunches * kThreads);
-  EXPECT_EQ(run.launches_probed, kLaunches);
+  EXPECT_EQ(run.summary.launches_probed, kLaunches);
   EXPECT_TRUE(has_events(run, "stores", {"thread", "addr", "value"},
                          ticket_stores(run, kLaunches * kThreads)));
 
@@ -81,7 +81,7 @@ TEST_F(Launches, ProbingGoesOnAfterADeviceReset) {
   Table loads;
   for (unsigned i = 0; i < 3 * kThreads; ++i) loads.push_back({i % kThreads, word(i % kThreads)});
   EXPECT_TRUE(has_events(run, "loads", {"thread", "value"}, loads));
-  EXPECT_EQ(run.launches_probed, 3U);
+  EXPECT_EQ(run.summary.launches_probed, 3U);
 }
 
 TEST_F(Launches, RecordsArriveFromAProgramThatNeverSynchronises) {
@@ -97,15 +97,15 @@ TEST_F(Launches, RecordsOutliveAnAbort) {
 
 TEST_F(Launches, AFirstLaunchLeavesAnotherStreamsCaptureValid) {
   const Probed run = probe_every_site("launch_during_capture");
-  EXPECT_EQ(run.launches_probed, 1U);
+  EXPECT_EQ(run.summary.launches_probed, 1U);
 }
 
 TEST_F(Unprobed, KernelThatARunningOneWaitsFor) {
   const Probed run = probe(inline_spec({"{name: stores, at: store, capture: [launch, value]}"}),
                            scenario_command("waiting_kernel"));
   EXPECT_EQ(run.skipped_launches("set_flag", "busy"), 1U);
-  EXPECT_EQ(run.launches_skipped, 1U);
-  EXPECT_EQ(run.launches_probed, 4U);
+  EXPECT_EQ(run.summary.launches_skipped, 1U);
+  EXPECT_EQ(run.summary.launches_probed, 4U);
   // Launches 0 and 3 wait for 1 and 4.
   EXPECT_TRUE(has_events(run, "stores", {"launch", "value"},
                          {{0, word(0)}, {2, word(2)}, {3, word(1)}, {4, word(1)}}));
@@ -115,16 +115,16 @@ TEST_F(Unprobed, KernelWithoutPtx) {
   if (!supports("sass_only")) GTEST_SKIP() << "PTXPROBE_CUDA_ARCHITECTURES lacks this GPU's";
   const Probed run = probe(every_site(), scenario_command("sass_only"));
   EXPECT_EQ(run.skipped_launches("without_ptx", "no_ptx"), 2U);
-  EXPECT_EQ(run.launches_probed, 0U);
-  EXPECT_EQ(run.launches_skipped, 2U);
-  ASSERT_EQ(run.skipped.size(), 1U);
-  EXPECT_NE(run.skipped[0].hint, "");
+  EXPECT_EQ(run.summary.launches_probed, 0U);
+  EXPECT_EQ(run.summary.launches_skipped, 2U);
+  ASSERT_EQ(run.summary.skipped.size(), 1U);
+  EXPECT_NE(run.summary.skipped[0].hint, "");
 }
 
 TEST_F(Unprobed, KernelThatCallsThroughAPointer) {
   const Probed run = probe(every_site(), scenario_command("function_pointer"));
   EXPECT_EQ(run.skipped_launches("call_indirectly", "indirect_call"), 1U);
-  EXPECT_EQ(run.launches_probed, 0U);
+  EXPECT_EQ(run.summary.launches_probed, 0U);
 }
 
 TEST_F(Unprobed, KernelWithNoMatchingSite) {
@@ -153,8 +153,8 @@ TEST_P(Filter, SelectsLaunches) {
                  scenario_command("repeated_launches"));
   EXPECT_TRUE(has_events(run, "first", {"launch"}, filter.launches));
   const std::uint64_t skipped = kCopies + kClears - filter.launches.size();
-  EXPECT_EQ(run.launches_probed, filter.launches.size());
-  EXPECT_EQ(run.launches_skipped, skipped);
+  EXPECT_EQ(run.summary.launches_probed, filter.launches.size());
+  EXPECT_EQ(run.summary.launches_skipped, skipped);
   EXPECT_EQ(run.skipped_launches("copy_words", filter.reason) +
                 run.skipped_launches("clear_words", filter.reason),
             skipped);

@@ -3,10 +3,8 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 
-#include <array>
 #include <filesystem>
 #include <fstream>
-#include <map>
 #include <set>
 
 #include "tests/gpu/gpu_test.h"
@@ -94,7 +92,7 @@ TEST_F(Live, ProbesComeLaterGoOffAndOnAndAreReplaced) {
     EXPECT_EQ(run.total(2), 2 * kLiveLoads);
     EXPECT_EQ(launches_of(run, 1), (std::vector<std::uint64_t>{2, 3, 4, 9}));
     EXPECT_EQ(launches_of(run, 2), (std::vector<std::uint64_t>{10, 11}));
-    EXPECT_EQ(results.launches_probed, 6U);
+    EXPECT_EQ(results.summary.launches_probed, 6U);
     EXPECT_EQ(results.skipped_launches("vector_add", "not_selected"), 6U);
   }
 }
@@ -200,8 +198,8 @@ TEST_F(Live, AnOverheadBudgetProbesSomeLaunchesAndCountsTheRest) {
   const std::uint64_t over_budget = results.skipped_launches("vector_add", "over_budget");
   EXPECT_GT(assembling, 0U);
   EXPECT_GT(over_budget, 0U);
-  EXPECT_EQ(results.launches_probed + assembling + over_budget, launches);
-  EXPECT_EQ(run.total(1), results.launches_probed * kLiveStores);
+  EXPECT_EQ(results.summary.launches_probed + assembling + over_budget, launches);
+  EXPECT_EQ(run.total(1), results.summary.launches_probed * kLiveStores);
 }
 
 TEST_F(Live, RewrittenCodeRunsAloneAndComesAliveUnderPtxprobe) {

@@ -11,7 +11,7 @@ namespace ptxprobe::test {
 namespace {
 
 using PhaseField = HostTest;
-using Launches = std::set<uint64_t>;
+using LaunchSet = std::set<uint64_t>;
 using testing::HasSubstr;
 
 const Json kPaths = Json::parse(R"([
@@ -21,9 +21,9 @@ const Json kPaths = Json::parse(R"([
 
 const std::string kEvents = R"({name: e, at: store, capture: {phase: phase,
                                 mixed: 'thread == 2 ? phase : "other"'}})";
-const std::string kRows = "{name: r, at: store, by: [phase], aggregate: {n: count()}}";
+const std::string kRowsSpec = "{name: r, at: store, by: [phase], aggregate: {n: count()}}";
 
-/// Of kEvents and kRows in the scenario `phases`.
+/// Of kEvents and kRowsSpec in the scenario `phases`.
 void expect_every_path(const Results& results) {
   ASSERT_EQ(results.events.size(), 4 * kPaths.size());
   for (const Event& event : results.events) {
@@ -37,13 +37,13 @@ void expect_every_path(const Results& results) {
 }
 
 TEST_F(PhaseField, IsThePathOfTheLaunchingThread) {
-  const HostRun run = run_json(inline_spec({kEvents, kRows}), {"phases"});
+  const HostRun run = run_json(inline_spec({kEvents, kRowsSpec}), {"phases"});
   expect_every_path(run);
-  EXPECT_EQ(run.warnings, Words{});
+  EXPECT_EQ(run.summary.warnings, Words{});
 }
 
 TEST_F(PhaseField, CanBeTested) {
-  const std::vector<std::pair<std::string, Launches>> cases = {
+  const std::vector<std::pair<std::string, LaunchSet>> cases = {
       {R"(phase == "worker")", {3, 7}},
       {R"(phase != "worker")", {0, 1, 2, 4, 5, 6, 8}},
       {R"(!(phase == "worker"))", {0, 1, 2, 4, 5, 6, 8, 9}},
@@ -64,14 +64,14 @@ TEST_F(PhaseField, CanBeTested) {
   }
   const HostRun run = run_json(inline_spec(probes), {"phases"});
   for (size_t i = 0; i < cases.size(); ++i) {
-    Launches fired;
+    LaunchSet fired;
     for (const Event& event : run.events_of('p' + std::to_string(i))) fired.insert(event.launch);
     EXPECT_EQ(fired, cases[i].second) << cases[i].first;
   }
 }
 
 TEST_F(PhaseField, AGraphHasThatOfEachReplay) {
-  const HostRun run = run_json(inline_spec({kRows}), {"graph"});
+  const HostRun run = run_json(inline_spec({kRowsSpec}), {"graph"});
   EXPECT_EQ(run.rows("r").size(), 3U);
   for (const auto& [path, replays] : {std::pair("warm", 1), {"measure", 2}, {"cool", 1}}) {
     EXPECT_EQ(run.value("r", "n", {{"phase", path}}), replays * 2 * 4);
@@ -79,7 +79,7 @@ TEST_F(PhaseField, AGraphHasThatOfEachReplay) {
 }
 
 TEST_F(PhaseField, ProcessesMergeByTextAndNotByNumber) {
-  const HostRun run = run_json(inline_spec({kRows}), {"forks"});
+  const HostRun run = run_json(inline_spec({kRowsSpec}), {"forks"});
   EXPECT_EQ(run.value("r", "n", {{"phase", "parent/child"}}), 4);
   EXPECT_EQ(run.value("r", "n", {{"phase", "parent/self"}}), 4);
 }
@@ -87,7 +87,7 @@ TEST_F(PhaseField, ProcessesMergeByTextAndNotByNumber) {
 TEST_F(PhaseField, IsInTracesAndInEachFormat) {
   const TempDir dir;
   const std::string trace = dir.file("run.trace");
-  run_json(inline_spec({kEvents, kRows}, {"--trace", trace}), {"phases"});
+  run_json(inline_spec({kEvents, kRowsSpec}, {"--trace", trace}), {"phases"});
   expect_every_path(parse_results(run_ptxprobe({"report", trace, "--format", "json"}).out));
 
   // With no rows and no host events, only the records can supply the path.
@@ -121,7 +121,7 @@ TEST_F(PhaseField, WorksInRewrittenCode) {
 
 TEST_F(PhaseField, ASpecThatComesLaterHasItAndSaysIfNvtxIsOff) {
   const TempDir dir;
-  std::ofstream(dir.file("rows.yaml")) << "probes: [" << kRows << "]";
+  std::ofstream(dir.file("rows.yaml")) << "probes: [" << kRowsSpec << "]";
   LiveRun live(ptxprobe_path(),
                inline_spec({"{at: load, aggregate: {n: count()}}"}, {"--assembler", "driver"}),
                {program("live-scenario")}, {});
@@ -131,7 +131,7 @@ TEST_F(PhaseField, ASpecThatComesLaterHasItAndSaysIfNvtxIsOff) {
   live.step("replay 2");
   const Results results = live.finish();
   EXPECT_EQ(results.value("r", "n", {{"phase", "early"}}), 2 * kLiveStores);
-  EXPECT_THAT(results.warnings, testing::Contains(HasSubstr("lacks NVTX ranges")));
+  EXPECT_THAT(results.summary.warnings, testing::Contains(HasSubstr("lacks NVTX ranges")));
 }
 
 TEST_F(PhaseField, IsNoStaticField) {

@@ -1,5 +1,4 @@
 // Phases, with the programs of scenarios/host_main.cpp.
-#include <algorithm>
 #include <set>
 
 #include "tests/gpu/host_run.h"
@@ -18,7 +17,7 @@ std::set<uint64_t> probed_launches(const HostRun& run) {
 }
 
 bool warns(const HostRun& run, const std::string& text) {
-  return std::ranges::any_of(run.warnings, [&](const std::string& warning) {
+  return std::ranges::any_of(run.summary.warnings, [&](const std::string& warning) {
     return warning.find(text) != std::string::npos;
   });
 }
@@ -32,7 +31,7 @@ TEST_F(Phases, EachCallHasThePathOfItsThread) {
   EXPECT_EQ(run.calls("allocate").at(0).at("phase"), "set-up");
   EXPECT_EQ(run.calls("phase").at(0).at("name"), "before CUDA");
   EXPECT_EQ(run.calls("phase").size(), 14U);
-  EXPECT_EQ(run.warnings, Words{});
+  EXPECT_EQ(run.summary.warnings, Words{});
 }
 
 TEST_F(Phases, TheSummaryIncludesWhatIsNested) {
@@ -94,7 +93,7 @@ TEST_F(Phases, AForkedChildStaysInItsParentsPhase) {
   EXPECT_EQ(set_of("launch"), (std::multiset<std::string>{"parent/child", "parent/self"}));
   EXPECT_EQ(set_of("phase"), (std::multiset<std::string>{"parent", "parent/child", "parent/self"}));
   for (const Json& launch : run.calls("launch")) EXPECT_EQ(launch.at("thread"), launch.at("pid"));
-  EXPECT_EQ(run.warnings, Words{});
+  EXPECT_EQ(run.summary.warnings, Words{});
 }
 
 TEST_F(Phases, NvtxIsLeftAloneUnlessItIsNeededAndFree) {

@@ -12,9 +12,9 @@ class EmbeddedProbes : public GpuTest {
     const Probed probed =
         probe({}, {program("sample-pipeline"), program("../../share/ptxprobe/tests/" + file)});
     EXPECT_EQ(probed.process.out, "clipped 99, sum 494550\n");
-    ASSERT_EQ(probed.launches_probed, 1U)
-        << testing::PrintToString(probed.warnings)
-        << (probed.skipped.empty() ? "" : probed.skipped[0].reason);
+    ASSERT_EQ(probed.summary.launches_probed, 1U)
+        << testing::PrintToString(probed.summary.warnings)
+        << (probed.summary.skipped.empty() ? "" : probed.summary.skipped[0].reason);
     EXPECT_EQ(probed.value("clipped", "n"), 99);
     EXPECT_EQ(probed.value("clipped", "first"), 901);
     EXPECT_TRUE(

@@ -77,7 +77,7 @@ class Children : public GpuTest {
     EXPECT_EQ(pids.size(), launches);
     EXPECT_EQ(run.events.size(), launches * kThreads);
     EXPECT_EQ(run.rows("threads").size(), processes);
-    EXPECT_TRUE(run.complete);
+    EXPECT_TRUE(run.summary.complete);
     for (const std::int64_t pid : std::set(pids.begin(), pids.end())) {
       Table stores;
       for (std::size_t i = 0; i < pids.count(pid); ++i) add_stamps(stores, 0, pid % 1000);
@@ -151,8 +151,8 @@ class TwoGpus : public GpuTest {
       EXPECT_EQ(run.total("n", "n", {{"device", device}}), kTurnWords);
     }
     EXPECT_TRUE(has_events(run, "stores", {"device", "value"}, stores));
-    EXPECT_EQ(run.launches_probed, 2U);
-    EXPECT_EQ(run.lost, 0U);
+    EXPECT_EQ(run.summary.launches_probed, 2U);
+    EXPECT_EQ(run.summary.lost, 0U);
   }
 };
 
@@ -161,7 +161,7 @@ class TwoGpus : public GpuTest {
 TEST_F(TwoGpus, AreDrainedAtTheSameTime) {
   const Probed run = probe_turns("devices_take_turns");
   expect_whole(run, {0, 1});
-  EXPECT_TRUE(run.complete);
+  EXPECT_TRUE(run.summary.complete);
 }
 
 TEST_F(TwoGpus, AFaultOnOneLeavesTheOthersResultsWhole) {
@@ -169,7 +169,7 @@ TEST_F(TwoGpus, AFaultOnOneLeavesTheOthersResultsWhole) {
   // The events of the store that faults may or may not get out.
   std::erase_if(run.events, [](const Event& event) { return event.u64("device") == 0; });
   expect_whole(run, {1});
-  EXPECT_FALSE(run.complete) << "what the first GPU counted is gone";
+  EXPECT_FALSE(run.summary.complete) << "what the first GPU counted is gone";
 }
 
 }  // namespace

@@ -10,7 +10,7 @@ namespace {
 using testing::ElementsAre;
 using testing::HasSubstr;
 
-constexpr std::uint64_t kLanes = 32;
+constexpr std::uint64_t kProgramLanes = 32;
 
 class Programs : public GpuTest {
  protected:
@@ -18,8 +18,8 @@ class Programs : public GpuTest {
 
   void expect_both_launches(const Words& command) {
     const Probed run = probe(counting(), command);
-    EXPECT_EQ(run.launches_probed, 2U) << command.back();
-    EXPECT_EQ(run.total("n", "n"), 2 * kLanes) << command.back();
+    EXPECT_EQ(run.summary.launches_probed, 2U) << command.back();
+    EXPECT_EQ(run.total("n", "n"), 2 * kProgramLanes) << command.back();
   }
 };
 
@@ -29,8 +29,8 @@ TEST_F(Programs, ALibraryThatBindsDeeplyIsProbed) {
 
 TEST_F(Programs, ALibraryInANamespaceOfItsOwnIsAGap) {
   const Probed run = probe_only(counting(), {program("plugin-host"), "namespace"});
-  EXPECT_FALSE(run.complete);
-  EXPECT_THAT(run.gaps, ElementsAre(HasSubstr("libplugin.so are not seen")));
+  EXPECT_FALSE(run.summary.complete);
+  EXPECT_THAT(run.summary.gaps, ElementsAre(HasSubstr("libplugin.so are not seen")));
 }
 
 TEST_F(Programs, OneWithAddressSanitizerStarts) {
@@ -50,12 +50,12 @@ TEST_F(Programs, AWrappersOwnPreloadIsKeptBesideTheAgent) {
   const Probed run = probe_only(counting(), {"env", "LD_PRELOAD=" + program("liblaunch-logger.so"),
                                              program("process-scenarios"), "stamp"});
   EXPECT_THAT(run.process.out, testing::StartsWith("launch of "));
-  EXPECT_EQ(run.launches_probed, 1U);
+  EXPECT_EQ(run.summary.launches_probed, 1U);
 }
 
 TEST_F(Programs, AShellCommandWithoutTheAgentIsAGap) {
   const Probed run = probe_only(counting(), {program("plugin-host"), "system"});
-  EXPECT_THAT(run.gaps, ElementsAre(HasSubstr("system()")));
+  EXPECT_THAT(run.summary.gaps, ElementsAre(HasSubstr("system()")));
 }
 
 using OldTargets = GpuTest;
@@ -68,7 +68,7 @@ TEST_F(OldTargets, KeepTheirWarpsInLockStep) {
                         {"-p", "coalescing", "-p", "bank-conflicts", "--ring-size", "1024"}),
             {program("plugin-host"), "plain", "swap_in_lock_step"});
   EXPECT_EQ(run.events_of("events").size(), kAtomics);
-  EXPECT_EQ(run.rows("keyed").size(), kLanes / 2);
+  EXPECT_EQ(run.rows("keyed").size(), kProgramLanes / 2);
   EXPECT_EQ(run.total("keyed", "n"), kAtomics);
 }
 

@@ -1,8 +1,7 @@
 // The samples in samples/questions give the answers that follow from their sources.
+#include <algorithm>
 #include <set>
 #include <sstream>
-#include <stdexcept>
-#include <tuple>
 
 #include "samples/questions/inputs.h"
 #include "tests/gpu/gpu_test.h"
@@ -144,7 +143,7 @@ TEST_F(Questions, CyclesInThreeSectionsAndOnEachSideOfABranch) {
     SCOPED_TRACE(region.name);
     EXPECT_EQ(run.value(region.name, "warps"), kBlockSize / 32);
     EXPECT_EQ(run.value(region.name, "lanes"), region.lanes);
-    EXPECT_EQ(run.of(region.name).unclosed, 0U);
+    EXPECT_EQ(run.summary.of(region.name).unclosed, 0U);
     if (on_standin()) continue;
     std::cout << region.name << ": " << cycles(region.name) << " cycles\n";
     EXPECT_NEAR(cycles(region.name) / cycles("first"), region.work, region.work / 4);

@@ -1,6 +1,6 @@
 // Kernels that emit far more than the rings hold: `block` loses nothing, `drop` counts exactly.
+#include <cstring>
 #include <fstream>
-#include <stdexcept>
 
 #include "tests/gpu/gpu_test.h"
 #include "tests/support/temp_dir.h"
@@ -75,8 +75,8 @@ class Rings : public GpuTest {
 
     const Results results = parse_results(other_lines);
     EXPECT_EQ(results.value("wide", "fired"), fired);
-    EXPECT_EQ(results.delivered, events);
-    EXPECT_EQ(results.delivered + results.lost, fired);
+    EXPECT_EQ(results.summary.delivered, events);
+    EXPECT_EQ(results.summary.delivered + results.summary.lost, fired);
     return results.summary;
   }
 };
@@ -111,7 +111,7 @@ TEST_P(RingSize, ScatteredValuesArriveIntact) {
     if (id % 32 % 3 != 0) stores.push_back({id % kFloodBlock, flood_value(id)});
   }
   EXPECT_TRUE(has_events(run, "lanes", {"thread", "value"}, stores));
-  EXPECT_EQ(run.lost, 0U);
+  EXPECT_EQ(run.summary.lost, 0U);
 }
 
 INSTANTIATE_TEST_SUITE_P(Rings, RingSize, testing::Values(1024, 16 * 1024, 64 * 1024),
@@ -125,8 +125,8 @@ TEST_F(Rings, DropCountsLanes) {
       {program("gpu-scenarios"), "flood", std::to_string(kBlocks), std::to_string(kRounds)});
   constexpr std::uint64_t kFired = kBlocks * kFloodBlock / 32 * kRounds * kLanesPerRecord;
   EXPECT_EQ(run.value("lanes", "fired"), kFired);
-  EXPECT_EQ(run.delivered + run.lost, kFired);
-  EXPECT_EQ(run.delivered, run.events.size());
+  EXPECT_EQ(run.summary.delivered + run.summary.lost, kFired);
+  EXPECT_EQ(run.summary.delivered, run.events.size());
   for (const Event& event : run.events) {
     ASSERT_EQ(event.u64("value"), flood_value(static_cast<unsigned>(event.u64("value"))));
   }

@@ -1,5 +1,4 @@
 // Each sample computes the same bits under probes, and gives the answer that its source implies.
-#include <algorithm>
 #include <set>
 
 #include "samples/despeckle/image.h"
@@ -130,7 +129,7 @@ TEST_F(Samples, MatmulSpecCountsBytesByLine) {
   EXPECT_EQ(run.rows("global_traffic").size(), 3U);
   EXPECT_EQ(run.value("shared_traffic", "bytes", {{"access", "write"}}), 2 * kTiles * kMatrix);
   EXPECT_EQ(run.value("shared_traffic", "bytes", {{"access", "read"}}), 2 * kSize * kMatrix);
-  EXPECT_EQ(run.delivered, 0U) << "aggregates must not leave the GPU as events";
+  EXPECT_EQ(run.summary.delivered, 0U) << "aggregates must not leave the GPU as events";
 }
 
 TEST_F(Samples, MatmulAddresses) {

@@ -1,5 +1,4 @@
 // What probes keep on the GPU: tables, histograms, variables, and which lanes are still running.
-#include <algorithm>
 #include <set>
 
 #include "tests/gpu/gpu_test.h"
@@ -39,7 +38,7 @@ TEST_F(State, AFullGridFillsTablesAndOverflowIsCounted) {
     ASSERT_EQ(row.values, Json({{"n", (threads - rest + 999) / 1000}, {"first", rest}})) << row.key;
   }
   EXPECT_EQ(keys.size(), 1000 * kRounds);
-  EXPECT_EQ(run.of("fits").overflow, 0U);
+  EXPECT_EQ(run.summary.of("fits").overflow, 0U);
 
   const std::vector<Row> kept = run.rows("spills");
   EXPECT_GE(kept.size(), 1000U);
@@ -47,8 +46,8 @@ TEST_F(State, AFullGridFillsTablesAndOverflowIsCounted) {
     ASSERT_LT(row.key.at("thread"), threads);
     ASSERT_EQ(row.values.at("n"), kRounds) << row.key;
   }
-  EXPECT_GT(run.of("spills").overflow, 0U);
-  EXPECT_EQ(run.total("spills", "n") + run.of("spills").overflow, threads * kRounds);
+  EXPECT_GT(run.summary.of("spills").overflow, 0U);
+  EXPECT_EQ(run.total("spills", "n") + run.summary.of("spills").overflow, threads * kRounds);
 }
 
 TEST_F(State, HistogramsAndAveragesOfAFullGrid) {

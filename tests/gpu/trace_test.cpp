@@ -28,7 +28,7 @@ TEST_F(Traces, HoldEveryEventOfARun) {
   }
   EXPECT_TRUE(has_events(results, "e", {"thread", "value", "thread * thread"}, expected));
   EXPECT_EQ(results.total("n", "n"), kLaunches * kLiveLoads);
-  EXPECT_TRUE(results.complete);
+  EXPECT_TRUE(results.summary.complete);
 }
 
 }  // namespace

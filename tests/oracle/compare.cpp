@@ -1,12 +1,11 @@
 #include "tests/oracle/compare.h"
 
 #include <fmt/core.h>
-#include <fmt/format.h>
 
 #include <algorithm>
 #include <bit>
+#include <cmath>
 #include <map>
-#include <stdexcept>
 
 namespace ptxprobe::oracle {
 namespace {
@@ -221,9 +220,9 @@ void expect_exact_events(const Truth& truth, const Observation& observation,
   ASSERT_FALSE(expected.empty());
   EXPECT_TRUE(same_memory(truth.memory, observation.memory));
   EXPECT_TRUE(same_lines(expected, reported_events(observation, workload)));
-  EXPECT_EQ(observation.delivered, expected.size());
-  EXPECT_EQ(observation.lost, 0);
-  EXPECT_TRUE(observation.complete);
+  EXPECT_EQ(observation.summary.delivered, expected.size());
+  EXPECT_EQ(observation.summary.lost, 0);
+  EXPECT_TRUE(observation.summary.complete);
 }
 
 void expect_exact_events(const Experiment& experiment, const Kinds& kinds,
@@ -231,6 +230,15 @@ void expect_exact_events(const Experiment& experiment, const Kinds& kinds,
   const Truth truth = experiment.truth();
   expect_exact_events(truth, experiment.run_probed(capture_spec(kinds), options),
                       experiment.workload(), kinds);
+}
+
+std::vector<std::string> rows_of(const Observation& observation) {
+  std::vector<std::string> lines;
+  lines.reserve(observation.aggregates.size());
+  for (const test::Row& row : observation.aggregates) {
+    lines.push_back(fmt::format("{} {} {}", row.probe, row.key.dump(), row.values.dump()));
+  }
+  return lines;
 }
 
 }  // namespace ptxprobe::oracle

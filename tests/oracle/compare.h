@@ -49,4 +49,7 @@ void expect_exact_events(const Experiment& experiment, const Kinds& kinds,
 void expect_exact_events(const Truth& truth, const Observation& observation,
                          const Workload& workload, const Kinds& kinds);
 
+/// Each row as its probe, key and values.
+std::vector<std::string> rows_of(const Observation& observation);
+
 }  // namespace ptxprobe::oracle

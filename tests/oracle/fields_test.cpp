@@ -1,12 +1,9 @@
 // The fields and aggregates that are computed from accesses equal what follows from the event log.
 #include <fmt/core.h>
-#include <fmt/format.h>
 
-#include <algorithm>
 #include <bit>
 #include <map>
 #include <set>
-#include <span>
 
 #include "tests/oracle/compare.h"
 #include "tests/oracle/dice.h"
@@ -30,8 +27,8 @@ class Fields : public testing::TestWithParam<uint32_t> {
   Observation observe(const std::string& spec) const {
     Observation observation = experiment_.run_probed(spec);
     EXPECT_TRUE(same_memory(truth_.memory, observation.memory));
-    EXPECT_TRUE(observation.complete);
-    EXPECT_EQ(observation.launches_skipped, 0U);
+    EXPECT_TRUE(observation.summary.complete);
+    EXPECT_EQ(observation.summary.launches_skipped, 0U);
     return observation;
   }
 

@@ -1,6 +1,5 @@
 // The summary and -v say what a twin takes of a multiprocessor, beside what its original does.
 #include <fmt/core.h>
-#include <fmt/format.h>
 #include <gmock/gmock.h>
 
 #include "tests/oracle/compare.h"
@@ -49,7 +48,7 @@ TEST(Footprints, ALightProbeKeepsOccupancyAndSpillsNothing) {
     EXPECT_THAT(run.process.err, HasSubstr(origin));
     EXPECT_THAT(run.process.err, HasSubstr("spills 0 -> 0 bytes"));
     EXPECT_THAT(run.process.err, HasSubstr("occupancy 100% -> 100% with blocks of 128 threads"));
-    EXPECT_TRUE(run.warnings.empty());
+    EXPECT_TRUE(run.summary.warnings.empty());
 
     const test::Json kernels = kernels_of(experiment);
     ASSERT_EQ(kernels.size(), 1U);
@@ -88,7 +87,7 @@ TEST(Footprints, AFallInOccupancyIsWarnedOf) {
                                         variables, sets, sum));
   const test::Json entry = kernels_of(experiment).at(0);
   ASSERT_LT(entry.at("after").at("occupancy"), entry.at("before").at("occupancy"));
-  EXPECT_THAT(run.warnings, testing::Contains(HasSubstr("its occupancy falls from 100%")));
+  EXPECT_THAT(run.summary.warnings, testing::Contains(HasSubstr("its occupancy falls from 100%")));
 }
 
 }  // namespace

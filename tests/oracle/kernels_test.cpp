@@ -1,12 +1,8 @@
 // Kernels probed everywhere leave the same memory and report exactly the original's events.
 #include <fmt/core.h>
-#include <fmt/format.h>
 
-#include <algorithm>
 #include <bit>
-#include <functional>
 #include <map>
-#include <span>
 
 #include "tests/oracle/compare.h"
 #include "tests/oracle/dice.h"
@@ -126,7 +122,7 @@ TEST_P(Kernels, ReportTheTrueAggregates) {
   EXPECT_TRUE(same_memory(truth.memory, observation.memory));
   EXPECT_TRUE(same_lines(lines_of(true_aggregates(truth, experiment_.workload())),
                          lines_of(reported_aggregates(observation))));
-  EXPECT_TRUE(observation.complete);
+  EXPECT_TRUE(observation.summary.complete);
 }
 
 INSTANTIATE_TEST_SUITE_P(Oracle, Kernels, testing::ValuesIn(cases()),

@@ -42,14 +42,6 @@ constexpr const char* kWarpProbes = R"(
 /// A real GPU may reconverge elsewhere in other code.
 std::string spec() { return std::string(kLaneProbes) + (on_real_gpu() ? "" : kWarpProbes); }
 
-Lines rows_of(const Observation& observation) {
-  Lines lines;
-  for (const test::Row& row : observation.aggregates) {
-    lines.push_back(fmt::format("{} {} {}", row.probe, row.key.dump(), row.values.dump()));
-  }
-  return lines;
-}
-
 void expect_the_same(const Workload& workload) {
   const Experiment experiment(workload);
   const Observation tuned = experiment.run_probed(spec(), {"--strict"});

@@ -1,6 +1,5 @@
 // Attach points and fields on small kernels, whose answers follow from their text.
 #include <fmt/core.h>
-#include <fmt/format.h>
 
 #include "tests/oracle/small_kernel.h"
 
@@ -135,9 +134,9 @@ top: add.u32 i, i, 1; add.u32 j, i, t;
   // Threads 31, 30 and 29 end in their first, second and third trip.
   EXPECT_EQ(observation.total("probe1", "n", {{"ptx_line", 13}}), 31 + 30 + 29U);
   EXPECT_GT(observation.total("probe1", "least"), 0U);
-  EXPECT_EQ(observation.of("probe1").unclosed, 3U);
-  EXPECT_EQ(observation.of("probe1").sites, 2U);
-  EXPECT_EQ(observation.of("never").unclosed, 31U);
+  EXPECT_EQ(observation.summary.of("probe1").unclosed, 3U);
+  EXPECT_EQ(observation.summary.of("probe1").sites, 2U);
+  EXPECT_EQ(observation.summary.of("never").unclosed, 31U);
 }
 
 TEST(Tables, CountTheFiringsThatFindNoRoom) {
@@ -151,9 +150,9 @@ TEST(Tables, CountTheFiringsThatFindNoRoom) {
   for (const test::Row& row : rows) {
     EXPECT_EQ(row.values, Json({{"n", 2}, {"sum", 2 * row.key["thread"].get<int>()}}));
   }
-  EXPECT_EQ(observation.of("small").overflow, 2 * (96 - rows.size()));
+  EXPECT_EQ(observation.summary.of("small").overflow, 2 * (96 - rows.size()));
   EXPECT_EQ(observation.rows("roomy").size(), 96U);
-  EXPECT_EQ(observation.of("roomy").overflow, 0U);
+  EXPECT_EQ(observation.summary.of("roomy").overflow, 0U);
 }
 
 // Lanes that end early must not wait for those at the barrier.

@@ -32,7 +32,7 @@ TEST(Values, OfAPackedPairAreBothSeenHoweverItIsMoved) {
       const Observation run = observe(pair_of(type) + route, kNansAndLargest, "", 32, "sm_80");
       EXPECT_EQ(run.total("nans", "n"), 32U) << type << route;
       EXPECT_EQ(run.value("top", "x"), 31.0) << type << route;
-      EXPECT_TRUE(run.complete) << type << route;
+      EXPECT_TRUE(run.summary.complete) << type << route;
     }
   }
 }
@@ -49,11 +49,11 @@ TEST(Values, ThatAreLoadedHaveTheTypeOfTheirUse) {
 TEST(Values, ThatAreOnlyCopiedAreAGapUnlessTheProbeStatesTheirType) {
   const std::string copy = "ld.global.b32 x, [q]; st.global.b32 [q+4], x;";
   const Observation unknown = observe(copy, kNansAndLargest);
-  EXPECT_FALSE(unknown.complete);
-  EXPECT_THAT(unknown.gaps,
+  EXPECT_FALSE(unknown.summary.complete);
+  EXPECT_THAT(unknown.summary.gaps,
               ElementsAre(HasSubstr("'nans' cannot judge st.global.b32 at PTX line 10"),
                           HasSubstr("'top' cannot judge")));
-  EXPECT_TRUE(observe(copy, "probes: {at: store, when: isnan(as_f32(value))}").complete);
+  EXPECT_TRUE(observe(copy, "probes: {at: store, when: isnan(as_f32(value))}").summary.complete);
 }
 
 TEST(WarpLevel, SumsTheBytesOfEveryLaneThatFires) {
@@ -87,7 +87,7 @@ TEST(Regions, MoveToTheNextLineThatHasCode) {
       observe(kLongStatement,
               "probes: {at: region, from: line == 20, to: line == 24, capture: [line]}", kFile, 1);
   EXPECT_EQ(fields_of(run), json(R"([{"line": 25}])"));
-  EXPECT_THAT(run.warnings,
+  EXPECT_THAT(run.summary.warnings,
               ElementsAre(HasSubstr("line 22 is used"), HasSubstr("line 25 is used")));
 }
 
@@ -97,7 +97,7 @@ TEST(Warnings, BlameLineInfoOnlyWhereThereIsNone) {
   - {at: kernel.entry, aggregate: {n: count()}}
   - {at: store, when: line == 99})",
                                     kFile, 1);
-    return testing::PrintToString(run.warnings);
+    return testing::PrintToString(run.summary.warnings);
   };
   EXPECT_THAT(warning(kLongStatement), HasSubstr("matched nothing"));
   EXPECT_THAT(warning(kLongStatement), testing::Not(HasSubstr("-lineinfo")));
@@ -132,7 +132,7 @@ TEST(MergedAccesses, HaveTheConflictsOfTheAccessThatRuns) {
             json(R"({"written": 4, "run": 1, "extra": 0})"));
   EXPECT_EQ(run.rows("loads", {{"ptx_line", 14}}).at(0).values,
             json(R"({"written": 1, "run": 1, "extra": 3})"));
-  EXPECT_TRUE(run.complete);
+  EXPECT_TRUE(run.summary.complete);
 }
 
 }  // namespace

@@ -1,7 +1,6 @@
 // The ring protocol under stress, from the device runtime to the results.
 #include <csignal>
 #include <future>
-#include <stdexcept>
 #include <thread>
 
 #include "tests/oracle/compare.h"
@@ -29,9 +28,9 @@ void expect_exact_losses(const Truth& truth, const Observation& observation,
   const Lines fired = true_events(truth, kLoads);
   EXPECT_TRUE(same_memory(truth.memory, observation.memory));
   EXPECT_TRUE(only_lines_of(fired, reported_events(observation, workload)));
-  EXPECT_EQ(observation.delivered, observation.events.size());
-  EXPECT_EQ(observation.delivered + observation.lost, fired.size())
-      << "complete: " << observation.complete << "\n"
+  EXPECT_EQ(observation.summary.delivered, observation.events.size());
+  EXPECT_EQ(observation.summary.delivered + observation.summary.lost, fired.size())
+      << "complete: " << observation.summary.complete << "\n"
       << observation.process.err;
 }
 
@@ -141,7 +140,7 @@ class Collector : public testing::Test {
     ASSERT_TRUE(program_finishes());
     send(SIGCONT);
     const Observation observation = experiment_.observe(run_.get());
-    EXPECT_GT(observation.lost, 0);
+    EXPECT_GT(observation.summary.lost, 0);
     expect_exact_losses(truth_, observation, experiment_.workload());
   }
 
@@ -171,7 +170,7 @@ TEST_F(Collector, ThatIsSlowHasItsDropsCounted) {
   std::this_thread::sleep_for(1500ms);  // Half of what the program waits for a silent collector.
   send(SIGCONT);
   const Observation observation = experiment_.observe(run_.get());
-  EXPECT_GT(observation.lost, 0);
+  EXPECT_GT(observation.summary.lost, 0);
   expect_exact_losses(truth_, observation, experiment_.workload());
 }
 

@@ -1,9 +1,6 @@
 #include "tests/oracle/small_kernel.h"
 
 #include <fmt/core.h>
-#include <fmt/format.h>
-
-#include <algorithm>
 
 namespace ptxprobe::oracle {
 
@@ -26,7 +23,7 @@ Observation observe(const std::string& body, const std::string& spec, const std:
                                .block = {threads, 1, 1}});
   Observation observation = experiment.run_probed(spec);
   EXPECT_TRUE(same_memory(experiment.truth().memory, observation.memory));
-  EXPECT_EQ(observation.launches_probed, 1U) << test::brief(observation.process);
+  EXPECT_EQ(observation.summary.launches_probed, 1U) << test::brief(observation.process);
   return observation;
 }
 

@@ -1,9 +1,5 @@
 // Random trigger trees, lowered for real, fire exactly where a plain evaluator says that they hold.
 #include <fmt/core.h>
-#include <fmt/format.h>
-
-#include <algorithm>
-#include <span>
 
 #include "tests/oracle/compare.h"
 #include "tests/oracle/random_kernel.h"
@@ -92,7 +88,7 @@ TEST_P(Triggers, FireWhereTheReferenceSays) {
   }
   EXPECT_TRUE(same_memory(truth.memory, observation.memory));
   EXPECT_TRUE(same_lines(expected, reported));
-  EXPECT_TRUE(observation.complete);
+  EXPECT_TRUE(observation.summary.complete);
 }
 
 INSTANTIATE_TEST_SUITE_P(Oracle, Triggers, testing::Range(0U, seed_count(10)));

@@ -40,14 +40,6 @@ constexpr std::array kPatterns = {
     "shr.u32 %i, %lane, 3; xor.b32 %i, %i, %lane;",
 };
 
-Lines rows_of(const Observation& observation) {
-  Lines lines;
-  for (const test::Row& row : observation.aggregates) {
-    lines.push_back(fmt::format("{} {} {}", row.probe, row.key.dump(), row.values.dump()));
-  }
-  return lines;
-}
-
 void expect_as_naive(const Workload& workload, const std::string& probes, size_t least_rows) {
   const Experiment experiment(workload);
   const Lines tuned = rows_of(experiment.run_probed("probes:\n" + probes, {"--strict"}));

@@ -2,10 +2,6 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include <functional>
-#include <stdexcept>
-#include <tuple>
-
 #include "runtime/abi/socket.h"
 #include "runtime/abi/wire.h"
 #include "session/control.h"
@@ -148,7 +144,7 @@ TEST_F(Ctl, EachSpecHasLimitsOfItsOwnAndOneThatSawNoLaunchLeavesNothing) {
   live.ctl({"load", stores_});
   live.ctl(load);
   live.step("launch 3");
-  EXPECT_EQ(live.finish().warnings, Args{});
+  EXPECT_EQ(live.finish().summary.warnings, Args{});
   EXPECT_EQ(live.lines({{"spec", 1}}).size(), 130U);
   EXPECT_EQ(live.lines({{"spec", 2}}).size(), 0U);
   EXPECT_EQ(live.lines({{"spec", 3}}).size(), 130U);

@@ -43,7 +43,7 @@ TEST(MockFrameworks, XlaGetsLineInformationIfItKnowsOfItAndTheUserHasNoChoice) {
 TEST(MockFrameworks, AVersionThatLacksAFunctionRunsWithAWarning) {
   const ProbedRun run = run_case("unknown_version");
   EXPECT_EQ(run.total("n", "n"), 1U);
-  EXPECT_THAT(run.warnings, ElementsAre(HasSubstr("torch._inductor.utils is not known")));
+  EXPECT_THAT(run.summary.warnings, ElementsAre(HasSubstr("torch._inductor.utils is not known")));
 }
 
 }  // namespace

@@ -1,5 +1,4 @@
 // ptxprobe is stopped, interrupted or hurried, and still says what is true.
-#include <algorithm>
 #include <csignal>
 #include <filesystem>
 
@@ -68,8 +67,8 @@ TEST_F(Interruptions, EventsFlowAgainAfterAStop) {
   EXPECT_EQ(live.end(), 0);
 
   const Results results = parse_results(live.output());
-  EXPECT_GT(results.lost, 0U);
-  EXPECT_EQ(results.delivered + results.lost, (launches + kLaunches) * kLiveLoads);
+  EXPECT_GT(results.summary.lost, 0U);
+  EXPECT_EQ(results.summary.delivered + results.summary.lost, (launches + kLaunches) * kLiveLoads);
   const auto is_late = [&](const Event& event) { return event.launch >= launches; };
   EXPECT_EQ(std::ranges::count_if(results.events, is_late), kLaunches * kLiveLoads);
 }
@@ -84,7 +83,7 @@ TEST_F(Interruptions, AKernelThatWaitedInVainForItsTwinIsProbedAfterAStop) {
   live.step("launch 3");
   EXPECT_EQ(live.end(), 0);
   EXPECT_EQ(live.total(2), 4 * kLiveStores);
-  EXPECT_EQ(parse_results(live.output()).launches_skipped, launches - 2);
+  EXPECT_EQ(parse_results(live.output()).summary.launches_skipped, launches - 2);
 }
 
 TEST_F(Interruptions, AProcessThatBeganDuringAStopGetsTheRunsSettingsAfterIt) {

@@ -61,9 +61,9 @@ TEST_F(Merge, EqualSpecsAddUpExactlyAndFindingsAreMadeAnew) {
                                         record("b", {"--spec", copy}, {DEVICES, "8"}),
                                         record("c", {"--spec", copy}, {DEVICES, "0", "24"})});
   const Results results = parse_results(text);
-  EXPECT_TRUE(results.complete);
-  EXPECT_EQ(results.launches_probed, 3U);
-  EXPECT_EQ(results.delivered, 40U + 8 + 24);
+  EXPECT_TRUE(results.summary.complete);
+  EXPECT_EQ(results.summary.launches_probed, 3U);
+  EXPECT_EQ(results.summary.delivered, 40U + 8 + 24);
   EXPECT_EQ(results.events.size(), 40U + 8 + 24);
   // The odd numbers below 2k add up to k * k.
   const Json odd = {{"odd", 1}};
@@ -114,7 +114,7 @@ TEST_F(Merge, AnEmptyTraceAmongOthersIsAGap) {
   const std::string a = record("a", {"-e", kCountStores}, {DEVICES, "6"});
   const RunResult result = report({a, dir_.write("rank1", ""), "--format", "json"});
   EXPECT_EQ(parse_results(result.out).value("n", "n"), 6);
-  EXPECT_FALSE(parse_results(result.out).complete);
+  EXPECT_FALSE(parse_results(result.out).summary.complete);
   EXPECT_THAT(result.err, HasSubstr("rank1 is empty"));
 }
 

@@ -163,7 +163,7 @@ TEST(RunProgram, WithClosedStreamsItIsProbedAndItsOutputGoesNowhere) {
                {"sh", "-c", "exec \"$0\" fill write-closed clear <&- >&- 2>&-", LAUNCHER});
   EXPECT_EQ(run.process.status, 0) << brief(run.process);
   EXPECT_EQ(run.total("n", "n"), 2 * kLaunchThreads);
-  EXPECT_TRUE(run.complete);
+  EXPECT_TRUE(run.summary.complete);
 }
 
 TEST(RunProgram, TheAgentComesAfterOtherPreloads) {
@@ -212,14 +212,14 @@ TEST(RunProgram, AChildThatOutlivesItIsWaitedFor) {
   const ProbedRun run = run_json({"-e", kCountStores}, leave_behind("fill clear"));
   EXPECT_EQ(run.process.status, 4) << brief(run.process);
   EXPECT_EQ(run.total("n", "n"), 3 * kLaunchThreads);
-  EXPECT_TRUE(run.complete);
+  EXPECT_TRUE(run.summary.complete);
 }
 
 TEST(RunProgram, ASignalEndsTheWaitForChildren) {
   const ProbedRun run = run_json({"-e", kCountStores}, leave_behind("stop-ptxprobe"));
   EXPECT_EQ(run.process.status, 4) << brief(run.process);
   EXPECT_EQ(run.total("n", "n"), kLaunchThreads);
-  EXPECT_FALSE(run.complete);
+  EXPECT_FALSE(run.summary.complete);
   EXPECT_THAT(run.process.err, HasSubstr("still running"));
 }
 

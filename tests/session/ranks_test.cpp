@@ -24,7 +24,7 @@ TEST(RunRanks, EachWritesItsOwnResultsToItsOwnFile) {
       ASSERT_EQ(result.status, 0) << brief(result);
       const Results results =
           parse_results(read_file(dir.file("rank" + std::to_string(rank) + ".json")));
-      EXPECT_TRUE(results.complete);
+      EXPECT_TRUE(results.summary.complete);
       EXPECT_EQ(results.events.size(), (rank + 1) * kLaunchThreads);
       for (const Event& event : results.events) {
         ASSERT_EQ(result.out, "pid=" + std::to_string(event.pid) + '\n');

@@ -2,7 +2,6 @@
 #include <csignal>
 #include <filesystem>
 #include <set>
-#include <sstream>
 
 #include "tests/recording/trace_fixture.h"
 #include "tests/support/live_run.h"
@@ -60,7 +59,7 @@ TEST_F(Trace, GivesWhatALiveRunDoes) {
   const Results results = parse_results(reported);
   EXPECT_EQ(results.events.size(), 40U + 32U);
   EXPECT_EQ(results.total("t", "n"), 64U + 32U);
-  EXPECT_TRUE(results.complete);
+  EXPECT_TRUE(results.summary.complete);
 }
 
 TEST_F(Trace, GivesTheSameTextWithSkippedKernelsAndLimits) {
@@ -112,7 +111,7 @@ TEST_F(Trace, OfAKilledRunHasItsAggregatesAsPartial) {
     const std::string text = report({path_, "--format", "json"}).out;
     const std::vector<Json> rows = lines_of(text, "aggregate");
     return !rows.empty() && rows[0].at("values").at("n") == 3 * kLiveStores &&
-           lines_of(text, "event").size() == 3 && parse_results(text).launches_probed == 3;
+           lines_of(text, "event").size() == 3 && parse_results(text).summary.launches_probed == 3;
   };
   live.await("a checkpoint with all three launches", has_all);
   kill(live.pid(), SIGKILL);
@@ -121,7 +120,7 @@ TEST_F(Trace, OfAKilledRunHasItsAggregatesAsPartial) {
   EXPECT_TRUE(has_all());
   const RunResult result = report({path_, "--format", "json"});
   EXPECT_EQ(lines_of(result.out, "aggregate").at(0).at("partial"), true);
-  EXPECT_FALSE(parse_results(result.out).complete);
+  EXPECT_FALSE(parse_results(result.out).summary.complete);
   EXPECT_THAT(result.err, HasSubstr("stops before the end of its run"));
 }
 
@@ -131,11 +130,11 @@ TEST_F(Trace, OnAFullDiskLosesEventsAndLeavesTheProgramAlone) {
   EXPECT_EQ(full.process.status, 125);
   EXPECT_THAT(full.process.err,
               HasSubstr("error: cannot write the trace to /dev/full: No space left on device"));
-  EXPECT_EQ(full.delivered, 0U);
-  EXPECT_EQ(full.lost, 40U);
+  EXPECT_EQ(full.summary.delivered, 0U);
+  EXPECT_EQ(full.summary.lost, 40U);
   EXPECT_EQ(full.total("t", "n"), 64U);
-  EXPECT_THAT(full.warnings, testing::Contains(HasSubstr("40 events were lost: cannot")));
-  EXPECT_THAT(full.warnings, Not(testing::Contains(HasSubstr("rings were full"))));
+  EXPECT_THAT(full.summary.warnings, testing::Contains(HasSubstr("40 events were lost: cannot")));
+  EXPECT_THAT(full.summary.warnings, Not(testing::Contains(HasSubstr("rings were full"))));
 }
 
 TEST_F(Trace, NeedsNoCompilerForUsersCode) {

@@ -35,9 +35,9 @@ TEST(RunResults, JsonHasEachEventAndTotal) {
   EXPECT_EQ(run.rows("t", {{"kernel", "demo::fill"}}).at(0).values,
             (Json{{"n", 256}, {"s", 127 * 128}, {"m", 127}}));
   EXPECT_EQ(run.total("t", "n", {{"kernel", "clear"}}), kLaunchThreads);
-  EXPECT_TRUE(run.complete);
-  EXPECT_EQ(run.launches_probed, 3U);
-  EXPECT_EQ(run.delivered, 3 * kLaunchThreads);
+  EXPECT_TRUE(run.summary.complete);
+  EXPECT_EQ(run.summary.launches_probed, 3U);
+  EXPECT_EQ(run.summary.delivered, 3 * kLaunchThreads);
   EXPECT_THAT(run.process.err, Not(HasSubstr("warning")));
 }
 
@@ -62,7 +62,7 @@ TEST(RunResults, KernelsAreChosenByOptionAndByProbe) {
     EXPECT_EQ(run.process.status, 0) << brief(run.process);
     EXPECT_EQ(run.total("n", "n"), kLaunchThreads);
     EXPECT_EQ(run.skipped_launches("clear", "not_selected"), 2U);
-    EXPECT_EQ(run.launches_skipped, 2U);
+    EXPECT_EQ(run.summary.launches_skipped, 2U);
   }
 }
 
@@ -83,12 +83,12 @@ TEST(RunResults, SmallRingsBlockOrDropExactly) {
       "{at: load, when: thread < 256 && line != 13, capture: [addr, value, thread * thread]}"};
   const ProbedRun blocked = run_json(options, {SPMV});
   EXPECT_EQ(blocked.events.size(), kFired) << brief(blocked.process);
-  EXPECT_EQ(blocked.lost, 0U);
+  EXPECT_EQ(blocked.summary.lost, 0U);
 
   const ProbedRun dropped = run_json(options + Args{"--overflow", "drop", "--strict"}, {SPMV});
-  EXPECT_EQ(dropped.events.size(), dropped.delivered);
-  EXPECT_EQ(dropped.delivered + dropped.lost, kFired);
-  EXPECT_EQ(dropped.process.status, dropped.lost == 0 ? 0 : 125);
+  EXPECT_EQ(dropped.events.size(), dropped.summary.delivered);
+  EXPECT_EQ(dropped.summary.delivered + dropped.summary.lost, kFired);
+  EXPECT_EQ(dropped.process.status, dropped.summary.lost == 0 ? 0 : 125);
 }
 
 TEST(RunResults, LongRecordsArriveWholeThroughRingsOfAnySize) {
@@ -113,7 +113,7 @@ TEST(RunResults, ALimitTakesTheEarliestLaunchesAndLeavesAggregatesWhole) {
       {LAUNCHER, "fill", "fill", "fill", "fill"});
   EXPECT_EQ(run.events.size(), 150U) << brief(run.process);
   EXPECT_EQ(launches_of(run), (std::set<uint64_t>{0, 1}));
-  EXPECT_EQ(run.lost, 0U);
+  EXPECT_EQ(run.summary.lost, 0U);
   EXPECT_EQ(run.total("p", "n"), 4 * kLaunchThreads);
 }
 
@@ -122,7 +122,7 @@ TEST(RunResults, ALimitHoldsAcrossProcesses) {
                                  {"sh", "-c", "for i in 1 2 3 4; do \"$0\" fill; done", LAUNCHER});
   EXPECT_EQ(run.process.status, 0) << brief(run.process);
   EXPECT_EQ(run.events.size(), 150U);
-  EXPECT_EQ(run.delivered, 150U);
+  EXPECT_EQ(run.summary.delivered, 150U);
   EXPECT_GE(run.skipped_launches("demo::fill", "limit_reached"), 1U);
 }
 
@@ -162,7 +162,7 @@ TEST(RunResults, AKernelThatCannotBeProbedRunsAndIsNamed) {
   EXPECT_EQ(run.process.status, 0) << brief(run.process);
   EXPECT_EQ(run.total("n", "n"), kLaunchThreads);
   ASSERT_EQ(run.skipped_launches("indirect", "indirect_call"), 1U);
-  EXPECT_NE(run.skipped[0].hint, "");
+  EXPECT_NE(run.summary.skipped[0].hint, "");
   EXPECT_THAT(run.process.err, HasSubstr("warning: indirect ran unprobed"));
   EXPECT_EQ(
       run_json({"--strict", "-e", kCountStores}, {LAUNCHER, "indirect", "fill"}).process.status,
@@ -186,8 +186,8 @@ TEST(RunResults, AKilledProgramKeepsWhatWasFlushedAndSaysSo) {
   const ProbedRun run = run_json({"-e", kCountStores}, {LAUNCHER, "fill", "abandon"});
   EXPECT_EQ(run.process.status, 128 + SIGKILL);
   EXPECT_GE(run.total("n", "n"), kLaunchThreads);
-  EXPECT_EQ(run.launches_probed, 2U);
-  EXPECT_FALSE(run.complete);
+  EXPECT_EQ(run.summary.launches_probed, 2U);
+  EXPECT_FALSE(run.summary.complete);
   EXPECT_THAT(run.process.err, HasSubstr("results may be missing"));
 }
 

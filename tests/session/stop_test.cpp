@@ -19,24 +19,24 @@ TEST(StopOnEvent, EndsTheProgramAfterTheLaunchThatGaveOne) {
   ASSERT_EQ(run.events.size(), kLaunchThreads - 100);
   EXPECT_EQ(run.events.back().launch, 2U);
   EXPECT_EQ(run.total("n", "n"), 3 * kLaunchThreads);
-  EXPECT_EQ(run.launches_probed, 3U);
-  EXPECT_TRUE(run.stopped);
-  EXPECT_TRUE(run.complete);
+  EXPECT_EQ(run.summary.launches_probed, 3U);
+  EXPECT_TRUE(run.summary.stopped);
+  EXPECT_TRUE(run.summary.complete);
   EXPECT_THAT(run.process.out, HasSubstr("pid="));  // It was still in the program's buffer.
   EXPECT_THAT(run.process.err, HasSubstr("the program was stopped"));
 }
 
 TEST(StopOnEvent, DoesNotWaitForTheProgramToSynchronise) {
   const ProbedRun run = run_json(stop_on_fill(), {LAUNCHER, "abandon"});
-  EXPECT_TRUE(run.stopped) << brief(run.process);
+  EXPECT_TRUE(run.summary.stopped) << brief(run.process);
   EXPECT_EQ(run.events.size(), kLaunchThreads - 100);
 }
 
 TEST(StopOnEvent, LeavesAProgramWithoutEventsAlone) {
   const ProbedRun run = run_json(stop_on_fill(), {LAUNCHER, "clear", "clear"});
   EXPECT_EQ(run.process.status, 0) << brief(run.process);
-  EXPECT_EQ(run.launches_probed, 2U);
-  EXPECT_FALSE(run.stopped);
+  EXPECT_EQ(run.summary.launches_probed, 2U);
+  EXPECT_FALSE(run.summary.stopped);
 }
 
 TEST(StopOnEvent, EndsTheScriptsAroundTheProcessToo) {
@@ -53,7 +53,7 @@ TEST(StopOnEvent, EndsAChildThatHasOutlivedTheProgram) {
       stop_on_fill(),
       {"bash", "-c", R"(cat <(exec "$0" clear detach outlive fill clear); exit 0)", LAUNCHER});
   EXPECT_EQ(run.process.status, 137) << brief(run.process);
-  EXPECT_EQ(run.launches_probed, 2U);
+  EXPECT_EQ(run.summary.launches_probed, 2U);
 }
 
 }  // namespace

@@ -33,8 +33,8 @@ TEST(RunTables, RunTimeKeysMergeOverLaunchesKernelsAndProcesses) {
     EXPECT_EQ(run.rows("t", {{"k", k}}).at(0).values, (Json{{"n", 6}, {"a", k + 32.0}}));
   }
   EXPECT_EQ(run.value("t", "n", {{"k", 0}}), 6 + kLaunchThreads);
-  EXPECT_EQ(run.of("t").overflow, 0U);
-  EXPECT_TRUE(run.complete);
+  EXPECT_EQ(run.summary.of("t").overflow, 0U);
+  EXPECT_TRUE(run.summary.complete);
 }
 
 TEST(RunTables, AFullTableCountsWhatItTurnsAway) {
@@ -42,9 +42,9 @@ TEST(RunTables, AFullTableCountsWhatItTurnsAway) {
       {"--strict", "-e", "{name: t, at: load, by: [thread], max_keys: 4, aggregate: {n: count()}}"},
       {SPMV});
   EXPECT_GE(run.rows("t").size(), 4U) << brief(run.process);
-  EXPECT_GT(run.of("t").overflow, 0U);
+  EXPECT_GT(run.summary.of("t").overflow, 0U);
   // 2048 rows of 32 entries, with three loads for each.
-  EXPECT_EQ(run.total("t", "n") + run.of("t").overflow, 2048U * 32 * 3);
+  EXPECT_EQ(run.total("t", "n") + run.summary.of("t").overflow, 2048U * 32 * 3);
   EXPECT_THAT(run.process.err, HasSubstr("raise its `max_keys` (now 4)"));
   EXPECT_EQ(run.process.status, 125);
 }
@@ -110,7 +110,7 @@ TEST(RunTables, ThreadsThatEndInsideARegionAreCounted) {
                         "{name: r, at: region, from: 'mnemonic == \"st\"', "
                         "to: 'mnemonic == \"ld\"', aggregate: {n: count()}}"};
   const ProbedRun run = run_json(options, {LAUNCHER, "fill"});
-  EXPECT_EQ(run.of("r").unclosed, kLaunchThreads) << brief(run.process);
+  EXPECT_EQ(run.summary.of("r").unclosed, kLaunchThreads) << brief(run.process);
   EXPECT_THAT(run_text(options, {LAUNCHER, "fill"}).err,
               HasSubstr("probe 'r': 128 threads ended inside the region"));
 }

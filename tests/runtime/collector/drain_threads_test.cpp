@@ -12,14 +12,14 @@
 namespace ptxprobe::test {
 namespace {
 
-constexpr abi::MirrorLayout kLayout{.ring_count = 5 * 64 + 3, .mirror_bytes = 256};
+constexpr abi::MirrorLayout kManyRings{.ring_count = 5 * 64 + 3, .mirror_bytes = 256};
 constexpr uint32_t kThreads = 4;
 constexpr uint64_t kRecordBytes = 48;
 
 /// What the sinks have flushed. A record's block is its ring, and its word counts the ring's.
 struct Flushed {
   std::mutex mutex;
-  Words next = Words(kLayout.ring_count);
+  Words next = Words(kManyRings.ring_count);
   uint64_t out_of_order = 0;
   std::set<std::thread::id> threads;
   std::atomic<uint32_t> helpers = 0;
@@ -71,7 +71,7 @@ class DrainThreadsTest : public testing::Test {
   }
 
   void ship_to_all(uint64_t records) {
-    for (uint32_t ring = 0; ring < kLayout.ring_count; ++ring) ship(ring, records);
+    for (uint32_t ring = 0; ring < kManyRings.ring_count; ++ring) ship(ring, records);
   }
 
   bool is_all_flushed() {
@@ -83,14 +83,14 @@ class DrainThreadsTest : public testing::Test {
     while (!is_all_flushed()) std::this_thread::sleep_for(std::chrono::milliseconds(1));
   }
 
-  Words memory_ = Words(kLayout.size() / 8);
-  MirrorWriter gpu_{region(), kLayout};
-  Words shipped_ = Words(kLayout.ring_count);
+  Words memory_ = Words(kManyRings.size() / 8);
+  MirrorWriter gpu_{region(), kManyRings};
+  Words shipped_ = Words(kManyRings.ring_count);
   collector::TwinTables tables_;
   Flushed flushed_;
   HoldingSink sink_{flushed_, false};
   collector::Drain drain_{region(),
-                          kLayout,
+                          kManyRings,
                           tables_,
                           sink_,
                           {.most = kThreads,
@@ -104,7 +104,7 @@ class DrainThreadsTest : public testing::Test {
 
 TEST_F(DrainThreadsTest, AFewRecordsStartNoHelper) {
   const std::jthread drainer = start();
-  for (uint32_t ring = 0; ring < kLayout.ring_count; ring += 40) {
+  for (uint32_t ring = 0; ring < kManyRings.ring_count; ring += 40) {
     ship(ring, 3);
     await_all_flushed();
   }
@@ -146,8 +146,8 @@ TEST_F(DrainThreadsTest, RingsKeepTheirOrderAsTheyPassBetweenThreads) {
     const std::jthread drainer = start();
     for (uint32_t round = 0; round < 30; ++round) {
       // A trickle, which the first thread holds back; then a flood through the same rings.
-      for (uint32_t ring = round; ring < kLayout.ring_count; ring += 64) ship(ring, 1);
-      for (uint32_t ring = round; ring < kLayout.ring_count; ring += 32) ship(ring, 7);
+      for (uint32_t ring = round; ring < kManyRings.ring_count; ring += 64) ship(ring, 1);
+      for (uint32_t ring = round; ring < kManyRings.ring_count; ring += 32) ship(ring, 7);
       ship_to_all(round % 3);
       if (round % 2 == 0) await_all_flushed();
     }
@@ -177,13 +177,13 @@ TEST_F(DrainThreadsTest, SettlingFlushesEveryThreadsSinkAndFreesOldTwins) {
 }
 
 TEST_F(DrainThreadsTest, DamageIsCountedWhicheverThreadFindsIt) {
-  for (uint32_t ring = 0; ring < kLayout.ring_count; ++ring) gpu_.ship_all(ring, Words(4));
+  for (uint32_t ring = 0; ring < kManyRings.ring_count; ++ring) gpu_.ship_all(ring, Words(4));
   ship_to_all(4);
   {
     const std::jthread drainer = start();
     await_all_flushed();
   }
-  EXPECT_EQ(drain_.undecoded_bytes(), kLayout.ring_count * 32U);
+  EXPECT_EQ(drain_.undecoded_bytes(), kManyRings.ring_count * 32U);
 }
 
 TEST_F(DrainThreadsTest, AHelpersFailureEndsTheRun) {

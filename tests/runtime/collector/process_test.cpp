@@ -15,7 +15,7 @@ using abi::Outcome;
 using collector::Collector;
 using collector::Ledger;
 
-constexpr abi::MirrorLayout kLayout{.ring_count = 2, .mirror_bytes = 1024};
+constexpr abi::MirrorLayout kTwoRings{.ring_count = 2, .mirror_bytes = 1024};
 constexpr uint64_t kCountersOffset = 2 << 20;
 constexpr uint64_t kRingsOffset = 3 << 20;
 constexpr uint64_t kMemoryBytes = 4 << 20;
@@ -49,14 +49,14 @@ Descriptor make_memory(uint64_t bytes) {
 
 struct Process {
   explicit Process(Collector& collector) : session(collector, 7, Descriptor(dup(file.get()))) {
-    session.add(abi::AddRings{.offset = kRingsOffset, .layout = kLayout});
+    session.add(abi::AddRings{.offset = kRingsOffset, .layout = kTwoRings});
   }
 
   Descriptor file = make_memory(kMemoryBytes);
   Mapping memory{file.get(), 0, kMemoryBytes};
   abi::SessionHeader& header = *memory.at<abi::SessionHeader>();
   uint64_t* cells = memory.at<uint64_t>(kCountersOffset);
-  MirrorWriter gpu{memory.at(kRingsOffset), kLayout};
+  MirrorWriter gpu{memory.at(kRingsOffset), kTwoRings};
   collector::Process session;
 };
 
@@ -201,7 +201,7 @@ TEST(Process, RefusesWhatDoesNotFit) {
   EXPECT_THROW(collector::Process(collector, 1, make_memory(4096)), std::runtime_error);
   Process process(collector);
   collector::Process& session = process.session;
-  EXPECT_THROW(session.add(abi::AddRings{0, kMemoryBytes, kLayout}), std::runtime_error);
+  EXPECT_THROW(session.add(abi::AddRings{0, kMemoryBytes, kTwoRings}), std::runtime_error);
   EXPECT_THROW(session.add(abi::AddCounters{3, 0}), std::runtime_error);
   EXPECT_THROW(session.drop(abi::DropTwin{3}), std::runtime_error);
   EXPECT_THROW(session.add(abi::AddTally{abi::kMaxTallies}), std::runtime_error);

@@ -34,7 +34,7 @@ TEST_F(Resources, AFullCacheAndTemporaryFolderCostNoResults) {
                  "PTXPROBE_CACHE_SIZE=50M"});
   EXPECT_EQ(run.process.status, 0) << brief(run.process);
   expect_one_fill(run);
-  EXPECT_THAT(run.warnings, Contains(HasSubstr(folder + ": No space left on device")));
+  EXPECT_THAT(run.summary.warnings, Contains(HasSubstr(folder + ": No space left on device")));
   EXPECT_TRUE(fs::is_empty(folder));
 }
 
@@ -70,7 +70,7 @@ TEST_F(Resources, TheDriverStandsInForAPtxasThatFailsOrHangs) {
                                      {.environment = {"PTXPROBE_PTXAS_TIMEOUT=" + timeout}});
     EXPECT_EQ(run.process.status, 0) << brief(run.process);
     expect_one_fill(run);
-    EXPECT_THAT(run.warnings, Contains(HasSubstr(cause)));
+    EXPECT_THAT(run.summary.warnings, Contains(HasSubstr(cause)));
   }
 }
 
@@ -90,7 +90,7 @@ TEST_F(Resources, APtxasThatHangsEndsWithTheProgram) {
       ptxprobe_path(), assembler("echo $$ >> " + pid_file + "; kill -TERM $PPID; exec sleep 100"),
       scenario(kFill), {.timeout_seconds = 60});
   EXPECT_EQ(run.process.status, 128 + SIGTERM) << brief(run.process);
-  EXPECT_TRUE(run.present);
+  EXPECT_TRUE(run.summary.present);
   EXPECT_NE(kill(std::stoi(read_file(pid_file)), 0), 0);
 }
 

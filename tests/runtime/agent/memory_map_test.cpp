@@ -21,8 +21,8 @@ TEST(MemoryMap, UntrackedMemoryLeavesOnlyWhatIsCertain) {
   const uint64_t after = map_entry(kBlock + 552, Outside);
   EXPECT_EQ(map.entries(Untracked::None), (Words{map_entry(0, Outside), held, after, UINT64_MAX}));
   EXPECT_EQ(map.entries(Untracked::HostMemory),
-            (Words{map_entry(0, Outside), map_entry(4096, Unknown), map_entry(kBlock, Outside), held,
-                   after, map_entry(kBlock + (2 << 20), Unknown), UINT64_MAX}));
+            (Words{map_entry(0, Outside), map_entry(4096, Unknown), map_entry(kBlock, Outside),
+                   held, after, map_entry(kBlock + (2 << 20), Unknown), UINT64_MAX}));
   EXPECT_EQ(map.entries(Untracked::Anything),
             (Words{map_entry(0, Outside), map_entry(4096, Unknown), held, after,
                    map_entry(kBlock + 768, Unknown), UINT64_MAX}));
@@ -33,7 +33,7 @@ TEST(MemoryMap, MappingsJoinAndAreUnmappedTogether) {
   for (uint64_t i = 0; i < 3; ++i) map.add(kBlock + i * 100, 100, Padding::Unknown);
   map.add_variable(kBlock + 10, 4);
   EXPECT_EQ(map.entries(Untracked::None), (Words{map_entry(0, Outside), map_entry(kBlock, Inside),
-                                                   map_entry(kBlock + 300, Outside), UINT64_MAX}));
+                                                 map_entry(kBlock + 300, Outside), UINT64_MAX}));
   map.remove(kBlock + 100, 200, map.version());
   EXPECT_EQ(map.entries(Untracked::None).at(2), map_entry(kBlock + 100, Outside));
 }
@@ -45,7 +45,7 @@ TEST(MemoryMap, AFreeSparesWhatHasTakenItsPlace) {
   map.add(kBlock, 8, Padding::Block);
   map.remove(kBlock, 0, before_free);
   EXPECT_EQ(map.entries(Untracked::None), (Words{map_entry(0, Outside), map_entry(kBlock, Inside),
-                                                   map_entry(kBlock + 8, Outside), UINT64_MAX}));
+                                                 map_entry(kBlock + 8, Outside), UINT64_MAX}));
 }
 
 }  // namespace

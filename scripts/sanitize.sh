@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Builds the host code's unit tests under ASan and UBSan, in a folder of their own, and runs them.
+# Builds the unit tests under ASan and UBSan, in a folder of their own, and runs them.
 # fuzz.sh sources this file, and shares the folder.
 set -euo pipefail
 # shellcheck source=scripts/setup.sh
@@ -10,13 +10,14 @@ export UBSAN_OPTIONS=${UBSAN_OPTIONS:-print_stacktrace=1}
 
 set_up_sanitizers() {
   set_up clang-19 libclang-rt-19-dev
-  configure -DCMAKE_C_COMPILER=clang-19 -DCMAKE_CXX_COMPILER=clang++-19 -DPTXPROBE_SANITIZE=ON
+  configure -DCMAKE_C_COMPILER=clang-19 -DCMAKE_CXX_COMPILER=clang++-19 -DPTXPROBE_SANITIZE=ON \
+    -DPTXPROBE_UNITY=ON
 }
 
 if [[ ${BASH_SOURCE[0]} == "$0" ]]; then
-  # Those that need neither the agent nor the injector.
-  programs=(ptxparse_test probes_test collector_test recording_test report_test
-    fuzz_regression_test)
+  # The slowest first.
+  programs=(injector_test report_test recording_test ptxparse_test fuzz_regression_test probes_test
+    agent_launch_test agent_test collector_test)
   set_up_sanitizers
   build_targets "${programs[@]}"
   printf '%s\n' "${programs[@]}" |

@@ -51,4 +51,6 @@ probes:
       having: times >= nan_least && (from_finite > 0 || unchecked || total(from_finite) == 0)
       order_by: -first_time
       top: 10
-      message: "{location} in {kernel}: {opcode} made {made} (warp executions: {times:,})."
+      message: >-
+        {location} in {kernel}: {opcode} made {made} (warp executions: {times:,}). Check its inputs
+        for a zero divisor, a negative argument or a value too large for the type.

@@ -43,33 +43,29 @@ std::string unprobed_group(std::vector<SkippedKernel> group) {
   return text + "  Remedy: " + printable(group.front().remedy()) + '\n';
 }
 
-/// Messages of the form "SUBJECT: TEXT" whose texts differ only in their numbers.
-struct AlikeMessages {
-  std::string first;
-  std::vector<std::string> subjects;
-};
-
+/// Messages of the form "SUBJECT: TEXT" share a line if their texts differ only in numbers.
 std::vector<std::string> merged(const std::vector<std::string>& messages) {
-  std::vector<AlikeMessages> groups;
+  std::vector<std::pair<std::string, size_t>> groups;  // The first of each, and how many follow.
   std::map<std::string, size_t> by_pattern;
   for (const std::string& message : messages) {
     const size_t colon = message.find(": ");
     const std::string subject = colon == message.npos ? "" : message.substr(0, colon);
-    const bool is_template = subject.ends_with('>');
     std::string pattern = message.substr(subject.size());
     if (!subject.empty())
       std::erase_if(pattern, [](char c) { return c == ',' || (c >= '0' && c <= '9'); });
     const auto [entry, is_new] = by_pattern.try_emplace(pattern, groups.size());
-    if (is_new)
-      groups.push_back({is_template ? with_short_kernel_name(message, subject) : message});
-    groups[entry->second].subjects.push_back(is_template ? short_kernel_name(subject) : subject);
+    if (is_new) {
+      groups.emplace_back(
+          subject.ends_with('>') ? with_short_kernel_name(message, subject) : message, 0);
+    } else {
+      ++groups[entry->second].second;
+    }
   }
   std::vector<std::string> lines;
-  for (const auto& [first, subjects] : groups | std::views::take(kMostWarnings)) {
-    lines.push_back(first);
-    if (subjects.size() == 1) continue;
-    lines.back() += fmt::format(" (and {} more like it, such as for {}; -v shows all)",
-                                number(subjects.size() - 1), subjects.back());
+  for (const auto& [first, more] : groups | std::views::take(kMostWarnings)) {
+    lines.push_back(
+        more == 0 ? first
+                  : fmt::format("{} (and {} more like it; -v shows all)", first, number(more)));
   }
   if (groups.size() > lines.size()) {
     lines.push_back(

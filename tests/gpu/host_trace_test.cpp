@@ -139,12 +139,13 @@ TEST_F(HostTrace, EventsSurviveAKill) {
 // 50,000 ranges are twice what the log holds.
 TEST_F(HostTrace, AFullLogMakesTheProgramWait) {
   const RunResult run = run_text({"--host-trace"}, {"flood", "50000"});
-  EXPECT_NE(run.err.find("range   50000"), std::string::npos) << run.err;
+  EXPECT_NE(run.err.find("range  50,000"), std::string::npos) << run.err;
   EXPECT_EQ(run.err.find("dropped"), std::string::npos);
 }
 
 TEST_F(HostTrace, WhatIsDroppedIsCounted) {
-  const RunResult run = run_text({"--host-trace", "--overflow", "drop"}, {"flood", "50000"});
+  RunResult run = run_text({"--host-trace", "--overflow", "drop"}, {"flood", "50000"});
+  std::erase(run.err, ',');  // Numbers have separators.
   const auto number_before = [&](const std::string& text) -> uint64_t {
     const size_t end = run.err.find(text);
     if (end == std::string::npos) return 0;

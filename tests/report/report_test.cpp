@@ -303,8 +303,8 @@ TEST_F(ReportTest, WarningsThatDifferOnlyInSubjectAndNumbersShareALine) {
   results_.warnings = {"a: it has 40 registers", "other", "b: it has 128 registers",
                        "c: it has 9 registers", "d: it spills"};
   EXPECT_THAT(render(ReportFormat::Text, "{at: load}"),
-              testing::EndsWith("\nptxprobe: warning: a: it has 40 registers (and 2 more like it, "
-                                "such as for c; -v shows all)\n"
+              testing::EndsWith("\nptxprobe: warning: a: it has 40 registers (and 2 more like it; "
+                                "-v shows all)\n"
                                 "ptxprobe: warning: other\n"
                                 "ptxprobe: warning: d: it spills\n"));
   is_verbose_ = true;

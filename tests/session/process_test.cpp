@@ -105,13 +105,13 @@ TEST(RunOutput, NamesAreExpandedAndOldContentsReplaced) {
 
   const std::string old = dir.write("old", std::string(100000, 'x'));
   run_text({"-e", kCountStores, "-o", old}, {"true"});
-  EXPECT_THAT(read_file(old), EndsWith("0 lost\n"));
+  EXPECT_THAT(read_file(old), EndsWith("statically linked or setuid\n"));
 }
 
 TEST(RunOutput, StdoutIsSharedWithTheProgram) {
   for (const char* name : {"-", "/dev/stdout"}) {
     const RunResult result = run_text({"-e", kCountStores, "-o", name}, {"echo", "first"});
-    EXPECT_THAT(result.out, testing::StartsWith("first\n== n:")) << name;
+    EXPECT_THAT(result.out, testing::StartsWith("first\nptxprobe: 0 launches probed")) << name;
   }
 }
 

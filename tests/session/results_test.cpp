@@ -48,9 +48,9 @@ TEST(RunResults, TextGoesToStderrAndShowsSourceLines) {
                {SPMV});
   ASSERT_EQ(result.status, 0) << brief(result);
   EXPECT_EQ(result.out, run({SPMV}, on_standin()).out);
-  EXPECT_THAT(result.err, HasSubstr("  spmv.cu    15  2048  y[row] = sum;\n"));
-  EXPECT_THAT(result.err, HasSubstr("spmv.cu:15: y[row] = sum;\n  ... and 2038 more events"));
-  EXPECT_THAT(result.err, HasSubstr("1 launch probed, 0 unprobed; 2048 events delivered, 0 lost"));
+  EXPECT_THAT(result.err, HasSubstr("  spmv.cu    15  2,048  y[row] = sum;\n"));
+  EXPECT_THAT(result.err, HasSubstr("spmv.cu:15: y[row] = sum;\n  ... and 2,038 more events"));
+  EXPECT_THAT(result.err, HasSubstr("1 launch probed, 0 unprobed; 2,048 events delivered, 0 lost"));
 }
 
 TEST(RunResults, KernelsAreChosenByOptionAndByProbe) {
@@ -178,7 +178,7 @@ TEST(RunResults, WarningsSayWhatToChange) {
   EXPECT_EQ(run.value("a", "n"), 0);
   EXPECT_THAT(run.process.err, HasSubstr("warning: probe 'a' matched nothing: no site"));
   EXPECT_THAT(run.process.err, HasSubstr("probe 'b' matched nothing: no launched kernel"));
-  EXPECT_THAT(run.process.err, HasSubstr("demo::fill has no line information"));
+  EXPECT_THAT(run.process.err, HasSubstr("demo::fill: it has no line information"));
   EXPECT_THAT(run_text({"-e", kCountStores}, {"true"}).err, HasSubstr("no kernel launch was seen"));
 }
 

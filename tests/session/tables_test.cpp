@@ -5,7 +5,6 @@
 namespace ptxprobe::test {
 namespace {
 
-using testing::EndsWith;
 using testing::HasSubstr;
 using testing::Not;
 
@@ -91,18 +90,21 @@ TEST(RunTables, FindingsAreRankedAndDecideTheStatus) {
 
   const RunResult quiet = run_text(options + Args{"-D", "least=9999"}, {LAUNCHER, "fill"});
   EXPECT_EQ(quiet.status, 0);
-  EXPECT_THAT(quiet.err, HasSubstr("  found nothing in 1 launch\n\nptxprobe: 1 launch probed"));
+  EXPECT_THAT(quiet.err,
+              HasSubstr("== sums: found nothing in 1 launch\n\nptxprobe: 1 launch probed"));
 }
 
-TEST(RunTables, FindingsComeLastInText) {
+TEST(RunTables, FindingsComeFirstInText) {
   const TempDir dir;
   const RunResult result = run_text({"--spec", dir.write("s.yaml", kWarpSums), "-e", kCountStores},
                                     {LAUNCHER, "fill", "indirect"});
-  EXPECT_THAT(result.err,
-              EndsWith("  1. group 3 has 111.5\n"
-                       "  2. group 2 has 79.5\n"
-                       "  ... and 1 more finding beyond the report's `top`\n\n"
-                       "ptxprobe: 1 launch probed, 1 unprobed; 0 events delivered, 0 lost\n"));
+  EXPECT_THAT(
+      result.err,
+      testing::StartsWith("\n== sums: 3 findings\n"
+                          "  1. group 3 has 111.5\n"
+                          "  2. group 2 has 79.5\n"
+                          "  ... and 1 more finding beyond the report's `top`\n\n"
+                          "ptxprobe: 1 launch probed, 1 unprobed; 0 events delivered, 0 lost\n"));
 }
 
 TEST(RunTables, ThreadsThatEndInsideARegionAreCounted) {

@@ -21,4 +21,5 @@ probes:
       top: 10
       message: >-
         {location} in {kernel}: {access} outside every live allocation, from address
-        {lowest:#x} (accesses: {accesses:,}). Check the index against the size, and that the buffer is not freed.
+        {lowest:#x} (accesses: {accesses:,}). Check the index against the size, and that the
+        buffer is not freed.

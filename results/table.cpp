@@ -59,7 +59,7 @@ Json Table::rows_json() const {
       const Value& cell = row.cells[i];
       if (column.name.empty() || (column.is_optional && is_null(cell))) continue;
       object[column.name] =
-          column.unit == Unit::Json ? Json::parse(exact_text(cell)) : json_of(cell);
+          column.unit == Unit::JsonText ? Json::parse(exact_text(cell)) : json_of(cell);
     }
     return object;
   });

@@ -23,10 +23,10 @@ enum class Unit {
   Timestamp,    ///< In nanoseconds. Shown from the earliest in its table.
   Bytes,
   BytesPerSecond,
-  Text,    ///< This and the rest are text.
-  Path,    ///< Shown without its folders, where that is not ambiguous.
-  Kernel,  ///< Shown without the detail of its template arguments.
-  Json,    ///< Text that holds a list or an object.
+  Text,      ///< This and the rest are text.
+  Path,      ///< Shown without its folders, where that is not ambiguous.
+  Kernel,    ///< Shown without the detail of its template arguments.
+  JsonText,  ///< Text that holds a list or an object.
 };
 
 struct Column {

@@ -5,8 +5,6 @@
 namespace ptxprobe::report {
 namespace {
 
-using Type = PerfettoWriter::Type;
-
 /// More than an SM has warps. Further slices that overlap get a row each, which is not used again.
 constexpr size_t kMaxRows = 256;
 constexpr int64_t kInstant = -1;
@@ -30,14 +28,14 @@ class Rows {
       row = rows_.size() < kMaxRows ? &rows_.emplace_back() : &spare;
       row->uuid = writer_.add_track(parent_, name_, rank_);
     }
-    writer_.add_event(row->uuid, Type::Begin, begin, details);
+    writer_.add_event(row->uuid, PerfettoWriter::Type::Begin, begin, details);
     row->open.push_back({end, depth});
     close(spare, INT64_MAX);
   }
 
   void add_instant(int64_t time, std::string_view details) {
     if (instants_ == 0) instants_ = writer_.add_track(parent_, name_, rank_);
-    writer_.add_event(instants_, Type::Instant, time, details);
+    writer_.add_event(instants_, PerfettoWriter::Type::Instant, time, details);
   }
 
   void finish() {
@@ -66,7 +64,7 @@ class Rows {
 
   void close(Row& row, int64_t until) {
     for (; !row.open.empty() && row.open.back().end <= until; row.open.pop_back()) {
-      writer_.add_event(row.uuid, Type::End, row.open.back().end);
+      writer_.add_event(row.uuid, PerfettoWriter::Type::End, row.open.back().end);
     }
   }
 

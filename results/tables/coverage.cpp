@@ -44,7 +44,7 @@ void add_probes(const Results& results, Table& table) {
                    {"delivered", "events"},
                    {"lost", "lost"},
                    {"sample"},
-                   {"sample_rates", "", Unit::Json},
+                   {"sample_rates", "", Unit::JsonText},
                    {"overflow", "overflow"},
                    {"unclosed", "unclosed"},
                    {"event_limit"},

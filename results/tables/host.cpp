@@ -114,9 +114,9 @@ void add_memory(const HostTotals& totals, Table& table) {
   using Row = const MemoryTotals&;
   TableBuilder columns(table, totals.memory);
   columns.add({"memory", "memory", Unit::Text}, [](Row row) { return name_of(row.memory); });
-  columns.add({"allocations", "", Unit::Json},
+  columns.add({"allocations", "", Unit::JsonText},
               [](Row row) { return json_text(row.allocations.json()); });
-  columns.add({"frees", "", Unit::Json}, [](Row row) { return json_text(row.frees.json()); });
+  columns.add({"frees", "", Unit::JsonText}, [](Row row) { return json_text(row.frees.json()); });
   columns.add({"", "allocations"}, [](Row row) { return row.allocations.count; });
   columns.add({"bytes", "bytes", Unit::Bytes}, &MemoryTotals::bytes);
   columns.add({"peak_bytes", "peak", Unit::Bytes}, &MemoryTotals::peak_bytes);
@@ -164,7 +164,7 @@ void add_phases(const HostTotals& totals, Table& table) {
   columns.add({"allocations", if_traced("allocations")}, &PhaseTotals::allocations);
   columns.add({"gpu_ns", if_traced("GPU time"), Unit::Nanoseconds}, &PhaseTotals::gpu_time);
   columns.add({"", if_traced("slowest kernels"), Unit::Text}, slowest_text);
-  columns.add({"slowest", "", Unit::Json}, [](const PhaseTotals& phase) {
+  columns.add({"slowest", "", Unit::JsonText}, [](const PhaseTotals& phase) {
     Table slowest;
     add_kernels(phase.slowest, slowest);
     return json_text(slowest.rows_json());

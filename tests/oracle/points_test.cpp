@@ -174,7 +174,7 @@ done: ret;)",
 }
 
 TEST(BankConflicts, AreThePassesBeyondTheLeast) {
-  struct Case {
+  struct Pattern {
     const char* access;
     int stride;
     int conflicts;
@@ -182,21 +182,21 @@ TEST(BankConflicts, AreThePassesBeyondTheLeast) {
   const char* word = "ld.shared.u32 y, [x];";
   const char* pair = "st.shared.v2.u32 [x], {t, t};";
   const char* quad = "ld.shared.v4.u32 {i, j, y, z}, [x];";
-  const std::vector<Case> cases = {{word, 4, 0},
-                                   {word, 0, 0},
-                                   {word, 8, 1},
-                                   {word, 12, 0},
-                                   {word, 128, 31},
-                                   {pair, 8, 0},
-                                   {pair, 16, 2},
-                                   {pair, 128, 30},
-                                   {quad, 16, 0},
-                                   {quad, 32, 4},
-                                   {quad, 48, 0},
-                                   {quad, 128, 28},
-                                   {"ld.shared.u8 y, [x];", 1, 0}};
+  const std::vector<Pattern> cases = {{word, 4, 0},
+                                      {word, 0, 0},
+                                      {word, 8, 1},
+                                      {word, 12, 0},
+                                      {word, 128, 31},
+                                      {pair, 8, 0},
+                                      {pair, 16, 2},
+                                      {pair, 128, 30},
+                                      {quad, 16, 0},
+                                      {quad, 32, 4},
+                                      {quad, 48, 0},
+                                      {quad, 128, 28},
+                                      {"ld.shared.u8 y, [x];", 1, 0}};
   std::string body = "mov.u32 w, tile;";
-  for (const Case& own : cases)
+  for (const Pattern& own : cases)
     body += fmt::format("\nmad.lo.u32 x, t, {}, w; {}", own.stride, own.access);
   const Observation observation = observe(body, R"(probes:
   - {at: memory, level: warp, by: [ptx_line], aggregate: {n: sum(bank_conflicts)}})");

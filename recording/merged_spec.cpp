@@ -94,7 +94,7 @@ void MergedSpec::add_counts(uint32_t probe, bool is_snapshot, ProbeResults& resu
 
 std::vector<collector::Share> MergedSpec::shares_of(uint32_t probe,
                                                     const collector::ProbeShape& shape) const {
-  std::map<collector::Origin, collector::Table> tables;
+  std::map<collector::Origin, collector::RowTable> tables;
   for_each_batch(parts(), probe, [&](const SpecPart::Batch& batch) {
     if (!batch.rows.origin) return;
     add_rows(tables.try_emplace(batch.origin, shape).first->second, batch.rows.rows);
@@ -107,7 +107,7 @@ std::vector<collector::Share> MergedSpec::shares_of(uint32_t probe,
 
 void MergedSpec::add_stored_findings(uint32_t probe, ProbeResults& results) const {
   const std::vector<collector::Row>& rows = results.rows;
-  const collector::Table::KeyLess less;
+  const collector::RowTable::KeyLess less;
 
   for_each_batch(parts(), probe, [&](const SpecPart::Batch& batch) {
     for (const trace::Finding& stored : batch.rows.findings) {

@@ -111,7 +111,7 @@ void check_rows(const trace::Rows& rows, const probes::Probe& probe) {
   }
 }
 
-void add_rows(collector::Table& table, const std::vector<trace::Row>& rows) {
+void add_rows(collector::RowTable& table, const std::vector<trace::Row>& rows) {
   for (const trace::Row& row : rows) {
     std::vector<collector::Accumulator>& accumulators = table.row(row.key);
     for (size_t i = 0; i < row.cells.size(); ++i) accumulators[i].merge(state_of(row.cells[i]));

@@ -20,7 +20,7 @@ std::vector<std::string> stored_rows(const SpecResults& results, uint64_t serial
 /// Throws trace::FormatError unless the rows have `probe`'s keys, aggregates and buckets.
 void check_rows(const trace::Rows& rows, const probes::Probe& probe);
 /// Merges rows that have passed check_rows() into `table`.
-void add_rows(collector::Table& table, const std::vector<trace::Row>& rows);
+void add_rows(collector::RowTable& table, const std::vector<trace::Row>& rows);
 
 trace::Summary stored_summary(const Results& results, trace::Occasion occasion);
 

@@ -1,10 +1,9 @@
 #include "session/checkpoints.h"
 
 #include <algorithm>
-#include <condition_variable>
-#include <mutex>
 
 #include "recording/recorder.h"
+#include "support/sleep.h"
 #include "support/terminal.h"
 
 namespace ptxprobe::session {
@@ -19,14 +18,10 @@ constexpr Seconds kLongestLag(60);
 constexpr double kMostBytesPerSecond = 64 << 10;
 
 void keep_recording(const std::stop_token& stop, SpecSet& specs, recording::TraceRecorder& trace) {
-  std::mutex mutex;
-  std::unique_lock lock(mutex);
-  std::condition_variable_any sleeper;
   const Clock::time_point start = Clock::now();
   const auto age = [&] { return Seconds(Clock::now() - start); };
   Seconds due(0);
-  while (!sleeper.wait_for(lock, stop, std::chrono::seconds(1),
-                           [&] { return stop.stop_requested(); })) {
+  while (sleep_unless_stopped(stop, std::chrono::seconds(1))) {
     trace.writer().flush_host_events();
     const Seconds before = age();
     if (before < due) continue;

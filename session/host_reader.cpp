@@ -8,6 +8,7 @@
 
 #include "injector/kernel_names.h"
 #include "runtime/abi/wire.h"
+#include "support/sleep.h"
 #include "support/text.h"
 
 namespace ptxprobe::session {
@@ -46,10 +47,7 @@ HostReader::HostReader(Services services, uint32_t pid, const Descriptor& memory
       memory_(memory.get(), log.offset, abi::kHostLogStart + abi::kHostLogBytes),
       header_(*memory_.at<abi::HostLogHeader>()),
       thread_([this](const std::stop_token& stop) {
-        while (!stop.stop_requested()) {
-          catch_up();
-          std::this_thread::sleep_for(kReadPeriod);
-        }
+        while (sleep_unless_stopped(stop, kReadPeriod)) catch_up();
       }) {}
 
 void HostReader::catch_up() {

@@ -9,6 +9,7 @@
 #include <stdexcept>
 
 #include "runtime/abi/messages.h"
+#include "support/files.h"
 #include "support/terminal.h"
 
 namespace ptxprobe::session {
@@ -49,12 +50,11 @@ void require_driver() {
 }
 
 Preload::Preload() {
-  const auto prefix = std::filesystem::read_symlink("/proc/self/exe").parent_path().parent_path();
   // A link to the agent. GCC's AddressSanitizer stops a program unless the first library's name has
   // "libasan.so" in it, lest another take over malloc. The agent doesn't, and a name needs no
   // change to ASAN_OPTIONS, which is the program's to set.
   const std::string file = "/libptxprobe-agent.so-before-libasan.so";
-  const std::string folder = prefix / "lib/ptxprobe";
+  const std::string folder = install_root() / "lib/ptxprobe";
   name_ = folder + file;
   folder_ = Descriptor(open(folder.c_str(), O_PATH | O_CLOEXEC));
   if (access(name_.c_str(), R_OK) != 0) {

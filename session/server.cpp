@@ -10,14 +10,13 @@
 
 #include <cerrno>
 #include <chrono>
-#include <condition_variable>
 #include <csignal>
 #include <cstdlib>
-#include <mutex>
 #include <random>
 #include <system_error>
 
 #include "session/process_status.h"
+#include "support/sleep.h"
 #include "support/subprocess.h"
 
 namespace ptxprobe::session {
@@ -34,16 +33,6 @@ bool is_allowed(const ucred& peer) {
 }
 
 bool has_ended(pid_t pid) { return pid > 0 && kill(pid, 0) != 0 && errno != EPERM; }
-
-void await_end(pid_t pid, const std::stop_token& stop) {
-  constexpr std::chrono::milliseconds kPeriod{20};
-  std::mutex mutex;
-  std::condition_variable_any stopped;
-  std::unique_lock lock(mutex);
-  while (pid > 0 && !has_ended(pid) && !stop.stop_requested()) {
-    stopped.wait_for(lock, stop, kPeriod, [] { return false; });
-  }
-}
 
 /// Each process takes two descriptors. The program was forked earlier, and keeps its own limit.
 void allow_many_descriptors() {
@@ -130,7 +119,8 @@ void Server::serve(const std::stop_token& stop, Descriptor socket, pid_t peer) {
   --open_;
   eventfd_write(wakeup_.get(), 1);
   // A program that closes descriptors wholesale may still have probed kernels running.
-  await_end(peer, stop);
+  while (peer > 0 && !has_ended(peer) && sleep_unless_stopped(stop, std::chrono::milliseconds(20)))
+    continue;
   connection.finish();
 }
 

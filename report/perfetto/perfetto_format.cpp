@@ -45,8 +45,6 @@ class TimedEvents : public collector::RecordSink {
     }
   }
 
-  void flush() override {}
-
  private:
   void place(const collector::Record& record, uint32_t rank, uint64_t lane, ProbeLayout& layout) {
     const probes::Probe& probe = spec_.probes[record.site().probe];

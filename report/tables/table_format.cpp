@@ -84,8 +84,6 @@ class EventRows : public collector::RecordSink {
     }
   }
 
-  void flush() override {}
-
  private:
   const probes::Spec& spec_;
   uint64_t number_;

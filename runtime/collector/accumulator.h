@@ -8,7 +8,7 @@
 
 namespace ptxprobe::collector {
 
-/// A histogram's counts, by bucket. None is 0.
+/// A histogram's counts, by bucket. Empty buckets are left out.
 using Buckets = std::map<uint32_t, uint64_t>;
 
 /// A total order: null, then numbers by value (a bool is 0 or 1), NaN, and then strings.

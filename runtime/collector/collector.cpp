@@ -8,12 +8,12 @@ namespace ptxprobe::collector {
 
 std::vector<Row> merged_rows(const ProbeShape& probe, const std::vector<Share>& shares) {
   if (shares.size() == 1) return shares.front().table.rows();
-  Table all(probe);
+  RowTable all(probe);
   for (const Share& share : shares) all.merge(share.table);
   return all.rows();
 }
 
-Collector::Collector() : heart_(start_heartbeat(heartbeats_)) {}
+Collector::Collector() : heartbeat_thread_(start_heartbeat(heartbeats_)) {}
 
 void Collector::set_sample_rates(const SampleRates& rates) {
   const std::lock_guard lock(mutex_);

@@ -18,7 +18,7 @@ namespace ptxprobe::collector {
 
 class Process;
 
-/// Launches that went the same way.
+/// Launches of one kernel with one outcome.
 struct LaunchKind {
   abi::Outcome outcome = abi::Outcome::Probed;
   std::string kernel;  ///< Mangled.
@@ -30,7 +30,7 @@ struct LaunchKind {
 /// What one device of one process gave to a probe's table.
 struct Share {
   Origin origin;
-  Table table;
+  RowTable table;
 };
 
 /// The rows of all `shares` together. Floats are added in the order of the shares.
@@ -47,7 +47,7 @@ struct ProbeTotals {
 };
 
 struct Collected {
-  std::map<LaunchKind, uint64_t> launches;  ///< None is 0.
+  std::map<LaunchKind, uint64_t> launches;  ///< No count is 0.
   uint64_t untallied = 0;                   ///< Unprobed launches of unknown kernels.
   std::vector<std::string> gaps;            ///< Each a reason why results may be missing.
   std::set<uint32_t> processes;             ///< Those that are still running.
@@ -85,7 +85,7 @@ class Collector {
   std::set<Process*> processes_;
   SampleRates sample_rates_ = {};
 
-  std::jthread heart_;
+  std::jthread heartbeat_thread_;
 };
 
 }  // namespace ptxprobe::collector

@@ -17,7 +17,7 @@ uint32_t warp_of(const abi::RecordHeader& header) {
   return header.origin >> abi::kOriginWarpShift & kMask;
 }
 
-static_assert(Encoding::Raw == Encoding{0}, "it is what shifting the encodings leaves behind");
+static_assert(Encoding::Raw == Encoding{0}, "shifting the encodings must fill them with Raw");
 
 uint32_t stored_words(Encoding encoding, uint32_t lanes) {
   return encoding == Encoding::Raw ? lanes : encoding == Encoding::Strided ? 2 : 1;

@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <span>
+#include <string_view>
 #include <vector>
 
 #include "runtime/collector/record.h"
@@ -17,7 +18,7 @@ class Decoder {
   Decoder(const TwinTables& tables, RecordSink& sink) : tables_(tables), sink_(sink) {}
 
   /// Hands over each whole record in `words`, and returns what is left: the start of the next one.
-  /// After something that is no record, it carries on from the next header that makes sense.
+  /// After an invalid record, it carries on from the next header that makes sense.
   std::span<const uint64_t> decode(std::span<const uint64_t> words);
 
   /// After this, twins that have left the tables may be freed.

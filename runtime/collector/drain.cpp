@@ -21,17 +21,18 @@ using namespace std::chrono_literals;
 /// A blocked warp sleeps up to a quarter of a millisecond, so a shorter gap is not yet a pause.
 constexpr Clock::duration kBusyFor = 300us;
 constexpr Clock::duration kLongestSleep = 1ms;
-/// A trickle with no pause could take minutes to fill a sink.
+/// A slow, steady flow could otherwise wait minutes in a sink's buffer.
 constexpr Clock::duration kLongestHeld = 100ms;
 
 /// More would mostly wait for the file, or for memory.
 constexpr uint32_t kMostThreads = 12;
 
-// A helper never spins, as the rings hold milliseconds of any flow that calls for one. It naps
-// after a sweep that finds less than this part of a backlog, and so many naps in a row end a loan.
-constexpr uint64_t kLittleOfBacklog = 32;
-constexpr Clock::duration kNap = 100us;
-constexpr int kMostNaps = 16;
+// A helper never spins, since the rings hold milliseconds of data. It sleeps after a sweep that
+// finds less than this fraction of a backlog, and gives its share back after so many of those in a
+// row.
+constexpr uint64_t kIdleFraction = 32;
+constexpr Clock::duration kHelperSleep = 100us;
+constexpr int kMostIdleSweeps = 16;
 
 }  // namespace
 
@@ -44,11 +45,11 @@ uint32_t default_drain_threads() {
 }
 
 struct Drain::Helper {
-  Turn turn;  ///< For `sink`, `reader` and, while it is lent, the share.
+  FairMutex reader_mutex;  ///< For `sink`, `reader` and, while it is lent, the share.
   std::unique_ptr<RecordSink> sink;
   std::optional<MirrorReader> reader;
 
-  /// Set in the drain's turn and under `mutex`; cleared in the helper's turn.
+  /// Set under `mutex` and the drain's reader mutex; cleared under the helper's.
   std::atomic<bool> is_lent = false;
   std::mutex mutex;
   std::condition_variable_any lent;
@@ -77,16 +78,16 @@ RingShare Drain::share(size_t index) const {
 }
 
 bool Drain::sweep() {
-  const auto turn = turn_.take();
+  const auto lock = reader_mutex_.lock();
   return reader_.sweep({}) != 0;
 }
 
 void Drain::settle() {
-  const auto turn = turn_.take();
+  const auto lock = reader_mutex_.lock();
   reader_.sweep(share(0));
   for (size_t i = 0; i < helpers_.size(); ++i) {
     Helper& helper = *helpers_[i];
-    const auto its_turn = helper.turn.take();
+    const auto its_lock = helper.reader_mutex.lock();
     (helper.is_lent ? *helper.reader : reader_).sweep(share(i + 1));
     if (helper.reader) helper.reader->settle();
   }
@@ -117,7 +118,7 @@ void Drain::sweep_until(const std::stop_token& stop) {
     const Clock::duration idle = now - last_data;
     if (held_since && (idle >= kBusyFor || now - *held_since >= kLongestHeld)) {
       held_since.reset();
-      const auto turn = turn_.take();
+      const auto lock = reader_mutex_.lock();
       sink_.flush();
     } else if (idle >= kBusyFor) {
       std::this_thread::sleep_for(std::min(idle / 4, kLongestSleep));
@@ -128,7 +129,7 @@ void Drain::sweep_until(const std::stop_token& stop) {
 }
 
 bool Drain::sweep_or_lend() {
-  const auto turn = turn_.take();
+  const auto lock = reader_mutex_.lock();
   uint64_t bytes = 0;
   // Its own share comes last, so that the helpers don't wait for that.
   for (size_t i = 0; i < helpers_.size(); ++i) {
@@ -175,22 +176,22 @@ bool Drain::start(Helper& helper, RingShare its) {
 }
 
 void Drain::help(Helper& helper, RingShare its, const std::stop_token& stop) const try {
-  const auto await_loan = [&] {
+  const auto await_share = [&] {
     std::unique_lock lock(helper.mutex);
     return helper.lent.wait(lock, stop, [&] { return helper.is_lent.load(); });
   };
-  for (int naps = 0; await_loan();) {
+  for (int idle_sweeps = 0; await_share();) {
     const bool is_last = stop.stop_requested();
-    auto turn = helper.turn.take();
-    if (helper.reader->sweep(its) > threads_.backlog_bytes / kLittleOfBacklog && !is_last) {
-      naps = 0;
-    } else if (is_last || naps++ == kMostNaps) {
-      naps = 0;
+    auto lock = helper.reader_mutex.lock();
+    if (helper.reader->sweep(its) > threads_.backlog_bytes / kIdleFraction && !is_last) {
+      idle_sweeps = 0;
+    } else if (is_last || idle_sweeps++ == kMostIdleSweeps) {
+      idle_sweeps = 0;
       helper.sink->flush();
       helper.is_lent = false;
     } else {
-      turn.unlock();
-      std::this_thread::sleep_for(kNap);
+      lock.unlock();
+      std::this_thread::sleep_for(kHelperSleep);
     }
   }
 } catch (...) {

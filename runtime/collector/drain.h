@@ -1,7 +1,7 @@
 // Empties one context's mirrors: the collector's half of the protocol in runtime/abi/layout.h.
 //
 // One thread does it all while it keeps up. When a backlog builds, it lends shares of the rings to
-// helper threads, each with a sink of its own, and each gives its share back when the flow ebbs.
+// helper threads, each with a sink of its own, and each gives its share back when it is idle.
 // A sink is flushed before a ring passes from it to another, so a ring's records stay in order.
 #pragma once
 
@@ -24,7 +24,7 @@ struct DrainThreads {
   uint32_t most = 1;  ///< The one that calls run() included.
   /// Makes a helper's sink. It must be set if there can be helpers.
   std::function<std::unique_ptr<RecordSink>()> open_sink;
-  /// A sweep that finds more calls for help.
+  /// If a sweep finds more, helpers are started.
   uint64_t backlog_bytes = uint64_t{512} << 10;
 };
 
@@ -48,21 +48,22 @@ class Drain {
   /// flushed from the sinks, and twins that had left the tables are no longer pointed to.
   void settle();
 
-  /// The bytes that were no record, and those of records whose end has not come. Not during run().
+  /// The bytes that were not valid records, and those of records whose end has not come. Not during
+  /// run().
   uint64_t undecoded_bytes() const;
 
  private:
-  /// A mutex that a thread which takes it again and again can't keep from another.
-  class Turn {
+  /// A thread that locks it in a loop does not starve another.
+  class FairMutex {
    public:
-    std::unique_lock<std::mutex> take() {
+    std::unique_lock<std::mutex> lock() {
       const std::lock_guard waiting(next_in_line_);
-      return std::unique_lock(turn_);
+      return std::unique_lock(mutex_);
     }
 
    private:
     std::mutex next_in_line_;
-    std::mutex turn_;
+    std::mutex mutex_;
   };
   struct Helper;
 
@@ -80,7 +81,8 @@ class Drain {
   RecordSink& sink_;
   const DrainThreads threads_;
   Mirrors mirrors_;
-  Turn turn_;  ///< For `reader_`, `sink_` and the shares that are not lent. Before a helper's.
+  FairMutex
+      reader_mutex_;  ///< For `reader_`, `sink_` and the shares that are not lent. Locked first.
   MirrorReader reader_;
   /// Helper i may have share i + 1. Share 0 is never lent.
   std::vector<std::unique_ptr<Helper>> helpers_;

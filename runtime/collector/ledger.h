@@ -1,4 +1,4 @@
-// What one spec has gathered, from all processes.
+// One spec's event counts and aggregates, from all processes.
 #pragma once
 
 #include <atomic>

@@ -33,7 +33,7 @@ Mirrors::Mirrors(std::byte* region, abi::MirrorLayout layout)
       partial_(layout.ring_count) {}
 
 template <class Visit>
-void Mirrors::find_news(RingShare share, Visit visit) const {
+void Mirrors::for_each_changed(RingShare share, Visit visit) const {
   constexpr uint32_t kDealt = RingShare::kDealtRings;
   const uint32_t rings = layout_.ring_count;
   uint32_t* const published = published_;
@@ -48,7 +48,7 @@ void Mirrors::find_news(RingShare share, Visit visit) const {
 
 uint64_t Mirrors::backlog(RingShare share) const {
   uint64_t bytes = 0;
-  find_news(share, [&](uint32_t ring, uint32_t published) {
+  for_each_changed(share, [&](uint32_t ring, uint32_t published) {
     bytes += std::min(published - positions_[ring], layout_.mirror_bytes);
   });
   return bytes;
@@ -68,7 +68,7 @@ MirrorReader::MirrorReader(Mirrors& mirrors, const TwinTables& tables, RecordSin
 
 uint64_t MirrorReader::sweep(RingShare share) {
   uint64_t bytes = 0;
-  mirrors_.find_news(
+  mirrors_.for_each_changed(
       share, [&](uint32_t ring, uint32_t published) { bytes += empty_mirror(ring, published); });
   return bytes;
 }

@@ -1,4 +1,4 @@
-// One context's mirrors, and the reading of a share of them into records.
+// Reads records from one context's mirrors: the copies of its rings in pinned host memory.
 #pragma once
 
 #include <cstddef>
@@ -37,7 +37,7 @@ class Mirrors {
 
   /// Calls `visit` with each ring that has something new, and its `published`.
   template <class Visit>
-  void find_news(RingShare share, Visit visit) const;
+  void for_each_changed(RingShare share, Visit visit) const;
 
   abi::MirrorLayout layout_;
   uint32_t* published_;
@@ -57,7 +57,7 @@ class alignas(kUnsharedAlignment) MirrorReader {
   /// Flushes the sink. After this, twins that have left the tables may be freed.
   void settle();
 
-  /// What was no record.
+  /// The bytes that were not valid records.
   uint64_t damaged_bytes() const { return skipped_bytes_ + decoder_.damaged_bytes(); }
 
  private:

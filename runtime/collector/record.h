@@ -61,7 +61,7 @@ class RecordSink {
   virtual ~RecordSink() = default;
   virtual void take(const Record& record) = 0;
   /// Called when the flow pauses, at times while it lasts, and after the last record.
-  virtual void flush() = 0;
+  virtual void flush() {}
   /// Called after a flush: what the records so far have pointed to may now be freed.
   virtual void forget() {}
 };

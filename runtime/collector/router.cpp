@@ -8,7 +8,7 @@
 namespace ptxprobe::collector {
 namespace {
 
-constexpr uint32_t kMostOwedEvents = 1U << 16;
+constexpr uint32_t kMostPendingEvents = 1U << 16;
 
 uint32_t lowest_lanes(uint32_t lanes, uint32_t count) {
   uint32_t rest = lanes;
@@ -54,19 +54,19 @@ void Router::forget() {
 }
 
 void Router::publish() {
-  if (std::exchange(all_owed_, 0) == 0) return;
-  const size_t probes = std::min(latest_ledger_->probes_.size(), owed_.size());
+  if (std::exchange(all_pending_, 0) == 0) return;
+  const size_t probes = std::min(latest_ledger_->probes_.size(), pending_.size());
   for (size_t probe = 0; probe < probes; ++probe) {
-    if (owed_[probe] != 0) latest_ledger_->arrived_[probe] += std::exchange(owed_[probe], 0);
+    if (pending_[probe] != 0) latest_ledger_->arrived_[probe] += std::exchange(pending_[probe], 0);
   }
 }
 
 inline uint32_t Router::admit(uint32_t probe, uint32_t events) {
   const uint64_t limit = latest_ledger_->probes_.at(probe).limit.value_or(UINT64_MAX);
   if (limit == UINT64_MAX) {
-    owed_.at(probe) += events;
-    all_owed_ += events;
-    if (all_owed_ >= kMostOwedEvents) publish();
+    pending_.at(probe) += events;
+    all_pending_ += events;
+    if (all_pending_ >= kMostPendingEvents) publish();
     return events;
   }
   const uint64_t before = latest_ledger_->arrived_[probe].fetch_add(events);

@@ -38,11 +38,11 @@ class alignas(kUnsharedAlignment) Router : public RecordSink {
   std::map<const Ledger*, std::unique_ptr<RecordSink>> sinks_;
   Ledger* latest_ledger_ = nullptr;
   RecordSink* latest_sink_ = nullptr;  ///< That ledger's, once it has been needed.
-  /// An atomic addition that threads contend for costs more than the rest of a record's way into a
-  /// trace. So the events of probes with no limit are counted here, and added to the latest ledger
-  /// when it changes, they grow many or the flow pauses.
-  std::array<uint32_t, abi::kMaxProbes> owed_ = {};
-  uint32_t all_owed_ = 0;
+  /// A contended atomic add costs more than writing the record. So events of probes with no limit
+  /// are
+  /// counted here, and added to the ledger in batches.
+  std::array<uint32_t, abi::kMaxProbes> pending_ = {};
+  uint32_t all_pending_ = 0;
 };
 
 }  // namespace ptxprobe::collector

@@ -1,10 +1,10 @@
 #include "runtime/collector/shared_words.h"
 
 #include <chrono>
-#include <condition_variable>
 
 #include "runtime/abi/layout.h"
 #include "support/handles.h"
+#include "support/sleep.h"
 
 namespace ptxprobe::collector {
 
@@ -28,13 +28,7 @@ void SharedWords::advance() {
 
 std::jthread start_heartbeat(SharedWords& words) {
   return std::jthread([&words](const std::stop_token& stop) {
-    constexpr std::chrono::milliseconds kPeriod{50};
-    std::mutex mutex;
-    std::condition_variable_any stopped;
-    std::unique_lock lock(mutex);
-    while (!stopped.wait_for(lock, stop, kPeriod, [&] { return stop.stop_requested(); })) {
-      words.advance();
-    }
+    while (sleep_unless_stopped(stop, std::chrono::milliseconds(50))) words.advance();
   });
 }
 

@@ -1,4 +1,5 @@
-// Words in agents' memory that ptxprobe advances together: heartbeats, and generations.
+// Counters in agents' shared memory that ptxprobe increments together: heartbeats, which tell an
+// agent that ptxprobe is alive, and generations, which tell it to ask for new twins.
 #pragma once
 
 #include <cstdint>

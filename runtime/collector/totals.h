@@ -7,7 +7,7 @@
 
 #include "runtime/abi/site_table.h"
 #include "runtime/collector/phase_paths.h"
-#include "runtime/collector/table.h"
+#include "runtime/collector/row_table.h"
 
 namespace ptxprobe::collector {
 
@@ -30,7 +30,7 @@ class Totals {
 
   /// In the order of their keys. A probe with aggregates and no key always has its one row.
   std::vector<Row> rows(uint32_t probe) const { return tables_.at(probe).rows(); }
-  Table take_table(uint32_t probe) { return std::move(tables_.at(probe)); }
+  RowTable take_table(uint32_t probe) { return std::move(tables_.at(probe)); }
   const ProbeCounts& counts(uint32_t probe) const { return counts_.at(probe); }
 
  private:
@@ -39,7 +39,7 @@ class Totals {
   void add_row(const abi::Group& group, std::span<const uint64_t> key,
                std::span<const uint64_t> cells, std::string_view phase = {});
 
-  std::vector<Table> tables_;
+  std::vector<RowTable> tables_;
   std::vector<ProbeCounts> counts_;
 };
 

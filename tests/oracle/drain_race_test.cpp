@@ -3,6 +3,7 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
+#include <array>
 #include <atomic>
 #include <bit>
 #include <cstring>
@@ -66,7 +67,6 @@ class Recorder : public collector::RecordSink {
     }
     if (is_slow_ && ++taken_ % 100 == 0) std::this_thread::sleep_for(std::chrono::milliseconds(2));
   }
-  void flush() override {}
 
   std::array<Words, kRings> meanings;
 

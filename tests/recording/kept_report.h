@@ -59,7 +59,6 @@ class KeptReport : public Format {
         report.events.insert(std::move(event));
       }
     }
-    void flush() override {}
 
     KeptReport& report;
     collector::Origin origin;

@@ -13,7 +13,6 @@ using testing::HasSubstr;
 class Discard : public collector::RecordSink {
  public:
   void take(const collector::Record& /*record*/) override {}
-  void flush() override {}
 };
 
 class LastEventsTest : public testing::Test {

@@ -45,7 +45,8 @@ TEST(StopOnEvent, EndsTheScriptsAroundTheProcessToo) {
                {"sh", "-c", R"(sh -c '"$0" fill; echo later' "$0"; echo later)", LAUNCHER});
   EXPECT_EQ(result.status, 9) << brief(result);
   EXPECT_THAT(result.out, Not(HasSubstr("later")));
-  EXPECT_THAT(result.err, HasSubstr("(--stop-on-event)\nptxprobe: 1 launch probed"));
+  EXPECT_THAT(result.err, testing::StartsWith("\nptxprobe: 1 launch probed"));
+  EXPECT_THAT(result.err, testing::EndsWith("(--stop-on-event)\n"));
 }
 
 TEST(StopOnEvent, EndsAChildThatHasOutlivedTheProgram) {

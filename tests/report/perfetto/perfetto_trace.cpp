@@ -33,9 +33,8 @@ constexpr const char* kSlicesThenProblems = R"(
 bool PerfettoTrace::can_be_read() { return std::filesystem::exists(kTraceProcessor); }
 
 PerfettoTrace::PerfettoTrace(const std::string& path) {
-  const RunResult result =
-      run({"env", "node", PTXPROBE_SOURCE_DIR "/tests/report/perfetto/trace_processor.js",
-           kTraceProcessor, path, kSlicesThenProblems});
+  const std::string script = PTXPROBE_SOURCE_DIR "/tests/report/perfetto/trace_processor.js";
+  const RunResult result = run({"env", "node", script, kTraceProcessor, path, kSlicesThenProblems});
   if (result.status != 0)
     throw std::runtime_error(
         result.err.substr(result.err.size() - std::min<size_t>(result.err.size(), 2000)));

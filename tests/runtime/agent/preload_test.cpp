@@ -28,7 +28,8 @@ TEST(Preload, ExportsExactlyTheHooks) {
   for (std::string name; listing >> name;) exported.insert(name);
 #define NAME(name, suffix, version, count, when, handler, ...) \
   #name #suffix, __VA_OPT__(#name #suffix #__VA_ARGS__, )
-  std::set<std::string> expected = {PTXPROBE_HOOKS(NAME) "InitializeInjectionNvtx2"};
+  std::set<std::string> expected = {PTXPROBE_HOOKS(NAME)};
+  expected.insert("InitializeInjectionNvtx2");
   expected.insert({"dlmopen", "dlopen", "dlsym", "execl", "execle", "execlp", "execv", "execve",
                    "execvp", "execvpe", "fexecve", "popen", "posix_spawn", "posix_spawnp",
                    "system"});

@@ -2,11 +2,13 @@
 #pragma once
 
 #include <algorithm>
-#include <bit>
+#include <array>
+#include <cstdint>
 #include <cstring>
 #include <mutex>
 #include <span>
 #include <thread>
+#include <utility>
 #include <vector>
 
 #include "runtime/collector/record.h"
@@ -117,7 +119,6 @@ class KeepingSink : public collector::RecordSink {
       ++rank;
     }
   }
-  void flush() override {}
 
  private:
   std::vector<SeenEvent>& events_;

@@ -23,7 +23,7 @@ struct Row {
   std::vector<Buckets> histograms;  ///< One for each aggregate; empty for all but histograms.
 };
 
-class Table {
+class RowTable {
  public:
   using Key = std::vector<abi::Value>;
   struct KeyLess {
@@ -32,12 +32,12 @@ class Table {
   using Entries = std::map<Key, std::vector<Accumulator>, KeyLess>;
 
   /// A probe with aggregates and no key always has its one row.
-  explicit Table(const ProbeShape& probe);
+  explicit RowTable(const ProbeShape& probe);
 
   /// Makes the row if there is none.
   std::vector<Accumulator>& row(const Key& key);
   /// As if this had also been given all that `other` was, which is of the same probe.
-  void merge(const Table& other);
+  void merge(const RowTable& other);
 
   const Entries& entries() const { return entries_; }
   /// In the order of their keys.

@@ -18,7 +18,8 @@ function(ptxprobe_sources target header)
   endforeach()
   target_sources(${target} PRIVATE ${sources})
   target_precompile_headers(${target} REUSE_FROM ${header})
-  set_target_properties(${target} PROPERTIES UNITY_BUILD ${PTXPROBE_UNITY} UNITY_BUILD_MODE GROUP)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ${PTXPROBE_UNITY} UNITY_BUILD_MODE GROUP
+    UNITY_BUILD_CODE_BEFORE_INCLUDE "// NOLINTNEXTLINE(bugprone-suspicious-include)")
 endfunction()
 
 # ptxprobe_library(NAME PATTERN...): a static library of the product.

@@ -11,7 +11,7 @@ read -ra targets <<<"${2:-${!longest_input[*]}}"
 [[ $# -le 2 && $seconds =~ ^[1-9][0-9]*$ && -v longest_input[${targets[0]}] ]] ||
   fail "Usage: $0 [SECONDS] [TARGET], where TARGET is one of: ${!longest_input[*]}"
 
-set_up_sanitizers
+set_up_sanitizers fuzz -DPTXPROBE_FUZZERS=ON
 install_packages python3
 build_targets "${targets[@]/#/fuzz-}"
 for target in "${targets[@]}"; do

@@ -8,9 +8,9 @@ source "$(dirname "$0")/setup.sh"
 clang=${PTXPROBE_CLANG_VERSION:-22}
 set_up git clang-format-19 "clang-$clang" "clang-tidy-$clang" shellcheck python3-venv
 venv=$build/linters
-# clang-tidy needs a command for each file, and precompiled headers from its own version of Clang.
+# clang-tidy needs compile commands, and precompiled headers from its own version of Clang.
 build=$build-lint
-configure -DCMAKE_C_COMPILER="clang-$clang" -DCMAKE_CXX_COMPILER="clang++-$clang"
+configure -DCMAKE_C_COMPILER="clang-$clang" -DCMAKE_CXX_COMPILER="clang++-$clang" -DPTXPROBE_UNITY=ON
 build_targets standard_headers test_headers
 cd "$root"
 
@@ -34,8 +34,7 @@ files '*.py' | xargs -0 "$venv/bin/ruff" check --no-cache --quiet || status=1
 files '*.py' | xargs -0 "$venv/bin/ruff" format --no-cache --quiet --diff || status=1
 echo "mypy"
 (cd benchmarks && "$venv/bin/mypy" --strict --cache-dir "$build/mypy" bench) || status=1
-"$venv/bin/mypy" --strict --cache-dir "$build/mypy" runtime/agent/python || status=1
+"$venv/bin/mypy" --strict --cache-dir "$build/mypy" runtime/agent/python scripts/tidy.py || status=1
 echo "clang-tidy"
-files '*.cpp' | xargs -0 -n 1 -P "$(nproc)" "clang-tidy-$clang" -p "$build" --quiet \
-  --extra-arg=-Wno-unknown-warning-option --extra-arg=-fno-caret-diagnostics || status=1
+files '*.cpp' | scripts/tidy.py "clang-tidy-$clang" "$build" || status=1
 exit "$status"

@@ -35,6 +35,8 @@ install_packages() {
     as_root=(sudo)
   fi
   echo "Installing with ${as_root[*]:+sudo }apt-get: ${missing[*]}"
+  # Scripts that run side by side take turns, since apt would refuse the second.
+  as_root=(flock "$root/scripts/setup.sh" "${as_root[@]}")
   # One unreachable source fails the update, yet the others may have all that is needed.
   "${as_root[@]}" apt-get update -qq || echo "apt-get update failed; trying the lists at hand." >&2
   "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \

@@ -28,6 +28,7 @@ TEST(Preload, ExportsExactlyTheHooks) {
   for (std::string name; listing >> name;) exported.insert(name);
 #define NAME(name, suffix, version, count, when, handler, ...) \
   #name #suffix, __VA_OPT__(#name #suffix #__VA_ARGS__, )
+  // NOLINTNEXTLINE(bugprone-suspicious-missing-comma): the macro joins names and suffixes.
   std::set<std::string> expected = {PTXPROBE_HOOKS(NAME)};
   expected.insert("InitializeInjectionNvtx2");
   expected.insert({"dlmopen", "dlopen", "dlsym", "execl", "execle", "execlp", "execv", "execve",

@@ -2,7 +2,7 @@ cmake_minimum_required(VERSION 3.25)
 project(ptxprobe VERSION 0.1.0 LANGUAGES C CXX)
 
 option(PTXPROBE_TESTS "Build the tests, the samples and the benchmarks" ON)
-option(PTXPROBE_UNITY "Compile each folder as one file: quicker from scratch, slower after an edit" OFF)
+option(PTXPROBE_UNITY "Compile each folder as one file: quicker from scratch, slower after an edit" ON)
 option(PTXPROBE_WERROR "Treat compiler warnings as errors" OFF)
 
 include(GNUInstallDirs)
@@ -14,7 +14,7 @@ include(cmake/Targets.cmake)
 
 # `cmake --install BUILD --component product` leaves out the libraries, tests and samples.
 set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME product)
-foreach(part support ptxparse probes runtime injector results recording report session cli)
+foreach(part support ptxparse probes lifter runtime injector results recording report session cli)
   add_subdirectory(${part})
 endforeach()
 foreach(part Package Libraries Manual Archives)

@@ -51,6 +51,13 @@ struct RewriteCommand {
   bool naive = false;        ///< The probes' code is not optimised.
 };
 
+struct LiftCommand {
+  std::string input;
+  std::string output;
+  std::vector<probes::KernelPattern> kernels;
+  std::string architecture;  ///< "sm_90". Empty: the only one that the file has machine code for.
+};
+
 struct ReportCommand {
   std::vector<std::string> traces;  ///< "-" is stdin.
   report::ReportFormat format = report::ReportFormat::Text;
@@ -66,6 +73,7 @@ struct DoctorCommand {
 int execute(const CtlCommand& command);
 int execute(const ListCommand& command);
 int execute(const RewriteCommand& command);
+int execute(const LiftCommand& command);
 int execute(const ReportCommand& command);
 int execute(const DoctorCommand& command);
 

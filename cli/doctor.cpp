@@ -14,6 +14,7 @@
 #include "injector/assemble/ptxas.h"
 #include "injector/code/nvrtc.h"
 #include "injector/service/disk_cache.h"
+#include "lifter/nvdisasm.h"
 #include "support/files.h"
 #include "support/text.h"
 
@@ -131,6 +132,18 @@ void check_ptxas(const std::string& assembler, std::optional<ptxparse::Version> 
   }
 }
 
+void check_nvdisasm(Checklist& checks) try {
+  if (const std::optional<lifter::Nvdisasm> nvdisasm = lifter::Nvdisasm::find()) {
+    checks.good("nvdisasm", nvdisasm->path());
+  } else {
+    checks.note("nvdisasm", fmt::format("not found, so kernels without PTX are probed only if the "
+                                        "program's Python packages have one; {}",
+                                        lifter::kHowToGetNvdisasm));
+  }
+} catch (const std::runtime_error& error) {
+  checks.problem("nvdisasm", error.what(), "correct or unset PTXPROBE_NVDISASM");
+}
+
 void check_nvrtc(Checklist& checks) {
   const std::optional<injector::Nvrtc> nvrtc = injector::Nvrtc::find();
   if (nvrtc) {
@@ -197,6 +210,7 @@ int execute(const DoctorCommand& command) {
   const std::optional<ptxparse::Version> release = check_driver(driver, checks);
   const std::optional<int> device = release ? check_gpus(driver, checks) : std::nullopt;
   check_ptxas(command.assembler, release, checks);
+  check_nvdisasm(checks);
   check_nvrtc(checks);
   check_cache(checks);
   check_installation(checks);

@@ -106,6 +106,7 @@ CtlCommand parse_ctl(const Words& words);
 CheckCommand parse_check(const Words& words);
 ListCommand parse_list(const Words& words);
 RewriteCommand parse_rewrite(const Words& words);
+LiftCommand parse_lift(const Words& words);
 ReportCommand parse_report(const Words& words);
 DoctorCommand parse_doctor(const Words& words);
 

@@ -19,6 +19,7 @@ Usage: ptxprobe [run] [SPECS] [options] [--] APP [ARGS...]
        ptxprobe ctl PID VERB                        change the probes of a running program
        ptxprobe report TRACE...                     results from what --trace recorded
        ptxprobe rewrite [SPECS] IN.ptx -o OUT.ptx   add probed kernels to a PTX file
+       ptxprobe lift FILE -o OUT.ptx                turn machine code into PTX
        ptxprobe list [SPECS] [FILE]                 kernels and sites, or what a spec can name
        ptxprobe check SPECS                         validate specs
        ptxprobe doctor                              what was found, and what to fix
@@ -115,6 +116,9 @@ RunCommand parse_run(const Words& words) {
   parser.path("--metrics-address", "IP", "Where to serve them (default: 127.0.0.1)",
               options.metrics_address);
   parser.flag("--naive", "Don't optimise the probes: slower, with the same answers", options.naive);
+  using enum injector::CodeChoice;
+  parser.choice("--code", "What probed kernels are made from (default: auto)", options.code,
+                {{"auto", Auto}, {"ptx", Ptx}, {"machine", Machine}});
   parser.flag("--allow-ptx-mismatch", "Probe from PTX that the running code was not built from",
               options.allow_ptx_mismatch);
   parser.path("--assembler", "WHICH", "auto (default), driver, or the path of a ptxas",

@@ -75,6 +75,23 @@ RewriteCommand parse_rewrite(const Words& words) {
   return command;
 }
 
+LiftCommand parse_lift(const Words& words) {
+  LiftCommand command;
+  Parser parser(
+      "Usage: ptxprobe lift [options] FILE -o OUT.ptx\n\n"
+      "Turns the machine code in a cubin, fatbin, library or program back into PTX.");
+  parser.path("-o,--output", "PATH", "The result; - is stdout", command.output);
+  parser.kernels(command.kernels);
+  parser.path("--arch", "sm_NN", "Which machine code, if the file has several kinds",
+              command.architecture);
+  const Words operands = parser.parse(words);
+  reject_extra(operands, 1);
+  if (operands.empty()) throw UsageError("no input: give a file that has machine code");
+  if (command.output.empty()) throw UsageError("no output: give -o FILE, or -o - for stdout");
+  command.input = operands[0];
+  return command;
+}
+
 DoctorCommand parse_doctor(const Words& words) {
   DoctorCommand command;
   Parser parser(

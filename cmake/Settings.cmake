@@ -27,6 +27,8 @@ endif()
 include_directories(${PROJECT_SOURCE_DIR})
 # Programs too, so that they can share precompiled headers with libraries.
 add_compile_options(-fPIC -fno-semantic-interposition)
+# GCC otherwise spends a tenth of its time collecting garbage.
+add_compile_options($<$<CXX_COMPILER_ID:GNU>:--param=ggc-min-heapsize=1048576>)
 # ccache needs these to cache what uses a precompiled header.
 add_compile_options($<$<CXX_COMPILER_ID:GNU>:-fpch-preprocess>
                     "$<$<CXX_COMPILER_ID:Clang>:SHELL:-Xclang -fno-pch-timestamp>")

@@ -82,10 +82,12 @@ struct ProbedFunctions {
 
 ProbedFunctions probe(const Slice& slice, const probes::Spec& spec, ProbeCompiler& compiler,
                       const TwinOptions& options) {
-  const KernelSites sites(slice, [&] {
+  const auto machine_accesses = [&] {
+    if (!options.machine_opcodes.empty()) return MachineAccesses();
     return find_machine_accesses(slice, unprobed_module(slice, copy_functions(slice)),
                                  options.cubin_with_lines);
-  });
+  };
+  const KernelSites sites(slice, machine_accesses, options.machine_opcodes);
   const auto dump = [&](std::string_view stage, const auto& text) {
     if (options.dump) options.dump(stage, text());
   };

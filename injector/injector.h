@@ -52,6 +52,8 @@ struct TwinOptions {
   /// Assembles PTX with `-lineinfo` and returns the cubin, or nothing if that cannot be done. It
   /// tells `bank_conflicts` which accesses ptxas merges. Without it, adjacent accesses are gaps.
   std::function<std::optional<std::string>(const std::string&)> cubin_with_lines;
+  /// For a lifted kernel, the opcode of each machine instruction. Else empty.
+  std::vector<std::string> machine_opcodes;
   /// If set, it is given each stage's result as text for people to read, in this order:
   /// "sites.txt", "plan.txt", "snippets.txt", "placement.txt" and "rewritten.ptx".
   std::function<void(std::string_view stage, std::string_view text)> dump;

@@ -62,7 +62,7 @@ struct AttachAliasInfo {
 // clang-format off
 enum class Field {
   Kernel, Variant, Function, Site, Opcode, Mnemonic, Type, BarrierId, File, Line, InnerFile,
-  InnerLine, PtxLine, Location, Access, Size, Target, Instructions,
+  InnerLine, PtxLine, Pc, MachineOpcode, Location, Access, Size, Target, Instructions,
   TidX, TidY, TidZ, CtaidX, CtaidY, CtaidZ, NtidX, NtidY, NtidZ, NctaidX, NctaidY, NctaidZ,
   Lane, Warp, Warpgroup, Thread, Sm, Clock, Time, Param,
   Launch, Device, WarpSlots, Pid, Phase,

@@ -368,8 +368,9 @@ class ProbeReader {
     auto at = std::ranges::find_if(
         by, [](const NamedExpr& key) { return is_field(key.expr, Field::Location); });
     if (at == by.end()) return;
-    for (const auto& [name, text] : {std::pair{"file", R"(has(line) ? file : "PTX")"},
-                                     {"line", "has(line) ? line : ptx_line"}}) {
+    for (const auto& [name, text] :
+         {std::pair{"file", R"(has(line) ? file : has(pc) ? "SASS" : "PTX")"},
+          {"line", "has(line) ? line : has(pc) ? pc : ptx_line"}}) {
       if (std::ranges::count(by, name, &NamedExpr::name) != 0 ||
           std::ranges::count(probe_.aggregates, name, &Aggregate::name) != 0)
         continue;

@@ -1,6 +1,8 @@
 // Replaces fields by what a site knows of them, and applies operations to nulls, lists and strings.
 #include "probes/specialise.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <limits>
 #include <optional>
@@ -313,6 +315,8 @@ class Specialiser {
     if (line.kind != Fact::Kind::Absent) {
       return text(base_name(facts_.field(Field::File).string) + ":" + std::to_string(line.bits));
     }
+    const Fact pc = facts_.field(Field::Pc);
+    if (pc.kind != Fact::Kind::Absent) return text(fmt::format("SASS:{:#x}", pc.bits));
     const Fact ptx_line = facts_.field(Field::PtxLine);
     if (ptx_line.kind == Fact::Kind::Absent) return {};
     return text("PTX:" + std::to_string(ptx_line.bits));

@@ -15,7 +15,14 @@
 namespace ptxparse {
 
 /// A line and column in the PTX text, from 1. Zero for a node that was built rather than parsed.
+/// In code that was lifted, the line counts machine instructions, and the column is one of these.
 struct Position {
+  static constexpr uint32_t kHelper = 0;       ///< It prepares an operand or a result.
+  static constexpr uint32_t kMain = 1;         ///< It does the machine instruction's work.
+  static constexpr uint32_t kPlaceholder = 2;  ///< That work is not needed, or is done elsewhere.
+  /// As kMain, but its guard matters only to probes. No parsed text has such a column.
+  static constexpr uint32_t kSpeculable = UINT32_MAX;
+
   uint32_t line = 0;
   uint32_t column = 0;
 };

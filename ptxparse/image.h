@@ -62,6 +62,9 @@ struct Fatbin {
 /// more than limits.h allows.
 std::vector<Fatbin> read_image(std::string_view bytes);
 
+/// The name that a shared library gives itself, or nothing for any other file. Throws ImageError.
+std::string_view shared_object_name(std::string_view bytes);
+
 /// A device ELF file. Every member throws ImageError on corrupt input.
 class Cubin {
  public:

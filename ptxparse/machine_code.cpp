@@ -18,7 +18,10 @@ enum Operation : uint16_t {
   kHadd2 = 0x30, kHfma2 = 0x31, kHmul2 = 0x32, kHfma2Mma = 0x35,
   kFfma2 = 0x49, kFmul2 = 0x4a, kFadd2 = 0x4b,  // Pairs of singles, from sm_100.
   kUfadd = 0x54, kUffma = 0x55, kUfmul = 0x56,  // On uniform registers, from sm_120.
-  kLds = 0x184, kSts = 0x188,
+  kLd = 0x180, kLdg = 0x181, kLdl = 0x183, kLds = 0x184,
+  kSt = 0x185, kStg = 0x186, kStl = 0x187, kSts = 0x188,
+  kAtom = 0x18a, kAtomCas = 0x18b, kAtoms = 0x18c, kAtomsCas = 0x18d, kRed = 0x18e,
+  kAtomg = 0x1a8, kAtomgCas = 0x1a9,
 };
 // clang-format on
 
@@ -77,6 +80,36 @@ ArithmeticCounts::ArithmeticCounts(std::string_view code) {
         break;
       default: break;
     }
+  }
+}
+
+MachineOperation decode_operation(uint64_t low, uint64_t high) {
+  using enum AccessKind;
+  const Encoding instruction{low, high};
+  const uint32_t bytes = instruction.access_bytes();
+  switch (instruction.operation()) {
+    case kFadd: return {.arithmetic = "add", .bytes = 4};
+    case kFmul: return {.arithmetic = "mul", .bytes = 4};
+    case kFfma: return {.arithmetic = "fma", .bytes = 4};
+    case kDadd: return {.arithmetic = "add", .bytes = 8};
+    case kDmul: return {.arithmetic = "mul", .bytes = 8};
+    case kDfma: return {.arithmetic = "fma", .bytes = 8};
+    case kLd: return {"", kLoad, Space::kGeneric, bytes};
+    case kLdg: return {"", kLoad, Space::kGlobal, bytes};
+    case kLdl: return {"", kLoad, Space::kLocal, bytes};
+    case kLds: return {"", kLoad, Space::kShared, bytes};
+    case kSt: return {"", kStore, Space::kGeneric, bytes};
+    case kStg: return {"", kStore, Space::kGlobal, bytes};
+    case kStl: return {"", kStore, Space::kLocal, bytes};
+    case kSts: return {"", kStore, Space::kShared, bytes};
+    case kAtom:
+    case kAtomCas: return {"", kAtomic, Space::kGeneric};
+    case kAtoms:
+    case kAtomsCas: return {"", kAtomic, Space::kShared};
+    case kRed:
+    case kAtomg:
+    case kAtomgCas: return {"", kAtomic, Space::kGlobal};
+    default: return {};
   }
 }
 

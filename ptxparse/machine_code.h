@@ -3,8 +3,11 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string_view>
 #include <vector>
+
+#include "ptxparse/facts.h"
 
 namespace ptxparse {
 
@@ -30,6 +33,17 @@ class ArithmeticCounts {
   Counts singles_;
   Counts doubles_;
 };
+
+/// What an instruction does, if it is float arithmetic on singles or doubles, or accesses memory.
+struct MachineOperation {
+  std::string_view arithmetic;  ///< "add", "mul" or "fma".
+  std::optional<AccessKind> access;
+  Space space = Space::kGeneric;
+  uint32_t bytes = 0;  ///< For each lane; 0 for an atomic.
+};
+
+/// From the two halves of its encoding.
+MachineOperation decode_operation(uint64_t low, uint64_t high);
 
 /// An `LDS` or an `STS`.
 struct SharedAccess {

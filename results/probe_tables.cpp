@@ -23,6 +23,7 @@ using probes::Field;
 
 /// What `location` gives as the file where there is no line information.
 constexpr std::string_view kNoFile = "PTX";
+constexpr std::string_view kMachineCode = "SASS";
 
 /// Whether it is an address or a mask. An address less something is an offset, which is not.
 bool reads_best_in_hex(const probes::Expr& expr) {
@@ -139,6 +140,10 @@ Location location_of(const probes::Probe& probe, const Row& row) {
   const auto* file = keys ? std::get_if<std::string>(&row.key.at(keys->first)) : nullptr;
   const auto line = keys ? as_natural(row.key.at(keys->second)) : std::nullopt;
   if (file == nullptr || !line) return location;
+  if (*file == kMachineCode) {
+    location.pc = *line;
+    return location;
+  }
   if (*file != kNoFile) location.file = *file;
   (*file != kNoFile ? location.line : location.ptx_line) = *line;
   return location;

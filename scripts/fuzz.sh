@@ -5,7 +5,7 @@ set -euo pipefail
 # shellcheck source=scripts/sanitize.sh
 source "$(dirname "$0")/sanitize.sh"
 
-declare -A longest_input=([ptx]=2048 [image]=16384 [spec]=1024 [trace]=16384)
+declare -A longest_input=([ptx]=2048 [image]=16384 [listing]=2048 [spec]=1024 [trace]=16384)
 seconds=${1:-600}
 read -ra targets <<<"${2:-${!longest_input[*]}}"
 [[ $# -le 2 && $seconds =~ ^[1-9][0-9]*$ && -v longest_input[${targets[0]}] ]] ||
@@ -13,6 +13,7 @@ read -ra targets <<<"${2:-${!longest_input[*]}}"
 
 set_up_sanitizers fuzz -DPTXPROBE_FUZZERS=ON
 install_packages python3
+PATH=$PATH:$build/libexec/ptxprobe
 build_targets "${targets[@]/#/fuzz-}"
 for target in "${targets[@]}"; do
   folder=$build/fuzz/$target

@@ -3,7 +3,7 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
-layers=(support ptxparse probes runtime injector results recording report session cli)
+layers=(support ptxparse probes lifter runtime injector results recording report session cli)
 
 status=0
 for i in "${!layers[@]}"; do

@@ -10,7 +10,7 @@ set_up git clang-format-19 "clang-$clang" "clang-tidy-$clang" shellcheck python3
 venv=$build/linters
 # clang-tidy needs compile commands, and precompiled headers from its own version of Clang.
 build=$build-lint
-configure -DCMAKE_C_COMPILER="clang-$clang" -DCMAKE_CXX_COMPILER="clang++-$clang" -DPTXPROBE_UNITY=ON
+configure -DCMAKE_C_COMPILER="clang-$clang" -DCMAKE_CXX_COMPILER="clang++-$clang"
 build_targets standard_headers test_headers
 cd "$root"
 
@@ -33,8 +33,8 @@ echo "ruff"
 files '*.py' | xargs -0 "$venv/bin/ruff" check --no-cache --quiet || status=1
 files '*.py' | xargs -0 "$venv/bin/ruff" format --no-cache --quiet --diff || status=1
 echo "mypy"
-(cd benchmarks && "$venv/bin/mypy" --strict --cache-dir "$build/mypy" bench) || status=1
+(cd benchmarks && "$venv/bin/mypy" --strict --cache-dir "$build/mypy" bench lifting) || status=1
 "$venv/bin/mypy" --strict --cache-dir "$build/mypy" runtime/agent/python scripts/tidy.py || status=1
 echo "clang-tidy"
-files '*.cpp' | scripts/tidy.py "clang-tidy-$clang" "$build" || status=1
+files '*.cpp' | compiling scripts/tidy.py "clang-tidy-$clang" "$build" || status=1
 exit "$status"

@@ -11,7 +11,7 @@ set_up_sanitizers() {
   build=$build-$1
   set_up clang-19 libclang-rt-19-dev
   configure -DCMAKE_C_COMPILER=clang-19 -DCMAKE_CXX_COMPILER=clang++-19 -DPTXPROBE_SANITIZE=ON \
-    -DPTXPROBE_UNITY=ON "${@:2}"
+    "${@:2}"
 }
 
 if [[ ${BASH_SOURCE[0]} == "$0" ]]; then
@@ -21,5 +21,6 @@ if [[ ${BASH_SOURCE[0]} == "$0" ]]; then
   set_up_sanitizers sanitize
   build_targets "${programs[@]}"
   printf '%s\n' "${programs[@]}" |
-    xargs -P "$(nproc)" -I {} env "$build/tests/bin/{}" --gtest_brief=1
+    xargs -P "$(nproc)" -I {} env PATH="$PATH:$build/libexec/ptxprobe" \
+      "$build/tests/bin/{}" --gtest_brief=1
 fi

@@ -58,10 +58,29 @@ find_cuda() {
     "then put its bin folder on PATH, or set CUDAToolkit_ROOT to its folder."
 }
 
+# The toolkit's disassembler is an optional part. Without it, NVIDIA's own wheel supplies one, which
+# goes where ptxprobe looks first.
+find_nvdisasm() {
+  local folder=$build/libexec/ptxprobe
+  if command -v nvdisasm >/dev/null || [[ -x $folder/nvdisasm ]]; then return; fi
+  install_packages python3-venv
+  echo "Installing nvdisasm with pip"
+  local venv
+  venv=$(mktemp -d)
+  if python3 -m venv "$venv" &&
+    "$venv/bin/pip" install --quiet --disable-pip-version-check nvidia-cuda-nvdisasm==13.2.86; then
+    install -D "$venv"/lib/*/site-packages/nvidia/cu13/bin/nvdisasm "$folder/nvdisasm"
+  else
+    echo "There is no nvdisasm, so only kernels that have PTX can be probed." >&2
+  fi
+  rm -r "$venv"
+}
+
 # set_up [PACKAGE...]
 set_up() {
   find_cuda
   install_packages "${build_packages[@]}" "$@"
+  find_nvdisasm
 }
 
 # configure [CMAKE_OPTION...]: a build folder that exists keeps its generator and its options.
@@ -71,9 +90,15 @@ configure() {
   cmake -S "$root" -B "$build" "${generator[@]}" --log-level=WARNING "$@"
 }
 
+# compiling COMMAND...: with huge pages for its heap, which saves a compiler a sixth of its time.
+compiling() {
+  GLIBC_TUNABLES=glibc.malloc.hugetlb=1 "$@"
+}
+
 # build_targets [TARGET...]: everything, if none is named.
 build_targets() {
-  cmake --build "$build" --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}" --target "${@:-all}"
+  compiling cmake --build "$build" --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}" \
+    --target "${@:-all}"
 }
 
 if [[ ${BASH_SOURCE[0]} == "$0" ]]; then

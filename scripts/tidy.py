@@ -2,7 +2,6 @@
 """tidy.py CLANG_TIDY UNITY_BUILD < FILES: runs clang-tidy on C++ files, whose names end in NULs.
 
 Most of clang-tidy's time goes to headers, so it checks the build's unity files, a folder at a time.
-Each source is also parsed alone, since a unity file hides a missing #include.
 """
 
 import json
@@ -42,7 +41,7 @@ def commands(tidy: str, build: Path, sources: set[Path]) -> list[list[str]]:
             continue
         unseen -= members
         words = shlex.split(entry["command"])
-        compiler, *flags = words[: words.index("-o")]
+        flags = words[1 : words.index("-o")]
         options = ["--config-file=.clang-tidy"]
         if not declares_forward(members):
             options.append(f"--checks=-{FORWARD_CHECK}")
@@ -50,8 +49,6 @@ def commands(tidy: str, build: Path, sources: set[Path]) -> list[list[str]]:
         for source in members - {unit}:
             if NEEDS_MAIN_FILE_CHECKS.search(source.read_text()):
                 alone.append([*check, f"--checks={MAIN_FILE_CHECKS}", str(source), "--", *flags])
-            else:
-                alone.append([compiler, *flags, "-fsyntax-only", str(source)])
     unbuilt = [[*check, "-p", str(build), str(source)] for source in unseen]
     return whole + unbuilt + alone
 

@@ -76,7 +76,7 @@ void ProbeMatches::add_sites(const std::string& kernel, const abi::SiteTable& ta
   for (const abi::Site& site : table.sites) {
     wants_lines = wants_lines || probe_uses_lines(spec_.probes.at(site.probe));
     has_lines = has_lines || !site.file.empty();
-    sites_.at(site.probe).emplace(kernel, site.id, site.ptx_line);
+    sites_.at(site.probe).emplace(kernel, site.id, site.is_lifted ? site.pc : site.ptx_line);
   }
   if (has_lines) had_lines_ |= named;
   if (wants_lines && !has_lines) {

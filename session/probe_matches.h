@@ -56,7 +56,8 @@ class ProbeMatches {
   ProbeSet interrupted_;                   ///< Those for which that was cut short.
   ProbeSet searched_;                      ///< Those whose sites were looked for in one.
   ProbeSet had_lines_;                     ///< Those for which such a kernel had source lines.
-  /// For each probe, the kernel, id and PTX line of its sites. Many processes build the same twin.
+  /// For each probe, the kernel, id and PTX line or offset of its sites. Many processes build the
+  /// same twin.
   std::vector<std::set<std::tuple<std::string, uint32_t, uint32_t>>> sites_;
 };
 

@@ -85,6 +85,7 @@ int run_or_throw(CompiledSpec spec, const RunOptions& options) {
   twin_settings.ring_bytes = options.ring_bytes;
   if (options.naive) twin_settings.mode.optimisation = injector::Optimisation::None;
   if (options.flight_recorder) twin_settings.mode.delivery = injector::Delivery::Immediate;
+  twin_settings.code = options.code;
   twin_settings.allow_ptx_mismatch = options.allow_ptx_mismatch;
   Output output(expand_file_name(options.output, program.pid()), "the results",
                 is_streamed(options.format) ? Output::Mode::Stream : Output::Mode::Replace);

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "injector/service/twin_service.h"
 #include "probes/kernel_pattern.h"
 #include "report/formats.h"
 #include "runtime/abi/messages.h"
@@ -39,6 +40,7 @@ struct RunOptions {
   bool naive = false;
   bool watch = false;
   bool allow_ptx_mismatch = false;
+  injector::CodeChoice code = injector::CodeChoice::Auto;
   bool strict = false;
   bool stop_on_event = false;
   bool verbose = false;

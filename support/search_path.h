@@ -19,4 +19,14 @@ inline std::vector<std::string> search_path_folders() {
   return folders;
 }
 
+/// Those, and then the CUDA toolkit's own folder of programs.
+inline std::vector<std::string> toolkit_folders() {
+  std::vector<std::string> folders = search_path_folders();
+  for (const char* variable : {"CUDA_HOME", "CUDA_PATH"}) {
+    if (const char* root = std::getenv(variable)) folders.push_back(std::string(root) + "/bin");
+  }
+  folders.emplace_back("/usr/local/cuda/bin");
+  return folders;
+}
+
 }  // namespace ptxprobe

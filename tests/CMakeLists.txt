@@ -43,10 +43,11 @@ function(ptxprobe_test name)
   ptxprobe_test_sources(${name} ${ARG_SOURCES})
   target_link_libraries(${name} PRIVATE ${ARG_LIBRARIES} test_paths test_support GTest::gtest_main)
   add_dependencies(${name} test_support ${ARG_RUNS})
-  gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 900)
+  gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 900
+    ENVIRONMENT_MODIFICATION PATH=path_list_append:${PROJECT_BINARY_DIR}/libexec/ptxprobe)
 endfunction()
 
-foreach(part support ptxparse probes runtime injector recording report session cli standin oracle
+foreach(part support ptxparse probes runtime injector recording report session cli standin oracle lifter
              gpu fuzz benchmarks)
   add_subdirectory(${part})
 endforeach()

@@ -158,6 +158,31 @@ bool picks_halves(const Instruction& instruction) {
   return (selector & 0x9999) == 0x1010 && (selector >> 4 & 0x0606) == (selector & 0x0606);
 }
 
+/// Whether it puts half of a word on top of 16 zeros, which is how machine code widens a bf16.
+bool widens_half(const Instruction& instruction) {
+  const std::vector<Operand>& operands = instruction.operands;
+  if (!instruction.has("b32") || operands.size() != 3 || operands[2].kind != OperandKind::kInteger)
+    return false;
+  const auto number = static_cast<uint32_t>(operands[2].value);
+  return (instruction.opcode == "shl" && number == 16) ||
+         (instruction.opcode == "and" && number == 0xFFFF0000);
+}
+
+/// Whether it only moves halves of words about, or clears them.
+bool moves_halves(const Instruction& instruction) {
+  const std::vector<Operand>& operands = instruction.operands;
+  if (operands.size() < 3 || operands.back().kind != OperandKind::kInteger ||
+      type_bits(last_type(instruction)) != 32)
+    return false;
+  const int64_t last = operands.back().value;
+  if (instruction.opcode == "prmt") {  // The other half of the result is a zero's bytes.
+    const bool has_zero = operands[2].kind == OperandKind::kInteger && operands[2].value == 0;
+    return has_zero && (last == 0x7732 || last == 0x7710);
+  }
+  return (instruction.opcode == "shr" && instruction.has("u32") && last == 16) ||
+         (instruction.opcode == "and" && last == 0xFFFF);
+}
+
 class Inference {
  public:
   explicit Inference(const FunctionView& view)
@@ -171,6 +196,11 @@ class Inference {
   }
 
   std::vector<NumberKind> run() {
+    spread(&Node::used, &Node::sources);
+    for (const auto& [half, word] : widenings_) {
+      if ((nodes_[word].used & bit(NumberKind::F32)) != 0)
+        nodes_[half].used |= bit(NumberKind::BF16);
+    }
     spread(&Node::used, &Node::sources);
     // A loaded value has the type that it is used as, or else that of what was stored.
     for (const auto& [id, memory] : loads_) {
@@ -265,6 +295,11 @@ class Inference {
     } else if (moves || is_on_integers) {
       connect(sources, results, moves);
     }
+    if (sources.registers.size() != 1 || results.registers.size() != 1) return;
+    if (widens_half(instruction))
+      widenings_.emplace_back(sources.registers[0], results.registers[0]);
+    if (moves_halves(instruction))
+      nodes_[results.registers[0]].sources.push_back({sources.registers[0]});
   }
 
   void visit_access(const Instruction& instruction, const MemoryAccess& access,
@@ -321,6 +356,7 @@ class Inference {
   });
   std::vector<Node> nodes_;                                      ///< The registers first.
   std::vector<std::pair<size_t, std::optional<size_t>>> loads_;  ///< A result, and its memory.
+  std::vector<std::pair<size_t, size_t>> widenings_;             ///< A source and a result.
   std::map<Space, size_t> memories_;
   bool last_shared_was_store_ = false;
   size_t at_ = 0;

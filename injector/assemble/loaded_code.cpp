@@ -147,14 +147,24 @@ std::vector<ImageEntry> LoadedCode::runnable_forms(uint32_t device_sm) {
   return forms;
 }
 
+LoadedCode::Entry* LoadedCode::running_cubin(std::string_view kernel, uint32_t device_sm) {
+  read_entries();
+  for (Entry* entry : runnable(EntryKind::kCubin, device_sm)) {
+    if (entry->has_machine_code(kernel)) return entry;
+  }
+  return nullptr;
+}
+
+std::optional<ImageEntry> LoadedCode::machine_code_of(std::string_view kernel, uint32_t device_sm) {
+  const std::lock_guard lock(mutex_);
+  const Entry* running = running_cubin(kernel, device_sm);
+  return running != nullptr ? std::optional(running->stored) : std::nullopt;
+}
+
 KernelSource LoadedCode::source_of(std::string_view kernel, uint32_t device_sm, uint32_t ptx_sm,
                                    bool allow_mismatch) try {
   const std::lock_guard lock(mutex_);
-  read_entries();
-  const std::vector<Entry*> cubins = runnable(EntryKind::kCubin, device_sm);
-  const auto found =
-      std::ranges::find_if(cubins, [&](Entry* entry) { return entry->has_machine_code(kernel); });
-  Entry* const running = found == cubins.end() ? nullptr : *found;
+  Entry* const running = running_cubin(kernel, device_sm);
   const Architecture wanted{ptx_sm,
                             running != nullptr ? running->stored.architecture.suffix : '\0'};
 

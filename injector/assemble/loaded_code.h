@@ -44,6 +44,10 @@ class LoadedCode {
   KernelSource source_of(std::string_view kernel, uint32_t device_sm, uint32_t ptx_sm,
                          bool allow_mismatch = false);
 
+  /// The cubin from which a `device_sm` GPU runs `kernel`. Nothing if the driver assembles it.
+  /// Throws ptxparse::ImageError.
+  std::optional<ptxparse::ImageEntry> machine_code_of(std::string_view kernel, uint32_t device_sm);
+
   /// The cubins and PTX texts that a `device_sm` GPU can run, in the order in which the driver
   /// prefers them. Throws ptxparse::ImageError.
   std::vector<ptxparse::ImageEntry> runnable_forms(uint32_t device_sm);
@@ -56,6 +60,7 @@ class LoadedCode {
   struct Entry;
 
   void read_entries();
+  Entry* running_cubin(std::string_view kernel, uint32_t device_sm);
   std::vector<Entry*> runnable(ptxparse::EntryKind kind, uint32_t device_sm) const;
 
   const std::vector<std::string> parts_;

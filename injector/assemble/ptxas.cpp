@@ -120,12 +120,7 @@ Ptxas::Ptxas(std::string path) : path_(std::move(path)), timeout_(configured_tim
 }
 
 std::optional<Ptxas> Ptxas::find() {
-  std::vector<std::string> folders = search_path_folders();
-  for (const char* variable : {"CUDA_HOME", "CUDA_PATH"}) {
-    if (const char* root = std::getenv(variable)) folders.push_back(std::string(root) + "/bin");
-  }
-  folders.emplace_back("/usr/local/cuda/bin");
-  for (const std::string& folder : folders) {
+  for (const std::string& folder : toolkit_folders()) {
     if (std::optional<Ptxas> ptxas = assembler_at(folder + "/ptxas")) return ptxas;
   }
   return std::nullopt;
@@ -237,7 +232,7 @@ PtxasLog parse_ptxas_log(std::string_view text) {
   return log;
 }
 
-std::vector<Ptxas> find_program_assemblers(pid_t pid) {
+std::vector<std::string> find_program_tools(pid_t pid, const std::string& tool) {
   const std::string maps = "/proc/" + std::to_string(pid) + "/maps";
   struct stat process{};
   if (stat(maps.c_str(), &process) != 0 || process.st_uid != geteuid()) return {};
@@ -252,13 +247,21 @@ std::vector<Ptxas> find_program_assemblers(pid_t pid) {
       folders.insert(line.substr(start, end + kPackages.size() - start));
   }
 
-  std::vector<Ptxas> found;
+  std::vector<std::string> paths;
   for (const std::string& folder : folders) {
-    for (const char* name :
-         {"triton/backends/nvidia/bin/ptxas", "triton/backends/nvidia/bin/ptxas-blackwell",
-          "torch/bin/ptxas", "nvidia/cu13/bin/ptxas", "nvidia/cuda_nvcc/bin/ptxas"}) {
-      if (auto ptxas = assembler_at(folder + name)) found.push_back(std::move(*ptxas));
+    for (const std::string& name :
+         {"triton/backends/nvidia/bin/" + tool, "triton/backends/nvidia/bin/" + tool + "-blackwell",
+          "torch/bin/" + tool, "nvidia/cu13/bin/" + tool, "nvidia/cuda_nvcc/bin/" + tool}) {
+      paths.push_back(folder + name);
     }
+  }
+  return paths;
+}
+
+std::vector<Ptxas> find_program_assemblers(pid_t pid) {
+  std::vector<Ptxas> found;
+  for (const std::string& path : find_program_tools(pid, "ptxas")) {
+    if (auto ptxas = assembler_at(path)) found.push_back(std::move(*ptxas));
   }
   return found;
 }

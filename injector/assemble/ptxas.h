@@ -111,9 +111,11 @@ ptxparse::Architecture target_of(const ptxparse::Module& module);
 /// `module` without the `debug` target, with which ptxas demands complete debug sections.
 ptxparse::Module without_debug_target(ptxparse::Module module);
 
-/// The copies of ptxas in the Python package folders from which the process has loaded a library:
-/// Triton's, PyTorch's and NVIDIA's. They built its kernels, and may be the only ones on the
-/// machine. Empty for another user's process, which must not choose what ptxprobe runs.
+/// Where a tool of the toolkit may be in the Python package folders from which the process has
+/// loaded a library: Triton's, PyTorch's and NVIDIA's. They may be the only ones on the machine.
+/// Empty for another user's process, which must not choose what ptxprobe runs.
+std::vector<std::string> find_program_tools(pid_t pid, const std::string& tool);
+/// The copies of ptxas there. They built the program's kernels.
 std::vector<Ptxas> find_program_assemblers(pid_t pid);
 
 /// The ptxas options that a twin must share with its original to compute the same results.

@@ -195,7 +195,8 @@ std::vector<std::string> Gaps::messages() const {
     const abi::Site first = Facts(sites_, sites_.all()[ids.front()]).describe(0);
     const std::string place =
         first.file.empty()
-            ? fmt::format("PTX line {}", first.ptx_line)
+            ? (first.is_lifted ? fmt::format("SASS:{:#x}", first.pc)
+                               : fmt::format("PTX line {}", first.ptx_line))
             : fmt::format("{}:{}", first.file.substr(first.file.rfind('/') + 1), first.line);
     messages.push_back(fmt::format(
         "probe '{}' cannot judge {} at {}{}: {}", key.first, first.opcode, place,

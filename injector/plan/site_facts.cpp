@@ -4,6 +4,7 @@
 #include "injector/kernel_names.h"
 #include "injector/plan/sites.h"
 #include "injector/refusal.h"
+#include "lifter/sass.h"
 
 namespace ptxprobe::injector {
 namespace {
@@ -62,8 +63,10 @@ std::vector<std::string> names_of(const OperandElements& elements) {
 /// instruction, or of a `mov` from a register that a `wgmma` is still writing.
 size_t readable_operands(const KernelSites& sites, const CodeSite& site) {
   const Instruction* instruction = site.instruction;
-  if (instruction == nullptr || !is_known_opcode(*instruction) || is_call(*instruction) ||
-      instruction->opcode == "wgmma" || instruction->opcode == "tcgen05") {
+  if (instruction == nullptr ||
+      (sites.is_lifted() && instruction->position.column == Position::kPlaceholder) ||
+      !is_known_opcode(*instruction) || is_call(*instruction) || instruction->opcode == "wgmma" ||
+      instruction->opcode == "tcgen05") {
     return 0;
   }
   const std::vector<Operand>& operands = instruction->operands;
@@ -74,14 +77,22 @@ size_t readable_operands(const KernelSites& sites, const CodeSite& site) {
 
 }  // namespace
 
+Fact Facts::place_in_code(Field field) const {
+  if (sites_.is_lifted() == (field == Field::PtxLine)) return Fact::absent();
+  const FunctionView& view = sites_.view(site_);
+  const bool is_entry =
+      site_.point == AttachPoint::KernelEntry || site_.point == AttachPoint::FunctionEntry;
+  const Instruction* instruction = is_entry ? nullptr : view.instruction(site_.origin);
+  if (field == Field::PtxLine)
+    return Fact::integer((instruction ? instruction->position : view.function.position).line);
+  if (field == Field::Pc)
+    return Fact::integer(
+        instruction ? uint64_t{instruction->position.line - 1} * lifter::kInstructionBytes : 0);
+  return instruction ? Fact::text(sites_.machine_opcode(*instruction)) : Fact::absent();
+}
+
 Fact Facts::location(Field field) const {
   const FunctionView& view = sites_.view(site_);
-  if (field == Field::PtxLine) {
-    const bool is_entry =
-        site_.point == AttachPoint::KernelEntry || site_.point == AttachPoint::FunctionEntry;
-    const Instruction* instruction = is_entry ? nullptr : view.instruction(site_.origin);
-    return Fact::integer((instruction ? instruction->position : view.function.position).line);
-  }
   if (view.function.body.empty()) return Fact::absent();
   if (field == Field::Instructions) return Fact::integer(sites_.block_size(site_));
   const auto location = view.source.at(std::min(site_.origin, view.function.body.size() - 1));
@@ -161,6 +172,8 @@ Fact Facts::field(Field field) const {
     case Field::Function: return Fact::text(sites_.names(site_.function).short_name);
     case Field::Site: return Fact::integer(site_.id);
     case Field::PtxLine:
+    case Field::Pc:
+    case Field::MachineOpcode: return place_in_code(field);
     case Field::File:
     case Field::Line:
     case Field::InnerFile:
@@ -230,7 +243,10 @@ abi::Site Facts::describe(uint32_t probe) const {
           .ptx_line = static_cast<uint32_t>(field(Field::PtxLine).bits),
           .file = field(Field::File).string,
           .line = static_cast<uint32_t>(field(Field::Line).bits),
-          .at = std::string(probes::info(site_.point).name)};
+          .at = std::string(probes::info(site_.point).name),
+          .is_lifted = sites_.is_lifted(),
+          .pc = static_cast<uint32_t>(field(Field::Pc).bits),
+          .machine_opcode = field(Field::MachineOpcode).string};
 }
 
 OperandElements operand_elements(const KernelSites& sites, const CodeSite& site, Field field,

@@ -45,8 +45,11 @@ bool can_leave(const FunctionView& view, BlockId id, LoopId loop) {
 
 }  // namespace
 
-KernelSites::KernelSites(const Slice& slice, std::function<MachineAccesses()> machine_accesses)
-    : slice_(slice), find_machine_accesses_(std::move(machine_accesses)) {
+KernelSites::KernelSites(const Slice& slice, std::function<MachineAccesses()> machine_accesses,
+                         std::span<const std::string> machine_opcodes)
+    : slice_(slice),
+      machine_opcodes_(machine_opcodes),
+      find_machine_accesses_(std::move(machine_accesses)) {
   for (const FunctionView& view : slice.functions) {
     functions_.push_back({kernel_names(view.function.name), SpinLoops(view),
                           std::vector<uint32_t>(view.cfg.size())});
@@ -96,6 +99,7 @@ void KernelSites::add_block(size_t function, BlockId id) {
 void KernelSites::add_instruction(size_t function, BlockId block, size_t at) {
   const FunctionView& view = slice_.functions[function];
   const Instruction& instruction = *view.instruction(at);
+  if (is_lifted() && instruction.position.column == Position::kHelper) return;
   ++functions_[function].block_sizes[block];
   CodeSite& site = add(AttachPoint::Instruction, function, block, at);
   site.instruction = &instruction;

@@ -7,6 +7,7 @@
 #include <functional>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -78,7 +79,15 @@ struct CodeSite {
 class KernelSites {
  public:
   /// `machine_accesses` is called only if a probe needs it. Without it, no access counts as merged.
-  explicit KernelSites(const Slice& slice, std::function<MachineAccesses()> machine_accesses = {});
+  /// `machine_opcodes` are as in TwinOptions, and must outlive this too.
+  explicit KernelSites(const Slice& slice, std::function<MachineAccesses()> machine_accesses = {},
+                       std::span<const std::string> machine_opcodes = {});
+
+  bool is_lifted() const { return !machine_opcodes_.empty(); }
+  /// Of the machine instruction that an instruction of lifted code belongs to.
+  const std::string& machine_opcode(const ptxparse::Instruction& instruction) const {
+    return machine_opcodes_[instruction.position.line - 1];
+  }
 
   const Slice& slice() const { return slice_; }
   /// Of the kernel, or of another function of the slice.
@@ -113,6 +122,7 @@ class KernelSites {
   void add_instruction(size_t function, ptxparse::BlockId block, size_t statement);
 
   const Slice& slice_;
+  std::span<const std::string> machine_opcodes_;
   std::vector<PerFunction> functions_;
   std::vector<CodeSite> sites_;
   mutable std::string variant_;
@@ -142,6 +152,7 @@ class Facts : public probes::SiteFacts {
 
  private:
   probes::Fact location(probes::Field field) const;
+  probes::Fact place_in_code(probes::Field field) const;
   probes::Fact of_instruction(probes::Field field) const;
   probes::Fact of_memory(probes::Field field) const;
   abi::LaunchNeeds& needs() const { return needs_ != nullptr ? *needs_ : unrecorded_needs_; }

@@ -5,7 +5,6 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <array>
 #include <cstdlib>
 #include <filesystem>
 #include <fstream>
@@ -14,51 +13,15 @@
 #include <set>
 
 #include "injector/assemble/twin_assembly.h"
+#include "injector/service/loaded_image.h"
+#include "lifter/check.h"
+#include "lifter/lifter.h"
 #include "ptxparse/diagnostic.h"
 #include "ptxparse/printer.h"
 #include "runtime/abi/wire.h"
 #include "support/subprocess.h"
 
 namespace ptxprobe::injector {
-
-class LoadedImage : public LoadedCode {
- public:
-  LoadedImage(abi::AddImage image, pid_t program)
-      : LoadedCode(std::move(image.parts), std::move(image.jit_options), image.forces_jit),
-        is_closed_(image.is_closed),
-        program_(program) {}
-
-  /// Whether the kernel is from a closed-source NVIDIA library. For a static one, only names tell.
-  bool is_closed(std::string_view kernel) const {
-    return is_closed_ ||
-           std::ranges::any_of(
-               std::array{"cublas", "cudnn", "cufft", "cusolver", "cusparse", "nvjet", "xmma"},
-               [&](const char* name) { return kernel.find(name) != std::string_view::npos; });
-  }
-
-  const std::vector<Ptxas>& program_assemblers() {
-    std::call_once(searched_, [this] { assemblers_ = find_program_assemblers(program_); });
-    return assemblers_;
-  }
-
-  const std::string& digest() {
-    std::call_once(hashed_, [this] {
-      Digest digest;
-      digest.add(jit_options()).add(forces_jit()).add(is_closed_);
-      for (const std::string& part : parts()) digest.add(part);
-      digest_ = digest.hex();
-    });
-    return digest_;
-  }
-
- private:
-  bool is_closed_;
-  pid_t program_;
-  std::once_flag searched_;
-  std::vector<Ptxas> assemblers_;
-  std::once_flag hashed_;
-  std::string digest_;
-};
 
 namespace {
 
@@ -98,6 +61,8 @@ std::string settings_digest(const probes::Spec& spec,
   digest.add(settings.driver_assembles).add(settings.ring_bytes).add(settings.allow_ptx_mismatch);
   digest.add(static_cast<int>(settings.mode.optimisation))
       .add(static_cast<int>(settings.mode.delivery));
+  digest.add(static_cast<int>(settings.code))
+      .add(settings.nvdisasm ? settings.nvdisasm->banner() : "");
   digest.add(sources.size());
   for (const probes::SpecSource& source : sources) digest.add(source.text).add(source.is_inline);
   digest.add(overrides.sample.value_or(0)).add(overrides.params.size());
@@ -110,7 +75,7 @@ std::string settings_digest(const probes::Spec& spec,
 }  // namespace
 
 TwinSettings TwinSettings::find(const std::string& assembler) {
-  TwinSettings settings{.ptxas = select_ptxas(assembler)};
+  TwinSettings settings{.ptxas = select_ptxas(assembler), .nvdisasm = lifter::Nvdisasm::find()};
   settings.driver_assembles = assembler == "driver" || !settings.ptxas;
   if (!own_build_id().empty()) settings.cache = DiskCache::from_environment();
   if (const char* folder = std::getenv("PTXPROBE_DUMP")) settings.dump_folder = folder;
@@ -171,9 +136,7 @@ class TwinService::Job {
             "a cubin has PTX only if it was made with line information, as by "
             "CU_JIT_GENERATE_LINE_INFO";
       }
-      if (refusal.position().line != 0 && refusal.outcome() != abi::Outcome::BadPtx) {
-        built.code.detail += fmt::format(" (PTX line {})", refusal.position().line);
-      }
+      built.code.detail += place_of(refusal);
     } catch (const ptxparse::ParseError& error) {  // From an analysis.
       built.code = {abi::Outcome::BadPtx, error.diagnostic().message};
     }
@@ -181,16 +144,80 @@ class TwinService::Job {
     return built;
   }
 
-  /// The recorded ptxas options are usually right, so the twin is assembled with them while another
-  /// thread checks that. A kernel with no sites is not checked at all.
+  std::string place_of(const Refusal& refusal) const {
+    const uint32_t line = refusal.position().line;
+    if (line == 0 || refusal.outcome() == abi::Outcome::BadPtx) return {};
+    return lifted_ ? fmt::format(" (SASS:{:#x})", (line - 1) * lifter::kInstructionBytes)
+                   : fmt::format(" (PTX line {})", line);
+  }
+
   BuiltTwin build_or_throw() {
     if (is_generated_name(request_.kernel)) {
       throw Refusal(abi::Outcome::NotSelected, "`ptxprobe rewrite` generated it");
     }
+    dump_number_ = (*settings_.dumps_made)++;
+    if (settings_.code == CodeChoice::Machine && running_cubin()) return build_from_machine_code();
+    try {
+      return build_from_ptx();
+    } catch (const Refusal& refusal) {
+      const abi::Outcome outcome = refusal.outcome();
+      const bool lacks_ptx = outcome == abi::Outcome::NoPtx || outcome == abi::Outcome::PtxMismatch;
+      if (settings_.code == CodeChoice::Ptx ||
+          (!lacks_ptx && outcome != abi::Outcome::FusedArithmetic) || !running_cubin())
+        throw;
+      const std::string detail = refusal.what() + place_of(refusal);
+      try {
+        return build_from_machine_code();
+      } catch (const Refusal& second) {
+        if (second.outcome() != abi::Outcome::Unliftable || outcome == abi::Outcome::NoPtx) throw;
+        // The first reason has the better remedy.
+        throw Refusal(outcome,
+                      fmt::format("{}; and it cannot be lifted: {}", detail, second.what()));
+      }
+    }
+  }
+
+  std::optional<ptxparse::ImageEntry> running_cubin() const try {
+    return image_.machine_code_of(request_.kernel, request_.device_sm);
+  } catch (const ptxparse::ImageError& error) {
+    throw Refusal(abi::Outcome::BadPtx, error.what());
+  }
+
+  BuiltTwin build_from_machine_code() try {
+    if (image_.is_closed(request_.kernel)) throw Refusal(abi::Outcome::ClosedLibrary, "");
+    const std::optional<lifter::Nvdisasm> nvdisasm =
+        settings_.nvdisasm ? settings_.nvdisasm : image_.program_disassembler();
+    if (!nvdisasm)
+      throw lifter::Unliftable(
+          fmt::format("nvdisasm was not found; {}", lifter::kHowToGetNvdisasm));
+    const ptxparse::ImageEntry entry = running_cubin().value();
+    const std::string cubin = entry.contents();
+    const ptxparse::CubinKernel kernel =
+        ptxparse::read_cubin_kernel(cubin, request_.kernel).value();
+    lifted_ = lifter::lift(kernel, *nvdisasm);
+    source_ = {.module = &lifted_->module,
+               .architecture = kernel.architecture,
+               .options = {.fuses = false},
+               .machine_code = entry};
+    if (is_dumped()) dump("original.ptx", ptxparse::print(lifter::annotated(*lifted_)));
+    Twin twin = make_twin();
+    lifter::drop_needless_guards(twin.module);
+    BuiltTwin built = assemble(std::move(twin));
+    if (!built.code.cubin.empty()) lifter::check_layout(kernel, built.code.cubin);
+    return built;
+  } catch (const lifter::Unliftable& error) {
+    const std::string_view all = error.what();
+    throw Refusal(abi::Outcome::Unliftable, std::string(all.substr(0, all.find('\n'))));
+  } catch (const ptxparse::ImageError& error) {
+    throw Refusal(abi::Outcome::Unliftable, error.what());
+  }
+
+  /// The recorded ptxas options are usually right, so the twin is assembled with them while another
+  /// thread checks that. A kernel with no sites is not checked at all.
+  BuiltTwin build_from_ptx() {
     source_ = image_.source_of(request_.kernel, request_.device_sm, request_.ptx_sm,
                                settings_.allow_ptx_mismatch);
     source_.is_closed = image_.is_closed(request_.kernel);
-    dump_number_ = (*settings_.dumps_made)++;
     dump("original.ptx", source_.text);
 
     const auto check = [this] {
@@ -240,6 +267,10 @@ class TwinService::Job {
       if (ptxas == nullptr || source_.is_closed) return std::nullopt;
       return ptxas->cubin_with_lines(ptx, source_.architecture, source_.options.words);
     };
+    if (lifted_) {
+      for (const lifter::Instruction& each : lifted_->instructions)
+        options.machine_opcodes.push_back(each.opcode);
+    }
     if (is_dumped()) options.dump = std::bind_front(&Job::dump, this);
     const std::lock_guard lock(service_.injector_mutex_);
     return service_.injector_.make_twin(*source_.module, request_.kernel, options);
@@ -247,7 +278,7 @@ class TwinService::Job {
 
   /// Starts to assemble the unprobed kernel in parallel with the twin, if it can have spills.
   std::future<uint32_t> original_spills() const {
-    if (settings_.driver_assembles || !request_.has_local_memory) return {};
+    if (settings_.driver_assembles || !request_.has_local_memory || lifted_) return {};
     return in_background([this] {
       const Assembly assembly = settings_.ptxas->assemble(
           ptxparse::print(isolate_kernel(*source_.module, request_.kernel)), source_.architecture,
@@ -284,6 +315,7 @@ class TwinService::Job {
     built.registers = assembled.registers;
     built.spill_bytes = assembled.spill_bytes;
     if (spills.valid()) built.original_spill_bytes = spills.get();
+    if (lifted_) built.original_spill_bytes = 0;  // The original's are loads and stores of the PTX.
     return built;
   }
 
@@ -308,6 +340,7 @@ class TwinService::Job {
   const abi::BuildTwin& request_;
   const std::bitset<probes::kMaxProbes>& silenced_;
   KernelSource source_;
+  std::optional<lifter::LiftedKernel> lifted_;
   uint32_t dump_number_ = 0;
   std::vector<std::string> dump_warnings_;
 };

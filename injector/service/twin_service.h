@@ -1,4 +1,4 @@
-// Answers agents' requests for twins: picks the PTX, probes it, fits its registers, assembles it.
+// Answers agents' requests for twins: picks or lifts the PTX, probes it, and assembles it.
 #pragma once
 
 #include <sys/types.h>
@@ -14,6 +14,7 @@
 #include "injector/assemble/ptxas.h"
 #include "injector/service/disk_cache.h"
 #include "injector/service/manifest.h"
+#include "lifter/nvdisasm.h"
 #include "probes/spec.h"
 #include "runtime/abi/footprint.h"
 #include "runtime/abi/messages.h"
@@ -40,14 +41,23 @@ struct BuiltTwin {
   }
 };
 
+/// What twins are made from (--code).
+enum class CodeChoice {
+  Auto,     ///< The PTX where it is provably what runs, and otherwise the machine code.
+  Ptx,      ///< Nothing is lifted.
+  Machine,  ///< All but the kernels that the driver assembles, whose machine code cannot be seen.
+};
+
 /// The settings that all specs of a run share. Cheap to copy.
 struct TwinSettings {
-  /// Looks for the assembler and reads the environment. `assembler` is "auto" (ptxas if found, else
+  /// Looks for the tools and reads the environment. `assembler` is "auto" (ptxas if found, else
   /// the driver), "driver", or the path of a ptxas. Throws std::runtime_error for a bad path.
   static TwinSettings find(const std::string& assembler);
 
   std::optional<Ptxas> ptxas;
   bool driver_assembles = true;
+  std::optional<lifter::Nvdisasm> nvdisasm;
+  CodeChoice code = CodeChoice::Auto;
   uint32_t ring_bytes = abi::kDefaultRingBytes;
   bool allow_ptx_mismatch = false;  ///< Use PTX that the running code was not built from.
   TwinMode mode;
@@ -57,7 +67,6 @@ struct TwinSettings {
   std::shared_ptr<std::atomic<uint32_t>> dumps_made = std::make_shared<std::atomic<uint32_t>>();
 };
 
-/// A module that an agent has sent. It keeps what has been parsed, for the module's other kernels.
 class LoadedImage;
 
 /// Cheap to make. Any number of threads may use one service, or one image, at once.

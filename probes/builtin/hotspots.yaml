@@ -1,6 +1,7 @@
 # Which lines execute the most instructions?
 #
-# Counts are of PTX instructions, once for each warp. They measure work, not time.
+# Counts are of PTX instructions, or in lifted code of machine instructions,
+# once for each warp. They measure work, not time.
 params:
   hotspots_percent: 50  # Report a line with more than this share of all instructions.
 probes:
@@ -9,8 +10,8 @@ probes:
     level: warp
     by:
       kernel: kernel
-      file: 'has(line) ? file : "PTX"'  # Without line information, a row is ten PTX lines.
-      line: 'has(line) ? line : ptx_line / 10 * 10'
+      file: 'has(line) ? file : has(pc) ? "SASS" : "PTX"'  # Without lines, a row is ten instructions.
+      line: 'has(line) ? line : has(pc) ? pc / 160 * 160 : ptx_line / 10 * 10'
     aggregate:
       executed: count()
     report:

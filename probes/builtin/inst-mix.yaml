@@ -1,6 +1,6 @@
 # What kinds of instruction does each kernel execute, and which lines use the slow kinds?
 #
-# Counts are of PTX instructions, once for each warp.
+# Counts are of PTX instructions, or in lifted code of machine instructions, once for each warp.
 params:
   inst_mix_percent: 10  # Report a line whose slow instructions are more than this share of all.
 probes:

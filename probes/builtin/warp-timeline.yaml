@@ -14,7 +14,7 @@ probes:
     at: kernel.entry
     set:
       started: time
-      first_line: 'has(line) ? line : ptx_line'
+      first_line: 'has(line) ? line : has(pc) ? pc : ptx_line'
 
   - name: warp_timeline
     detail: true

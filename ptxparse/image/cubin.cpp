@@ -21,16 +21,8 @@ constexpr uint8_t kNewAbi = 8;
 constexpr uint32_t kOldSpecificFlag = 0x800;
 constexpr uint32_t kNewSpecificFlag = 0x8;  // CUDA 13 uses an attribute in .nv.compat instead.
 constexpr uint8_t kSpecificAttribute = 9;
-constexpr uint8_t kSizedAttributeFormat = 4;
 
-constexpr uint8_t kKernelSymbol = 0x10;  // In st_other.
 constexpr uint32_t kToolNote = 2000;
-
-struct CompatAttribute {
-  uint8_t format;
-  uint8_t id;
-  uint16_t value;  ///< For kSizedAttributeFormat, the number of bytes that follow.
-};
 
 /// The body of a `.note.nv.tkinfo` note. The fields are offsets into the strings that follow it.
 struct ToolNote {
@@ -50,10 +42,8 @@ std::string_view section_named(const std::vector<ElfSection>& sections, std::str
 }
 
 bool has_specific_attribute(std::string_view compat) {
-  for (uint64_t at = 0; at < compat.size();) {
-    const auto attribute = read_at<CompatAttribute>(compat, at, "a .nv.compat attribute");
-    if (attribute.id == kSpecificAttribute) return (attribute.value & 0xFF) != 0;
-    at += sizeof(attribute) + (attribute.format == kSizedAttributeFormat ? attribute.value : 0);
+  for (const auto& [id, value] : read_nv_attributes(compat)) {
+    if (id == kSpecificAttribute) return read_at<uint8_t>(value, 0, "a .nv.compat attribute") != 0;
   }
   return false;
 }
@@ -105,8 +95,6 @@ std::string restore_ptx(std::string_view stored) {
 
 // ptxas requires a name with each `inlined_at`. Nothing reads it, so all share an empty one.
 constexpr std::string_view kFunctionName = "$L__ptxparse_inlined";
-// Limits the `.loc` text that a damaged table can produce.
-constexpr size_t kMaxFrames = 256;
 
 /// A location and the calls that it was inlined through, outermost first.
 using Frames = std::vector<SourcePoint>;
@@ -164,15 +152,6 @@ auto* last_up_to(Range& sorted, Key key, Projection projection) {
   return after == sorted.begin() ? nullptr : &*std::prev(after);
 }
 
-Frames frames_of(const LineSequence& sequence, const LineRow& innermost) {
-  Frames frames;
-  for (const LineRow* row = &innermost;; row = &sequence.rows[row->caller - 1]) {
-    if (row->file == 0 || frames.size() == kMaxFrames) return {};
-    frames.push_back({static_cast<uint32_t>(row->file), row->line, 0});
-    if (row->caller == 0) return {frames.rbegin(), frames.rend()};
-  }
-}
-
 void collect_votes(const LineTable& to_ptx, const LineTable& to_source, std::string_view module,
                    std::vector<Group>& groups) {
   std::map<std::pair<uint32_t, uint64_t>, const LineSequence*> by_end;
@@ -210,13 +189,6 @@ std::string loc_directives(const Frames& frames) {
   return text;
 }
 
-/// ptxas copies a path into its table with the escapes that it had, so they are left in.
-std::string file_directive(uint32_t index, std::string path) {
-  std::ranges::replace_if(path, [](unsigned char c) { return c < ' ' || c == '"'; }, '?');
-  if (path.ends_with('\\')) path.back() = '?';
-  return fmt::format(".file {} \"{}\"\n", index, path);
-}
-
 // A `.loc` goes on its instruction's own line: an empty line can lie inside a statement.
 std::string annotate(std::string_view ptx, const std::vector<Group>& groups,
                      const std::vector<std::string>& files) {
@@ -237,7 +209,8 @@ std::string annotate(std::string_view ptx, const std::vector<Group>& groups,
     has_inlining = has_inlining || frames.size() > 1;
   }
   text += ptx.substr(copied);
-  for (const uint32_t file : used_files) text += file_directive(file, files[file]);
+  for (const uint32_t file : used_files)
+    text += fmt::format(".file {} \"{}\"\n", file, as_file_string(files[file]));
   if (has_inlining) text += fmt::format(".section .debug_str {{ {}: .b8 0 }}\n", kFunctionName);
   return text;
 }
@@ -286,11 +259,8 @@ Architecture Cubin::architecture() const {
 
 std::vector<std::string> Cubin::kernels() const {
   std::vector<std::string> names;
-  for (const auto& [symbol, name] : read_elf_symbols(read_elf_sections(bytes_))) {
-    if (ELF64_ST_TYPE(symbol.st_info) == STT_FUNC && (symbol.st_other & kKernelSymbol) != 0 &&
-        symbol.st_shndx != SHN_UNDEF) {
-      names.emplace_back(name);
-    }
+  for (const ElfSymbol& symbol : read_elf_symbols(read_elf_sections(bytes_))) {
+    if (is_kernel_symbol(symbol)) names.emplace_back(symbol.name);
   }
   return names;
 }

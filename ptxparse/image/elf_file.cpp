@@ -127,4 +127,29 @@ std::vector<ElfSymbol> read_elf_symbols(const std::vector<ElfSection>& sections)
   return symbols;
 }
 
+bool is_kernel_symbol(const ElfSymbol& symbol) {
+  constexpr uint8_t kKernelFlag = 0x10;
+  return ELF64_ST_TYPE(symbol.entry.st_info) == STT_FUNC &&
+         (symbol.entry.st_other & kKernelFlag) != 0 && symbol.entry.st_shndx != SHN_UNDEF;
+}
+
+std::vector<NvAttribute> read_nv_attributes(std::string_view section) {
+  constexpr uint8_t kSizedFormat = 4;
+  struct Header {
+    uint8_t format;
+    uint8_t id;
+    uint16_t value;  ///< For kSizedFormat, the number of bytes that follow.
+  };
+  std::vector<NvAttribute> all;
+  for (uint64_t at = 0; at < section.size();) {
+    const auto header = read_at<Header>(section, at, "an attribute");
+    const uint16_t size = header.format == kSizedFormat ? header.value : 0;
+    all.push_back({header.id, header.format == kSizedFormat
+                                  ? slice(section, at + sizeof(header), size, "an attribute")
+                                  : section.substr(at + offsetof(Header, value), 2)});
+    at += sizeof(header) + size;
+  }
+  return all;
+}
+
 }  // namespace ptxparse

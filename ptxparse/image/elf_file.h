@@ -11,6 +11,8 @@
 #include <string_view>
 #include <vector>
 
+#include "ptxparse/ast.h"
+
 namespace ptxparse {
 
 /// `size` bytes at `offset`. `what` names them in the error.
@@ -47,6 +49,15 @@ struct ElfSymbol {
 /// The entries of the file's one symbol table; empty if it has none.
 std::vector<ElfSymbol> read_elf_symbols(const std::vector<ElfSection>& sections);
 
+bool is_kernel_symbol(const ElfSymbol& symbol);
+
+/// A record of a cubin's `.nv.info` or `.nv.compat` section.
+struct NvAttribute {
+  uint8_t id = 0;
+  std::string_view value;
+};
+std::vector<NvAttribute> read_nv_attributes(std::string_view section);
+
 struct LineRow {
   uint64_t address = 0;  ///< From the start of the sequence's code section.
   size_t file = 0;       ///< An index into the table's files.
@@ -60,6 +71,14 @@ struct LineSequence {
   uint64_t end = 0;      ///< The address after it.
   std::vector<LineRow> rows;
 };
+
+/// The row's location and the calls that it was inlined through, outermost first. Empty if one of
+/// them has no file, or there are too many.
+std::vector<SourcePoint> frames_of(const LineSequence& sequence, const LineRow& innermost);
+
+/// A table's path as it can stand in a `.file` directive. ptxas copies a path into its table with
+/// the escapes that it had, so they are left in.
+std::string as_file_string(std::string path);
 
 struct LineTable {
   std::vector<std::string> files = {""};  ///< The first stands for no file.

@@ -243,4 +243,19 @@ std::vector<Fatbin> read_image(std::string_view bytes) {
   return fatbins;
 }
 
+std::string_view shared_object_name(std::string_view bytes) {
+  if (identify(bytes) != ImageKind::kHostElf) return {};
+  const std::vector<ElfSection> sections = read_elf_sections(bytes);
+  for (const ElfSection& section : sections) {
+    if (section.header.sh_type != SHT_DYNAMIC || section.header.sh_link >= sections.size())
+      continue;
+    for (uint64_t at = 0; at < section.bytes.size(); at += sizeof(Elf64_Dyn)) {
+      const auto entry = read_at<Elf64_Dyn>(section.bytes, at, "a dynamic entry");
+      if (entry.d_tag == DT_SONAME)
+        return string_at(sections[section.header.sh_link].bytes, entry.d_un.d_val);
+    }
+  }
+  return {};
+}
+
 }  // namespace ptxparse

@@ -238,4 +238,20 @@ LineTable read_line_table(const std::vector<ElfSection>& sections, std::string_v
   return table;
 }
 
+std::vector<SourcePoint> frames_of(const LineSequence& sequence, const LineRow& innermost) {
+  constexpr size_t kMaxFrames = 256;  // Limits the `.loc` text that a damaged table can produce.
+  std::vector<SourcePoint> frames;
+  for (const LineRow* row = &innermost;; row = &sequence.rows[row->caller - 1]) {
+    if (row->file == 0 || frames.size() == kMaxFrames) return {};
+    frames.push_back({static_cast<uint32_t>(row->file), row->line, 0});
+    if (row->caller == 0) return {frames.rbegin(), frames.rend()};
+  }
+}
+
+std::string as_file_string(std::string path) {
+  std::ranges::replace_if(path, [](unsigned char c) { return c < ' ' || c == '"'; }, '?');
+  if (path.ends_with('\\')) path.back() = '?';
+  return path;
+}
+
 }  // namespace ptxparse

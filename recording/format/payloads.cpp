@@ -26,7 +26,8 @@ void fields(Spec& x, auto& visit) {
 }
 
 void fields(abi::Site& x, auto& visit) {
-  visit(x.probe, x.id, x.function, x.opcode, x.ptx_line, x.file, x.line, x.at);
+  visit(x.probe, x.id, x.function, x.opcode, x.ptx_line, x.file, x.line, x.at, x.is_lifted, x.pc,
+        x.machine_opcode);
 }
 void fields(abi::Capture& x, auto& visit) {
   visit(x.constant, x.words, x.is_list, x.choices, x.names);

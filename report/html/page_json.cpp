@@ -26,8 +26,10 @@ Json location_json(const Location& location) {
   if (!location.is_known()) return {};
   const bool is_ptx = location.file.empty();
   return {{"file", is_ptx ? location.kernel : location.file},
-          {"isPtx", is_ptx},
-          {"line", is_ptx ? location.ptx_line : location.line}};
+          {"code", !is_ptx       ? ""
+                   : location.pc ? "SASS"
+                                 : "PTX"},
+          {"line", is_ptx ? location.pc.value_or(location.ptx_line) : location.line}};
 }
 
 Json table_json(const Table& table) {

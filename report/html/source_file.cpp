@@ -56,29 +56,29 @@ SourceFile read_source_file(const std::string& path) {
 Json sources_json(const std::vector<LineCounts>& columns) {
   constexpr size_t kMostBytesOfAllFiles = size_t{8} << 20;
   Json headings = Json::array();
-  std::map<std::pair<bool, std::string>, Json> counts_by_file;
+  std::map<std::pair<std::string, std::string>, Json> counts_by_file;
   for (const LineCounts& column : columns) {
     for (const auto& [location, value] : column.values) {
       const Json place = location_json(location);
       if (place.is_null()) continue;
-      counts_by_file[{location.file.empty(), place["file"].get<std::string>()}].push_back(
-          {place["line"], headings.size(), value_text(value)});
+      counts_by_file[{place["code"].get<std::string>(), place["file"].get<std::string>()}]
+          .push_back({place["line"], headings.size(), value_text(value)});
     }
     headings.push_back({{"probe", column.probe}, {"unit", column.unit}});
   }
   Json files = Json::array();
   size_t bytes = 0;
   for (const auto& [key, counts] : counts_by_file) {
-    const auto& [is_ptx, path] = key;
+    const auto& [code, path] = key;
     SourceFile source;
-    if (!is_ptx) {
+    if (code.empty()) {
       source = bytes < kMostBytesOfAllFiles
                    ? read_source_file(path)
                    : SourceFile{.problem = "was left out: the page holds 8 MiB of source already"};
     }
     bytes += source.bytes;
     files.push_back({{"file", path},
-                     {"isPtx", is_ptx},
+                     {"code", code},
                      {"problem", source.problem},
                      {"lines", source.lines},
                      {"counts", counts}});

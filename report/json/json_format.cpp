@@ -140,6 +140,8 @@ class JsonFormat : public Format {
     summary.update({{"stopped", results.stopped},
                     {"warnings", results.warnings},
                     {"kernels", json_array(results.kernels, disturbance_json)}});
+    if (const auto time = results.host.kernel_time())
+      summary["gpu_time"] = {{"probed_ns", time->probed}, {"total_ns", time->total}};
     if (!results.trace.empty()) summary["trace"] = results.trace;
     output_.write(table_lines(results) + spec_lines(results) + json_line(summary));
   }

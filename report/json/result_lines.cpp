@@ -89,7 +89,9 @@ Json last_event_json(const WarpId& warp, const LastEvent& event, const SpecResul
           {"warp", warp.warp},
           {"file", json_of(text_or_null(site.file))},
           {"line", site.file.empty() ? Json() : Json(site.line)},
-          {"ptx_line", site.ptx_line},
+          {"ptx_line", site.is_lifted ? Json() : Json(site.ptx_line)},
+          {"pc", site.is_lifted ? Json(site.pc) : Json()},
+          {"machine_opcode", json_of(text_or_null(site.machine_opcode))},
           {"opcode", site.opcode},
           {"lanes", lanes}};
 }

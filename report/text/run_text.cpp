@@ -27,7 +27,10 @@ std::string unprobed_group(std::vector<SkippedKernel> group) {
   std::string text = fmt::format("\n== Ran unprobed: {} ({})\n", info.explanation, info.name);
   // Frameworks have hundreds of kernels with no PTX, and the user knows which ones the options left
   // out. Any other kernel may need a fix of its own.
-  const size_t named = outcome == abi::Outcome::NoPtx || !abi::is_unwanted(outcome) ? 5 : 20;
+  const size_t named = outcome == abi::Outcome::NoPtx || outcome == abi::Outcome::ClosedLibrary ||
+                               !abi::is_unwanted(outcome)
+                           ? 5
+                           : 20;
   if (group.size() > named) {
     uint64_t total = 0;
     for (const SkippedKernel& entry : group) total += entry.launches;
@@ -99,9 +102,14 @@ std::string coverage_line(const Results& results) {
                                ? "an unknown number"
                                : (results.gaps.empty() ? "" : "at least ") + number(results.lost());
   const size_t specs = results.specs.size();
-  return fmt::format("ptxprobe: {}{}; {} delivered, {} lost\n",
+  const auto time = results.host.kernel_time();
+  const std::string share =
+      specs == 0 || !time || time->total == 0
+          ? ""
+          : fmt::format("; {}% of the kernels' time was probed", time->probed * 100 / time->total);
+  return fmt::format("ptxprobe: {}{}; {} delivered, {} lost{}\n",
                      specs > 1 ? fmt::format("over {} specs, ", specs) : "", launch_totals(results),
-                     counted(results.delivered(), "event"), lost);
+                     counted(results.delivered(), "event"), lost, share);
 }
 
 std::string unprobed_text(const Results& results) {

@@ -15,7 +15,9 @@ bool is_transfer(HostKind kind) { return kind == HostKind::Copy || kind == HostK
 
 void add_launch(KernelTotals& kernel, const abi::HostEvent& event) {
   kernel.calls.add(event);
-  if (event.was_probed) ++kernel.probed;
+  if (!event.was_probed) return;
+  ++kernel.probed;
+  kernel.probed_gpu_time += event.gpu_time();
 }
 
 void sort_slowest_first(std::vector<KernelTotals>& kernels) {

@@ -41,4 +41,15 @@ double TransferTotals::rate() const {
   return static_cast<double>(timed_bytes) * 1e9 / static_cast<double>(calls.gpu_time);
 }
 
+std::optional<HostTotals::KernelTime> HostTotals::kernel_time() const {
+  std::optional<KernelTime> time;
+  for (const KernelTotals& kernel : kernels) {
+    if (kernel.calls.timed == 0) continue;
+    if (!time) time.emplace();
+    time->probed += kernel.probed_gpu_time;
+    time->total += kernel.calls.gpu_time;
+  }
+  return time;
+}
+
 }  // namespace ptxprobe

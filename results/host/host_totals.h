@@ -38,6 +38,7 @@ struct KernelTotals {
   std::string kernel;
   CallTotals calls;
   uint64_t probed = 0;  ///< Their time includes that of the probes.
+  uint64_t probed_gpu_time = 0;
 };
 
 /// Copies in one direction, or fills of one kind of memory.
@@ -117,6 +118,13 @@ struct HostTotals {
   /// In the order of their first events' times; a phase comes before those that are nested in it.
   std::vector<PhaseTotals> phases;
   uint64_t ranges_left_out = 0;  ///< Their paths were beyond the bound. Their parents have them.
+
+  struct KernelTime {
+    uint64_t probed = 0;
+    uint64_t total = 0;
+  };
+  /// On the GPU. Nothing if no launch was timed.
+  std::optional<KernelTime> kernel_time() const;
 };
 
 }  // namespace ptxprobe

@@ -145,7 +145,7 @@ void add_never_freed(const HostTotals& totals, Table& table) {
 
 std::string slowest_text(const PhaseTotals& phase) {
   std::vector<std::string> parts;
-  for (const auto& [kernel, calls, probed] : phase.slowest) {
+  for (const auto& [kernel, calls, probed, probed_time] : phase.slowest) {
     const Value time = calls.timed == 0 ? Value() : calls.gpu_time;
     parts.push_back(short_kernel_name(kernel, 32) + ' ' + cell_text(time, Unit::Nanoseconds));
   }

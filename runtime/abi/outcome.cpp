@@ -26,6 +26,10 @@ const OutcomeInfo& describe(Outcome outcome) {
       {"ptx_mismatch", "its module's PTX is not what the running code was built from",
        "rebuild with PTX for the same architecture: -gencode "
        "arch=compute_XX,code=[sm_XX,compute_XX]; or use that PTX anyway with --allow-ptx-mismatch"},
+      {"closed_library", "it is from one of NVIDIA's closed libraries, which may not be decoded",
+       "probe the kernels before and after it; --host-trace still times it"},
+      {"unliftable", "its machine code could not be turned into PTX",
+       "build it with PTX for this GPU, or leave it out with --kernel"},
       {"bad_ptx", "its PTX could not be read", "see the error in place with `ptxprobe list FILE`"},
       {"unsupported_ptx", "its PTX uses something that cannot be probed safely",
        "change what the detail names, or leave the kernel out with --kernel"},

@@ -20,6 +20,8 @@ enum class Outcome : uint32_t {
   // Could not be probed.
   NoPtx,
   PtxMismatch,
+  ClosedLibrary,
+  Unliftable,
   BadPtx,
   UnsupportedPtx,
   IndirectCall,

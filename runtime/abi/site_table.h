@@ -35,10 +35,13 @@ struct Site {
   uint32_t id = 0;     ///< The `site` field.
   std::string function;
   std::string opcode;
-  uint32_t ptx_line = 0;
-  std::string file;  ///< Empty without line information.
+  uint32_t ptx_line = 0;  ///< 0 in lifted code.
+  std::string file;       ///< Empty without line information.
   uint32_t line = 0;
-  std::string at;  ///< The attach point; "region.from" or "region.to" for a region.
+  std::string at;          ///< The attach point; "region.from" or "region.to" for a region.
+  bool is_lifted = false;  ///< The twin was made from machine code.
+  uint32_t pc = 0;         ///< There, the instruction's offset in the kernel.
+  std::string machine_opcode;
 };
 
 /// Site::at of the record that a warp writes as it exits, under --flight-recorder. It is not an

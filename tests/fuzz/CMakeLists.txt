@@ -19,5 +19,6 @@ endfunction()
 
 ptxprobe_fuzz_target(ptx ptxparse)
 ptxprobe_fuzz_target(image session)
+ptxprobe_fuzz_target(listing lifter deps::fmt)
 ptxprobe_fuzz_target(spec probes)
 ptxprobe_fuzz_target(trace recording report)

@@ -1,6 +1,7 @@
 #include <stdexcept>
 
 #include "injector/service/manifest.h"
+#include "ptxparse/cubin_kernel.h"
 #include "ptxparse/image.h"
 #include "results/results.h"
 #include "runtime/abi/image_size.h"
@@ -34,7 +35,10 @@ void read_cubin(std::string_view bytes) {
   attempt<ImageError>([&] { cubin.architecture(); });
   attempt<ImageError>([&] { cubin.assembler_options(); });
   attempt<ImageError>([&] {
-    for (const std::string& kernel : cubin.kernels()) cubin.code(kernel);
+    for (const std::string& kernel : cubin.kernels()) {
+      cubin.code(kernel);
+      require(read_cubin_kernel(bytes, kernel).has_value(), "a listed kernel can be read");
+    }
   });
   attempt<std::runtime_error>([&] { injector::find_manifests(bytes); });
   for (const std::string& text : cubin.embedded_modules()) {
@@ -77,6 +81,7 @@ void image(std::string_view input) {
   if (input.starts_with('{')) {
     attempt<std::runtime_error>([&] { use_manifest(injector::read_manifest(input)); });
   } else {
+    attempt<ImageError>([&] { shared_object_name(input); });
     attempt<ImageError>([&] { read_entries(input); });
   }
 }

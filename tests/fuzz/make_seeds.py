@@ -56,6 +56,17 @@ def image_seeds() -> Iterator[bytes]:
         yield made_by("nvcc", "-arch=sm_75", "-lineinfo", f"-I{ROOT}", *flags, "-o", "{}")
 
 
+def listing_seeds() -> Iterator[bytes]:
+    with tempfile.TemporaryDirectory() as folder:
+        for source in [ROOT / "tests/oracle/kernels.cu", *(ROOT / "samples/problems").glob("*.cu")]:
+            cubin = Path(folder, "k.cubin")
+            cubin.write_bytes(made_by("nvcc", "-arch=sm_90", f"-I{ROOT}", "-cubin", source, "-o", "{}"))
+            text = subprocess.check_output(["nvdisasm", "--print-code", cubin], text=True)
+            lines = re.findall(r"/\*\w+\*/\s+(.*?) ?;", re.sub(r"`\(.*?\)", "0x50", text))
+            for start in range(0, len(lines), 24):
+                yield "\n".join([*lines[start : start + 24], "EXIT"]).encode()
+
+
 def spec_seeds() -> Iterator[bytes]:
     for folder in ("probes/builtin", "samples"):
         for spec in sorted((ROOT / folder).rglob("*.yaml")):
@@ -75,9 +86,7 @@ def trace_seeds() -> Iterator[bytes]:
 
 def main() -> None:
     target, folder = sys.argv[1:]
-    seeds = {"ptx": ptx_seeds, "image": image_seeds, "spec": spec_seeds, "trace": trace_seeds}[
-        target
-    ]
+    seeds = globals()[f"{target}_seeds"]
     for number, seed in enumerate(seeds()):
         Path(folder, str(number)).write_bytes(seed)
 

@@ -20,6 +20,7 @@ void replay(const std::string& folder, void (*target)(std::string_view)) {
 
 TEST(FuzzRegressions, Ptx) { replay("ptx", ptx); }
 TEST(FuzzRegressions, Image) { replay("image", image); }
+TEST(FuzzRegressions, Listing) { replay("listing", listing); }
 TEST(FuzzRegressions, Spec) { replay("spec", spec); }
 TEST(FuzzRegressions, Trace) { replay("trace", trace); }
 

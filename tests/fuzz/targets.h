@@ -12,6 +12,8 @@ namespace ptxprobe::fuzz {
 void ptx(std::string_view input);
 /// A fatbin, a cubin or a host ELF file, with its embedded PTX and manifests; or a bare manifest.
 void image(std::string_view input);
+/// Machine instructions as nvdisasm prints them, one to a line: reading and lifting them.
+void listing(std::string_view input);
 /// A spec, or the text of `-e` if it starts with "at:": loading, specialising, and its reports.
 void spec(std::string_view input);
 /// A byte that chooses the format and how to take the rest, then a trace: `ptxprobe report`.

@@ -221,12 +221,18 @@ TEST_F(Builds, SeparateCompilation) {
 }
 
 TEST_F(Builds, OtherPtxThanThatOfTheRunningCodeIsUsedOnlyOnRequest) {
-  const Probed skipped = probe_only(every_site(), scenario_command("mismatched_ptx"));
+  const Probed skipped =
+      probe_only(with_ptx_only(every_site()), scenario_command("mismatched_ptx"));
   const std::uint64_t ptx = skipped.notes.at("ptx");
   if (skipped.notes.at("machine_code") == ptx) GTEST_SKIP() << "this GPU runs that very PTX";
   EXPECT_EQ(skipped.skipped_launches("store_own_architecture", "ptx_mismatch"), 1U)
       << skipped_kernels(skipped);
   EXPECT_EQ(skipped.notes.at("stored"), skipped.notes.at("machine_code"));
+
+  const Probed lifted = probe_only(inline_spec({"{name: stores, at: store, capture: [value]}"}),
+                                   scenario_command("mismatched_ptx"));
+  EXPECT_TRUE(has_events(lifted, "stores", {"value"}, {{lifted.notes.at("machine_code")}}))
+      << skipped_kernels(lifted);
 
   const Probed run = probe_only(
       inline_spec({"{name: stores, at: store, capture: [value]}"}, {"--allow-ptx-mismatch"}),
@@ -242,12 +248,12 @@ TEST_F(Builds, NvrtcAndCuLink) {
   const Probed run = probe_only(every_site(), {program("nvrtc-scenario")});
   SCOPED_TRACE(skipped_kernels(run));
   EXPECT_EQ(run.process.out, plain.out);
-  for (const char* kernel : {"from_ptx", "cubin_with_lines", "calls_own_unit"}) {
+  for (const char* kernel :
+       {"from_ptx", "cubin_with_lines", "calls_own_unit", "bare_cubin", "bare_link"}) {
     EXPECT_TRUE(
         has_stores(run, kernel, own_accesses(run, kernel, [](unsigned t) { return 3 * t; })));
   }
-  EXPECT_EQ(run.skipped_launches("bare_cubin", "no_ptx"), 1U);
-  EXPECT_EQ(run.skipped_launches("bare_link", "no_ptx"), 1U);
+
   EXPECT_EQ(run.skipped_launches("calls_other_unit", "external_call"), 1U);
 }
 

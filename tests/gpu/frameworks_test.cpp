@@ -186,10 +186,10 @@ TEST_F(Frameworks, PyTorch) {
   // Inductor names a kernel after the operations that it fuses.
   EXPECT_EQ(stored_by(run, "fused_add_mul"), 4 * kMatrixBytes);
   EXPECT_EQ(stored_by(run, "fused_sin_sub"), 5 * kMatrixBytes);
-  EXPECT_EQ(skipped(run, "tanh", "no_ptx"), 3U);
+  EXPECT_EQ(stored_by(run, "tanh"), 3 * kMatrixBytes);
   std::uint64_t cublas = 0;
   for (const char* family : {"nvjet", "gemm"}) {
-    cublas += skipped(run, family, "no_ptx") + skipped(run, family, "ptx_mismatch");
+    cublas += skipped(run, family, "closed_library");
   }
   EXPECT_GE(cublas, 1U);
   EXPECT_EQ(run.notes, (Notes{{"graphs", 1}, {"profiled_kernels", 3}}));

@@ -25,6 +25,12 @@ Words sample_spec(const std::string& name);
 /// The options that load `probes`, each of which is one probe in YAML, followed by `options`.
 Words inline_spec(const Words& probes, const Words& options = {});
 
+/// Under `--code ptx`.
+inline Words with_ptx_only(Words options) {
+  options.insert(options.end(), {"--code", "ptx"});
+  return options;
+}
+
 /// Triggers for every_site().
 constexpr const char* kAlways = "size > 0";
 constexpr const char* kGlobal = R"(space == "global")";

@@ -113,7 +113,8 @@ TEST_F(Unprobed, KernelThatARunningOneWaitsFor) {
 
 TEST_F(Unprobed, KernelWithoutPtx) {
   if (!supports("sass_only")) GTEST_SKIP() << "PTXPROBE_CUDA_ARCHITECTURES lacks this GPU's";
-  const Probed run = probe(every_site(), scenario_command("sass_only"));
+  EXPECT_EQ(probe(every_site(), scenario_command("sass_only")).summary.launches_probed, 2U);
+  const Probed run = probe(with_ptx_only(every_site()), scenario_command("sass_only"));
   EXPECT_EQ(run.skipped_launches("without_ptx", "no_ptx"), 2U);
   EXPECT_EQ(run.summary.launches_probed, 0U);
   EXPECT_EQ(run.summary.launches_skipped, 2U);

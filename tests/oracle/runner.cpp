@@ -13,6 +13,7 @@
 #include <string>
 #include <thread>
 #include <vector>
+#include <iterator>
 
 namespace {
 
@@ -117,7 +118,8 @@ class Runner {
  public:
   explicit Runner(const Options& options) : options_(options) {
     std::ifstream file(options.ptx_path);
-    if (!std::getline(file, ptx_, '\0'))
+    ptx_.assign(std::istreambuf_iterator<char>(file), {});
+ if (ptx_.empty())
       throw std::runtime_error("cannot read " + options.ptx_path);
     if (options.library) {
       CHECK(cuLibraryLoadData(&library_, ptx_.c_str(), nullptr, nullptr, 0, nullptr, nullptr, 0));

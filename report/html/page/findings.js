@@ -3,7 +3,7 @@
 function findingCard({probe, message, place}) {
   const text = place && sourceText(place).trim();
   // The built-ins start with the place, which the link gives.
-  const prefix = place && !place.isPtx && `${placeName(place)} in `;
+  const prefix = place && !place.code && `${placeName(place)} in `;
   return element(
     "li.card.finding",
     element("div.heading", place && sourceLink(place), element("span.badge", probe)),

@@ -14,7 +14,7 @@ const PYTHON_TOKENS = /(#.*)|("(?:\\.|[^"\\])*"|\b\d[\w.]*)|(\w+)/g;
 
 /** The SourceViews, by fileKey(). */
 const sourceViews = new Map();
-const fileKey = ({file, isPtx}) => `${isPtx}:${file}`;
+const fileKey = ({file, code}) => `${code}:${file}`;
 
 function highlighted(text, file) {
   if (text.length > 1000) return text;
@@ -31,8 +31,9 @@ function highlighted(text, file) {
   return [...parts, text.slice(done)];
 }
 
-function placeName({file, isPtx, line}) {
-  return isPtx ? `PTX line ${line}` : `${baseName(file)}:${line}`;
+function placeName({file, code, line}) {
+  if (code === "SASS") return `SASS:0x${line.toString(16)}`;
+  return code ? `PTX line ${line}` : `${baseName(file)}:${line}`;
 }
 
 function sourceText(place) {
@@ -68,16 +69,16 @@ class SourceView {
   }
 
   summary(findings) {
-    const {file, isPtx, lines} = this.source;
-    return element("summary", element("b", isPtx ? "PTX" : baseName(file)),
+    const {file, code, lines} = this.source;
+    return element("summary", element("b", code || baseName(file)),
                    element("span.path", {title: file}, file),
                    !lines.length && element("span.total", "no source"),
                    findings > 0 && element("span.badge", counted(findings, "finding")));
   }
 
   problem() {
-    const {isPtx, problem, lines} = this.source;
-    if (isPtx) return note("This code was compiled without line information.", "missing");
+    const {code, problem, lines} = this.source;
+    if (code) return note("This code was compiled without line information.", "missing");
     if (problem) return note(`The file ${problem}, so only its counts are shown.`, "missing");
     return largest([...this.counts.keys()]) > lines.length &&
       note("The file is shorter than the one that was compiled, so it has changed.", "missing");

@@ -7,11 +7,11 @@
 #include <unwind.h>
 
 #include <algorithm>
-#include <array>
 #include <cstdlib>
 #include <cstring>
 #include <span>
 
+#include "lifter/closed_libraries.h"
 #include "runtime/abi/image_size.h"
 
 namespace ptxprobe::agent {
@@ -52,11 +52,7 @@ using Addresses = std::vector<uintptr_t>;
 constexpr size_t kMaxFrames = 24;
 
 int is_closed(dl_phdr_info* object, size_t /*size*/, void* /*unused*/) {
-  static constexpr auto kNames = std::to_array<std::string_view>(
-      {"libcublas", "libcudnn", "libcudss", "libcufft", "libcurand", "libcusolver", "libcusparse",
-       "libcustatevec", "libcutensor", "libnpp", "libnvcomp", "libnvinfer", "libnvjpeg"});
-  const std::string_view file = basename(object->dlpi_name);
-  return std::ranges::any_of(kNames, [&](std::string_view name) { return file.starts_with(name); });
+  return lifter::is_closed_library(basename(object->dlpi_name));
 }
 
 int is_closed_and_holds_any(dl_phdr_info* object, size_t size, void* addresses) {

@@ -95,7 +95,8 @@ TEST_F(Manual, EveryRecipeGivesAKernelThatAssembles) {
 
 TEST_F(Manual, EveryOptionIsInTheReference) {
   const std::string reference = Page("docs/commands.md").text + Page("docs/pipelines.md").text;
-  for (const char* command : {"run", "ctl", "report", "rewrite", "list", "check", "doctor"}) {
+  for (const char* command :
+       {"run", "ctl", "report", "rewrite", "lift", "list", "check", "doctor"}) {
     const Words options = matches(ptxprobe({command, "--help"}).out, "^  (?:-h,)?(--?[a-zA-Z-]+)");
     EXPECT_FALSE(options.empty()) << command;
     for (const std::string& option : options) {

@@ -234,6 +234,7 @@ TEST_F(CachedTwins, WhateverDecidesATwinIsInItsKey) {
       [](Order& order) { order.settings.driver_assembles = true; },
       [](Order& order) { order.settings.ring_bytes *= 2; },
       [](Order& order) { order.settings.allow_ptx_mismatch = true; },
+      [](Order& order) { order.settings.code = CodeChoice::Ptx; },
       [](Order& order) { order.settings.mode.optimisation = Optimisation::None; },
       [](Order& order) { order.settings.mode.delivery = Delivery::Immediate; },
       [](Order& order) { order.request.has_local_memory = true; },

@@ -33,9 +33,11 @@ BuiltTwin build(TwinService& service, const std::string& image, const std::strin
 
 class Twins : public ::testing::Test {
  protected:
-  TwinService service_for(const std::string& assembler, bool allow_ptx_mismatch = false) const {
+  TwinService service_for(const std::string& assembler, bool allow_ptx_mismatch = false,
+                          CodeChoice code = CodeChoice::Auto) const {
     TwinSettings settings = TwinSettings::find(assembler);
     settings.allow_ptx_mismatch = allow_ptx_mismatch;
+    settings.code = code;
     return {spec_, sources_, {}, settings};
   }
 
@@ -162,7 +164,7 @@ TEST_F(Twins, ABareCubinIsToldHowToKeepItsPtx) {
   const std::string ptx =
       dir.write("k.ptx", ".version 8.0\n.target sm_90\n.address_size 64\n.entry k() { ret; }");
   ASSERT_EQ(test::run({kPtxas, "-arch=sm_90", ptx, "-o", cubin}).status, 0);
-  TwinService service = service_for(kPtxas);
+  TwinService service = service_for(kPtxas, false, CodeChoice::Ptx);
   const abi::TwinCode code = build(service, test::read_file(cubin), "k").code;
   EXPECT_EQ(code.outcome, Outcome::NoPtx);
   EXPECT_NE(code.detail.find("CU_JIT_GENERATE_LINE_INFO"), std::string::npos) << code.detail;
@@ -211,7 +213,18 @@ TEST_F(Twins, ComeFromOtherPtxOnlyOnRequest) {
                  "-gencode=arch=compute_80,code=compute_80", source, "-o", dir.file("k.fatbin")});
   ASSERT_EQ(nvcc.status, 0) << nvcc.err;
   const std::string fatbin = test::read_file(dir.file("k.fatbin"));
-  TwinService strict = service_for(kPtxas);
+  TwinService lifting = service_for(kPtxas);
+  const BuiltTwin lifted = build(lifting, fatbin, "k");
+  ASSERT_EQ(lifted.code.outcome, Outcome::Probed) << lifted.code.detail;
+  EXPECT_NE(lifted.code.ptx.find(", 900;"), std::string::npos);
+  EXPECT_EQ(lifted.table.sites.at(0).machine_opcode, "LDG.E");
+  EXPECT_EQ(lifting
+                .build(*TwinService::load({.parts = {fatbin}, .is_closed = true}),
+                       {"k", 0, 90, 90, {16, 32, 64}}, {})
+                .code.outcome,
+            Outcome::ClosedLibrary);
+
+  TwinService strict = service_for(kPtxas, false, CodeChoice::Ptx);
   EXPECT_EQ(build(strict, fatbin, "k").code.outcome, Outcome::PtxMismatch);
 
   TwinService lenient = service_for(kPtxas, true);

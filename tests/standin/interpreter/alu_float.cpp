@@ -30,6 +30,7 @@ double input(In in, uint64_t bits, Type type) { return to_double(flush(in, bits,
 
 uint64_t output(In in, long double value, Type type) {
   if (in.has("sat")) value = value > 0 ? std::min(value, 1.0L) : 0;
+  if (in.has("relu") && value <= 0) value = 0;
   return flush(in, from_real(value, type, in.rounding), type);
 }
 
@@ -56,6 +57,7 @@ T evaluate(In in, Src s, Type type) {
   const volatile T a = static_cast<T>(input(in, s.a, type));
   const volatile T b = static_cast<T>(input(in, s.b, type));
   const volatile T c = static_cast<T>(input(in, s.c, type));
+  if (in.has("NaN") && std::isunordered(T{a}, T{b})) return NAN;
   const HostRounding rounding(in.rounding);
   const volatile T result = Operation(T{a}, T{b}, T{c});
   return result;
@@ -64,6 +66,10 @@ T evaluate(In in, Src s, Type type) {
 template <auto Operation>
 uint64_t arithmetic(In in, Src s) {
   const Type type = in.type.element();
+  if (type.bits == 64 && in.has("approx") && in.has("ftz")) {  // Only the high words take part.
+    constexpr uint64_t kHigh = 0xffffffff'00000000;
+    return output(in, evaluate<double, Operation>(in, {s.a & kHigh}, type), type) & kHigh;
+  }
   if (type.bits == 32) return output(in, evaluate<float, Operation>(in, s, type), type);
   const uint64_t low = output(in, evaluate<double, Operation>(in, s, type), type);
   if (!in.type.packed) return low;
@@ -96,7 +102,7 @@ uint64_t clamp_to_integer(long double value, Type type) {
 }
 
 uint64_t convert_one(In in, uint64_t bits, Type to) {
-  const Type from = in.source_type;
+  const Type from = in.source_type.element();
   long double value = 0;  // Holds every 64-bit integer exactly.
   if (from.is_float()) {
     value = input(in, bits, from);
@@ -116,7 +122,12 @@ uint64_t convert_one(In in, uint64_t bits, Type to) {
 uint64_t convert(In in, Src s) {
   const Type to = in.type.element();
   const uint64_t first = convert_one(in, s.a, to);
-  return in.type.packed ? first << 16 | convert_one(in, s.b, to) : first;
+  if (in.source_type.packed)
+    return convert_one(in, s.a >> in.source_type.bits / 2, to) << to.bits | first;
+  if (!in.type.packed && !in.has("pack")) return first;
+  const uint64_t pair =
+      low_bits(first, to.bits) << to.bits | low_bits(convert_one(in, s.b, to), to.bits);
+  return in.has("pack") ? s.c << 2 * to.bits | pair : pair;
 }
 
 constexpr std::pair<std::string_view, LaneFunction> kFloats[] = {

@@ -45,8 +45,40 @@ uint64_t modulo(In in, Src s) {
   return divisor == 0 ? -1 : number(s.a, in.type) % divisor;
 }
 
-uint64_t minimum(In in, Src s) { return std::min(number(s.a, in.type), number(s.b, in.type)); }
-uint64_t maximum(In in, Src s) { return std::max(number(s.a, in.type), number(s.b, in.type)); }
+template <bool kIsMaximum>
+uint64_t extreme(In in, Src s) {
+  const Type type = in.type.element();
+  const auto choose = [&](uint64_t a, uint64_t b) {
+    const Wide chosen =
+        (number(a, type) > number(b, type)) == kIsMaximum ? number(a, type) : number(b, type);
+    return low_bits(in.has("relu") ? std::max<Wide>(chosen, 0) : chosen, type.bits);
+  };
+  return choose(s.a, s.b) | (in.type.packed ? choose(s.a >> 16, s.b >> 16) << 16 : 0);
+}
+constexpr auto minimum = extreme<false>;
+constexpr auto maximum = extreme<true>;
+
+uint64_t dot_product(In in, Src s) {
+  uint64_t sum = s.c;
+  for (unsigned shift = 0; shift < 32; shift += 8) {
+    sum += number(s.a >> shift, {in.type.kind, 8}) * number(s.b >> shift, {in.source_type.kind, 8});
+  }
+  return sum;
+}
+
+/// A position or a width of `bmsk` and `szext`.
+uint32_t bit_count(In in, uint32_t count) {
+  return in.has("clamp") ? std::min(count, 32U) : count & 31;
+}
+
+uint64_t bit_mask(In in, Src s) {
+  return low_bits(UINT64_MAX, bit_count(in, s.b)) << bit_count(in, s.a);
+}
+
+uint64_t extend_bits(In in, Src s) {
+  const auto bits = static_cast<uint8_t>(bit_count(in, s.b));
+  return bits == 0 ? 0 : extend(s.a, {in.type.kind, bits});
+}
 
 uint64_t shift_left(In, Src s) { return UnsignedWide{s.a} << std::min<uint32_t>(s.b, 64); }
 uint64_t shift_right(In in, Src s) { return number(s.a, in.type) >> std::min<uint32_t>(s.b, 64); }
@@ -122,8 +154,12 @@ uint64_t find_nth_set(In, Src s) {
 }
 
 uint64_t set_value(In in, Src s) {
-  if (!combine(in, compare(in, s.a, s.b), (s.c & 1) != 0)) return 0;
-  return in.type.is_float() ? from_real(1, in.type) : UINT64_MAX;
+  const auto one = [&](uint64_t a, uint64_t b) {
+    if (!combine(in, compare(in, a, b), (s.c & 1) != 0)) return uint64_t{0};
+    return in.type.is_float() ? from_real(1, in.type.element()) : UINT64_MAX;
+  };
+  if (!in.source_type.packed) return one(s.a, s.b);
+  return one(s.a >> 16, s.b >> 16) << 16 | low_bits(one(s.a, s.b), 16);
 }
 
 using Entry = std::pair<std::string_view, LaneFunction>;
@@ -163,6 +199,9 @@ constexpr Entry kIntegers[] = {
     {"prmt", permute},
     {"lop3", lookup_logic},
     {"fns", find_nth_set},
+    {"dp4a", dot_product},
+    {"bmsk", bit_mask},
+    {"szext", extend_bits},
 };
 
 template <typename T>
@@ -194,7 +233,7 @@ LaneFunction integer_function(const Instruction& in) {
 }
 
 bool compare(const Instruction& in, uint64_t a, uint64_t b) {
-  const Type type = in.source_type;
+  const Type type = in.source_type.element();
   if (!type.is_float()) return holds(in, number(a, type), number(b, type));
   const double x = flushed(a, type, in.has("ftz"));
   const double y = flushed(b, type, in.has("ftz"));
@@ -215,6 +254,15 @@ uint64_t reduce(const Instruction& in, uint64_t old, uint64_t b, uint64_t c) {
   b = extend(b, type);
   if (in.has("exch")) return b;
   if (in.has("cas")) return old == b ? c : old;
+  if (type.is_float() && type.element().bits == 16) {
+    const auto half = [&](unsigned shift) {
+      return from_real(
+                 to_double(old >> shift, type.element()) + to_double(b >> shift, type.element()),
+                 type.element())
+             << shift;
+    };
+    return half(0) | (type.packed ? half(16) : 0);
+  }
   if (type.is_float()) {
     if (type.bits == 64) return from_real(to_double(old, type) + to_double(b, type), type);
     const bool flush = in.space != Space::kShared;

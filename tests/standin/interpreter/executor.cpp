@@ -67,6 +67,7 @@ void Executor::execute(Path& path, const Instruction& in, LaneMask lanes) {
     case Op::kCall: return call(path, in, lanes);
     case Op::kReturn:
     case Op::kExit: return leave(path, in, lanes);
+    case Op::kMatrix:
     case Op::kBarrier:
     case Op::kWarpBarrier:
     case Op::kShuffle:
@@ -83,6 +84,7 @@ void Executor::execute(Path& path, const Instruction& in, LaneMask lanes) {
     case Op::kLoad:
     case Op::kStore:
     case Op::kAtomic: access(path, in, lanes); break;
+    case Op::kCopy: copy(path, in, lanes); break;
     case Op::kActiveMask:
       for_lanes(lanes, [&](unsigned lane) { write_lane(path, in.dst[0], lane, lanes); });
       break;
@@ -111,7 +113,8 @@ void Executor::compute(const Path& path, const Instruction& in, LaneMask lanes) 
       const Sources s = sources(lane);
       const bool holds = compare(in, s.a, s.b);
       write_lane(path, in.dst[0], lane, combine(in, holds, (s.c & 1) != 0));
-      if (in.dst.size() > 1) write_lane(path, in.dst[1], lane, combine(in, !holds, (s.c & 1) != 0));
+      const bool second = in.type.packed ? compare(in, s.a >> 16, s.b >> 16) : !holds;
+      if (in.dst.size() > 1) write_lane(path, in.dst[1], lane, combine(in, second, (s.c & 1) != 0));
     });
   } else if (in.op == Op::kCarry) {
     for_lanes(lanes, [&](unsigned lane) {

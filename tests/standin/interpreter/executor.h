@@ -50,6 +50,7 @@ class Executor {
   Space space_of(uint64_t generic_address) const;
   void convert_address(const Path& path, const Instruction& in, LaneMask lanes);
   Place locate(const Path& path, const Instruction& in, unsigned lane, unsigned bytes);
+  void copy(const Path& path, const Instruction& in, LaneMask lanes);
   void access(const Path& path, const Instruction& in, LaneMask lanes);
   void access_lane(const Path& path, const Instruction& in, unsigned lane, LaneMask lanes);
 
@@ -61,8 +62,14 @@ class Executor {
   void leave(Path& path, const Instruction& in, LaneMask lanes);
   void pass(const Path& from, const CallSlot& source, const Path& to, const CallSlot& target);
 
+  // executor_matrix.cpp
+  void run_matrix(const Path& path, const Instruction& in);
+  void multiply_matrices(const Path& path, const Instruction& in);
+  void move_matrices(const Path& path, const Instruction& in);
+
   // executor_sync.cpp
   void wait(Path& path, const Instruction& in, LaneMask lanes);
+  LaneMask members_of(const Path& path, unsigned lane);
   bool try_warp_sync(const Path& first);
   void exchange(const std::vector<Path*>& group, LaneMask present);
   void try_barriers();

@@ -1,6 +1,7 @@
 // Loads, stores and atomics, each checked for bounds and alignment.
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <atomic>
 #include <ostream>
 
@@ -125,6 +126,21 @@ Executor::Place Executor::locate(const Path& path, const Instruction& in, unsign
     refuse(FaultKind::kIllegalAddress, "cross-device");
   }
   return {region.data + (address - region.address), space, address, region.on_host};
+}
+
+void Executor::copy(const Path& path, const Instruction& in, LaneMask lanes) {
+  const Instruction source{
+      .op = Op::kLoad, .space = Space::kGlobal, .src = {in.src[1]}, .offset = in.source_offset};
+  for_lanes(lanes, [&](unsigned lane) {
+    const unsigned bytes = read_lane(path, in.src[2], lane);
+    const unsigned last = read_lane(path, in.src.back(), lane);
+    const unsigned read =
+        in.may_ignore_source ? ((last & 1) != 0 ? 0 : bytes) : std::min(last, bytes);
+    uint8_t* destination = locate(path, in, lane, bytes).data;
+    std::fill_n(destination, bytes, 0);
+    if (read != 0) std::copy_n(locate(path, source, lane, bytes).data, read, destination);
+    launch_.activity.changed_memory = true;
+  });
 }
 
 void Executor::access(const Path& path, const Instruction& in, LaneMask lanes) {

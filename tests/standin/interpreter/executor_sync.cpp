@@ -55,6 +55,11 @@ bool is_at_barrier(const Warp& warp) {
 
 }  // namespace
 
+LaneMask Executor::members_of(const Path& path, unsigned lane) {
+  const Instruction& in = path.instruction();
+  return in.op == Op::kMatrix ? ~LaneMask{0} : read_lane(path, in.src.back(), lane);
+}
+
 void Executor::wait(Path& path, const Instruction& in, LaneMask lanes) {
   if (lanes == 0) {
     ++path.pc;
@@ -73,7 +78,7 @@ void Executor::wait(Path& path, const Instruction& in, LaneMask lanes) {
     return try_barriers();
   }
   for_lanes(lanes, [&](unsigned lane) {
-    const LaneMask members = read_lane(path, in.src.back(), lane);
+    const LaneMask members = members_of(path, lane);
     if ((members & lane_bit(lane)) != 0) return;
     fail(FaultKind::kIllegalInstruction, path, lane,
          fmt::format("member mask {:#010x} leaves out the lane", members));
@@ -97,8 +102,7 @@ bool Executor::try_warp_sync(const Path& first) {
     group.push_back(&*next);
     present |= next->lanes;
     for_lanes(next->lanes, [&](unsigned lane) {
-      masks[lane] =
-          low_bits(read_lane(*next, next->instruction().src.back(), lane), 32) & warp_.live;
+      masks[lane] = members_of(*next, lane) & warp_.live;
       needed |= masks[lane];
     });
   }
@@ -108,7 +112,11 @@ bool Executor::try_warp_sync(const Path& first) {
     if (lanes_equal(masks, members, members) != members) return false;
     left &= ~members;
   }
-  if (op != Op::kWarpBarrier) exchange(group, present);
+  if (op == Op::kMatrix) {
+    run_matrix(first, first.instruction());
+  } else if (op != Op::kWarpBarrier) {
+    exchange(group, present);
+  }
   for (Path* path : group) {
     path->state = State::kRunning;
     ++path->pc;

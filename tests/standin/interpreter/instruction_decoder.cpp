@@ -41,6 +41,13 @@ constexpr std::pair<std::string_view, Op> kOps[] = {{"addc", Op::kCarry},
                                                     {"fence", Op::kNothing},
                                                     {"membar", Op::kNothing},
                                                     {"pmevent", Op::kNothing},
+                                                    {"prefetch", Op::kNothing},
+                                                    {"griddepcontrol", Op::kNothing},
+                                                    {"cp", Op::kCopy},
+                                                    {"mma", Op::kMatrix},
+                                                    {"ldmatrix", Op::kMatrix},
+                                                    {"stmatrix", Op::kMatrix},
+                                                    {"movmatrix", Op::kMatrix},
                                                     {"shfl", Op::kShuffle},
                                                     {"vote", Op::kVote},
                                                     {"match", Op::kMatch},
@@ -80,6 +87,7 @@ class Decoder {
       if (const std::optional<Type> type = parse_type(modifier)) {
         if (!has_type) in_.type = *type;
         in_.source_type = *type;
+        in_.types.push_back(*type);
         has_type = true;
         continue;
       }
@@ -93,6 +101,10 @@ class Decoder {
     if (in_.has("wide")) in_.result_type.bits *= 2;
     if (in_.opcode == "popc" || in_.opcode == "clz" || in_.opcode == "bfind")
       in_.result_type = kU32;
+    if (in_.has("pack")) {
+      in_.source_type = in_.types.at(1);
+      in_.result_type = kU32;
+    }
     if (in_.opcode == "testp") in_.result_type = kPredicate;
 
     if (in_.has("rz") || in_.has("rzi")) in_.rounding = Rounding::kZero;
@@ -120,10 +132,6 @@ class Decoder {
       if (operands_[0].kind == OperandKind::kVector) in_.op = Op::kUnpack;
       if (in_.has("v2") || in_.has("v4")) unsupported("a move of vectors");
     }
-    if (in_.op == Op::kSetPredicate && in_.type.packed) unsupported("a packed comparison");
-    if (in_.op == Op::kAtomic && in_.type.is_float() && !in_.type.is_f32() && in_.type.bits != 64) {
-      unsupported("an atomic on half floats");
-    }
     if (in_.op != Op::kCompute) return;
     in_.compute = float_function(in_);
     if (in_.compute == nullptr) in_.compute = integer_function(in_);
@@ -140,6 +148,11 @@ class Decoder {
       case Op::kIndexedBranch: in_.src.push_back(value(next())); [[fallthrough]];
       case Op::kBranch: in_.targets = names_.targets(next().name); return;
       case Op::kCall: return read_call();
+      case Op::kCopy: return read_copy();
+      case Op::kMatrix:
+        if (in_.opcode != "stmatrix") read_destination();
+        if (in_.has("shared")) read_address(next());
+        return read_sources();
       case Op::kLoad:
       case Op::kStore:
       case Op::kAtomic: return read_access();
@@ -178,6 +191,22 @@ class Decoder {
     }
     require((in_.op == Op::kLoad ? in_.dst.size() : in_.src.size() - 1) == elements,
             "wrong number of elements");
+  }
+
+  /// Copies finish at once, so waiting for them is nothing.
+  void read_copy() {
+    if (!in_.has("global")) {
+      in_.op = Op::kNothing;
+      return;
+    }
+    require(operands_.size() >= 3, "too few operands");
+    in_.space = Space::kShared;
+    read_address(next());
+    in_.source_offset = operands_[0].value;
+    in_.src.push_back(names_.resolve(next().name).operand);
+    in_.may_ignore_source = operands_.size() == 2 && operands_[1].kind == OperandKind::kName &&
+                            names_.resolve(operands_[1].name).bytes == 1;
+    read_sources();
   }
 
   void read_address(const ptxparse::Operand& address) {

@@ -20,7 +20,9 @@ inline constexpr std::string_view kModifierNames[] = {
     "weak", "volatile", "relaxed", "acquire", "release", "acq_rel", "sc", "mmio", "cta", "gpu", "gl",
     "sys", "nc", "ca", "cg", "cs", "lu", "cv", "wb", "wt",
     "uni", "idx", "sync", "aligned", "arrive", "red", "warp", "up", "down", "bfly", "all", "any",
-    "ballot"};
+    "ballot", "relu", "NaN", "pack", "satfinite", "async", "commit_group", "wait_group", "wait_all",
+    "L1", "L2", "wait", "launch_dependents", "row", "col", "trans", "m8n8", "x1", "x2", "x4",
+    "m16n8k8", "m16n8k16", "m16n8k32"};
 // clang-format on
 
 /// A modifier's name, looked up at compile time: a misspelt one doesn't build.

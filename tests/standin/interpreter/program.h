@@ -88,6 +88,8 @@ enum class Op : uint8_t {
   kBarrier,
   kSleep,
   kNothing,
+  kCopy,    ///< src: the shared base, the global base, the size, and what limits the bytes read.
+  kMatrix,  ///< `mma`, `ldmatrix`, `stmatrix` and `movmatrix`, which the whole warp runs as one.
   kWarpBarrier,
   kShuffle,
   kVote,
@@ -115,8 +117,11 @@ struct Instruction {
   Operand guard;
   std::vector<Operand> dst;
   std::vector<Operand> src;
-  bool narrow_base = false;  ///< A memory operand's base is a 32-bit register.
-  int64_t offset = 0;        ///< Added to a memory operand's base.
+  bool narrow_base = false;        ///< A memory operand's base is a 32-bit register.
+  int64_t offset = 0;              ///< Added to a memory operand's base.
+  int64_t source_offset = 0;       ///< The same for the source of a copy.
+  bool may_ignore_source = false;  ///< A copy's last operand is a predicate.
+  std::vector<Type> types;         ///< All that are written.
 
   std::vector<uint32_t> targets;  ///< Of a branch, as indices into Function::code.
   uint32_t join = kNoJoin;        ///< A branch's immediate post-dominator.

@@ -7,19 +7,29 @@
 
 namespace ptxprobe::standin {
 
-enum class Kind : uint8_t { kBits, kUnsigned, kSigned, kFloat, kBrainFloat, kPredicate };
+enum class Kind : uint8_t {
+  kBits,
+  kUnsigned,
+  kSigned,
+  kFloat,
+  kBrainFloat,
+  kTensorFloat,
+  kE4m3,
+  kE5m2,
+  kPredicate
+};
 
 struct Type {
   Kind kind = Kind::kBits;
   uint8_t bits = 64;    ///< Of the whole value: 32 for f16x2.
-  bool packed = false;  ///< Two 16-bit floats.
+  bool packed = false;  ///< Two numbers of half that size.
 
-  bool is_float() const { return kind == Kind::kFloat || kind == Kind::kBrainFloat; }
+  bool is_float() const { return kind >= Kind::kFloat && kind <= Kind::kE5m2; }
   bool is_signed() const { return kind == Kind::kSigned; }
   bool is_f32() const { return kind == Kind::kFloat && bits == 32 && !packed; }
   unsigned bytes() const { return (bits + 7) / 8; }
   /// The type of one half of a packed value; otherwise the type itself.
-  Type element() const { return packed ? Type{kind, 16} : *this; }
+  Type element() const { return packed ? Type{kind, static_cast<uint8_t>(bits / 2)} : *this; }
 };
 
 enum class Rounding : uint8_t { kNearest, kZero, kDown, kUp };

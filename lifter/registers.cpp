@@ -1,0 +1,187 @@
+#include "lifter/registers.h"
+
+#include <stdexcept>
+
+namespace ptxprobe::lifter {
+namespace {
+
+const char* move_opcode(Width width) {
+  return width == Width::Predicate ? "mov.pred" : width == Width::B64 ? "mov.b64" : "mov.b32";
+}
+
+}  // namespace
+
+Registers::Registers(const Program& program, const Values& values, const WideValues& wide,
+                     PtxBuffer& out)
+    : program_(program), values_(values), wide_(wide), out_(out), bindings_(values.size()) {}
+
+ValueId Registers::partner_of(ValueId low) const {
+  const Definition& first = values_[low];
+  if (low == kUndefined || first.reg % 2 != 0 || first.reg + 1 >= kBarrierCount) return kUndefined;
+  const ValueId high = first.is_phi ? values_.before(first.node, first.reg + 1)
+                                    : values_.after(first.node, first.reg + 1);
+  return values_[high].node == first.node && values_[high].is_phi == first.is_phi ? high
+                                                                                  : kUndefined;
+}
+
+const Registers::Binding& Registers::binding(ValueId value) {
+  if (bindings_[value]) return *bindings_[value];
+  const Definition& phi = values_[value];
+  if (!phi.is_phi)
+    throw std::logic_error("no rule gave a result to " + program_.instruction(phi.node).describe());
+  const ValueId low = values_.before(phi.node, phi.reg & ~1);
+  const bool is_pair =
+      values_[low].is_phi && is_wide(low) && (value == low || value == partner_of(low));
+  const Width width = is_pair ? Width::B64 : is_predicate(phi.reg) ? Width::Predicate : Width::B32;
+  const Variable merged = out_.variable(width);
+  const Variable carrier = out_.variable(width);
+  if (is_pair) {
+    bindings_[low] = {merged, Binding::Low};
+    bindings_[partner_of(low)] = {merged, Binding::High, low};
+  } else {
+    bindings_[value] = {merged};
+  }
+  pending_phis_.push_back({is_pair ? low : value, carrier, width});
+  const auto [node, slot] = out_.place();
+  out_.move_to(phi.node, Slot::BlockStart);
+  out_.add({ptxparse::make_instruction(move_opcode(width),
+                                       {merged.written_lanes(), carrier.written_lanes()})});
+  out_.move_to(node, slot);
+  return *bindings_[value];
+}
+
+Ptx Registers::read(ValueId value, Condition lanes) {
+  value = values_.seen_under(value, lanes);
+  if (value == kUndefined) return integer(0);
+  const auto sum = sums_.find(value);
+  const bool is_in_sum =
+      sum != sums_.end() && program_.dominates(sum->second.first, out_.place().first);
+  const Binding held = is_in_sum ? Binding{sum->second.second, Binding::Low} : binding(value);
+  const Ptx name = values_.is_written_under(value, lanes) ? held.variable.written_lanes()
+                                                          : held.variable.whole();
+  return held.part == Binding::All ? name : out_.word_of(name, held.part == Binding::High);
+}
+
+Ptx Registers::read_origin(const Origin& origin, Condition lanes) {
+  return origin.constant ? integer(static_cast<int32_t>(*origin.constant))
+                         : read(origin.value, lanes);
+}
+
+std::optional<Ptx> Registers::find_pair(const Origin& low, const Origin& high, Condition lanes) {
+  if (low.value == kUndefined || high.value == kUndefined) return std::nullopt;
+  const Binding& held = binding(high.value);
+  if (held.low != low.value) return std::nullopt;
+  return values_.is_written_under(high.value, lanes) ? held.variable.written_lanes()
+                                                     : held.variable.whole();
+}
+
+void Registers::note_pair(ValueId low, ValueId high) {
+  std::vector<std::pair<ValueId, ValueId>> work = {{low, high}};
+  while (!work.empty()) {
+    const auto [first, second] = work.back();
+    work.pop_back();
+    if (second == kUndefined || partner_of(first) != second || !seen_wide_.insert(first).second)
+      continue;
+    const Definition& phi = values_[first];
+    if (!phi.is_phi) continue;
+    for (const BlockId from : program_.blocks()[program_.node(phi.node).block].predecessors) {
+      work.emplace_back(values_.origin(values_.at_end(from, phi.reg), {}).value,
+                        values_.origin(values_.at_end(from, phi.reg + 1), {}).value);
+    }
+  }
+}
+
+Ptx Registers::read_pair(const Origin& low, const Origin& high, Condition lanes) {
+  note_pair(low.value, high.value);
+  if (const std::optional<Ptx> pair = find_pair(low, high, lanes)) return *pair;
+  const auto pack = [&] { return out_.pack(read_origin(low, lanes), read_origin(high, lanes)); };
+  if (low.constant || high.constant || out_.place().second != Slot::Own) return pack();
+  const auto [entry, is_new] =
+      packed_.try_emplace({program_.node(out_.place().first).block, low.value, high.value, lanes});
+  if (is_new) entry->second = pack();
+  return entry->second;
+}
+
+bool Registers::is_half(ValueId value) const {
+  constexpr size_t kMaxVisits = 24;
+  std::vector<ValueId> seen = {value};
+  for (size_t i = 0; i < std::min(seen.size(), kMaxVisits); ++i) {
+    const ValueId each = values_.origin(seen[i], {}).value;
+    if (each == kUndefined) continue;
+    if (bindings_[each] && bindings_[each]->part == Binding::High) return true;
+    const Definition& definition = values_[each];
+    const Instruction& maker = program_.instruction(definition.node);
+    if (definition.is_phi) {
+      for (const BlockId from :
+           program_.blocks()[program_.node(definition.node).block].predecessors) {
+        seen.push_back(values_.at_end(from, definition.reg));
+      }
+    } else if (maker.opcode == "SEL" || maker.opcode == "FSEL") {
+      for (const size_t k : {1, 2})
+        seen.push_back(values_.origin(definition.node, maker.operands[k], 0, {}).value);
+    } else if (maker.guard.reg != kTrue) {
+      seen.push_back(values_.before(definition.node, definition.reg));
+    }
+  }
+  return false;
+}
+
+std::optional<Ptx> Registers::read_defined(Width width, ValueId low, ValueId high,
+                                           Condition lanes) {
+  if (values_.seen_under(low, lanes) == kUndefined && values_.seen_under(high, lanes) == kUndefined)
+    return std::nullopt;
+  return width == Width::B64
+             ? read_pair(values_.origin(low, lanes), values_.origin(high, lanes), lanes)
+             : read(low, lanes);
+}
+
+void Registers::keep_old_value(Variable variable, Width width, ValueId low, ValueId high) {
+  const Condition guard = values_.guard_of(out_.place().first);
+  if (!guard.predicate) return;
+  if (const std::optional<Ptx> old = read_defined(width, low, high, guard.opposite()))
+    out_.keep_old_value(variable, *old);
+}
+
+Ptx Registers::write(RegisterId reg, Width width) {
+  const Variable variable = out_.variable(width);
+  if (reg == kZero || reg == kTrue) return variable.written_lanes();
+  const NodeId node = out_.place().first;
+  const bool is_pair = width == Width::B64;
+  keep_old_value(variable, width, values_.before(node, reg),
+                 is_pair ? values_.before(node, reg + 1) : kUndefined);
+  const ValueId value = values_.after(node, reg);
+  bindings_[value] = {variable, is_pair ? Binding::Low : Binding::All};
+  if (is_pair) bindings_[values_.after(node, reg + 1)] = {variable, Binding::High, value};
+  return variable.written_lanes();
+}
+
+Ptx Registers::write_high(RegisterId reg, ValueId low) {
+  const Variable variable = out_.variable(Width::B64);
+  const NodeId node = out_.place().first;
+  keep_old_value(variable, Width::B64, low, reg == kZero ? kUndefined : values_.before(node, reg));
+  if (reg != kZero) bindings_[values_.after(node, reg)] = {variable, Binding::High, low};
+  if (low != kUndefined && values_.guard_of(values_[low].node) == values_.guard_of(node))
+    sums_.try_emplace(low, node, variable);
+  return variable.written_lanes();
+}
+
+void Registers::finish() {
+  while (!pending_phis_.empty()) {
+    const auto [value, carrier, width] = pending_phis_.back();
+    pending_phis_.pop_back();
+    const Definition& phi = values_[value];
+    for (const BlockId from : program_.blocks()[program_.node(phi.node).block].predecessors) {
+      const NodeId last = program_.blocks()[from].end - 1;
+      out_.move_to(
+          last, program_.instruction(last).form->flow == Flow::Next ? Slot::After : Slot::Before);
+      const std::optional<Ptx> value_there =
+          read_defined(width, values_.at_end(from, phi.reg),
+                       width == Width::B64 ? values_.at_end(from, phi.reg + 1) : kUndefined, {});
+      if (value_there)
+        out_.add({ptxparse::make_instruction(move_opcode(width),
+                                             {carrier.written_lanes(), *value_there})});
+    }
+  }
+}
+
+}  // namespace ptxprobe::lifter

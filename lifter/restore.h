@@ -1,0 +1,32 @@
+// Finds the divisions, reciprocals and square roots that ptxas expanded, so that each is lifted as
+// one operation. An expansion is Newton's iteration, and a call of a slow path for extreme inputs:
+//
+//   MUFU.RCP r, b;  FCHK P0, a, b;  ...;  FFMA q, r, rem, q0        ...;  div.rn.f32 q, a, b
+//   @!P0 BRA done;  CALL div_rn_slowpath                       =>   bra done
+//
+// The other steps become dead code. One that is not recognised is lifted step by step, which gives
+// the same bits.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string_view>
+
+#include "lifter/program.h"
+
+namespace ptxprobe::lifter {
+
+struct Restored {
+  /// An operand as `node` reads it, with the sign that the operation needs.
+  struct Input {
+    NodeId node = 0;
+    Operand operand;
+  };
+  std::string_view opcode;  ///< "div.rn.f32".
+  std::vector<Input> inputs;
+};
+
+/// By the node of each expansion's last step. Removes their slow paths from `program`.
+std::map<NodeId, Restored> restore_operations(Program& program);
+
+}  // namespace ptxprobe::lifter

@@ -1,0 +1,38 @@
+// Small kernels that make ptxas use every form of the table, and the inputs that they run on.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace ptxprobe::lifter {
+
+struct Case {
+  std::string kernel;    ///< Its name.
+  std::string code;      ///< The lines that it is about.
+  bool is_exact = true;  ///< Its PTX defines every bit, so the interpreter can judge it.
+};
+
+struct CaseModule {
+  std::string ptx;
+  std::vector<Case> cases;
+};
+
+/// The files of `tests/lifter/cases`, without their extension.
+std::vector<std::string> case_families();
+
+/// The cases of one family that the architecture has. `tests/lifter/cases/README.md` has the
+/// format.
+CaseModule case_module(const std::string& family, uint32_t sm);
+
+inline constexpr uint32_t kCaseBlockThreads = 64;
+inline constexpr uint32_t kCaseDynamicSharedBytes = 256;
+inline constexpr uint32_t kCaseThreadWords =
+    24;  ///< Its inputs, which it may overwrite, then its results.
+inline constexpr uint32_t kCaseTableBytes = 2048;  ///< The inputs that a whole block shares.
+
+/// Edge values of integers, floats and halves, mixed with random ones: 48 bytes for each of `count`
+/// threads, at a stride of `stride` words.
+std::vector<uint32_t> case_inputs(uint32_t count, uint32_t stride);
+
+}  // namespace ptxprobe::lifter

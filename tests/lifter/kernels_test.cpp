@@ -1,0 +1,89 @@
+// Whole kernels, assembled and lifted, leave the same memory as their PTX does.
+#include <fmt/format.h>
+#include <gtest/gtest.h>
+
+#include <filesystem>
+#include <random>
+
+#include "ptxparse/parser.h"
+#include "ptxparse/printer.h"
+#include "tests/lifter/runner.h"
+#include "tests/oracle/random_kernel.h"
+
+namespace ptxprobe::lifter {
+namespace {
+
+using oracle::Workload;
+
+/// `in`, `out` and `sums`, one after another.
+std::vector<uint32_t> run_workload(const Device& device, const Workload& workload,
+                                   const std::string& image) {
+  constexpr size_t kInputWords = 4096;
+  const uint32_t blocks = workload.grid[0] * workload.grid[1] * workload.grid[2];
+  const size_t output_words = size_t{16} * blocks * workload.block_threads();
+  std::vector<uint32_t> memory(kInputWords + output_words + 16);
+  std::generate_n(memory.begin(), kInputWords, std::mt19937(workload.seed));
+  CUdeviceptr out = device.buffer() + 4 * kInputWords;
+  CUdeviceptr sums = out + 4 * output_words;
+  return device.run(Device::load(image), workload.kernel, workload.grid, workload.block, 0, memory,
+                    {&out, &sums});
+}
+
+class Kernels : public testing::TestWithParam<uint32_t> {
+ protected:
+  void SetUp() override {
+    if (Device().real_sm().value_or(GetParam()) != GetParam()) GTEST_SKIP() << "for another GPU";
+  }
+
+  /// Returns how many were lifted.
+  static size_t compare(const std::vector<Workload>& workloads) {
+    const Device device;
+    std::vector<std::string> cubins;
+    cubins.reserve(workloads.size());
+    // The interpreter never fuses a multiply with an add.
+    for (const Workload& workload : workloads)
+      cubins.push_back(
+          assemble(workload.ptx, {GetParam()}, {"--fmad=false", "--entry=" + workload.kernel}));
+    const std::vector<LiftedModule> modules = lift_modules(cubins);
+    size_t lifted = 0;
+    for (size_t i = 0; i < workloads.size(); ++i) {
+      const Workload& workload = workloads[i];
+      SCOPED_TRACE(fmt::format("{} with seed {}", workload.kernel, workload.seed));
+      if (modules[i].refusals.contains(workload.kernel)) {
+        EXPECT_EQ(modules[i].refusals.at(workload.kernel), "it is recursive");
+        continue;
+      }
+      ++lifted;
+      const std::string again = assemble(modules[i].ptx, {GetParam()});
+      EXPECT_TRUE(run_workload(device, workload, device.real_sm() ? cubins[i] : workload.ptx) ==
+                  run_workload(device, workload, device.real_sm() ? again : modules[i].ptx));
+    }
+    return lifted;
+  }
+};
+
+TEST_P(Kernels, RandomOnes) {
+  const char* seeds = std::getenv("PTXPROBE_ORACLE_SEEDS");
+  std::vector<Workload> workloads;
+  for (uint32_t seed = 1; seed <= (seeds != nullptr ? std::stoul(seeds) : 24); ++seed)
+    workloads.push_back(oracle::random_workload(seed));
+  EXPECT_GT(compare(workloads), workloads.size() / 2);
+}
+
+TEST_P(Kernels, FromNvcc) {
+  std::vector<Workload> workloads;
+  const Workload any = oracle::compiled_workload("", {2, 1, 1}, {64, 1, 1});
+  for (const ptxparse::Item& item : ptxparse::parse(any.ptx).items) {
+    const auto* function = std::get_if<ptxparse::Function>(&item);
+    if (function != nullptr && function->is_kernel)
+      workloads.emplace_back(any).kernel = function->name;
+  }
+  EXPECT_GT(compare(workloads), workloads.size() / 2);
+}
+
+INSTANTIATE_TEST_SUITE_P(Lifted, Kernels, testing::ValuesIn(kLiftedArchitectures),
+                         testing::PrintToStringParamName());
+
+}  // namespace
+
+}  // namespace ptxprobe::lifter

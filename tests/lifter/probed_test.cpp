@@ -1,0 +1,154 @@
+// Probes mean the same in lifted code. Each kernel is built with both PTX and machine code, so
+// that the stand-in can run the original, and is probed with `--code machine`.
+#include <fmt/format.h>
+#include <gmock/gmock.h>
+
+#include <bit>
+#include <map>
+#include <set>
+#include <span>
+
+#include "tests/lifter/runner.h"
+#include "tests/oracle/workload.h"
+#include "tests/support/process.h"
+
+namespace ptxprobe::lifter {
+namespace {
+
+using testing::HasSubstr;
+
+class Probed : public testing::Test {
+ protected:
+  /// `body` starts on line 5. It has `t`, the thread, and `in`, `out` and `sums`.
+  void build(const std::string& body, const std::vector<std::string>& options = {}) {
+    const std::string source =
+        dir_.write("k.cu",
+                   "#include <cuda_bf16.h>\n__device__ unsigned table[4], tally;\n"
+                   "extern \"C\" __global__ void k(const unsigned* in, unsigned* out, unsigned* "
+                   "sums) {\n  const unsigned t = threadIdx.x;\n" +
+                       body + "\n}\n");
+    std::vector<std::string> command = {
+        PTXPROBE_CUDA_BIN_DIR "/nvcc", "-fatbin", "-arch=sm_90", source, "-o",
+        dir_.file("k.fatbin")};
+    command.insert(command.end(), options.begin(), options.end());
+    const test::RunResult nvcc = test::run(command);
+    ASSERT_EQ(nvcc.status, 0) << nvcc.err;
+    experiment_.emplace(oracle::Workload{test::read_file(dir_.file("k.fatbin"))});
+  }
+
+  oracle::Observation probe(const std::string& probes, std::vector<std::string> options = {}) {
+    options.insert(options.end(), {"--code", "machine"});
+    oracle::Observation seen = experiment_->run_probed("probes:\n" + probes, options);
+    const std::vector<oracle::Memory> plain = experiment_->run_plain();
+    for (size_t i = 0; i < plain.size(); ++i)
+      EXPECT_EQ(seen.memory.at(i).words, plain[i].words) << plain[i].name;
+    return seen;
+  }
+
+  std::vector<Instruction> machine_code() const {
+    for (const ptxparse::ImageEntry& entry :
+         ptxparse::read_image(experiment_->workload().ptx).at(0).entries) {
+      if (entry.kind != ptxparse::EntryKind::kCubin) continue;
+      const std::string cubin = entry.contents();
+      return test_nvdisasm().decode({ptxparse::Cubin(cubin).code("k").value()},
+                                    entry.architecture)[0];
+    }
+    return {};
+  }
+
+  test::TempDir dir_;
+  std::optional<oracle::Experiment> experiment_;
+};
+
+TEST_F(Probed, CountsAreOfMachineInstructionsAndPlacesAreTheirOffsets) {
+  build("out[t] = in[t] * 3 + 1; table[1] = 7;");
+  const oracle::Observation seen = probe(
+      "- {name: all, at: instruction, level: warp, by: [pc, machine_opcode, ptx_line, location], "
+      "aggregate: {n: count()}}\n"
+      "- {name: stores, at: store, when: thread == 0, capture: [value]}\n");
+  const std::vector<Instruction> code = machine_code();
+  const auto exit = std::ranges::find(code, "EXIT", &Instruction::opcode);
+  ASSERT_EQ(std::ssize(seen.rows("all")), exit - code.begin() + 1);
+  for (const Instruction& each : std::span(code.begin(), exit + 1)) {
+    const test::Json key = {{"pc", each.offset},
+                            {"machine_opcode", each.opcode},
+                            {"ptx_line", nullptr},
+                            {"location", fmt::format("SASS:{:#x}", each.offset)}};
+    EXPECT_EQ(seen.total("all", "n", key), 1U) << each.describe();
+  }
+  std::set<uint64_t> stored;
+  for (const test::Event& event : seen.events_of("stores")) stored.insert(event.u64("value"));
+  EXPECT_EQ(stored, (std::set<uint64_t>{7, seen.memory.at(0).words[0] * 3U + 1}));
+}
+
+TEST_F(Probed, DivisionsRootsAndWideSumsAreSingleOperations) {
+  build(R"(const float x = in[t] & 255;
+  out[t] = __float_as_uint(1 + 3 / (x - x * (t == 5)) * (x + 1));
+  out[t + 32] = __float_as_uint(sqrtf(x));
+  ((double*)out)[t + 32] = 7 / sqrt(x + 2.0);
+  ((long*)out)[t + 64] = ((const long*)in)[t] + ((const long*)in)[t + 32];)",
+        {"-lineinfo", "--fmad=false"});
+  const oracle::Observation seen = probe(
+      "- {name: all, at: instruction, by: [line, opcode], aggregate: {n: count()}}\n"
+      "- {name: branches, at: branch, aggregate: {n: count()}}\n"
+      "- {name: sums, at: instruction, when: line == 9 && opcode == \"add.s64\" && thread == 0, "
+      "capture: [dst]}\n");
+  for (const auto& [line, opcode] :
+       {std::pair(6, "div.rn.f32"), {7, "sqrt.rn.f32"}, {8, "sqrt.rn.f64"}, {8, "div.rn.f64"}}) {
+    EXPECT_EQ(seen.total("all", "n", {{"line", line}, {"opcode", opcode}}), 32U) << opcode;
+  }
+  EXPECT_EQ(seen.total("all", "n", {{"opcode", "fma.rn.f32"}}) +
+                seen.total("all", "n", {{"opcode", "fma.rn.f64"}}),
+            0U);
+  EXPECT_EQ(seen.total("branches", "n"), 0U);
+  const std::vector<uint32_t>& in = seen.memory.at(0).words;
+  const auto sum =
+      static_cast<int64_t>((uint64_t{in[1]} << 32 | in[0]) + (uint64_t{in[65]} << 32 | in[64]));
+  EXPECT_EQ(seen.events_of("sums").at(0).fields.at("dst"), sum);
+}
+
+TEST_F(Probed, NanNamesTheDivisionAndItsLine) {
+  build(
+      "const float zero = in[t] & (t != 5) | (t != 5);\nout[t] = __float_as_uint(zero / (zero * "
+      "2));",
+      {"-lineinfo"});
+  const oracle::Observation seen =
+      probe("- {at: kernel.entry, aggregate: {n: count()}}\n", {"-p", "nan"});
+  ASSERT_EQ(seen.findings.size(), 1U);
+  EXPECT_THAT(
+      seen.findings[0].message,
+      HasSubstr(
+          "k.cu:6 in k: div.rn.f32 made a NaN or Inf from finite inputs (warp executions: 1)"));
+}
+
+TEST_F(Probed, ValuesHaveTheTypesThatTheyAreUsedAs) {
+  build(R"(const __nv_bfloat162 pair = ((const __nv_bfloat162*)in)[t];
+  ((float*)out)[t] = fminf(fmaxf(__low2float(pair) * __high2float(pair), -1), 1);
+  out[t + 32] = in[t + 32] | 0x7fc00000 + t;
+  ((__nv_bfloat162*)out)[t + 64] = __floats2bfloat162_rn(t, t == 3 ? __int_as_float(0x7fc00000) : 1);
+  ((double*)out)[t + 64] = fmin(fmax(((const double*)in)[t + 64], -1.0), 1.0) * 3;)",
+        {"-lineinfo"});
+  const oracle::Observation seen = probe(
+      "- {name: values, at: [load, store], when: thread == 0, capture: [line, access, value]}\n"
+      "- {name: nans, at: store, when: isnan(value), capture: [line]}\n");
+  std::map<std::string, test::Json> values;
+  for (const test::Event& event : seen.events_of("values")) {
+    values[fmt::format("{} {}", event.u64("line"), event.fields.at("access").get<std::string>())] =
+        event.fields.at("value");
+  }
+  const std::vector<uint32_t>& in = seen.memory.at(0).words;
+  const test::Json pair = values.contains("5 read") ? values["5 read"] : values["6 read"];
+  ASSERT_EQ(pair.size(), 2U) << pair;
+  EXPECT_FLOAT_EQ(pair[0].get<float>(), std::bit_cast<float>(in[0] << 16));
+  EXPECT_FLOAT_EQ(pair[1].get<float>(), std::bit_cast<float>(in[0] & 0xffff0000));
+  EXPECT_EQ(values["7 read"], in[32]);
+  EXPECT_EQ(values["8 write"], test::Json({0.0, 1.0}));
+  EXPECT_EQ(values["9 read"], std::bit_cast<double>(uint64_t{in[129]} << 32 | in[128]));
+  ASSERT_EQ(seen.events_of("nans").size(), 1U);
+  EXPECT_EQ(seen.events_of("nans")[0].lane, 3U);
+  EXPECT_EQ(seen.events_of("nans")[0].u64("line"), 8U);
+}
+
+}  // namespace
+
+}  // namespace ptxprobe::lifter

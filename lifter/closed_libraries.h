@@ -18,6 +18,8 @@ inline bool is_closed_library(std::string_view file) {
 
 /// By a kernel's mangled name, which is all that tells once such a library is linked statically.
 inline bool is_closed_kernel(std::string_view kernel) {
+  // PyTorch has kernels of its own that are named after the library that they serve.
+  if (kernel.starts_with("_ZN2at")) return false;
   static constexpr auto kParts = std::to_array<std::string_view>(
       {"cublas", "cudnn", "cufft", "cusolver", "cusparse", "nvjet", "xmma"});
   static constexpr auto kStarts =

@@ -14,8 +14,8 @@ namespace ptxprobe::lifter {
 
 class Step;
 
-/// Where control goes after an instruction. A guard can always make it go on to the next.
-enum class Flow : uint8_t { Next, Branch, JumpTable, Call, Return, End };
+/// Where control goes after an instruction. A guard can make it go on to the next, except for Jump.
+enum class Flow : uint8_t { Next, Branch, Jump, JumpTable, Call, Return, End };
 
 struct Form {
   /// `{a|b}` is one of its parts, and `[a|b]` is one or none: "[U]FLO[.U32]", "MUFU{.SIN|.COS}".

@@ -64,7 +64,7 @@ bool moves_stack_by_a_variable(const Step& step) {
 void lift_node(Lifting& lifting, NodeId id, const std::map<NodeId, Restored>& restored) {
   const Node& node = lifting.program.node(id);
   lifting.out.move_to(id, Slot::Own);
-  if (id == lifting.program.blocks()[node.block].begin) lifting.active_lanes.reset();
+  if (id == lifting.program.blocks()[node.block].begin) lifting.forget_lanes();
   Step step(lifting, id);
   if (node.instruction->guard.is_false() || node.is_taken == false) return;
   if (moves_stack_by_a_variable(step)) throw Unliftable("takes stack of a size that is not known");

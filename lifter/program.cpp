@@ -31,6 +31,7 @@ class Expander {
   }
 
   bool can_go_on(const Instruction& instruction) const {
+    if (flow(instruction) == Flow::Jump) return false;
     return flow(instruction) == Flow::Next || !instruction.guard.is_true() ||
            std::ranges::any_of(instruction.operands, [](const Operand& operand) {
              return operand.kind == Operand::Kind::Predicate && !operand.is_true();
@@ -39,7 +40,8 @@ class Expander {
 
   /// The offsets that it can jump to within its own function.
   std::vector<int64_t> jumps(const Instruction& instruction) const {
-    if (flow(instruction) == Flow::Branch) return {instruction.operands.back().value};
+    if (flow(instruction) == Flow::Branch || flow(instruction) == Flow::Jump)
+      return {instruction.operands.back().value};
     if (flow(instruction) != Flow::JumpTable) return {};
     const auto table = kernel_.jump_tables.find(instruction.offset);
     if (table == kernel_.jump_tables.end()) {

@@ -5,7 +5,7 @@
 //   @!P0 BRA done;  CALL div_rn_slowpath                       =>   bra done
 //
 // The other steps become dead code. One that is not recognised is lifted step by step, which gives
-// the same bits.
+// the same bits, unless it has an `FCHK`.
 #pragma once
 
 #include <map>

@@ -33,6 +33,10 @@ struct Lifting {
   Registers registers;
   /// The lanes that run the current stretch of straight code, once an instruction has asked.
   std::optional<Ptx> active_lanes;
+  /// The mask of the last `WARPSYNC` or `BRA.DIV` in that stretch; the integer -1 for all lanes.
+  std::optional<Ptx> gathered_lanes;
+  void forget_lanes() { active_lanes = gathered_lanes = std::nullopt; }
+
   /// The results of the `fmin`s and `fmax`s of doubles, by the nodes of their tests.
   std::map<NodeId, Ptx> chosen_doubles;
   bool commits_copies = false;  ///< The kernel has an `LDGDEPBAR`.

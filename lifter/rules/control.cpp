@@ -27,10 +27,6 @@ void return_to_caller(Step& step) {
   jump(step, integer(1));
 }
 
-/// It goes to another copy of the code that follows, for lanes that do not run together. PTX's
-/// `.sync` instructions serve for both cases.
-void branch_if_diverged(Step&) {}
-
 /// The target comes from a table in bank 2, whose entries the cubin lists.
 void branch_by_table(Step& step) {
   const ptxparse::CubinKernel& kernel = step.lifting.kernel;
@@ -127,7 +123,7 @@ void call_driver(Step& step) {
   }
   out.add({ptxparse::ScopeEnd(), true});
   step.lifting.data.declare(std::move(declaration));
-  step.lifting.active_lanes.reset();
+  step.lifting.forget_lanes();
 }
 
 /// The address to which such a call returns. Only the callee would read it.
@@ -139,7 +135,6 @@ void trap(Step& step) { step.effect("trap"); }
 // clang-format off
 constexpr Form kControlForms[] = {
     {"BRA",             "p? #",     branch,           Flow::Branch},
-    {"BRA.DIV",         "p? ~r? #", branch_if_diverged},
     {"BRX[U]",          "r #",      branch_by_table,  Flow::JumpTable},
     {"CALL.REL.NOINC",  "#",        call_subroutine,  Flow::Call},
     {"RET.REL.NODEC",   "r #",      return_to_caller, Flow::Return},

@@ -55,16 +55,17 @@ void from_integer(Step& step) {
                                     : out.in_register(step.i32(1), Width::B32);
   if (!part.empty())
     source = out.b32("shr.u32", {source, integer(part == "H1" ? 16 : 8L * (part[1] - '0'))});
+  if (from.ends_with("8") || from.ends_with("16")) source = out.half_of(source, false);
   const std::string to = step.pick({{"F16", ".f16"}, {"BF16", ".bf16"}}, float_type(step));
   const std::string opcode = "cvt" + step.rounding() + to + from;
   to.ends_with("16") ? set_half(step, opcode, {source}) : step.set(0, opcode, {source});
 }
 
-void widen_single(Step& step) { step.set(0, "cvt" + step.ftz() + ".f64.f32", {single(step, 1)}); }
+void widen_single(Step& step) { step.set(0, "cvt.f64.f32", {single(step, 1)}); }
 
 void narrow_float(Step& step) {
   const std::string to = step.pick({{"F16", ".f16"}, {"BF16", ".bf16"}}, ".f32");
-  const std::string opcode = "cvt" + step.rounding() + step.ftz() + to + float_type(step);
+  const std::string opcode = "cvt" + step.rounding() + to + float_type(step);
   to == ".f32" ? step.set(0, opcode, {single_or_double(step)})
                : set_half(step, opcode, {single_or_double(step)});
 }
@@ -98,7 +99,7 @@ void unpack_tiny_floats(Step& step) {
 constexpr Form kConversionForms[] = {
     // `.NTZ` turns a NaN into zero, which is what PTX does for just these types.
     {"F2I[.FTZ][.U32|.U16|.S16][.TRUNC|.FLOOR|.CEIL].NTZ", "=r f", to_integer},
-    {"F2I[.FTZ]{.U64|.S64}[.TRUNC|.FLOOR|.CEIL]",  "=l f",     to_integer},
+    {"F2I{.U64|.S64}[.TRUNC|.FLOOR|.CEIL]",        "=l f",     to_integer},
     {"F2I[.U32].F64[.TRUNC|.FLOOR|.CEIL]",         "=r d",     to_integer},
     {"F2I{.U64|.S64}.F64[.TRUNC|.FLOOR|.CEIL]",    "=l d",     to_integer},
     {"FRND[.FTZ][.TRUNC|.FLOOR|.CEIL]",            "=r f",     to_whole_number},
@@ -108,10 +109,11 @@ constexpr Form kConversionForms[] = {
     {"I2F.F64[.U8|.S8|.U16|.S16|.U32]",            "=l b",     from_integer},
     {"I2F.F64{.U64|.S64}[.RM|.RP|.RZ]",            "=l l",     from_integer},
     {"I2FP.F32{.U32|.S32}[.RZ]",                   "=r i",     from_integer},
-    {"F2F[.FTZ].F64.F32",                          "=l f",     widen_single},
+    {"F2F.F64.F32",                                "=l f",     widen_single},
     {"F2F{.F32|.F16|.BF16}.F64[.RM|.RP|.RZ]",      "=r d",     narrow_float},
-    {"F2F{.F16|.BF16}.F32[.RM|.RP|.RZ]",           "=r f",     narrow_float},
+    {"F2F{.F16|.BF16}.F32[.RM|.RP]",               "=r f",     narrow_float},
     {"F2FP[.RELU]{.F16|.BF16}.F32.PACK_AB[.RZ]",   "=r f f",   pack_singles},
+    {"F2FP[.RELU][.BF16].PACK_AB[.RZ]",            "=r f f",   pack_singles},
     {"F2FP.TF32.F32.PACK_B[.RZ]",                  "=r f",     to_tf32},
     {"F2FP.SATFINITE{.E4M3|.E5M2}.F32.PACK_AB_MERGE_C", "=r f f i", pack_tiny_floats},
     {"F2FP.F16{.E4M3|.E5M2}.UNPACK_B",             "=r b",     unpack_tiny_floats},

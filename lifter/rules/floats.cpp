@@ -83,7 +83,7 @@ void compare_doubles(Step& step) {
 }
 
 void compare_to_float(Step& step) {
-  step.set(0, "set" + step.modifier(2) + step.ftz() + ".f32.f32", {step.f32(1), step.f32(2)});
+  step.set(0, "set" + step.modifier(2) + ".f32.f32", {step.f32(1), step.f32(2)});
 }
 
 /// The test in `fmin` and `fmax`: whether the first is the result, and whether both are NaNs.
@@ -136,8 +136,11 @@ void sine(Step& step) {
   step.set(0, "mov.b32", {step.unknown("does not follow a conversion from radians")});
 }
 
-/// Whether a division needs its slow path. That path is right for all inputs.
-void check_division(Step& step) { step.set(0, "mov.pred", {integer(1)}); }
+/// Whether a division needs its slow path. It is dead once that has been restored.
+void check_division(Step& step) {
+  step.set(0, "setp.ne.u32",
+           {step.unknown("is part of a division that was not recognised"), integer(0)});
+}
 
 // clang-format off
 constexpr Form kFloatForms[] = {
@@ -155,7 +158,7 @@ constexpr Form kFloatForms[] = {
                                        "=p =T f f p", compare_singles},
     {"DSETP{.EQ|.NE|.LT|.LE|.GT|.GE|.EQU|.NEU|.LTU|.LEU|.GTU|.GEU|.NUM|.NAN}{.AND|.OR|.XOR}",
                                        "=p =T d d p", compare_doubles},
-    {"FSET.BF{.EQ|.NE|.LT|.LE|.GT|.GE|.EQU|.NEU|.LTU|.LEU|.GTU|.GEU}[.FTZ].AND",
+    {"FSET.BF{.EQ|.NE|.LT|.LE|.GT|.GE|.EQU|.NEU|.LTU|.LEU|.GTU|.GEU}.AND",
                                        "=r f f T",   compare_to_float},
     {"DSETP{.MIN|.MAX}.AND",           "=p =p d d T", choose_double},
     {"MUFU{.RCP|.RSQ|.SQRT|.EX2|.LG2|.TANH}", "=r f", approximate},

@@ -90,6 +90,8 @@ void store(Step& step) {
                                                      step.origin(source, i + 1), step.lanes())
                                : step.out.in_register(step.word(source, i), Width::B32));
   }
+  // Given a wider register that holds a float, ptxas 13.0 converts it to an integer.
+  if (access_bytes(step.instruction()) < 4) elements[0] = step.out.half_of(elements[0], false);
   const auto [type, values] = as_access(step, std::move(elements), is_wide);
   step.effect("st" + access_qualifiers(step) + type, {access_address(step, 0), values});
 }

@@ -311,7 +311,7 @@ constexpr Form kSumForms[] = {
     {"[U]LEA.HI.X.SX32",                   "=r =p? ~i ~i # p",        add},
     {"[U]IMAD",                            "=r i -i -i",              add},
     {"IMAD{.U32|.MOV|.MOV.U32|.IADD|.IADD.U32|.SHL.U32}", "=r i i -i",          add},
-    {"IMAD[.U32].X",                       "=r i i ~i p",             add},
+    {"[U]IMAD[.U32].X",                    "=r i i ~i p",             add},
     {"[U]IMAD.WIDE",                       "=l =T? i i -l",           multiply_wide},
     {"[U]IMAD.WIDE.U32",                   "=l =p? i i -l",           multiply_wide},
     {"[U]IMAD.WIDE.U32.X",                 "=l =T? i i l p",          multiply_wide},

@@ -16,7 +16,12 @@ std::optional<Ptx> listed_mask(const Step& step) {
   const auto& masks = step.lifting.kernel.member_masks;
   const auto found = masks.find(step.instruction().offset);
   if (found == masks.end()) return std::nullopt;
-  if (found->second == UINT32_MAX) return integer(-1);
+  if (found->second == UINT32_MAX) {
+    // ptxas also lists that where it has lost track of the mask.
+    if (!is_immediate(step.lifting.gathered_lanes.value_or(integer(-1)), -1))
+      throw Unliftable("has two member masks");
+    return integer(-1);
+  }
   const uint32_t reg = found->second - kRegisterClass;
   if (reg >= kZero || step.lifting.values.before(step.node(), reg) == kUndefined)
     throw Unliftable("has an unknown member mask");
@@ -67,6 +72,8 @@ Ptx implied_mask(const Step& step) {
   }
   if (is_whole_warp(step)) return integer(-1);
   const Program& program = step.lifting.program;
+  if (step.lifting.gathered_lanes && program.instruction(step.node() - 1).mnemonic() == "WARPSYNC")
+    return *step.lifting.gathered_lanes;
   bool is_asked = step.lifting.active_lanes || mnemonic.starts_with("VOTE");
   for (NodeId id = step.node(); id < program.blocks()[program.node(step.node()).block].end; ++id) {
     is_asked = is_asked || (mnemonic == "REDUX" && asks_for_active_lanes(program.instruction(id)));
@@ -124,20 +131,41 @@ void nothing_or_syncwarp(Step& step) {
   if (const std::optional<Ptx> mask = listed_mask(step)) step.effect("bar.warp.sync", {*mask});
 }
 
+Ptx mask_operand(const Step& step, size_t index) {
+  const std::optional<uint32_t> constant = step.origin(step.operand(index)).constant;
+  return constant == (step.operand(index).inverted ? 0 : UINT32_MAX) ? integer(-1)
+                                                                     : step.i32(index);
+}
+
 void gather_lanes(Step& step) {
-  step.lifting.active_lanes.reset();
-  if (!listed_mask(step)) step.hide();
-  step.effect("bar.warp.sync", {step.has("ALL") ? integer(-1) : step.i32(0)});
+  step.lifting.forget_lanes();
+  if (!step.lifting.kernel.member_masks.contains(step.instruction().offset)) step.hide();
+  const Ptx mask = step.has("ALL") ? integer(-1) : mask_operand(step, 0);
+  step.effect("bar.warp.sync", {mask});
+  if (!step.lanes().predicate) step.lifting.gathered_lanes = mask;
+}
+
+/// It goes to another copy of the code that follows, for lanes that do not run together. PTX's
+/// `.sync` instructions serve for both cases.
+void branch_if_diverged(Step& step) { step.lifting.gathered_lanes = mask_operand(step, 0); }
+
+/// The reverse: it skips that copy. Under other masks than the whole warp's, the cubin's list is
+/// wrong.
+void branch_if_converged(Step& step) {
+  if (!is_immediate(mask_operand(step, 0), -1)) throw Unliftable("is for part of a warp");
+  const NodeId target = step.lifting.program.node(step.node()).targets.at(0);
+  step.out.add({ptxparse::make_instruction("bra", {ptxparse::name(label_of(target))}), true});
 }
 
 /// ptxas decides anew where lanes meet.
-void reconverge(Step& step) { step.lifting.active_lanes.reset(); }
+void reconverge(Step& step) { step.lifting.forget_lanes(); }
+void plan_meeting(Step&) {}
 
 /// Copies the state of such a meeting point, around a call.
 void save_meeting_point(Step& step) { step.set(0, "mov.b32", {integer(0)}); }
 
 void barrier(Step& step) {
-  step.lifting.active_lanes.reset();
+  step.lifting.forget_lanes();
   const std::vector<Operand>& all = step.instruction().operands;
   PtxList operands;
   for (size_t i = 0; i < all.size(); ++i) {
@@ -224,13 +252,15 @@ constexpr Form kWarpForms[] = {
     {"NOP",                                      "",            nothing_or_syncwarp},
     {"WARPSYNC.ALL",                             "",            gather_lanes},
     {"WARPSYNC[.EXCLUSIVE]",                     "i",           gather_lanes},
-    {"WARPSYNC.COLLECTIVE",                      "r #",         reconverge},
-    {"{ENDCOLLECTIVE|YIELD}",                    "",            reconverge},
-    {"BSSY",                                     "'B #",        reconverge},
-    {"{BSYNC|BREAK}",                            "p? 'B",       reconverge},
-    {"BMOV.32",                                  "'B r",        reconverge},
+    {"BRA.DIV",                                  "~r #",        branch_if_diverged},
+    {"BRA.CONV",                                 "~r #",        branch_if_converged, Flow::Jump},
+    {"BSYNC",                                    "'B",          reconverge},
+    {"BSSY",                                     "'B #",        plan_meeting},
+    {"BREAK",                                    "p? 'B",       plan_meeting},
+    {"YIELD",                                    "",            plan_meeting},
+    {"BMOV.32",                                  "'B r",        plan_meeting},
     {"BMOV.32.CLEAR",                            "=r 'B",       save_meeting_point},
-    {"BAR.SYNC.DEFER_BLOCKING",                  "i #?",        barrier},
+    {"BAR.SYNC[.DEFER_BLOCKING]",                "i #?",        barrier},
     {"BAR.ARV",                                  "i #",         barrier},
     {"BAR.RED{.AND|.OR|.POPC}.DEFER_BLOCKING",   "i #? p",      barrier},
     {"B2R.RESULT",                               "=r",          barrier_result},

@@ -65,8 +65,9 @@ TEST(Manifest, EveryMemberComesBack) {
   EXPECT_EQ(kernel, "k");
   EXPECT_EQ(probes, (std::vector{1U, 7U}));
   const auto& [emitter_site, captures] = emitters.at(0);
-  for (const auto& [probe, id, function, opcode, ptx_line, file, line, at] :
-       {sites.at(0), emitter_site}) {
+  for (const auto& [probe, id, function, opcode, ptx_line, file, line, at, is_lifted, pc,
+                    machine_opcode] : {sites.at(0), emitter_site}) {
+    EXPECT_FALSE(is_lifted);
     EXPECT_EQ(std::tie(probe, id, function, opcode, ptx_line, file, line, at),
               std::tuple(1U, 2U, "f", "ld.u32", 3U, "a.cu", 4U, "load"));
   }

@@ -19,6 +19,10 @@ constexpr std::string_view kDeclarations = R"(
 .const .align 4 .b32 last_constant = 9;
 .global .align 8 .b32 variable[4] = {11, 12, 13, 14};
 .global .align 8 .u64 pointer = generic(variable) + 4;
+.extern .func (.param .b32 result) vprintf(.param .b64 format, .param .b64 values);
+.extern .func __assertfail(.param .b64 a, .param .b64 b, .param .b32 c, .param .b64 d, .param .b64 e);
+.extern .func (.param .b64 result) malloc(.param .b64 size);
+.extern .func free(.param .b64 block);
 .func (.param .b32 result) helper(.param .b32 value)
 {
   .pragma "noinline";
@@ -46,9 +50,9 @@ constexpr std::string_view kOwnInputs = R"(
   ld.global.v2.b64 {%A, %B}, [%m+16]; ld.global.b64 %C, [%m+32];
 )";
 constexpr std::string_view kUniformInputs = R"(
-  ld.param.b32 %a, [%row]; ld.param.b32 %b, [%row+4]; ld.param.b32 %c, [%row+8];
-  ld.param.b32 %e, [%row+12]; ld.param.b64 %A, [%row+16]; ld.param.b64 %B, [%row+24];
-  ld.param.b64 %C, [%row+32];
+  ld.param.b32 %a, [table]; ld.param.b32 %b, [table+4]; ld.param.b32 %c, [table+8];
+  ld.param.b32 %e, [table+12]; ld.param.b64 %A, [table+16]; ld.param.b64 %B, [table+24];
+  ld.param.b64 %C, [table+32];
 )";
 constexpr std::string_view kDerivedInputs = R"(
   cvt.u16.u32 %x, %a; cvt.u16.u32 %y, %b; setp.gt.u32 %p, %c, %e; setp.lt.s32 %q, %e, 0;
@@ -73,8 +77,9 @@ constexpr std::string_view kEmptyLocal = R"(
 )";
 /// ptxas uses uniform registers only for operands of instructions that differ by lane.
 constexpr std::string_view kMixLanes = R"(
-  xor.b32 %d, %d, %lane; cvt.u64.u32 %T, %lane; mul.lo.u64 %T, %T, %m; xor.b64 %D, %D, %T;
-  xor.b64 %D, %D, %T; selp.b32 %d1, %lane, %thread, %r; mov.pred %r, 0;
+  selp.b32 %t, 5, 9, %r; mov.pred %r, 0; mul.lo.u32 %d1, %t, %lane;
+  mul.lo.u32 %d3, %d3, %thread; mul.lo.u32 %d, %thread, %d; mov.b64 {%t, %t1}, %D; mul.lo.u32 %t, %t, %thread;
+  mul.lo.u32 %t1, %t1, %thread; mov.b64 %D, {%t, %t1}; mul.lo.u32 %d2, %d2, %thread;
 )";
 constexpr std::string_view kEpilogue = R"(
   st.global.v4.b32 [%m+48], {%d, %d1, %d2, %d3}; st.global.b64 [%m+64], %D;
@@ -97,8 +102,9 @@ std::vector<std::string> expand_choices(const std::string& text) {
 }
 
 void add_case(CaseModule& module, const std::string& code, bool is_uniform) {
-  const Case& added = module.cases.emplace_back(
-      Case{fmt::format("case_{}", module.cases.size()), (is_uniform ? "uniform " : "") + code});
+  const Case& added =
+      module.cases.emplace_back(Case{fmt::format("case_{}", module.cases.size()),
+                                     (is_uniform ? "uniform " : "") + code, is_uniform});
   const auto with = [&](std::string_view name, std::string_view part) {
     return code.find(name) != std::string::npos ? part : "";
   };

@@ -8,9 +8,10 @@
 namespace ptxprobe::lifter {
 
 struct Case {
-  std::string kernel;    ///< Its name.
-  std::string code;      ///< The lines that it is about.
-  bool is_exact = true;  ///< Its PTX defines every bit, so the interpreter can judge it.
+  std::string kernel;       ///< Its name.
+  std::string code;         ///< The lines that it is about.
+  bool is_uniform = false;  ///< Its inputs are the first row of the table.
+  bool is_exact = true;     ///< Its PTX defines every bit, so the interpreter can judge it.
 };
 
 struct CaseModule {

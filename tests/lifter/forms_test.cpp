@@ -7,13 +7,13 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
-#include <fstream>
 #include <set>
 #include <sstream>
 
 #include "lifter/forms.h"
 #include "ptxparse/builder.h"
 #include "ptxparse/facts.h"
+#include "ptxparse/parser.h"
 #include "ptxparse/printer.h"
 #include "tests/lifter/cases.h"
 #include "tests/lifter/runner.h"
@@ -41,24 +41,62 @@ void unify_nans(const std::vector<uint32_t>& wanted, std::vector<uint32_t>& got)
   }
 }
 
+/// The stand-in lacks the driver's functions. These show their arguments in their results.
+std::string with_driver_functions(const std::string& ptx) {
+  ptxparse::Module module = ptxparse::parse(ptx);
+  for (ptxparse::Item& item : module.items) {
+    auto* function = std::get_if<ptxparse::Function>(&item);
+    if (function == nullptr || function->is_definition) continue;
+    std::string body = ".reg .b64 %sum, %next, %first; mov.b64 %sum, 0;";
+    for (const ptxparse::Variable& each : function->params) {
+      body += fmt::format("ld.param.u{} %next, [{}]; mad.lo.u64 %sum, %sum, 3, %next;",
+                          8 * each.byte_size(), each.name);
+    }
+    body += function->returns.empty()
+                ? fmt::format("ld.param.u64 %first, [{}]; st.u64 [%first], %sum;",
+                              function->params[0].name)
+                : fmt::format("st.param.{} [{}], %sum;", function->returns[0].type,
+                              function->returns[0].name);
+    function->body = ptxparse::parse_statements(body + "ret;");
+    function->is_definition = true;
+    function->linkage = ptxparse::Linkage::kNone;
+  }
+  return ptxparse::print(module);
+}
+
+constexpr uint32_t kUniformRows = 8;
+/// Only what lifting drops reads their results: calls, meeting points, descriptors and slow paths.
+constexpr std::string_view kBookkeeping[] = {"LEPC", "BMOV", "R2UR", "FCHK"};
+
 class CaseRunner {
  public:
   CaseRunner()
-      : blocks_(device_.real_sm() ? 2048 : 8),
+      : blocks_(device_.real_sm() ? 256 : 8),
         inputs_(case_inputs(blocks_ * kCaseBlockThreads, kCaseThreadWords)) {}
 
   std::optional<uint32_t> real_sm() const { return device_.real_sm(); }
   const std::set<FormPart>& executed() const { return executed_; }
 
+  /// It leaves no memory to compare, and no context to go on with.
+  void check_trap() {
+    const LiftedModule lifted = std::move(lift_modules({assemble(
+        ".version 8.4\n.target sm_90\n.address_size 64\n.entry k(.param .u64 p) { trap; }",
+        {90})})[0]);
+    CUmodule module = Device::load(lifted.ptx);
+    EXPECT_THROW(device_.run(module, "k", {1, 1, 1}, {1, 1, 1}, 0, {0}), std::runtime_error);
+    const Instruction& trap =
+        *std::ranges::find(lifted.kernels.at("k").instructions, "BPT.TRAP", &Instruction::opcode);
+    executed_.merge(parts_of(trap.form, trap.opcode));
+  }
+
   void check_family(const std::string& family, uint32_t sm) {
     const CaseModule module = case_module(family, sm);
     const std::string cubin = assemble(module.ptx, {sm});
     const LiftedModule lifted = std::move(lift_modules({cubin})[0]);
-    if (const char* folder = std::getenv("PTXPROBE_DUMP"))
-      std::ofstream(fmt::format("{}/{}-{}.ptx", folder, family, sm)) << lifted.ptx;
-    CUmodule original = Device::load(real_sm() ? cubin : module.ptx);
+    dump(fmt::format("{}-{}.ptx", family, sm), lifted.ptx);
+    CUmodule original = Device::load(real_sm() ? cubin : with_driver_functions(module.ptx));
     const std::string again = assemble(lifted.ptx, {sm});
-    CUmodule copy = Device::load(real_sm() ? again : lifted.ptx);
+    CUmodule copy = Device::load(real_sm() ? again : with_driver_functions(lifted.ptx));
     for (const Case& each : module.cases) {
       SCOPED_TRACE(fmt::format("sm_{} {} {}: {}", sm, family, each.kernel, each.code));
       if (lifted.refusals.contains(each.kernel)) {
@@ -71,15 +109,28 @@ class CaseRunner {
 
  private:
   void check_case(const Case& each, CUmodule original, CUmodule copy, const LiftedKernel& lifted) {
-    std::vector<uint32_t> got = run(copy, each.kernel);
+    std::vector<uint32_t> got = run(copy, each);
     if (!each.is_exact && !real_sm()) return;
-    const std::vector<uint32_t> wanted = run(original, each.kernel);
-    if (!real_sm() && each.code.find("f64") != std::string::npos) unify_nans(wanted, got);
+    const std::vector<uint32_t> wanted = run(original, each);
+    // Where both operands are NaNs, a GPU passes on the first, and ptxas may swap them.
+    if (each.code.find(real_sm() ? "shared.add.f64" : "f64") != std::string::npos)
+      unify_nans(wanted, got);
     expect_same(wanted, got);
     if (!real_sm()) note_executed(lifted, each.kernel);
   }
 
-  std::vector<uint32_t> run(CUmodule module, const std::string& kernel) {
+  std::vector<uint32_t> run(CUmodule module, const Case& each) {
+    std::vector<uint32_t> all;
+    constexpr size_t kRowWords = 16;
+    for (size_t row = 0; each.is_uniform && row < kUniformRows; ++row) {
+      const auto part = device_.run(
+          module, each.kernel, {1, 1, 1}, {kCaseBlockThreads, 1, 1}, kCaseDynamicSharedBytes,
+          {inputs_.begin(), inputs_.begin() + std::ptrdiff_t{kCaseBlockThreads} * kCaseThreadWords},
+          {&tiny_, &small_, &table_[row * kRowWords]});
+      all.insert(all.end(), part.begin(), part.end());
+    }
+    if (each.is_uniform) return all;
+    const std::string& kernel = each.kernel;
     return device_.run(module, kernel, {blocks_, 1, 1}, {kCaseBlockThreads, 1, 1},
                        kCaseDynamicSharedBytes, inputs_, {&tiny_, &small_, table_.data()});
   }
@@ -95,7 +146,7 @@ class CaseRunner {
   }
 
   /// Runs a copy that marks each machine instruction that it reaches. One whose result is unused
-  /// does not count, unless it has none.
+  /// does not count, unless it has none or is bookkeeping.
   void note_executed(const LiftedKernel& lifted, const std::string& kernel) {
     using namespace ptxparse;
     const auto is_new = [&](const lifter::Instruction& each) {
@@ -112,12 +163,13 @@ class CaseRunner {
       if (instruction != nullptr && instruction->position.column != Position::kHelper) {
         const uint32_t index = instruction->position.line - 1;
         const lifter::Instruction& machine = lifted.instructions[index];
+        const bool is_for_ptxas = std::ranges::count(kBookkeeping, machine.mnemonic()) != 0;
         if (is_new(machine) && (instruction->position.column != Position::kPlaceholder ||
-                                written_registers(machine).empty())) {
+                                is_for_ptxas || written_registers(machine).empty())) {
           auto mark = make_instruction(
               "st.global.u32",
               {address("%marks", 4 * static_cast<int64_t>(inputs_.size() + index)), integer(1)});
-          if (machine.opcode != "BPT.TRAP") mark.guard = instruction->guard;
+          mark.guard = instruction->guard;
           body.emplace_back(std::move(mark));
         }
       }
@@ -125,9 +177,9 @@ class CaseRunner {
     }
     std::vector<uint32_t> memory = inputs_;
     memory.resize(inputs_.size() + lifted.instructions.size());
-    memory =
-        device_.run(Device::load(print(module)), kernel, {blocks_, 1, 1}, {kCaseBlockThreads, 1, 1},
-                    kCaseDynamicSharedBytes, memory, {&tiny_, &small_, table_.data()});
+    memory = device_.run(Device::load(with_driver_functions(print(module))), kernel,
+                         {blocks_, 1, 1}, {kCaseBlockThreads, 1, 1}, kCaseDynamicSharedBytes,
+                         memory, {&tiny_, &small_, table_.data()});
     for (size_t i = 0; i < lifted.instructions.size(); ++i) {
       if (memory[inputs_.size() + i] != 0)
         executed_.merge(parts_of(lifted.instructions[i].form, lifted.instructions[i].opcode));
@@ -137,7 +189,7 @@ class CaseRunner {
   Device device_;
   const uint32_t blocks_;
   const std::vector<uint32_t> inputs_;
-  std::vector<uint32_t> table_ = case_inputs(32, kCaseTableBytes / 32 / 4);
+  std::vector<uint32_t> table_ = case_inputs(32 + kUniformRows, kCaseTableBytes / 32 / 4);
   uint8_t tiny_ = 0x81;
   int16_t small_ = -2;
   std::set<FormPart> executed_;
@@ -149,12 +201,13 @@ TEST(Forms, AllAreExecutedAndGiveTheSameBits) {
   for (const uint32_t sm : kLiftedArchitectures) {
     for (const std::string& family : case_families()) {
       if (runner.real_sm().value_or(sm) == sm &&
-          (only == nullptr || only == fmt::format("{}-{}", family, sm))) {
+          (only == nullptr || fmt::format("{}-{}", family, sm).find(only) != std::string::npos)) {
         EXPECT_NO_THROW(runner.check_family(family, sm)) << family;
       }
     }
   }
-  if (runner.real_sm() || only != nullptr) return;
+  if (runner.real_sm() || (only != nullptr && only[0] != '-')) return;
+  runner.check_trap();
   for (const Form* form : all_forms()) {
     std::set<std::string> missing;
     for (const std::string& opcode : expand_opcodes(form->opcodes)) {

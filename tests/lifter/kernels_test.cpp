@@ -49,14 +49,21 @@ class Kernels : public testing::TestWithParam<uint32_t> {
     for (size_t i = 0; i < workloads.size(); ++i) {
       const Workload& workload = workloads[i];
       SCOPED_TRACE(fmt::format("{} with seed {}", workload.kernel, workload.seed));
+      dump(fmt::format("{}-{}-{}.original.ptx", workload.kernel, workload.seed, GetParam()),
+           workload.ptx);
+      dump(fmt::format("{}-{}-{}.ptx", workload.kernel, workload.seed, GetParam()), modules[i].ptx);
       if (modules[i].refusals.contains(workload.kernel)) {
         EXPECT_EQ(modules[i].refusals.at(workload.kernel), "it is recursive");
         continue;
       }
       ++lifted;
       const std::string again = assemble(modules[i].ptx, {GetParam()});
-      EXPECT_TRUE(run_workload(device, workload, device.real_sm() ? cubins[i] : workload.ptx) ==
-                  run_workload(device, workload, device.real_sm() ? again : modules[i].ptx));
+      const auto wanted =
+          run_workload(device, workload, device.real_sm() ? cubins[i] : workload.ptx);
+      const auto got = run_workload(device, workload, device.real_sm() ? again : modules[i].ptx);
+      const size_t at = std::ranges::mismatch(wanted, got).in1 - wanted.begin();
+      if (at != wanted.size())
+        ADD_FAILURE() << fmt::format("word {} is {:#x}, not {:#x}", at, got[at], wanted[at]);
     }
     return lifted;
   }

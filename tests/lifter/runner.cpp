@@ -3,6 +3,8 @@
 #include <fmt/format.h>
 
 #include <array>
+#include <cstdlib>
+#include <fstream>
 
 #include "lifter/check.h"
 #include "lifter/joined_module.h"
@@ -31,6 +33,11 @@ std::string assemble(const std::string& ptx, ptxparse::Architecture architecture
   ToolResult result = run_tool(command, ptx, std::chrono::minutes(10));
   if (!result.failure.empty()) throw std::runtime_error("ptxas: " + result.log.substr(0, 2000));
   return std::move(result.output);
+}
+
+void dump(const std::string& name, const std::string& text) {
+  if (const char* folder = std::getenv("PTXPROBE_DUMP"))
+    std::ofstream(std::string(folder) + '/' + name) << text;
 }
 
 const Nvdisasm& test_nvdisasm() {

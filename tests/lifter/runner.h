@@ -22,6 +22,9 @@ std::string assemble(const std::string& ptx, ptxparse::Architecture architecture
 /// The one that the build installs beside ptxprobe. Throws if there is none.
 const Nvdisasm& test_nvdisasm();
 
+/// Writes a file into the folder that PTXPROBE_DUMP names, if any.
+void dump(const std::string& name, const std::string& text);
+
 struct LiftedModule {
   std::map<std::string, LiftedKernel> kernels;
   std::map<std::string, std::string> refusals;  ///< By kernel.

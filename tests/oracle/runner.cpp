@@ -8,12 +8,12 @@
 #include <filesystem>
 #include <fstream>
 #include <iostream>
+#include <iterator>
 #include <random>
 #include <sstream>
 #include <string>
 #include <thread>
 #include <vector>
-#include <iterator>
 
 namespace {
 
@@ -119,8 +119,7 @@ class Runner {
   explicit Runner(const Options& options) : options_(options) {
     std::ifstream file(options.ptx_path);
     ptx_.assign(std::istreambuf_iterator<char>(file), {});
- if (ptx_.empty())
-      throw std::runtime_error("cannot read " + options.ptx_path);
+    if (ptx_.empty()) throw std::runtime_error("cannot read " + options.ptx_path);
     if (options.library) {
       CHECK(cuLibraryLoadData(&library_, ptx_.c_str(), nullptr, nullptr, 0, nullptr, nullptr, 0));
     }

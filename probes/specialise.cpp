@@ -304,6 +304,7 @@ class Specialiser {
         for (uint32_t i = 0; i < fact.elements.size(); ++i) {
           result.items.push_back(operand_item(
               {Op::Operand, Scalar::U64, fact.bits, field.field, i, fact.elements[i]}));
+          result.items.back().is_integer = i < fact.is_integer.size() && fact.is_integer[i];
         }
         break;
     }

@@ -30,6 +30,8 @@ struct Fact {
   std::vector<Element> elements;   ///< At least one; exactly one unless it is a list.
   std::vector<std::string> names;  ///< Of the elements of Field::Registers.
   bool is_list = false;
+  /// By element, or empty: it is known to be no float, so isnan() and isinf() are false for it.
+  std::vector<bool> is_integer;
 
   static Fact absent() { return {}; }
   static Fact integer(uint64_t value) { return {.kind = Kind::Integer, .bits = value}; }

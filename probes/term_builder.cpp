@@ -69,7 +69,8 @@ Term integer_bits(Item item) {
 
 // Reads an integer operand as a float for isnan and isinf: compilers move floats as integers.
 Term float_view(Item item) {
-  if (!item.is_operand || item.term.type == Scalar::F64) return std::move(item.term);
+  if (!item.is_operand || item.is_integer || item.term.type == Scalar::F64)
+    return std::move(item.term);
   switch (bit_width(item.term.element)) {
     case 16: return decode(Element::F16, raw_bits(std::move(item)));
     case 32: return decode(Element::F32, raw_bits(std::move(item)));

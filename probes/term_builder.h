@@ -43,6 +43,7 @@ struct Item {
   Term term;
   /// The term is Decode(Operand): `value`, `param()` or the like, whose raw bits are available.
   bool is_operand = false;
+  bool is_integer = false;  ///< As in Fact.
 };
 
 /// The operator or function at the top of `expr`, applied to `arguments`. Not for leaves, has(),

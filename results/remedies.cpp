@@ -56,6 +56,7 @@ std::string_view fitted_remedy(Toolchain toolchain, abi::Outcome outcome) {
   if (toolchain == Toolchain::Nvcc) return {};
   const Advice& advice = kAdvice[static_cast<size_t>(toolchain)];
   switch (outcome) {
+    case abi::Outcome::Unliftable:
     case abi::Outcome::NoPtx: return advice.no_ptx;
     case abi::Outcome::FusedArithmetic: return advice.fused_arithmetic;
     case abi::Outcome::PtxMismatch: return "use that PTX anyway with --allow-ptx-mismatch";

@@ -157,7 +157,11 @@ Fact Facts::operand(Field field, uint32_t selector) const {
   const OperandElements elements = operand_elements(sites_, site_, field, selector);
   if (elements.empty()) return Fact::absent();
   Fact fact{.kind = Fact::Kind::Operand, .bits = selector};
-  for (const OperandElement& element : elements) fact.elements.push_back(element.type);
+  for (const OperandElement& element : elements) {
+    fact.elements.push_back(element.type);
+    if (sites_.is_lifted() && field == Field::Value)
+      fact.is_integer.push_back(element.type < probes::Element::F16 && !element.is_type_unknown);
+  }
   if (field == Field::Registers) fact.names = names_of(elements);
   fact.is_list = elements.size() > 1 || field == Field::Srcs || field == Field::Registers;
   return fact;

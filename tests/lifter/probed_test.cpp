@@ -17,6 +17,10 @@ namespace {
 
 using testing::HasSubstr;
 
+const std::vector<uint32_t>& input_of(const oracle::Observation& seen) {
+  return std::ranges::find(seen.memory, "in", &oracle::Memory::name)->words;
+}
+
 class Probed : public testing::Test {
  protected:
   /// `body` starts on line 5. It has `t`, the thread, and `in`, `out` and `sums`.
@@ -46,8 +50,8 @@ class Probed : public testing::Test {
   }
 
   std::vector<Instruction> machine_code() const {
-    for (const ptxparse::ImageEntry& entry :
-         ptxparse::read_image(experiment_->workload().ptx).at(0).entries) {
+    const std::vector<ptxparse::Fatbin> fatbins = ptxparse::read_image(experiment_->workload().ptx);
+    for (const ptxparse::ImageEntry& entry : fatbins.at(0).entries) {
       if (entry.kind != ptxparse::EntryKind::kCubin) continue;
       const std::string cubin = entry.contents();
       return test_nvdisasm().decode({ptxparse::Cubin(cubin).code("k").value()},
@@ -78,7 +82,7 @@ TEST_F(Probed, CountsAreOfMachineInstructionsAndPlacesAreTheirOffsets) {
   }
   std::set<uint64_t> stored;
   for (const test::Event& event : seen.events_of("stores")) stored.insert(event.u64("value"));
-  EXPECT_EQ(stored, (std::set<uint64_t>{7, seen.memory.at(0).words[0] * 3U + 1}));
+  EXPECT_EQ(stored, (std::set<uint64_t>{7, input_of(seen)[0] * 3U + 1}));
 }
 
 TEST_F(Probed, DivisionsRootsAndWideSumsAreSingleOperations) {
@@ -101,7 +105,7 @@ TEST_F(Probed, DivisionsRootsAndWideSumsAreSingleOperations) {
                 seen.total("all", "n", {{"opcode", "fma.rn.f64"}}),
             0U);
   EXPECT_EQ(seen.total("branches", "n"), 0U);
-  const std::vector<uint32_t>& in = seen.memory.at(0).words;
+  const std::vector<uint32_t>& in = input_of(seen);
   const auto sum =
       static_cast<int64_t>((uint64_t{in[1]} << 32 | in[0]) + (uint64_t{in[65]} << 32 | in[64]));
   EXPECT_EQ(seen.events_of("sums").at(0).fields.at("dst"), sum);
@@ -136,7 +140,7 @@ TEST_F(Probed, ValuesHaveTheTypesThatTheyAreUsedAs) {
     values[fmt::format("{} {}", event.u64("line"), event.fields.at("access").get<std::string>())] =
         event.fields.at("value");
   }
-  const std::vector<uint32_t>& in = seen.memory.at(0).words;
+  const std::vector<uint32_t>& in = input_of(seen);
   const test::Json pair = values.contains("5 read") ? values["5 read"] : values["6 read"];
   ASSERT_EQ(pair.size(), 2U) << pair;
   EXPECT_FLOAT_EQ(pair[0].get<float>(), std::bit_cast<float>(in[0] << 16));

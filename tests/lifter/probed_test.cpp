@@ -18,7 +18,7 @@ namespace {
 using testing::HasSubstr;
 
 const std::vector<uint32_t>& input_of(const oracle::Observation& seen) {
-  return std::ranges::find(seen.memory, "in", &oracle::Memory::name)->words;
+  return std::ranges::find(seen.memory, "in.0", &oracle::Memory::name)->words;
 }
 
 class Probed : public testing::Test {

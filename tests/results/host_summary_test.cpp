@@ -70,6 +70,18 @@ TEST(HostSummary, GivesEachMomentToOnePart) {
   EXPECT_EQ(totals.waits.host_time, 59U);
 }
 
+TEST(HostSummary, GivesTheKernelTimeThatWasProbed) {
+  HostSummary summary;
+  summary.add(kProcess, {.begin = 1, .end = 2, .name = "untimed"});
+  EXPECT_FALSE(summary.totals().kernel_time());
+  summary.add(kProcess, {.gpu_begin = 10, .gpu_end = 40, .name = "a", .was_probed = true});
+  summary.add(kProcess, {.gpu_begin = 40, .gpu_end = 45, .name = "a"});
+  summary.add(kProcess, {.gpu_begin = 50, .gpu_end = 57, .name = "b"});
+  summary.add(kProcess, {.kind = HostKind::Copy, .gpu_begin = 60, .gpu_end = 90});
+  const HostTotals::KernelTime time = summary.totals().kernel_time().value();
+  EXPECT_EQ(std::tie(time.probed, time.total), std::make_tuple(30U, 42U));
+}
+
 TEST(HostSummary, KeepsOuterPhasesWhenThereAreTooManyPaths) {
   constexpr uint64_t kSteps = HostSummary::kMostPhases + 99;
   HostSummary summary;

@@ -60,6 +60,7 @@ TEST_F(LastEventsTest, AStuckWarpOutlastsAnyNumberThatEnd) {
   EXPECT_EQ(report::finding_lines(results()),
             R"({"type":"last_event","probe":"p","kernel":"k\u001b","pid":7,"device":0,"launch":0,)"
             R"("site":1,"block":[0,0,0],"warp":0,"file":null,"line":null,"ptx_line":10,)"
+            R"("pc":null,"machine_opcode":null,)"
             R"("opcode":"ld","lanes":[{"lane":0,"fields":{"x":42}},{"lane":1,"fields":{"x":43}}],)"
             R"("spec":1})"
             "\n");

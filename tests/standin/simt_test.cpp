@@ -246,8 +246,8 @@ TEST_F(Faults, CodeThatIsWrongOrNotModelled) {
   EXPECT_EQ(failure_of("mov.u32 %r8, 0;"), CUDA_ERROR_INVALID_PTX);
   EXPECT_EQ(failure_of("mov.u32 %d0, 0;"), CUDA_ERROR_INVALID_PTX);
   EXPECT_EQ(failure_of(".reg .b32 %lane;"), CUDA_ERROR_INVALID_PTX);
-  EXPECT_EQ(failure_of("cp.async.wait_all;"), CUDA_ERROR_NOT_SUPPORTED);
-  EXPECT_EQ(failure_of("max.relu.s32 %r0, 1, 2;"), CUDA_ERROR_NOT_SUPPORTED);
+  EXPECT_EQ(failure_of("tcgen05.fence::before_thread_sync;"), CUDA_ERROR_NOT_SUPPORTED);
+  EXPECT_EQ(failure_of("stacksave.u32 %r0;"), CUDA_ERROR_NOT_SUPPORTED);
 }
 
 }  // namespace

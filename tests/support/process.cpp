@@ -5,6 +5,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <sstream>
 #include <stdexcept>
 
 #include "tests/support/temp_dir.h"
@@ -38,8 +39,14 @@ RunResult run(const std::vector<std::string>& command, const RunOptions& options
   if (error != 0 || waitpid(pid, &status, 0) != pid) {
     throw std::runtime_error("cannot run " + command.front());
   }
-  return {WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status), read_file(out),
-          read_file(err)};
+  RunResult result{WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status),
+                   read_file(out)};
+  std::istringstream lines(read_file(err));
+  for (std::string line; std::getline(lines, line);) {
+    (line.starts_with("ptxprobe: still ") ? result.progress : result.err) +=
+        lines.eof() ? line : line + '\n';
+  }
+  return result;
 }
 
 }  // namespace ptxprobe::test

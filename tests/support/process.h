@@ -15,7 +15,8 @@ struct RunOptions {
 struct RunResult {
   int status = 0;  ///< As a shell gives it: 128+signal if killed, 124 after the timeout.
   std::string out;
-  std::string err;
+  std::string err;       ///< Without `progress`.
+  std::string progress;  ///< The lines that ptxprobe prints only if a step takes long.
 };
 
 /// Runs `command` (looked up on PATH) to its end.

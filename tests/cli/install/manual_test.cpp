@@ -94,7 +94,8 @@ TEST_F(Manual, EveryRecipeGivesAKernelThatAssembles) {
 }
 
 TEST_F(Manual, EveryOptionIsInTheReference) {
-  const std::string reference = Page("docs/commands.md").text + Page("docs/pipelines.md").text;
+  const std::string reference =
+      Page("docs/commands.md").text + Page("docs/pipelines.md").text + Page("docs/lifting.md").text;
   for (const char* command :
        {"run", "ctl", "report", "rewrite", "lift", "list", "check", "doctor"}) {
     const Words options = matches(ptxprobe({command, "--help"}).out, "^  (?:-h,)?(--?[a-zA-Z-]+)");

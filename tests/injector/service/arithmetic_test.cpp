@@ -82,14 +82,21 @@ TEST_F(Arithmetic, OfCuda12IsKeptThoughItsCubinsRecordNoOptions) {
   EXPECT_FALSE(fuses(twin_of({.parts = {alone}}).cubin));
 }
 
-TEST_F(Arithmetic, ThatThePtxDoesNotGiveIsRefused) {
-  const std::string other = cubin_of(kPtxas, kernel("mul.rn.f32 t, x, x; mul.rn.f32 t, t, y;"));
-  const abi::TwinCode twin = twin_of({.parts = {other, kernel()}});
+TEST_F(Arithmetic, ThatThePtxDoesNotGiveIsLiftedOrRefused) {
+  const std::string other = cubin_of(kPtxas, kernel("fma.rn.f32 t, x, x, y;"));
+  const std::string unfused = kernel("mul.f32 t, x, x; add.f32 t, t, y; mul.f32 t, t, t;");
+  const abi::TwinCode lifted = twin_of({.parts = {other, unfused}});
+  ASSERT_EQ(lifted.outcome, Outcome::Probed) << lifted.detail;
+  EXPECT_TRUE(fuses(lifted.cubin));
+
+  settings_.code = CodeChoice::Ptx;
+  const abi::TwinCode twin = twin_of({.parts = {other, unfused}});
   EXPECT_EQ(twin.outcome, Outcome::FusedArithmetic);
   EXPECT_THAT(twin.detail, HasSubstr("makes other arithmetic"));
 }
 
 TEST_F(Arithmetic, NeedsAnAssemblerOnlyWhereItCouldBeFused) {
+  settings_.code = CodeChoice::Ptx;
   settings_.ptxas.reset();
   settings_.driver_assembles = true;
   const abi::TwinCode open = twin_of({.parts = {cubin_of(kPtxas, kernel(), {"-lineinfo"})}});
@@ -100,6 +107,7 @@ TEST_F(Arithmetic, NeedsAnAssemblerOnlyWhereItCouldBeFused) {
 }
 
 TEST_F(Arithmetic, IsCheckedByThePtxasOfTheProgramsPackagesWhoseVersionIsAskedOnce) {
+  settings_.code = CodeChoice::Ptx;
   const test::TempDir dir;
   std::filesystem::create_directories(dir.file("site-packages/torch/bin"));
   const std::string ptxas = dir.write("site-packages/torch/bin/ptxas",
@@ -126,8 +134,8 @@ TEST_F(Arithmetic, OfAClosedLibraryHasToBeEqualByteForByte) {
                  kernel("mul.f32 t, x, x; add.f32 t, t, y;", name)};
   };
   EXPECT_EQ(twin_of({.parts = image("k")}).outcome, Outcome::Probed);
-  EXPECT_EQ(twin_of({.parts = image("k"), .is_closed = true}).outcome, Outcome::FusedArithmetic);
-  EXPECT_EQ(twin_of({.parts = image("cudnn_k")}, "cudnn_k").outcome, Outcome::FusedArithmetic);
+  EXPECT_EQ(twin_of({.parts = image("k"), .is_closed = true}).outcome, Outcome::ClosedLibrary);
+  EXPECT_EQ(twin_of({.parts = image("cudnn_k")}, "cudnn_k").outcome, Outcome::ClosedLibrary);
   EXPECT_EQ(twin_of({.parts = {cubin_of(kPtxas, kernel()), kernel()}, .is_closed = true}).outcome,
             Outcome::Probed);
 }

@@ -141,7 +141,7 @@ Location location_of(const probes::Probe& probe, const Row& row) {
   const auto line = keys ? as_natural(row.key.at(keys->second)) : std::nullopt;
   if (file == nullptr || !line) return location;
   if (*file == kMachineCode) {
-    location.pc = *line;
+    location.pc = line;
     return location;
   }
   if (*file != kNoFile) location.file = *file;

@@ -45,7 +45,9 @@ def compare(ptxprobe: str, model: str, cache: str) -> None:
     worst = [(b / a, a, name) for name, (a, b) in times.items() if a >= SHORTEST_KERNEL_US]
     for each_ratio, microseconds, name in sorted(worst, reverse=True)[:5]:
         print(f"    {each_ratio:.2f}x of {microseconds:.0f} us: {name[:200]}")
-    print(f"  added to the first step, cold: {lifted['first_s'] - plain['first_s']:.1f} s", flush=True)
+    print(
+        f"  added to the first step, cold: {lifted['first_s'] - plain['first_s']:.1f} s", flush=True
+    )
     if model != "gpt2":
         return
     again, _ = run(model, [ptxprobe, *NO_PROBES], cache)

@@ -60,7 +60,9 @@ def listing_seeds() -> Iterator[bytes]:
     with tempfile.TemporaryDirectory() as folder:
         for source in [ROOT / "tests/oracle/kernels.cu", *(ROOT / "samples/problems").glob("*.cu")]:
             cubin = Path(folder, "k.cubin")
-            cubin.write_bytes(made_by("nvcc", "-arch=sm_90", f"-I{ROOT}", "-cubin", source, "-o", "{}"))
+            cubin.write_bytes(
+                made_by("nvcc", "-arch=sm_90", f"-I{ROOT}", "-cubin", source, "-o", "{}")
+            )
             text = subprocess.check_output(["nvdisasm", "--print-code", cubin], text=True)
             lines = re.findall(r"/\*\w+\*/\s+(.*?) ?;", re.sub(r"`\(.*?\)", "0x50", text))
             for start in range(0, len(lines), 24):

@@ -97,7 +97,9 @@ def run_all(folder, run, seconds, prefix):
         with open(f"{stem}.log", "w") as log:
             processes.append(subprocess.Popen([*prefix(stem), *command], stderr=log, stdout=log))
     statuses = [process.wait() for process in processes]
-    print(f"{run}: {seconds + time.time() - float(deadline):.0f} s, statuses {statuses}", flush=True)
+    print(
+        f"{run}: {seconds + time.time() - float(deadline):.0f} s, statuses {statuses}", flush=True
+    )
     return read_results(folder, run), any(statuses)
 
 

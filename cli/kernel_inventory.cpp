@@ -4,10 +4,12 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <filesystem>
 #include <unordered_map>
 
 #include "injector/injector.h"
 #include "injector/service/manifest.h"
+#include "lifter/closed_libraries.h"
 #include "ptxparse/parser.h"
 #include "session/twin_check.h"
 
@@ -105,6 +107,13 @@ Inventory take_inventory(const ptxparse::Fatbin& fatbin, const std::string& file
     }
   }
   return builder.finish();
+}
+
+bool is_closed_file(const std::string& path, std::string_view bytes) {
+  std::error_code absent;
+  return lifter::is_closed_library(
+             std::filesystem::weakly_canonical(path, absent).filename().string()) ||
+         lifter::is_closed_library(ptxparse::shared_object_name(bytes));
 }
 
 std::vector<std::string> defined_kernels(const ptxparse::Module& module) {

@@ -28,6 +28,10 @@ struct Inventory {
 /// `file` is for diagnostics, which add the target unless `is_ptx_file`. Throws ImageError.
 Inventory take_inventory(const ptxparse::Fatbin& fatbin, const std::string& file, bool is_ptx_file);
 
+/// Whether the file is one of NVIDIA's closed libraries, by its name or by the name that it gives
+/// itself.
+bool is_closed_file(const std::string& path, std::string_view bytes);
+
 /// The kernels that `module` defines, in its order.
 std::vector<std::string> defined_kernels(const ptxparse::Module& module);
 

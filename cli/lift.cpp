@@ -9,6 +9,7 @@
 #include <set>
 
 #include "cli/commands.h"
+#include "cli/kernel_inventory.h"
 #include "cli/messages.h"
 #include "injector/kernel_names.h"
 #include "lifter/closed_libraries.h"
@@ -54,12 +55,10 @@ std::vector<ptxparse::ImageEntry> cubins_to_lift(const LiftCommand& command,
 }
 
 void check_files(const LiftCommand& command, std::string_view bytes) {
-  namespace fs = std::filesystem;
   std::error_code absent;
-  if (fs::equivalent(command.input, command.output, absent))
+  if (std::filesystem::equivalent(command.input, command.output, absent))
     throw std::runtime_error("the PTX would overwrite " + command.input);
-  if (lifter::is_closed_library(fs::weakly_canonical(command.input, absent).filename().string()) ||
-      lifter::is_closed_library(ptxparse::shared_object_name(bytes))) {
+  if (is_closed_file(command.input, bytes)) {
     throw std::runtime_error(input_name(command.input) +
                              " is one of NVIDIA's closed libraries, which may not be decoded");
   }

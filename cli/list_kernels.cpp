@@ -2,6 +2,7 @@
 #include <fmt/core.h>
 #include <fmt/ranges.h>
 
+#include <algorithm>
 #include <map>
 #include <stdexcept>
 
@@ -12,6 +13,8 @@
 #include "injector/kernel_names.h"
 #include "injector/rewrite/twin_module.h"
 #include "injector/service/manifest.h"
+#include "lifter/closed_libraries.h"
+#include "lifter/lifter.h"
 #include "probes/catalogue.h"
 #include "ptxparse/limits.h"
 #include "report/text/text_table.h"
@@ -32,6 +35,14 @@ struct ListedKernel {
   bool rewritable = false;
 
   bool probeable() const { return outcome == abi::Outcome::Probed; }
+  /// Whether `run` would try its machine code.
+  bool may_be_lifted() const {
+    return outcome == abi::Outcome::NoPtx &&
+           std::ranges::any_of(forms.machine_code, [](const std::string& name) {
+             return std::ranges::count(lifter::kLiftedArchitectures, std::stoul(name.substr(3))) !=
+                    0;
+           });
+  }
 };
 
 std::string joined(const std::vector<std::string>& words) {
@@ -58,12 +69,16 @@ std::string site_table(const ListedKernel& kernel, const probes::Spec& spec) {
 
 std::string as_text(const ListedKernel& kernel, const probes::Spec& spec) {
   std::string out = fmt::format("{}\n  {}; PTX: {}; machine code: {}\n", kernel.names.demangled,
-                                kernel.probeable() ? "probeable" : "not probeable",
+                                kernel.probeable()       ? "probeable"
+                                : kernel.may_be_lifted() ? "needs lifting"
+                                                         : "not probeable",
                                 joined(kernel.forms.ptx), joined(kernel.forms.machine_code));
   if (!kernel.forms.embedded.empty()) {
     out += fmt::format("  embedded probes: {}\n", joined(kernel.forms.embedded));
   }
-  if (!kernel.probeable()) {
+  if (kernel.may_be_lifted()) {
+    out += "  `run` lifts its machine code if it can; `ptxprobe lift` shows whether it can\n";
+  } else if (!kernel.probeable()) {
     out += fmt::format("  why: {}\n  remedy: {}\n", explain(kernel.outcome, kernel.detail),
                        abi::describe(kernel.outcome).remedy);
     if (kernel.rewritable) out += "  offline: `ptxprobe rewrite` can probe it in its PTX\n";
@@ -83,6 +98,7 @@ std::string as_json(const ListedKernel& kernel, const probes::Spec& spec) {
                {"ptx", forms.ptx},
                {"machine_code", forms.machine_code},
                {"rewritable", kernel.rewritable},
+               {"needs_lifting", kernel.may_be_lifted()},
                {"embedded", forms.embedded}};
   if (!kernel.probeable()) {
     head["reason"] = abi::describe(kernel.outcome).name;
@@ -144,8 +160,12 @@ class ListedModule {
 
 class Lister {
  public:
-  Lister(const ListCommand& command, const probes::Spec& spec)
-      : command_(command), spec_(spec), injector_(spec), matched_(spec.probes.size()) {}
+  Lister(const ListCommand& command, const probes::Spec& spec, bool is_closed)
+      : is_closed_(is_closed),
+        command_(command),
+        spec_(spec),
+        injector_(spec),
+        matched_(spec.probes.size()) {}
 
   void list(const Inventory& inventory) {
     for (const std::string& error : inventory.errors) print_lines(error);
@@ -158,10 +178,13 @@ class Lister {
       if (!probes::selects(command_.kernels, kernel.names)) continue;
       if (forms.module) {
         examine(kernel, modules.try_emplace(forms.module.get(), *forms.module).first->second);
+      } else if (is_closed_ || lifter::is_closed_kernel(forms.name)) {
+        kernel.outcome = abi::Outcome::ClosedLibrary;
       } else {
         kernel.outcome = inventory.errors.empty() ? abi::Outcome::NoPtx : abi::Outcome::BadPtx;
       }
       ++listed_;
+      to_lift_ += kernel.may_be_lifted() ? 1 : 0;
       probeable_ += kernel.probeable() ? 1 : 0;
       for (const abi::Site& site : kernel.sites) matched_[site.probe] = true;
       out += command_.format == report::ReportFormat::Json ? as_json(kernel, spec_)
@@ -174,7 +197,8 @@ class Lister {
   int finish() const {
     if (listed_ != 0 && command_.format == report::ReportFormat::Text) {
       write_output("-",
-                   fmt::format("\n{}, {} probeable\n", counted(listed_, "kernel"), probeable_));
+                   fmt::format("\n{}, {} probeable{}\n", counted(listed_, "kernel"), probeable_,
+                               to_lift_ == 0 ? "" : fmt::format(", {} to lift", to_lift_)));
     }
     if (had_error_) return kBadInput;
     if (listed_ == 0) {
@@ -214,12 +238,14 @@ class Lister {
     had_error_ = true;
   }
 
+  const bool is_closed_;
   const ListCommand& command_;
   const probes::Spec& spec_;
   injector::Injector injector_;
   std::vector<bool> matched_;
   size_t listed_ = 0;
   size_t probeable_ = 0;
+  size_t to_lift_ = 0;
   bool had_error_ = false;
 };
 
@@ -242,8 +268,8 @@ int execute(const ListCommand& command) {
   // Telling text from other bytes can take all of them, which is in vain if they are too many.
   const bool is_huge = bytes.size() > ptxparse::kMaxPtxBytes;
   const ptxparse::ImageKind kind = ptxparse::identify(is_huge ? bytes.substr(0, 1 << 20) : bytes);
-  Lister lister(command, specs.spec);
   try {
+    Lister lister(command, specs.spec, is_closed_file(command.file, bytes));
     if (kind == ptxparse::ImageKind::kPtx || command.file.ends_with(".ptx")) {
       // Not through read_image, so that even a fault in the first line gets its place.
       const ptxparse::ImageEntry text{
@@ -256,10 +282,10 @@ int execute(const ListCommand& command) {
         lister.list(take_inventory(fatbin, name, false));
       }
     }
+    return lister.finish();
   } catch (const ptxparse::ImageError& error) {
     throw std::runtime_error(fmt::format("{}: {}", name, error.what()));
   }
-  return lister.finish();
 }
 
 }  // namespace ptxprobe::cli

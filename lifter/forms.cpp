@@ -22,7 +22,10 @@ bool is_one_of(std::string_view text, std::initializer_list<std::string_view> ch
 
 uint8_t register_count(char letter, const Instruction& instruction) {
   if (letter == 'v') return std::max(access_bytes(instruction) / 4, 1U);
-  if (letter == 'l' || letter == 'd') return 2;
+  if (letter == 'l' || letter == 'd' || letter == 'e') return 2;
+  if (letter == 'm') return 4;
+  if (letter == 'u') return 7;  // Two addresses and five coordinates, at most.
+  if (letter == 'a') return instruction.columns() / (instruction.has("F16") ? 4 : 2);
   return std::isdigit(letter) != 0 ? letter - '0' : 1;
 }
 
@@ -56,6 +59,7 @@ bool accepts(std::string_view word, const Operand& operand, const Instruction& i
     case 'q': return kind == Predicate || (kind == Register && suffix == "SIGN");
     case 'g': return kind == Address && is_one_of(suffix, {"", "64", "U32"});
     case 's': return kind == Address && is_one_of(suffix, {"", "X4", "X8", "X16"});
+    case 'm': return kind == Matrices && !is_predicate(operand.reg);
     default: break;
   }
   if (!suffix.empty())
@@ -71,6 +75,8 @@ bool accepts(std::string_view word, const Operand& operand, const Instruction& i
     case 'F': return operand.is_false();
     case 't': return operand.is_true() || operand.is_false();
     case '#': return kind == Integer;
+    case 'u': return kind == Address && operand.reg == kZero && operand.value == 0;
+    case 'e': return kind == Policy && !is_predicate(operand.reg);
     case 'c': return kind == Constant && operand.uniform == kZero;
     default: return kind == Register;
   }
@@ -101,8 +107,9 @@ bool match_operands(const Form& form, Instruction& instruction) {
 std::vector<const Form*> all_forms() {
   std::vector<const Form*> all;
   for (const auto family :
-       {sum_forms, integer_forms, logic_forms, float_forms, half_forms, conversion_forms,
-        memory_forms, warp_forms, matrix_forms, control_forms}) {
+       {sum_forms, product_forms, integer_forms, logic_forms, float_forms, half_forms,
+        conversion_forms, memory_forms, warp_forms, matrix_forms, control_forms, lane_loop_forms,
+        mbarrier_forms, bulk_copy_forms, warpgroup_forms}) {
     for (const Form& form : family()) all.push_back(&form);
   }
   return all;
@@ -131,8 +138,10 @@ void match_form(Instruction& instruction) {
     }
     return index;
   }();
-  const auto found = kByOpcode.find(instruction.opcode);
-  if (found == kByOpcode.end() || instruction.guard.kind != Operand::Kind::Predicate) return;
+  const auto found = kByOpcode.find(instruction.form_opcode());
+  if (found == kByOpcode.end() || instruction.opcode.find("xNx") != std::string::npos ||
+      instruction.guard.kind != Operand::Kind::Predicate)
+    return;
   for (const Form* form : found->second) {
     if (!match_operands(*form, instruction)) continue;
     instruction.form = form;

@@ -31,6 +31,8 @@ struct Form {
   ///   T   PT      F   !PT             #   an integer
   ///   t   either of those             c   a constant, which may have an index
   ///   g   a 64-bit address            s   a 32-bit address
+  ///   u   `[UR4]`, and the registers that follow          e   a cache policy
+  ///   a   a warpgroup's accumulators  m   matrix descriptors
   ///
   /// `-i` and `~i` allow that sign. `'SR_` is any other text that starts so.
   std::string_view operands;
@@ -40,6 +42,7 @@ struct Form {
 
 // Each family is a file of `rules/`.
 std::span<const Form> sum_forms();
+std::span<const Form> product_forms();
 std::span<const Form> integer_forms();
 std::span<const Form> logic_forms();
 std::span<const Form> float_forms();
@@ -49,6 +52,10 @@ std::span<const Form> memory_forms();
 std::span<const Form> warp_forms();
 std::span<const Form> matrix_forms();
 std::span<const Form> control_forms();
+std::span<const Form> lane_loop_forms();
+std::span<const Form> mbarrier_forms();
+std::span<const Form> bulk_copy_forms();
+std::span<const Form> warpgroup_forms();
 
 std::vector<const Form*> all_forms();
 

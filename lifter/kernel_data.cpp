@@ -35,11 +35,14 @@ struct DriverBank {
   int64_t parameter_address;  ///< That of the parameters; before sm_90, of this bank.
   int64_t sm_count;
   int64_t descriptor;  ///< The default cache policy.
+  /// Whether the launch has clusters; their size, its reciprocals and their count along each axis.
+  int64_t clusters;
+  int64_t cluster_blocks;
 };
 
 DriverBank driver_bank(uint32_t sm) {
-  if (sm < 90) return {0, 0xc, 0x18, 0x20, 0x28, 0x2c, 0x88, 0x50, 0x40, 0x10c, 0x118};
-  return {0, 0xc, -8, 0x20, 0x28, 0x2c, 0x40, 0xd0, 0x198, 0x10c, 0x208};
+  if (sm < 90) return {0, 0xc, 0x18, 0x20, 0x28, 0x2c, 0x88, 0x50, 0x40, 0x10c, 0x118, -64, -8};
+  return {0, 0xc, -8, 0x20, 0x28, 0x2c, 0x40, 0xd0, 0x198, 0x10c, 0x208, 0x140, 0x188};
 }
 
 uint32_t alignment_of(uint64_t offset, uint32_t most) {
@@ -188,6 +191,16 @@ std::optional<Ptx> KernelData::driver_word(int64_t offset) {
     return special(fmt::format("%nctaid.{}", "xyz"[index_from(bank.grid_size)]));
   if (index_from(bank.environment) < kEnvironmentRegisters)
     return special(fmt::format("%envreg{}", index_from(bank.environment)));
+  if (offset == bank.clusters) {
+    return out_.b32("selp.b32", {integer(1), integer(0),
+                                 out_.test("mov.pred", {ptxparse::name("%is_explicit_cluster")})});
+  }
+  if (const uint64_t index = index_from(bank.clusters + 4); index < 9) {
+    Ptx size = special(
+        fmt::format("{}.{}", index < 6 ? "%cluster_nctaid" : "%nclusterid", "xyz"[index % 3]));
+    return index / 3 == 1 ? out_.b32("rcp.rp.f32", {out_.b32("cvt.rn.f32.u32", {size})}) : size;
+  }
+  if (offset == bank.cluster_blocks) return special("%cluster_nctarank");
   if (index_from(bank.descriptor) < 2) return integer(0);
   if (offset == bank.dynamic_shared_bytes) return special("%dynamic_smem_size");
   if (offset == bank.sm_count) return special("%nsmid");

@@ -7,6 +7,7 @@
 #include <set>
 
 #include "lifter/check.h"
+#include "lifter/divisions.h"
 #include "lifter/step.h"
 
 namespace ptxprobe::lifter {
@@ -80,14 +81,14 @@ void lift_node(Lifting& lifting, NodeId id, const std::map<NodeId, Restored>& re
     }
     step.set(0, opcode, std::move(sources));
   } else {
+    show_integer_division(step);
     node.instruction->form->lift(step);
   }
 }
 
 void lift_nodes(Lifting& lifting, const std::map<NodeId, Restored>& restored) {
-  lifting.commits_copies = std::ranges::any_of(lifting.program.nodes(), [](const Node& node) {
-    return node.instruction->opcode == "LDGDEPBAR";
-  });
+  for (const Node& node : lifting.program.nodes())
+    lifting.mnemonics.insert(node.instruction->mnemonic());
   for_each_reachable(lifting.program, [&](NodeId id) {
     try {
       lift_node(lifting, id, restored);
@@ -140,6 +141,9 @@ ptxparse::Module write_module(Lifting& lifting) {
   });
 
   auto [function, items] = lifting.data.finish();
+  // `setmaxnreg` counts from what the kernel starts with.
+  if (lifting.has("USETMAXREG"))
+    function.directives.push_back({"maxnreg", {lifting.kernel.registers}});
   function.body.emplace_back(ptxparse::Pragma{{"nounroll"}});  // ptxas has done that once.
   SourceLines lines(lifting.kernel);
   Obstacles obstacles;
@@ -159,7 +163,8 @@ ptxparse::Module write_module(Lifting& lifting) {
   obstacles.throw_if_any();
   items.emplace_back(std::move(function));
   lines.add_items(items);
-  return {.version = {8, 4},
+  return {.version = lifting.kernel.architecture.sm < 100 ? ptxparse::Version{8, 4}
+                                                          : ptxparse::Version{8, 8},
           .targets = {lifting.kernel.architecture.name()},
           .address_size = 64,
           .items = std::move(items)};

@@ -118,8 +118,17 @@ std::optional<Operand> parse_operand(std::string_view text, uint64_t encoding) {
     operand.kind = is_predicate(*reg) ? Kind::Predicate : Kind::Register;
     operand.reg = *reg;
   } else {
-    // A descriptor holds the cache policy of an access, which changes no result.
-    if (take(text, "desc[") && (!take_register(text) || !take(text, "]"))) return std::nullopt;
+    if (const bool has_matrices = take(text, "gdesc["); has_matrices || take(text, "desc[")) {
+      const std::optional<RegisterId> first = take_register(text);
+      if (!first || !take(text, "]")) return std::nullopt;
+      // Before an address, it is the cache policy of a plain access, which changes no result.
+      if (has_matrices || text.empty()) {
+        operand.kind = has_matrices ? Kind::Matrices : Kind::Policy;
+        operand.reg = *first;
+        operand.suffix = text;
+        return operand;
+      }
+    }
     if (!take_address(text, operand) || !text.empty()) return std::nullopt;
     operand.kind = Kind::Address;
     return operand;
@@ -195,6 +204,19 @@ bool Instruction::has(std::string_view modifier) const {
     dot = next;
   }
   return false;
+}
+
+uint32_t Instruction::columns() const {
+  constexpr uint64_t kMaxColumns = 256;
+  std::string_view shape = std::string_view(opcode).substr(mnemonic().size());
+  const uint64_t count = take(shape, ".64x") ? take_number(shape, 10).value_or(0) : 0;
+  return count % 8 == 0 && count <= kMaxColumns && take(shape, "x") ? count : 0;
+}
+
+std::string Instruction::form_opcode() const {
+  if (columns() == 0) return opcode;
+  const size_t first = opcode.find(".64x") + 4;
+  return opcode.substr(0, first) + 'N' + opcode.substr(opcode.find('x', first));
 }
 
 std::string Instruction::describe() const { return fmt::format("`{}` at {:#x}", text, offset); }

@@ -34,6 +34,8 @@ struct Operand {
     Float,      ///< `0.5`, `+INF`, or a pair of halves. `value` has the encoding's 32 bits.
     Constant,   ///< `c[bank][reg+value]`.
     Address,    ///< `[reg+uniform+value]`. `suffix` is that of `reg`: `64`, `U32` or `X4`.
+    Policy,     ///< `desc[reg]`, the cache policy of a bulk copy.
+    Matrices,   ///< `gdesc[reg].negA`: two matrix descriptors. `suffix` has all that follows.
   };
   Kind kind = Kind::Other;
   RegisterId reg = kZero;
@@ -67,6 +69,10 @@ struct Instruction {
   /// "LDG".
   std::string_view mnemonic() const { return std::string_view(opcode).substr(0, opcode.find('.')); }
   bool has(std::string_view modifier) const;
+  /// The N of a warpgroup's matrix product, as in "HGMMA.64x128x16"; otherwise 0.
+  uint32_t columns() const;
+  /// The opcode as the table of forms spells it, with "xNx" for any number of columns.
+  std::string form_opcode() const;
   /// "`FOO R1, R2` at 0x1a0".
   std::string describe() const;
 };

@@ -45,6 +45,10 @@ Step Step::earlier(NodeId node) const {
   return other;
 }
 
+const Instruction* Step::next() const {
+  return node_ + 1 < block().end ? &lifting.program.instruction(node_ + 1) : nullptr;
+}
+
 std::optional<Step> Step::maker(size_t index) const {
   const std::optional<NodeId> node = lifting.values.maker(origin(operand(index)), lanes_);
   return node ? std::optional(earlier(*node)) : std::nullopt;

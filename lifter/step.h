@@ -5,6 +5,7 @@
 #include <initializer_list>
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -39,7 +40,10 @@ struct Lifting {
 
   /// The results of the `fmin`s and `fmax`s of doubles, by the nodes of their tests.
   std::map<NodeId, Ptx> chosen_doubles;
-  bool commits_copies = false;  ///< The kernel has an `LDGDEPBAR`.
+
+  /// Whether the kernel has an instruction with that mnemonic.
+  bool has(std::string_view mnemonic) const { return mnemonics.contains(mnemonic); }
+  std::set<std::string_view> mnemonics;
 };
 
 /// The first instruction that a rule emits with set(), main(), emit() or effect() stands for the
@@ -68,6 +72,9 @@ class Step {
 
   /// Another instruction, whose operands can be read here because it dominates this one.
   Step earlier(NodeId node) const;
+  /// The next instruction of the block, or null.
+  const Instruction* next() const;
+  const Block& block() const { return lifting.program.blocks()[lifting.program.node(node_).block]; }
   /// The one that computed an operand.
   std::optional<Step> maker(size_t index) const;
   Origin origin(const Operand& operand, uint32_t word = 0) const;

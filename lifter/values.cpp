@@ -93,7 +93,7 @@ bool Values::is_written_under(ValueId value, Condition lanes) const {
 Origin Values::origin(ValueId value, Condition lanes) const {
   for (;;) {
     value = seen_under(value, lanes);
-    if (!is_written_under(value, lanes)) return {value};
+    if (!is_written_under(value, lanes) || is_predicate(definitions_[value].reg)) return {value};
     const NodeId node = definitions_[value].node;
     const Instruction& instruction = program_.instruction(node);
     if (instruction.mnemonic() == "CS2R" && instruction.operands[1].suffix == "SRZ")

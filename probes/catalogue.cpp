@@ -208,6 +208,7 @@ constexpr KeyInfo kProbeKeys[] = {
     {"set", "assignments", "New values for vars"},
     {"report", "report", "Turns the table's rows into findings"},
     {"detail", "flag", "A working table: text output shows this probe's results only with -v"},
+    {"prefer_lifted", "flag", "Lift the kernels in which it has sites, where that can be done, even if they have PTX"},
 };
 
 constexpr KeyInfo kReportKeys[] = {

@@ -232,9 +232,12 @@ Level read_level(const YamlNode& value) {
   value.fail(fmt::format("unknown level '{}'", level), suggest(level, {"lane", "warp"}));
 }
 
-bool read_detail(const YamlNode& value) {
-  const std::optional<Expr> flag = parse_number(value.scalar("true or false"));
-  if (!flag || flag->scalar != Scalar::Bool) value.fail("'detail' must be true or false");
+bool read_flag(const YamlNode& probe, const char* key) {
+  const YamlNode* value = probe.get(key);
+  if (value == nullptr) return false;
+  const std::optional<Expr> flag = parse_number(value->scalar("true or false"));
+  if (!flag || flag->scalar != Scalar::Bool)
+    value->fail(fmt::format("'{}' must be true or false", key));
   return flag->bits != 0;
 }
 
@@ -254,7 +257,8 @@ class ProbeReader {
     read_region();
     if (const YamlNode* when = node_.get("when")) probe_.when = reader_.condition(*when);
     if (const YamlNode* level = node_.get("level")) probe_.level = read_level(*level);
-    if (const YamlNode* detail = node_.get("detail")) probe_.detail = read_detail(*detail);
+    probe_.detail = read_flag(node_, "detail");
+    probe_.prefer_lifted = read_flag(node_, "prefer_lifted");
     probe_.sample = count("sample", UINT32_MAX).value_or(1);
     probe_.limit = count("limit", INT64_MAX);
     probe_.has_capture = node_.find("capture") != nullptr;

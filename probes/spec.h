@@ -76,6 +76,8 @@ struct Probe {
   std::shared_ptr<const Report> report;  ///< Null if it has none.
   /// A working table: text output shows its results only with -v. Other formats always have them.
   bool detail = false;
+  /// Its answer depends on what ptxas made of the PTX, so kernels in which it has sites are lifted.
+  bool prefer_lifted = false;
   std::string file;   ///< Where the probe starts, for warnings.
   unsigned line = 0;  ///< From 1.
 

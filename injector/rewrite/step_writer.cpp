@@ -7,6 +7,13 @@ namespace ptxprobe::injector {
 
 using namespace ptxparse;
 
+StepWriter::StepWriter(const FunctionContext& context)
+    : context_(context),
+      rejoins_lanes_(context.code.sites.is_lifted() &&
+                     has_instruction(context.view.function, [](const Instruction& instruction) {
+                       return instruction.has("bulk") || instruction.opcode == "mbarrier";
+                     })) {}
+
 void StepWriter::flush_accumulators() {
   const KernelCode& code = context_.code;
   for (uint32_t i = 0; i < code.flushes.size(); ++i) {
@@ -26,6 +33,19 @@ void StepWriter::flush_accumulators() {
 }
 
 void StepWriter::run_together(std::vector<ReadyStep> steps) {
+  const auto may_split = [](const ReadyStep& ready) {
+    return ready.step->gate != nullptr || ready.step->snippet.is_disruptive;
+  };
+  if (!rejoins_lanes_ || std::ranges::none_of(steps, may_split))
+    return run_in_order(std::move(steps));
+  Temporaries temporaries(context_.out);
+  const Operand lanes = temporaries.take("b32");
+  context_.out.add("activemask.b32", {lanes});
+  run_in_order(std::move(steps));
+  context_.out.add("bar.warp.sync", {lanes});
+}
+
+void StepWriter::run_in_order(std::vector<ReadyStep> steps) {
   std::vector<ReadyStep> gated;
   size_t words = 0;
   for (ReadyStep& ready : steps) {

@@ -32,7 +32,7 @@ struct ReadyStep {
 
 class StepWriter {
  public:
-  explicit StepWriter(const FunctionContext& context) : context_(context) {}
+  explicit StepWriter(const FunctionContext& context);
 
   /// Keeps the steps' order where it is observable, and uses as few gates as it can.
   void run_together(std::vector<ReadyStep> steps);
@@ -49,6 +49,7 @@ class StepWriter {
   void finish(ptxparse::Function& function, const std::set<std::string>& products);
 
  private:
+  void run_in_order(std::vector<ReadyStep> steps);
   void run_gated(std::span<const ReadyStep> steps);
   void test_gate(std::span<const ReadyStep> steps, const ptxparse::Operand& gate);
   void run(std::span<const ReadyStep> steps, const Snippet& snippet,
@@ -59,6 +60,8 @@ class StepWriter {
   }
 
   const FunctionContext& context_;
+  /// Lifted code issues a bulk copy once for the lanes that run together, so they must not part.
+  const bool rejoins_lanes_;
   std::vector<ColdCalls> cold_calls_;
   size_t request_bytes_ = 0;
 };

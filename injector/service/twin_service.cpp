@@ -218,6 +218,17 @@ class TwinService::Job {
     source_ = image_.source_of(request_.kernel, request_.device_sm, request_.ptx_sm,
                                settings_.allow_ptx_mismatch);
     source_.is_closed = image_.is_closed(request_.kernel);
+    if (prefers_lifting()) {
+      const KernelSource own = source_;
+      try {
+        return build_from_machine_code();
+      } catch (const NoSites&) {
+        throw;
+      } catch (const Refusal&) {
+        lifted_.reset();
+        source_ = own;
+      }
+    }
     dump("original.ptx", source_.text);
 
     const auto check = [this] {
@@ -241,6 +252,17 @@ class TwinService::Job {
     }
     source_.options = std::move(running);
     return assemble(make_twin());
+  }
+
+  bool prefers_lifting() const {
+    const std::vector<probes::Probe>& probes = service_.spec_.probes;
+    if (settings_.code != CodeChoice::Auto || !source_.machine_code ||
+        std::ranges::none_of(probes, &probes::Probe::prefer_lifted))
+      return false;
+    const std::lock_guard lock(service_.injector_mutex_);
+    return std::ranges::any_of(
+        service_.injector_.match(*source_.module, request_.kernel),
+        [&](const abi::Site& site) { return probes[site.probe].prefer_lifted; });
   }
 
   /// The assemblers for the unprobed kernel: ptxprobe's own, then the program's.

@@ -7,11 +7,6 @@ namespace {
 
 void move_word(Step& step) { step.set(0, "mov.b32", {step.word(step.operand(1))}); }
 
-/// The predicate tells `BRA.DIV` whether the lanes have different member masks.
-void compare_across_lanes(Step& step) {
-  step.set(0, "setp.ne.u32", {step.unknown("compares lanes"), integer(0)});
-}
-
 void compare(Step& step) {
   set_comparison(step, 0, step.modifier(1) + step.sign(), step.i32(2), step.i32(3), 4);
 }
@@ -79,7 +74,6 @@ constexpr Form kIntegerForms[] = {
     {"[U]MOV",                        "=r i",          move_word},
     // ptxas uses it only on values that all lanes have.
     {"R2UR",                          "=r r",          move_word},
-    {"R2UR",                          "=p =z r",       compare_across_lanes},
     {"[U]ISETP{.EQ|.NE|.LT|.LE|.GT|.GE}[.U32]{.AND|.OR|.XOR}",    "=p =T i i p",   compare},
     {"[U]ISETP{.EQ|.NE|.LT|.LE|.GT|.GE}[.U32]{.AND|.OR|.XOR}.EX", "=p =T i i p p", compare_wide},
     {"IMNMX[.U32]",                   "=r i i t",      least_or_greatest},

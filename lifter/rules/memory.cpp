@@ -228,26 +228,35 @@ void commit_copies(Step& step) {
   step.effect("cp.async.commit_group");
 }
 
-/// Other waits for a scoreboard are scheduling, which ptxas does anew.
+/// Both kinds of copy count on SB0. Other waits are scheduling, which ptxas does anew.
 void wait_for_scoreboard(Step& step) {
-  if (step.operand(0).suffix == "SB0" && step.lifting.commits_copies) {
-    step.effect("cp.async.wait_group", {integer(step.operand(1).value)});
-  }
+  if (step.operand(0).suffix != "SB0") return;
+  const Ptx groups = integer(step.operand(1).value);
+  if (step.lifting.has("LDGDEPBAR")) step.effect("cp.async.wait_group", {groups});
+  if (!step.lifting.has("UTMACMDFLUSH")) return;
+  const bool sees_writes = step.next() != nullptr && step.next()->opcode == "CCTL.IVALL";
+  step.effect(sees_writes ? "cp.async.bulk.wait_group" : "cp.async.bulk.wait_group.read", {groups});
 }
 
 void fence(Step& step) {
   step.effect((step.has("SC") ? "fence.sc" : "fence.acq_rel") + scope_of(step));
 }
 
-/// Empties the L1 cache, as the end of an acquire. A fence just before it includes that.
+/// Whether its PTX ends by emptying the L1 cache.
+bool acquires(const Step& step) {
+  const Instruction& instruction = step.instruction();
+  const bool awaits_bulk_copies =
+      instruction.opcode == "DEPBAR.LE" && step.operand(0).suffix == "SB0" &&
+      step.lifting.has("UTMACMDFLUSH") && step.next()->opcode == "CCTL.IVALL";
+  return awaits_bulk_copies || instruction.opcode == "UCGABAR_WAIT" ||
+         (instruction.opcode.starts_with("MEMBAR") && !instruction.has("CTA"));
+}
+
+/// Empties the L1 cache, as the end of an acquire.
 void invalidate_cache(Step& step) {
-  const Program& program = step.lifting.program;
-  const NodeId first = program.blocks()[program.node(step.node()).block].begin;
-  for (NodeId id = step.node(); id-- > first;) {
-    const Instruction& earlier = program.instruction(id);
-    if (earlier.mnemonic() == "MEMBAR" && !earlier.has("CTA") &&
-        step.lifting.values.guard_of(id) == step.lanes())
-      return;
+  for (NodeId id = step.node(); id-- > step.block().begin;) {
+    const Instruction& earlier = step.lifting.program.instruction(id);
+    if (acquires(step.earlier(id)) && step.lifting.values.guard_of(id) == step.lanes()) return;
     if (std::ranges::count(earlier.operands, Operand::Kind::Address, &Operand::kind) != 0) break;
   }
   step.effect("fence.acq_rel.gpu");
@@ -293,6 +302,7 @@ constexpr Form kMemoryForms[] = {
     {"LDGSTS.E[.BYPASS]" PREFETCH "[.64|.128]",           "s g p?",      copy_async},
     {"LDGDEPBAR",                                         "",            commit_copies},
     {"DEPBAR.LE",                                         "'SB #",       wait_for_scoreboard},
+    {"DEPBAR",                                            "'{",          part_of_fence},
     {"MEMBAR{.SC|.ALL}{.CTA|.GPU|.SYS}",                  "",            fence},
     {"CCTL.IVALL",                                        "",            invalidate_cache},
     {"{ERRBAR|CGAERRBAR}",                                "",            part_of_fence},

@@ -1,83 +1,20 @@
-// Integer sums and products. A 64-bit sum is two instructions with the carry in a predicate. Where
+// Integer sums. A 64-bit sum is two instructions with the carry in a predicate. Where
 // the second finds the first, it computes the whole sum, and the first is usually dead:
 //
 //   IADD3 R2, P0, R4, R6, RZ;  IADD3.X R3, R5, R7, RZ, P0, !PT    =>    add.s64 {R2,R3}, {R4,R5},
 //   {R6,R7}
+#include "lifter/rules/sums.h"
+
 #include <algorithm>
 #include <array>
 #include <bit>
 #include <numeric>
 #include <set>
 
-#include "lifter/step.h"
 #include "lifter/unliftable.h"
 
 namespace ptxprobe::lifter {
 namespace {
-
-/// One of the numbers that an instruction adds.
-struct Term {
-  enum class Kind : uint8_t {
-    Plain,
-    Product,   ///< The low word of `operand * other`.
-    Shifted,   ///< `operand << shift`.
-    HighWord,  ///< The high word of `{operand, other} << shift`.
-    SignWord,  ///< The same, where `other` is the sign of `operand`.
-  };
-  Operand operand{.kind = Operand::Kind::Register};
-  Kind kind = Kind::Plain;
-  Operand other;
-  int64_t shift = 0;
-
-  bool is_zero() const {
-    return kind == Kind::Plain && operand.is_zero() && !operand.minus && !operand.inverted;
-  }
-};
-
-struct Sum {
-  std::array<Term, 3> terms;
-  std::vector<size_t> carries_out;  ///< Indices of operands.
-  std::vector<size_t> carries_in;
-};
-
-/// Nothing for an instruction that is no 32-bit sum.
-std::optional<Sum> sum_of(const Step& step) {
-  using enum Term::Kind;
-  const std::vector<Operand>& operands = step.instruction().operands;
-  std::string_view mnemonic = step.instruction().mnemonic();
-  if (mnemonic.starts_with('U')) mnemonic.remove_prefix(1);
-  Sum sum;
-  if (mnemonic == "IADD3") {
-    sum.terms = {Term{operands[3]}, Term{operands[4]}, Term{operands[5]}};
-  } else if (mnemonic == "VIADD") {
-    sum.terms = {Term{operands[1]}, Term{operands[2]}};
-  } else if (mnemonic == "LEA") {
-    const bool has_high = step.has("HI") && !step.has("SX32");
-    const Term::Kind kind = has_high ? HighWord : step.has("HI") ? SignWord : Shifted;
-    sum.terms = {Term{operands[2], kind, operands[4], operands[has_high ? 5 : 4].value},
-                 Term{operands[3]}};
-  } else if (mnemonic == "IMAD" && !step.has("WIDE") && !step.has("HI")) {
-    sum.terms[1] = {operands[3]};
-    const Operand& factor = operands[2];
-    if (factor.kind == Operand::Kind::Integer &&
-        std::has_single_bit(static_cast<uint32_t>(factor.value))) {
-      const int shift = std::countr_zero(static_cast<uint32_t>(factor.value));
-      sum.terms[0] = {operands[1], shift == 0 ? Plain : Shifted, {}, shift};
-    } else if (!operands[1].is_zero() && !factor.is_zero()) {
-      sum.terms[0] = {operands[1], Product, factor};
-    }
-  } else {
-    return std::nullopt;
-  }
-  bool is_result = true;
-  for (size_t i = 1; i < operands.size(); ++i) {
-    const bool is_carry = operands[i].kind == Operand::Kind::Predicate;
-    is_result = is_result && is_carry;
-    if (!is_carry || (is_result ? operands[i].is_true() : operands[i].is_false())) continue;
-    (is_result ? sum.carries_out : sum.carries_in).push_back(i);
-  }
-  return sum;
-}
 
 /// An instruction that computes the term, without its sign.
 std::pair<std::string, PtxList> recipe_of(const Step& step, const Term& term) {
@@ -204,6 +141,7 @@ void add_wide(Step& step, const Sum& high, const Step& low_step) {
   } while (std::ranges::next_permutation(order).found);
 
   std::vector<Addend> addends;
+  addends.reserve(3);
   for (size_t i = 0; i < 3; ++i)
     addends.push_back(join_terms(low_step, low.terms[i], step, high.terms[best.second[i]]));
   auto [opcode, operands] = last_addition(step.out, Width::B64, std::move(addends));
@@ -245,6 +183,7 @@ void set_carries(Step& step, const Sum& sum, const std::vector<Addend>& addends)
 void add(Step& step) {
   const Sum sum = sum_of(step).value();
   if (const std::optional<Step> low = low_half_of(step, sum)) return add_wide(step, sum, *low);
+  if (lift_wide_product(step, sum)) return;
   std::vector<Addend> addends;
   for (const Term& term : sum.terms) {
     if (term.is_zero()) continue;
@@ -272,36 +211,13 @@ void add(Step& step) {
   if (!sum.carries_out.empty()) set_carries(step, sum, addends);
 }
 
-/// `a * b + c` in 64 bits. `IMAD.HI` keeps the high word.
-void multiply_wide(Step& step) {
-  PtxBuffer& out = step.out;
-  const Ptx a = step.i32(2);
-  const Ptx b = step.i32(3);
-  const Operand& c = step.operand(4);
-  const bool has_carries = step.has("X") || !step.operand(1).is_true();
-  if (c.minus && has_carries) throw Unliftable("has the carry of a difference");
-  if (step.has("HI") && !has_carries && !c.minus && step.origin(c).constant == 0U) {
-    if (c.is_zero()) return step.set(0, "mul.hi" + step.sign(), {a, b});
-    return step.set(0, "mad.hi" + step.sign(), {a, b, step.word(c, 1)});
-  }
-  const Ptx addend = step.i64(4);
-  const std::string opcode = (is_immediate(addend, 0) ? "mul.wide" : "mad.wide") + step.sign();
-  const PtxList sources = is_immediate(addend, 0) ? PtxList{a, b} : PtxList{a, b, addend};
-  if (!step.has("HI") && !has_carries) return step.set(0, opcode, sources);
-  Ptx total = step.main(Width::B64, opcode, sources);
-  if (!step.operand(1).is_true()) step.set(1, "setp.lt.u64", {total, addend});
-  if (step.has("X"))
-    total =
-        out.b64("add.s64",
-                {total, out.b64("selp.b64", {integer(1), integer(0), step.predicate_register(5)})});
-  if (step.has("HI")) return step.set(0, "mov.b32", {out.word_of(total, true)});
-  step.set(0, "mov.b64", {total});
-}
+void add_whole(Step& step) { step.set(0, "add.s64", {step.i64(1), step.i64(2)}); }
 
 // clang-format off
 constexpr Form kSumForms[] = {
     {"[U]IADD3",                           "=r =p? =p? -i -i -i",     add},
     {"[U]IADD3.X",                         "=r =p? =p? ~i ~i ~i p p", add},
+    {"UIADD3.64",                          "=l -l -l z",              add_whole},
     {"VIADD",                              "=r -i -i",                add},
     {"[U]LEA",                             "=r =p? -i -i #",          add},
     {"[U]LEA.X",                           "=r =p? ~i ~i # p",        add},
@@ -312,16 +228,48 @@ constexpr Form kSumForms[] = {
     {"[U]IMAD",                            "=r i -i -i",              add},
     {"IMAD{.U32|.MOV|.MOV.U32|.IADD|.IADD.U32|.SHL.U32}", "=r i i -i",          add},
     {"[U]IMAD[.U32].X",                    "=r i i ~i p",             add},
-    {"[U]IMAD.WIDE",                       "=l =T? i i -l",           multiply_wide},
-    {"[U]IMAD.WIDE.U32",                   "=l =p? i i -l",           multiply_wide},
-    {"[U]IMAD.WIDE.U32.X",                 "=l =T? i i l p",          multiply_wide},
-    {"IMAD.HI",                            "=r =T? i i l",            multiply_wide},
-    {"IMAD.HI.U32",                        "=r =p? i i l",            multiply_wide},
-    {"IMAD.HI.U32.X",                      "=r =T? i i l p",          multiply_wide},
 };
 // clang-format on
 
 }  // namespace
+
+std::optional<Sum> sum_of(const Step& step) {
+  using enum Term::Kind;
+  const std::vector<Operand>& operands = step.instruction().operands;
+  std::string_view mnemonic = step.instruction().mnemonic();
+  if (mnemonic.starts_with('U')) mnemonic.remove_prefix(1);
+  Sum sum;
+  if (mnemonic == "IADD3") {
+    sum.terms = {Term{operands[3]}, Term{operands[4]}, Term{operands[5]}};
+  } else if (mnemonic == "VIADD") {
+    sum.terms = {Term{operands[1]}, Term{operands[2]}};
+  } else if (mnemonic == "LEA") {
+    const bool has_high = step.has("HI") && !step.has("SX32");
+    const Term::Kind kind = has_high ? HighWord : step.has("HI") ? SignWord : Shifted;
+    sum.terms = {Term{operands[2], kind, operands[4], operands[has_high ? 5 : 4].value},
+                 Term{operands[3]}};
+  } else if (mnemonic == "IMAD" && !step.has("WIDE") && !step.has("HI")) {
+    sum.terms[1] = {operands[3]};
+    const Operand& factor = operands[2];
+    if (factor.kind == Operand::Kind::Integer &&
+        std::has_single_bit(static_cast<uint32_t>(factor.value))) {
+      const int shift = std::countr_zero(static_cast<uint32_t>(factor.value));
+      sum.terms[0] = {operands[1], shift == 0 ? Plain : Shifted, {}, shift};
+    } else if (!operands[1].is_zero() && !factor.is_zero()) {
+      sum.terms[0] = {operands[1], Product, factor};
+    }
+  } else {
+    return std::nullopt;
+  }
+  bool is_result = true;
+  for (size_t i = 1; i < operands.size(); ++i) {
+    const bool is_carry = operands[i].kind == Operand::Kind::Predicate;
+    is_result = is_result && is_carry;
+    if (!is_carry || (is_result ? operands[i].is_true() : operands[i].is_false())) continue;
+    (is_result ? sum.carries_out : sum.carries_in).push_back(i);
+  }
+  return sum;
+}
 
 std::span<const Form> sum_forms() { return kSumForms; }
 

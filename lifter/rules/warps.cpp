@@ -5,6 +5,7 @@
 // not listed are ptxas's own, and act on the lanes that reached their stretch of straight code.
 #include <algorithm>
 
+#include "lifter/rules/lane_loops.h"
 #include "lifter/step.h"
 #include "lifter/unliftable.h"
 
@@ -28,12 +29,6 @@ std::optional<Ptx> listed_mask(const Step& step) {
   return step.read_register(reg);
 }
 
-Ptx active_lanes(const Step& step) {
-  std::optional<Ptx>& lanes = step.lifting.active_lanes;
-  if (!lanes) lanes = step.out.b32("activemask.b32", {});
-  return *lanes;
-}
-
 bool asks_for_active_lanes(const Instruction& instruction) {
   return instruction.opcode.starts_with("VOTE") &&
          instruction.operands[0].kind == Operand::Kind::Register &&
@@ -43,7 +38,7 @@ bool asks_for_active_lanes(const Instruction& instruction) {
 /// Whether the block is entered only after a test that all 32 lanes are active.
 bool is_whole_warp(const Step& step) {
   const Program& program = step.lifting.program;
-  const Block& block = program.blocks()[program.node(step.node()).block];
+  const Block& block = step.block();
   if (block.predecessors.size() != 1) return false;
   const Block& before = program.blocks()[block.predecessors[0]];
   const Instruction& branch = program.instruction(before.end - 1);
@@ -74,8 +69,8 @@ Ptx implied_mask(const Step& step) {
   const Program& program = step.lifting.program;
   if (step.lifting.gathered_lanes && program.instruction(step.node() - 1).mnemonic() == "WARPSYNC")
     return *step.lifting.gathered_lanes;
-  bool is_asked = step.lifting.active_lanes || mnemonic.starts_with("VOTE");
-  for (NodeId id = step.node(); id < program.blocks()[program.node(step.node()).block].end; ++id) {
+  bool is_asked = step.lifting.active_lanes || mnemonic.starts_with("VOTE") || mnemonic == "ELECT";
+  for (NodeId id = step.node(); id < step.block().end; ++id) {
     is_asked = is_asked || (mnemonic == "REDUX" && asks_for_active_lanes(program.instruction(id)));
   }
   return is_asked ? active_lanes(step) : step.unknown("has no member mask");
@@ -124,6 +119,12 @@ void reduce_lanes(Step& step) {
                                  ? step.pick({{"OR", ".or.b32"}, {"XOR", ".xor.b32"}}, ".and.b32")
                                  : operation + type),
              {step.result(0), step.out.in_register(step.i32(1), Width::B32)});
+}
+
+void elect(Step& step) {
+  if (is_in_lane_loop(step) && step.operand(1).is_zero())
+    return step.set(0, "mov.pred", {integer(1)});
+  collective(step, "elect.sync", {ptxparse::pair_of(step.result(1), step.result(0))});
 }
 
 /// All that is left of a `__syncwarp` where the lanes already run together.
@@ -192,6 +193,18 @@ void barrier_result(Step& step) {
   step.set(is_flag ? 1 : 0, is_flag ? "mov.pred" : "mov.b32", {step.read_register(source)});
 }
 
+/// A fence precedes it if it releases. The one for new mbarriers leaves no trace in machine code.
+void arrive_in_cluster(Step& step) {
+  step.lifting.forget_lanes();
+  step.out.add({ptxparse::make_instruction("fence.mbarrier_init.release.cluster", {}), true});
+  step.effect("barrier.cluster.arrive.relaxed");
+}
+
+void wait_for_cluster(Step& step) {
+  step.lifting.forget_lanes();
+  step.effect("barrier.cluster.wait");
+}
+
 void special_register(Step& step) {
   static constexpr std::pair<std::string_view, std::string_view> kNames[] = {
       {"SR_TID.X", "%tid.x"},
@@ -249,6 +262,7 @@ constexpr Form kWarpForms[] = {
     {"MATCH.ANY.U64",                            "=r 2",        match_lanes},
     {"REDUX[.OR|.XOR]",                          "=r r",        reduce_lanes},
     {"REDUX{.SUM|.MIN|.MAX}[.S32]",              "=r r",        reduce_lanes},
+    {"ELECT",                                    "=p =r T",     elect},
     {"NOP",                                      "",            nothing_or_syncwarp},
     {"WARPSYNC.ALL",                             "",            gather_lanes},
     {"WARPSYNC[.EXCLUSIVE]",                     "i",           gather_lanes},
@@ -268,6 +282,8 @@ constexpr Form kWarpForms[] = {
     {"{S2R|S2UR|CS2R.32}",                       "=r 'SR_",     special_register},
     {"CS2R",                                     "=2 'SR",      wide_special_register},
     {"NANOSLEEP",                                "i",           sleep_for},
+    {"UCGABAR_ARV",                              "",            arrive_in_cluster},
+    {"UCGABAR_WAIT",                             "",            wait_for_cluster},
     {"{ACQBULK|PREEXIT}",                        "",            control_grids},
 };
 // clang-format on

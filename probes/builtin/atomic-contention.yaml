@@ -6,6 +6,7 @@ params:
 probes:
   - name: atomic_contention
     detail: true
+    prefer_lifted: true  # ptxas combines some atomics.
     at: atomic
     level: warp
     by: [kernel, location]

@@ -6,6 +6,7 @@ params:
 probes:
   - name: bank_conflicts
     detail: true
+    prefer_lifted: true  # ptxas merges and removes accesses.
     at: memory
     # The `space` of a cp.async is that of its global side.
     when: has(bank_conflicts) && (has(shared_addr) || space == "shared")

@@ -137,6 +137,18 @@ TEST_F(List, CompiledForms) {
   }
 }
 
+TEST_F(List, SaysWhichKernelsRunWouldLift) {
+  const std::string source = dir_.write("k.cu", "__global__ void k(int* p) { *p = 1; }");
+  for (const auto& [architecture, file, expected] :
+       {std::tuple("-arch=sm_90", "k.cubin", "no_ptx true"),
+        {"-arch=sm_75", "k.cubin", "no_ptx false"},
+        {"-arch=sm_90", "libcublas.so.13", "closed_library false"}}) {
+    ASSERT_TRUE(
+        succeeded(cuda_tool("nvcc", {"-cubin", architecture, source, "-o", dir_.file(file)})));
+    EXPECT_EQ(rows({dir_.file(file)}, "kernel", {"reason", "needs_lifting"}), Words{expected});
+  }
+}
+
 TEST_F(List, HidesGeneratedTwins) {
   ASSERT_TRUE(succeeded(ptxprobe({"rewrite", "-e", kCaptureStores, input_, "-o", output_})));
   EXPECT_EQ(rows({output_}, "kernel", {"kernel"}), (Words{"copy", "clear"}));

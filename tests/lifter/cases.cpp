@@ -1,6 +1,7 @@
 #include "tests/lifter/cases.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <bit>
@@ -34,13 +35,14 @@ again:
 }
 )";
 
-constexpr std::string_view kPrologue = R"((.param .u64 data, .param .u8 tiny, .param .s16 small,
-    .param .align 16 .b8 table[2048]) {
+constexpr std::string_view kParameters = R"((.param .u64 data, .param .u8 tiny, .param .s16 small,
+    .param .align 16 .b8 table[2048], .param .u64 maps))";
+constexpr std::string_view kPrologue = R"( {
   .reg .b32 %a, %b, %c, %e, %d, %d1, %d2, %d3, %t, %t1, %t2, %t3, %lane, %thread, %block, %sh;
   .reg .b64 %A, %B, %C, %D, %T, %T1, %m, %l, %row;
   .reg .b16 %x, %y, %z; .reg .pred %p, %q, %r, %s;
   mov.u32 %thread, %tid.x; mov.u32 %block, %ctaid.x; mov.u32 %lane, %laneid;
-  mad.lo.u32 %t, %block, 64, %thread; ld.param.u64 %m, [data]; mad.wide.u32 %m, %t, 96, %m;
+  mad.lo.u32 %t, %block, THREADS, %thread; ld.param.u64 %m, [data]; mad.wide.u32 %m, %t, 96, %m;
   and.b32 %t, %block, 31; mov.u64 %row, table; mad.wide.u32 %row, %t, 64, %row;
   mov.b32 %d, 0; mov.b32 %d1, 0; mov.b32 %d2, 0; mov.b32 %d3, 0;
   mov.b64 %D, 0; mov.b16 %z, 0; mov.pred %r, 0;
@@ -75,6 +77,21 @@ constexpr std::string_view kFillLocal = R"(
 constexpr std::string_view kEmptyLocal = R"(
   ld.local.v2.b64 {%T, %T1}, [frame]; st.global.v2.b64 [%m], {%T, %T1};
 )";
+/// An mbarrier for each thread, which awaits one arrival.
+constexpr std::string_view kMakeBarriers = R"(
+  .shared .align 8 .b64 barriers[THREADS]; .reg .b32 %bar;
+  mov.u32 %bar, barriers; mad.lo.u32 %bar, %thread, 8, %bar; mbarrier.init.shared.b64 [%bar], 1;
+  fence.proxy.async; bar.sync 0;
+)";
+/// Small numbers of any type, and descriptors for them.
+constexpr std::string_view kFillMatrices = R"(
+  .shared .align 128 .b8 matrices[4096]; .reg .b64 %da, %db; .reg .b32 %w<4>;
+  and.b32 %a, %a, 0xb3b3b3b3; and.b32 %b, %b, 0xb3b3b3b3; and.b32 %c, %c, 0xb3b3b3b3; and.b32 %e, %e, 0xb3b3b3b3;
+  mov.u32 %t1, matrices; mad.lo.u32 %t, %thread, 16, %t1; st.shared.v4.b32 [%t], {%a, %b, %c, %e};
+  st.shared.v4.b32 [%t+2048], {%e, %a, %c, %b}; fence.proxy.async; bar.sync 0;
+  bfe.u32 %t1, %t1, 4, 14; cvt.u64.u32 %T, %t1; add.u64 %da, %T, 0x1000080000; add.u64 %db, %T, 0x400100080;
+  mov.b32 %d, %c; mov.b32 %d1, %a; mov.b32 %d2, %e; mov.b32 %d3, %b;
+)";
 /// ptxas uses uniform registers only for operands of instructions that differ by lane.
 constexpr std::string_view kMixLanes = R"(
   selp.b32 %t, 5, 9, %r; mov.pred %r, 0; mul.lo.u32 %d1, %t, %lane;
@@ -87,6 +104,12 @@ constexpr std::string_view kEpilogue = R"(
   ret;
 }
 )";
+
+std::string replace_all(std::string text, std::string_view word, const std::string& value) {
+  for (size_t at = 0; (at = text.find(word, at)) != std::string::npos;)
+    text.replace(at, word.size(), value);
+  return text;
+}
 
 std::vector<std::string> expand_choices(const std::string& text) {
   const size_t open = text.find('<');
@@ -102,17 +125,27 @@ std::vector<std::string> expand_choices(const std::string& text) {
 }
 
 void add_case(CaseModule& module, const std::string& code, bool is_uniform) {
-  const Case& added =
-      module.cases.emplace_back(Case{fmt::format("case_{}", module.cases.size()),
-                                     (is_uniform ? "uniform " : "") + code, is_uniform});
   const auto with = [&](std::string_view name, std::string_view part) {
     return code.find(name) != std::string::npos ? part : "";
   };
-  module.ptx += fmt::format(".visible .entry {}{}{}{}{}{}  {}\n{}{}{}{}", added.kernel, kPrologue,
-                            is_uniform ? kUniformInputs : kOwnInputs, kDerivedInputs,
-                            with("%sh", kFillShared), with("%l]", kFillLocal), code,
-                            with("%sh", kEmptyShared), with("%l]", kEmptyLocal),
-                            is_uniform ? kMixLanes : "", kEpilogue);
+  const bool has_warpgroup =
+      code.find("wgmma") != std::string::npos || code.find("setmaxnreg") != std::string::npos;
+  const Case& added =
+      module.cases.emplace_back(Case{.kernel = fmt::format("case_{}", module.cases.size()),
+                                     .code = (is_uniform ? "uniform " : "") + code,
+                                     .is_uniform = is_uniform,
+                                     .threads = (has_warpgroup ? 2 : 1) * kCaseBlockThreads});
+  const std::string kernel = fmt::format(
+      "{}", fmt::join(
+                std::initializer_list<std::string_view>{
+                    ".visible .entry ", added.kernel, kParameters,
+                    with("cluster", " .reqnctapercluster 2"), with("setmaxnreg", " .maxnreg 64"),
+                    kPrologue, is_uniform ? kUniformInputs : kOwnInputs, kDerivedInputs,
+                    with("%sh", kFillShared), with("%l]", kFillLocal), with("%bar", kMakeBarriers),
+                    with("%db", kFillMatrices), code, with("%sh", kEmptyShared),
+                    with("%l]", kEmptyLocal), is_uniform ? kMixLanes : "", kEpilogue},
+                ""));
+  module.ptx += replace_all(kernel, "THREADS", std::to_string(added.threads));
 }
 
 }  // namespace
@@ -124,7 +157,9 @@ std::vector<std::string> case_families() {
 }
 
 CaseModule case_module(const std::string& family, uint32_t sm) {
-  CaseModule module{fmt::format(".version 8.4\n.target sm_{}{}", sm, kDeclarations)};
+  CaseModule module{{sm, sm == 90 && family == "warpgroups" ? 'a' : '\0'}};
+  module.ptx = fmt::format(".version {}\n.target {}{}", sm < 100 ? "8.4" : "8.8",
+                           module.architecture.name(), kDeclarations);
   std::vector<std::string> entries;
   std::istringstream lines{std::string(
       std::ranges::find(kCaseFiles, family, [](const auto& file) { return file.first; })->second)};
@@ -137,7 +172,9 @@ CaseModule case_module(const std::string& family, uint32_t sm) {
   }
   for (std::string entry : entries) {
     if (entry.starts_with("sm_")) {
-      if (std::stoul(entry.substr(3)) > sm) continue;
+      const uint32_t first = std::stoul(entry.substr(3));
+      const bool is_only = entry[entry.find(' ') - 1] == 'a';
+      if (is_only ? first != sm : first > sm) continue;
       entry.erase(0, entry.find(' ') + 1);
     }
     const bool is_exact = !entry.starts_with("gpu ");

@@ -5,6 +5,8 @@
 #include <string>
 #include <vector>
 
+#include "ptxparse/image.h"
+
 namespace ptxprobe::lifter {
 
 struct Case {
@@ -12,9 +14,11 @@ struct Case {
   std::string code;         ///< The lines that it is about.
   bool is_uniform = false;  ///< Its inputs are the first row of the table.
   bool is_exact = true;     ///< Its PTX defines every bit, so the interpreter can judge it.
+  uint32_t threads = 0;     ///< In a block.
 };
 
 struct CaseModule {
+  ptxparse::Architecture architecture;
   std::string ptx;
   std::vector<Case> cases;
 };
@@ -26,7 +30,7 @@ std::vector<std::string> case_families();
 /// format.
 CaseModule case_module(const std::string& family, uint32_t sm);
 
-inline constexpr uint32_t kCaseBlockThreads = 64;
+inline constexpr uint32_t kCaseBlockThreads = 64;  ///< Twice that for a warpgroup.
 inline constexpr uint32_t kCaseDynamicSharedBytes = 256;
 inline constexpr uint32_t kCaseThreadWords =
     24;  ///< Its inputs, which it may overwrite, then its results.

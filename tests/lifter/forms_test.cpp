@@ -5,6 +5,7 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cmath>
 #include <set>
@@ -71,8 +72,8 @@ constexpr std::string_view kBookkeeping[] = {"LEPC", "BMOV", "R2UR", "FCHK"};
 class CaseRunner {
  public:
   CaseRunner()
-      : blocks_(device_.real_sm() ? 256 : 8),
-        inputs_(case_inputs(blocks_ * kCaseBlockThreads, kCaseThreadWords)) {}
+      : threads_((device_.real_sm() ? 256 : 8) * kCaseBlockThreads),
+        inputs_(case_inputs(threads_, kCaseThreadWords)) {}
 
   std::optional<uint32_t> real_sm() const { return device_.real_sm(); }
   const std::set<FormPart>& executed() const { return executed_; }
@@ -91,11 +92,12 @@ class CaseRunner {
 
   void check_family(const std::string& family, uint32_t sm) {
     const CaseModule module = case_module(family, sm);
-    const std::string cubin = assemble(module.ptx, {sm});
+    if (module.cases.empty()) return;
+    const std::string cubin = assemble(module.ptx, module.architecture);
     const LiftedModule lifted = std::move(lift_modules({cubin})[0]);
     dump(fmt::format("{}-{}.ptx", family, sm), lifted.ptx);
     CUmodule original = Device::load(real_sm() ? cubin : with_driver_functions(module.ptx));
-    const std::string again = assemble(lifted.ptx, {sm});
+    const std::string again = assemble(lifted.ptx, module.architecture);
     CUmodule copy = Device::load(real_sm() ? again : with_driver_functions(lifted.ptx));
     for (const Case& each : module.cases) {
       SCOPED_TRACE(fmt::format("sm_{} {} {}: {}", sm, family, each.kernel, each.code));
@@ -116,23 +118,50 @@ class CaseRunner {
     if (each.code.find(real_sm() ? "shared.add.f64" : "f64") != std::string::npos)
       unify_nans(wanted, got);
     expect_same(wanted, got);
-    if (!real_sm()) note_executed(lifted, each.kernel);
+    if (!real_sm()) note_executed(lifted, each);
+  }
+
+  std::vector<uint32_t> launch(CUmodule module, const Case& each, uint32_t threads,
+                               std::vector<uint32_t> memory, uint32_t row = 0) {
+    constexpr size_t kRowWords = 16;
+    return device_.run(module, each.kernel, {threads / each.threads, 1, 1}, {each.threads, 1, 1},
+                       kCaseDynamicSharedBytes, std::move(memory),
+                       {&tiny_, &small_, &table_[row * kRowWords], &tensor_maps_});
   }
 
   std::vector<uint32_t> run(CUmodule module, const Case& each) {
+    if (!each.is_uniform) return launch(module, each, threads_, inputs_);
     std::vector<uint32_t> all;
-    constexpr size_t kRowWords = 16;
-    for (size_t row = 0; each.is_uniform && row < kUniformRows; ++row) {
-      const auto part = device_.run(
-          module, each.kernel, {1, 1, 1}, {kCaseBlockThreads, 1, 1}, kCaseDynamicSharedBytes,
-          {inputs_.begin(), inputs_.begin() + std::ptrdiff_t{kCaseBlockThreads} * kCaseThreadWords},
-          {&tiny_, &small_, &table_[row * kRowWords]});
+    for (uint32_t row = 0; row < kUniformRows; ++row) {
+      const auto part = launch(
+          module, each, each.threads,
+          {inputs_.begin(), inputs_.begin() + std::ptrdiff_t{each.threads} * kCaseThreadWords},
+          row);
       all.insert(all.end(), part.begin(), part.end());
     }
-    if (each.is_uniform) return all;
-    const std::string& kernel = each.kernel;
-    return device_.run(module, kernel, {blocks_, 1, 1}, {kCaseBlockThreads, 1, 1},
-                       kCaseDynamicSharedBytes, inputs_, {&tiny_, &small_, table_.data()});
+    return all;
+  }
+
+  /// Along the first axis are a thread's words. The middle ones have two elements each.
+  CUdeviceptr make_tensor_maps() const {
+    std::array<CUtensorMap, 5> maps{};
+    const std::array<cuuint32_t, 5> box = {4, 1, 1, 1, 1};
+    const std::array<cuuint32_t, 5> steps = {1, 1, 1, 1, 1};
+    const std::array<cuuint64_t, 4> strides = {96, 192, 384, 768};
+    for (uint32_t rank = 1; rank <= maps.size(); ++rank) {
+      std::array<cuuint64_t, 5> extents = {kCaseThreadWords, 2, 2, 2, 2};
+      extents[rank - 1] = rank == 1 ? inputs_.size() : threads_ >> (rank - 2);
+      // NOLINTNEXTLINE(performance-no-int-to-ptr): the driver takes a device address as a pointer.
+      void* buffer = reinterpret_cast<void*>(device_.buffer());
+      EXPECT_EQ(cuTensorMapEncodeTiled(&maps[rank - 1], CU_TENSOR_MAP_DATA_TYPE_UINT32, rank,
+                                       buffer, extents.data(), strides.data(), box.data(),
+                                       steps.data(), {}, {}, {}, {}),
+                CUDA_SUCCESS);
+    }
+    CUdeviceptr address = 0;
+    EXPECT_EQ(cuMemAlloc(&address, sizeof(maps)), CUDA_SUCCESS);
+    EXPECT_EQ(cuMemcpyHtoD(address, maps.data(), sizeof(maps)), CUDA_SUCCESS);
+    return address;
   }
 
   void expect_same(const std::vector<uint32_t>& wanted, const std::vector<uint32_t>& got) const {
@@ -147,15 +176,15 @@ class CaseRunner {
 
   /// Runs a copy that marks each machine instruction that it reaches. One whose result is unused
   /// does not count, unless it has none or is bookkeeping.
-  void note_executed(const LiftedKernel& lifted, const std::string& kernel) {
+  void note_executed(const LiftedKernel& lifted, const Case& run_case) {
     using namespace ptxparse;
     const auto is_new = [&](const lifter::Instruction& each) {
       return each.form != nullptr &&
-             !std::ranges::includes(executed_, parts_of(each.form, each.opcode));
+             !std::ranges::includes(executed_, parts_of(each.form, each.form_opcode()));
     };
     if (std::ranges::none_of(lifted.instructions, is_new)) return;
     Module module = lifted.module;
-    std::vector<Statement>& body = module.find_function(kernel)->body;
+    std::vector<Statement>& body = module.find_function(run_case.kernel)->body;
     for (Statement& statement : std::exchange(
              body, {make_register("b64", "%marks"),
                     make_instruction("ld.param.u64", {name("%marks"), address("param_0")})})) {
@@ -169,7 +198,8 @@ class CaseRunner {
           auto mark = make_instruction(
               "st.global.u32",
               {address("%marks", 4 * static_cast<int64_t>(inputs_.size() + index)), integer(1)});
-          mark.guard = instruction->guard;
+          // A lifted loop over lanes never repeats.
+          if (machine.opcode != "BRA.U.ANY") mark.guard = instruction->guard;
           body.emplace_back(std::move(mark));
         }
       }
@@ -177,21 +207,21 @@ class CaseRunner {
     }
     std::vector<uint32_t> memory = inputs_;
     memory.resize(inputs_.size() + lifted.instructions.size());
-    memory = device_.run(Device::load(with_driver_functions(print(module))), kernel,
-                         {blocks_, 1, 1}, {kCaseBlockThreads, 1, 1}, kCaseDynamicSharedBytes,
-                         memory, {&tiny_, &small_, table_.data()});
+    memory = launch(Device::load(with_driver_functions(print(module))), run_case, threads_, memory);
     for (size_t i = 0; i < lifted.instructions.size(); ++i) {
       if (memory[inputs_.size() + i] != 0)
-        executed_.merge(parts_of(lifted.instructions[i].form, lifted.instructions[i].opcode));
+        executed_.merge(
+            parts_of(lifted.instructions[i].form, lifted.instructions[i].form_opcode()));
     }
   }
 
   Device device_;
-  const uint32_t blocks_;
+  const uint32_t threads_;
   const std::vector<uint32_t> inputs_;
   std::vector<uint32_t> table_ = case_inputs(32 + kUniformRows, kCaseTableBytes / 32 / 4);
   uint8_t tiny_ = 0x81;
   int16_t small_ = -2;
+  CUdeviceptr tensor_maps_ = real_sm().value_or(90) >= 90 ? make_tensor_maps() : 0;
   std::set<FormPart> executed_;
 };
 

@@ -31,9 +31,12 @@ class Probed : public testing::Test {
                    "extern \"C\" __global__ void k(const unsigned* in, unsigned* out, unsigned* "
                    "sums) {\n  const unsigned t = threadIdx.x;\n" +
                        body + "\n}\n");
-    std::vector<std::string> command = {
-        PTXPROBE_CUDA_BIN_DIR "/nvcc", "-fatbin", "-arch=sm_90", source, "-o",
-        dir_.file("k.fatbin")};
+    std::vector<std::string> command = {std::string(PTXPROBE_CUDA_BIN_DIR) + "/nvcc",
+                                        "-fatbin",
+                                        "-arch=sm_90",
+                                        source,
+                                        "-o",
+                                        dir_.file("k.fatbin")};
     command.insert(command.end(), options.begin(), options.end());
     const test::RunResult nvcc = test::run(command);
     ASSERT_EQ(nvcc.status, 0) << nvcc.err;
@@ -109,6 +112,57 @@ TEST_F(Probed, DivisionsRootsAndWideSumsAreSingleOperations) {
   const auto sum =
       static_cast<int64_t>((uint64_t{in[1]} << 32 | in[0]) + (uint64_t{in[65]} << 32 | in[64]));
   EXPECT_EQ(seen.events_of("sums").at(0).fields.at("dst"), sum);
+}
+
+TEST_F(Probed, IntegerDivisionsAndWideProductsAreSingleOperations) {
+  build(
+      R"(const long a = ((const long*)in)[t] | 1L << 63, b = ((const long*)in)[t + 32] >> 20 | 1L << 40;
+  out[t] = in[t] / (in[t + 1] >> 20 | 1);
+  out[t + 32] = int(in[t + 2]) / (int(in[t + 3]) >> 20 | 1);
+  ((long*)out)[t + 32] = a / b;
+  ((long*)out)[t + 64] = (unsigned long)a % (unsigned long)b;
+  ((long*)out)[t + 96] = a * b;)",
+      {"-lineinfo"});
+  const oracle::Observation seen = probe(
+      "- {name: all, at: instruction, when: 'thread == 0 && mnemonic in (\"div\", \"rem\")', "
+      "capture: [line, opcode, dst]}\n"
+      "- {name: all_products, at: instruction, when: thread == 0 && opcode == \"mul.lo.s64\" && "
+      "line == 10, capture: [line, opcode, dst]}\n"
+      "- {name: floats, at: instruction, when: mnemonic == \"rcp\", aggregate: {n: count()}}\n");
+  std::map<std::string, test::Json> results;
+  for (const char* name : {"all", "all_products"}) {
+    for (const test::Event& event : seen.events_of(name))
+      results[fmt::format("{} {}", event.u64("line"),
+                          event.fields.at("opcode").get<std::string>())] = event.fields.at("dst");
+  }
+  const std::vector<uint32_t>& in = input_of(seen);
+  const auto wide = [&](size_t i) {
+    return static_cast<int64_t>(uint64_t{in[i + 1]} << 32 | in[i]);
+  };
+  const int64_t a = wide(0) | INT64_MIN;
+  const int64_t b = wide(64) >> 20 | int64_t{1} << 40;
+  const std::map<std::string, test::Json> expected = {
+      {"6 div.u32", in[0] / (in[1] >> 20 | 1)},
+      {"7 div.s32", static_cast<int32_t>(in[2]) / (static_cast<int32_t>(in[3]) >> 20 | 1)},
+      {"8 div.s64", a / b},
+      {"9 rem.u64", static_cast<uint64_t>(a) % static_cast<uint64_t>(b)},
+      {"10 mul.lo.s64", static_cast<int64_t>(static_cast<uint64_t>(a) * b)}};
+  EXPECT_EQ(results, expected);
+  EXPECT_EQ(seen.total("floats", "n"), 0U);
+}
+
+TEST_F(Probed, BuiltInsThatDependOnPtxasPreferLiftedCode) {
+  // ptxas makes one lane add for the whole warp.
+  build("atomicAdd(sums, 1); atomicAdd((float*)out, 1);", {"-lineinfo"});
+  const auto atomics = [&](std::vector<std::string> options) {
+    options.insert(options.end(), {"-p", "atomic-contention"});
+    return experiment_
+        ->run_probed("probes: [{name: lanes, at: atomic, by: [type], aggregate: {n: count()}}]",
+                     options)
+        .total("lanes", "n");
+  };
+  EXPECT_EQ(atomics({}), 1U + 32);
+  EXPECT_EQ(atomics({"--code", "ptx"}), 32U + 32);
 }
 
 TEST_F(Probed, NanNamesTheDivisionAndItsLine) {

@@ -26,7 +26,7 @@ void require(CUresult status, std::string_view what) {
 
 std::string assemble(const std::string& ptx, ptxparse::Architecture architecture,
                      const std::vector<std::string>& options) {
-  std::vector<std::string> command = {PTXPROBE_CUDA_BIN_DIR "/ptxas",
+  std::vector<std::string> command = {std::string(PTXPROBE_CUDA_BIN_DIR) + "/ptxas",
                                       "-arch=" + architecture.name(), "-o", kToolOutput,
                                       kToolInput};
   command.insert(command.end(), options.begin(), options.end());

@@ -1,18 +1,13 @@
-// PTX from other projects, and from the toolkit's cuBLAS, survives parsing and printing.
+// PTX from other projects survives parsing and printing.
 #include <gtest/gtest.h>
 
-#include <algorithm>
-#include <atomic>
 #include <filesystem>
 #include <fstream>
-#include <iostream>
 #include <sstream>
 #include <string>
-#include <thread>
 #include <vector>
 
 #include "ptxparse/facts.h"
-#include "ptxparse/image.h"
 #include "ptxparse/parser.h"
 #include "ptxparse/printer.h"
 #include "ptxparse/symbols.h"
@@ -63,73 +58,6 @@ TEST(Corpus, PrintedBackAssemblesToTheSameCode) {
     EXPECT_EQ(round_trip_difference(text, flags), "");
   }
   EXPECT_GT(files, 0);
-}
-
-class Cublas : public testing::Test {
- protected:
-  void SetUp() override {
-    const std::string path =
-        environment_or("PTXPROBE_CUBLAS", PTXPROBE_CUDA_LIB_DIR "/libcublas.so");
-    if (!std::filesystem::exists(path)) GTEST_SKIP() << "no cuBLAS at " << path;
-    library_ = read_file(path);
-    for (const Fatbin& fatbin : read_image(library_)) {
-      for (const ImageEntry& entry : fatbin.entries) {
-        if (entry.kind == EntryKind::kPtx) modules_.push_back(entry);
-      }
-    }
-    ASSERT_FALSE(modules_.empty());
-    std::ranges::sort(modules_, std::greater(), &ImageEntry::plain_size);
-  }
-
-  static std::string difference(const ImageEntry& module) {
-    try {
-      return round_trip_difference(module.contents(), {"-arch=" + module.architecture.name()});
-    } catch (const std::exception& error) {
-      return error.what();
-    }
-  }
-
-  std::string library_;
-  std::vector<ImageEntry> modules_;  ///< Largest first.
-};
-
-TEST_F(Cublas, EveryModuleParsesAndPrintsToAFixedPoint) {
-  for (const ImageEntry& entry : modules_) {
-    const Module module = parse(entry.contents());
-    EXPECT_EQ(module.architecture(), entry.architecture.name());
-    expect_understood(module);
-    const std::string printed = print(module);
-    EXPECT_TRUE(print(parse(printed)) == printed);
-  }
-}
-
-TEST_F(Cublas, SmallModulesAssembleToTheSameCode) {
-  int checked = 0;
-  for (const ImageEntry& entry : modules_) {
-    if (entry.plain_size > 60000) continue;
-    EXPECT_EQ(difference(entry), "");
-    if (++checked == 5) break;
-  }
-  EXPECT_EQ(checked, 5);
-}
-
-TEST_F(Cublas, EveryModuleAssemblesToTheSameCode) {
-  if (environment_or("PTXPROBE_CUBLAS_ALL", "0") == "0") {
-    GTEST_SKIP() << "takes minutes of CPU time; set PTXPROBE_CUBLAS_ALL=1";
-  }
-  std::atomic<size_t> next = 0;
-  std::atomic<size_t> same = 0;
-  const auto work = [&] {
-    for (size_t i = next++; i < modules_.size(); i = next++) {
-      const std::string found = difference(modules_[i]);
-      EXPECT_EQ(found, "") << "module " << i << " by size";
-      same += found.empty() ? 1 : 0;
-    }
-  };
-  std::vector<std::jthread> workers(std::max(std::thread::hardware_concurrency(), 1U));
-  for (std::jthread& worker : workers) worker = std::jthread(work);
-  workers.clear();
-  std::cout << same << " of " << modules_.size() << " modules assemble to the same code\n";
 }
 
 }  // namespace

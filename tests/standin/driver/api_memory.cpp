@@ -1,8 +1,10 @@
 // The driver API: allocations, copies and fills.
+#include <algorithm>
 #include <cstring>
 
 #include "tests/standin/driver/machine.h"
 #include "tests/standin/interpreter/settings.h"
+#include "tests/standin/interpreter/tensor_map.h"
 
 using namespace ptxprobe::standin;
 
@@ -172,6 +174,24 @@ CUresult cuMemsetD32(CUdeviceptr to, unsigned value, size_t count) {
 
 CUresult cuMemsetD32Async(CUdeviceptr to, unsigned value, size_t count, CUstream stream) {
   return fill(to, value, count, stream);
+}
+
+CUresult cuTensorMapEncodeTiled(CUtensorMap* result, CUtensorMapDataType type, cuuint32_t rank,
+                                void* address, const cuuint64_t* extents, const cuuint64_t* strides,
+                                const cuuint32_t* box, const cuuint32_t* steps,
+                                CUtensorMapInterleave interleave, CUtensorMapSwizzle swizzle,
+                                CUtensorMapL2promotion, CUtensorMapFloatOOBfill) {
+  if (rank == 0 || rank > TensorMap::kMaxRank) return CUDA_ERROR_INVALID_VALUE;
+  if (type != CU_TENSOR_MAP_DATA_TYPE_UINT32 || interleave != CU_TENSOR_MAP_INTERLEAVE_NONE ||
+      swizzle != CU_TENSOR_MAP_SWIZZLE_NONE || std::count(steps, steps + rank, 1) != rank) {
+    return CUDA_ERROR_NOT_SUPPORTED;
+  }
+  TensorMap map{.address = reinterpret_cast<uint64_t>(address)};
+  std::copy_n(extents, rank, map.extents.begin());
+  std::copy_n(box, rank, map.box.begin());
+  std::copy_n(strides, rank - 1, map.strides.begin() + 1);
+  std::memcpy(result, &map, sizeof(map));
+  return CUDA_SUCCESS;
 }
 
 }  // extern "C"

@@ -1,5 +1,6 @@
 #include "tests/standin/driver/launch.h"
 
+#include <algorithm>
 #include <cstring>
 #include <utility>
 
@@ -44,6 +45,7 @@ KernelCall prepare_call(Machine& m, const CUDA_KERNEL_NODE_PARAMS& parameters, C
   require(threads != 0 && threads <= request.kernel->max_threads && request.block[2] <= 64);
   require(volume(request.grid) != 0 && request.grid[0] <= INT32_MAX && request.grid[1] <= 65535 &&
           request.grid[2] <= 65535);
+  require(request.grid[0] % std::max(request.kernel->cluster_blocks, 1U) == 0);
   require(std::cmp_less_equal(
       request.dynamic_shared_bytes,
       m.attribute(*call.function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES)));

@@ -12,10 +12,10 @@ namespace ptxprobe::standin {
 constexpr uint8_t kPoisonByte = 0xa5;
 
 /// Generic addresses of the windowed state spaces: the window's start plus the offset.
-constexpr uint64_t kWindowBytes = uint64_t{1} << 24;
+constexpr uint64_t kWindowBytes = uint64_t{1} << 28;
 constexpr uint64_t kSharedWindow = 0x1f00'0000'0000;
-constexpr uint64_t kLocalWindow = 0x1f00'0300'0000;
-constexpr uint64_t kParamWindow = 0x1f00'0500'0000;
+constexpr uint64_t kLocalWindow = 0x1f00'1300'0000;
+constexpr uint64_t kParamWindow = 0x1f00'2500'0000;
 
 struct Region {
   uint64_t address = 0;

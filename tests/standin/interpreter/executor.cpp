@@ -70,6 +70,7 @@ void Executor::execute(Path& path, const Instruction& in, LaneMask lanes) {
     case Op::kMatrix:
     case Op::kBarrier:
     case Op::kWarpBarrier:
+    case Op::kElect:
     case Op::kShuffle:
     case Op::kVote:
     case Op::kMatch:
@@ -85,6 +86,14 @@ void Executor::execute(Path& path, const Instruction& in, LaneMask lanes) {
     case Op::kStore:
     case Op::kAtomic: access(path, in, lanes); break;
     case Op::kCopy: copy(path, in, lanes); break;
+    case Op::kMbarrier:
+      for_lanes(lanes, [&](unsigned lane) { use_mbarrier(path, in, lane); });
+      break;
+    case Op::kBulkCopy: for_lanes(lanes, [&](unsigned lane) { copy_bulk(path, in, lane); }); break;
+    case Op::kMapAddress: map_address(path, in, lanes); break;
+    case Op::kClusterBarrier:
+      if (!pass_cluster_barrier(in, lanes)) return;
+      break;
     case Op::kActiveMask:
       for_lanes(lanes, [&](unsigned lane) { write_lane(path, in.dst[0], lane, lanes); });
       break;
@@ -187,7 +196,10 @@ uint64_t Executor::read_lane(const Path& path, const Operand& operand, unsigned 
       return path.frame->registers[operand.value][lane] ^ (operand.negated ? 1 : 0);
     case Form::kSpecial: return read_special(operand, lane);
     case Form::kFrameAddress: return path.frame->local_start + operand.value;
-    case Form::kDynamicShared: return launch_.kernel->dynamic_shared_start + operand.value;
+    case Form::kShared: return (uint64_t{block_.rank} << kSharedOffsetBits) + operand.value;
+    case Form::kDynamicShared:
+      return (uint64_t{block_.rank} << kSharedOffsetBits) + launch_.kernel->dynamic_shared_start +
+             operand.value;
     case Form::kConstant:
     case Form::kNone: break;
   }
@@ -197,6 +209,7 @@ uint64_t Executor::read_lane(const Path& path, const Operand& operand, unsigned 
 uint64_t Executor::read_special(const Operand& operand, unsigned lane) {
   const uint64_t axis = operand.value;
   const LaneMask below = lane_bit(lane) - 1;
+  const uint64_t cluster_extent = axis == 0 ? block_.cluster.size() : 1;
   if (operand.special >= Special::kClock) launch_.activity.watched_outside = true;
   switch (operand.special) {
     case Special::kTid: return coordinates(warp_.index * kWarpSize + lane, launch_.block)[axis];
@@ -216,6 +229,11 @@ uint64_t Executor::read_special(const Operand& operand, unsigned lane) {
     case Special::kLanemaskGe: return ~below;
     case Special::kDynamicSharedSize: return launch_.dynamic_shared_bytes;
     case Special::kTotalSharedSize: return block_.shared.size() - kSharedStart;
+    case Special::kClusterCtaid: return axis == 0 ? block_.rank : 0;
+    case Special::kClusterNctaid: return cluster_extent;
+    case Special::kClusterId: return coordinates(block_.index, launch_.grid)[axis] / cluster_extent;
+    case Special::kNClusterId: return launch_.grid[axis] / cluster_extent;
+    case Special::kIsExplicitCluster: return launch_.kernel->cluster_blocks != 0 ? 1 : 0;
     case Special::kClock: return launch_.steps;
     case Special::kGlobalTimer: return nanoseconds_now();
     case Special::kGlobalTimerHi: break;

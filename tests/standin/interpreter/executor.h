@@ -1,7 +1,9 @@
 // Executes the instructions of one warp.
 #pragma once
 
+#include <optional>
 #include <string>
+#include <vector>
 
 #include "tests/standin/interpreter/event_log.h"
 #include "tests/standin/interpreter/fault.h"
@@ -50,9 +52,24 @@ class Executor {
   Space space_of(uint64_t generic_address) const;
   void convert_address(const Path& path, const Instruction& in, LaneMask lanes);
   Place locate(const Path& path, const Instruction& in, unsigned lane, unsigned bytes);
+  Place locate_address(const Path& path, Op op, Space space, uint64_t address, unsigned lane,
+                       unsigned bytes);
   void copy(const Path& path, const Instruction& in, LaneMask lanes);
   void access(const Path& path, const Instruction& in, LaneMask lanes);
   void access_lane(const Path& path, const Instruction& in, unsigned lane, LaneMask lanes);
+
+  // executor_cluster.cpp: clusters and mbarriers.
+  void map_address(const Path& path, const Instruction& in, LaneMask lanes);
+  bool pass_cluster_barrier(const Instruction& in, LaneMask lanes);
+  void use_mbarrier(const Path& path, const Instruction& in, unsigned lane);
+  void complete_bytes(const Path& path, uint64_t mbarrier, unsigned lane, uint64_t bytes);
+
+  // executor_bulk.cpp
+  uint64_t bulk_operand(const Path& path, const Instruction& in, size_t index, unsigned lane);
+  /// The addresses of a box's elements. Its map and coordinates are the operands from `first` on.
+  std::vector<std::optional<uint64_t>> tensor_words(const Path& path, const Instruction& in,
+                                                    size_t first, unsigned lane);
+  void copy_bulk(const Path& path, const Instruction& in, unsigned lane);
 
   // executor_control.cpp. Those that take a mutable path may add paths, which invalidates `path`.
   uint32_t branch_target(const Path& path, const Instruction& in, unsigned lane);
@@ -65,6 +82,7 @@ class Executor {
   // executor_matrix.cpp
   void run_matrix(const Path& path, const Instruction& in);
   void multiply_matrices(const Path& path, const Instruction& in);
+  void multiply_in_warpgroup(const Path& path, const Instruction& in);
   void move_matrices(const Path& path, const Instruction& in);
 
   // executor_sync.cpp

@@ -1,4 +1,4 @@
-// Tensor-core instructions of one warp. The fragments' layouts are those of the PTX ISA.
+// Tensor-core instructions. The fragments' layouts are those of the PTX ISA.
 #include <algorithm>
 #include <array>
 #include <cstring>
@@ -26,11 +26,18 @@ long double element(uint64_t bits, unsigned index, Type type) {
                          : static_cast<long double>(static_cast<int64_t>(bits));
 }
 
+uint64_t round_sum(const Instruction& in, long double sum) {
+  if (in.has("satfinite")) sum = std::clamp<long double>(sum, INT32_MIN, INT32_MAX);
+  return low_bits(in.type.is_float() ? from_real(sum, in.type) : static_cast<int64_t>(sum),
+                  in.type.bits);
+}
+
 }  // namespace
 
 void Executor::run_matrix(const Path& path, const Instruction& in) {
   if (warp_.live != ~LaneMask{0})
     fail(FaultKind::kIllegalInstruction, path, 0, "part of the warp has ended");
+  if (in.opcode == "wgmma") return multiply_in_warpgroup(path, in);
   in.opcode == "mma" ? multiply_matrices(path, in) : move_matrices(path, in);
 }
 
@@ -56,10 +63,64 @@ void Executor::multiply_matrices(const Path& path, const Instruction& in) {
         const uint64_t b = read_lane(path, in.src[2 * tiles + tile], column * kRowLanes + holder);
         sum += element(a, k % packed, in.types[1]) * element(b, k % packed, in.types[2]);
       }
-      if (in.has("satfinite")) sum = std::clamp<long double>(sum, INT32_MIN, INT32_MAX);
-      const uint64_t bits = result.is_float() ? from_real(sum, result) : static_cast<int64_t>(sum);
-      results.at(i / results_packed)[lane] |= low_bits(bits, result.bits)
+      results.at(i / results_packed)[lane] |= round_sum(in, sum)
                                               << i % results_packed * result.bits;
+    }
+  }
+  for (size_t i = 0; i < results.size(); ++i) path.frame->registers[in.dst[i].value] = results[i];
+}
+
+/// Each warp computes its 16 rows at once, without waiting for the other three.
+void Executor::multiply_in_warpgroup(const Path& path, const Instruction& in) {
+  const Type result = in.types.at(0);
+  const unsigned packed = 32 / in.types.at(1).bits;
+  const size_t b_descriptor = in.has_fragment ? 4 : 1;
+  const auto option = [&](size_t index, int32_t otherwise) {
+    index += b_descriptor + 2;
+    return index < in.src.size() ? static_cast<int32_t>(read_lane(path, in.src[index], 0))
+                                 : otherwise;
+  };
+  // Shared memory holds tiles of 8 rows of 16 bytes. A row runs along K, unless it is transposed.
+  const auto from_shared = [&](size_t source, bool is_transposed, unsigned line, unsigned k,
+                               Type type) {
+    const uint64_t descriptor = read_lane(path, in.src[source], 0);
+    if (descriptor >> 62 != 0) fail(FaultKind::kUnsupported, path, 0, "a swizzle");
+    const auto field = [&](unsigned shift) { return low_bits(descriptor >> shift, 14) * 16; };
+    const unsigned row_length = 4 * packed;
+    const uint64_t address =
+        (uint64_t{block_.rank} << kSharedOffsetBits) + field(0) + k / row_length * field(16) +
+        line / kTileRows * field(32) +
+        (is_transposed ? k % kTileRows * 16 + line % kTileRows * 2
+                       : line % kTileRows * 16 + k % row_length * type.bytes());
+    uint64_t bits = 0;
+    std::memcpy(&bits,
+                locate_address(path, Op::kLoad, Space::kShared, address, 0, type.bytes()).data,
+                type.bytes());
+    return element(bits, 0, type);
+  };
+  const unsigned results_packed = 32 / result.bits;
+  std::vector<LaneValues> results(in.dst.size());
+  for (unsigned lane = 0; lane < kWarpSize; ++lane) {
+    const bool adds = (read_lane(path, in.src.at(b_descriptor + 1), lane) & 1) != 0;
+    for (unsigned i = 0; i < in.dst.size() * results_packed; ++i) {
+      const unsigned half = i / 2 % 2;
+      const unsigned row = (warp_.index % 4 * 2 + half) * kTileRows + lane / kRowLanes;
+      const unsigned column = i / 4 * kTileRows + lane % kRowLanes * 2 + i % 2;
+      long double sum = adds ? element(read_lane(path, in.dst[i / results_packed], lane),
+                                       i % results_packed, result)
+                             : 0;
+      for (unsigned k = 0; k < 2 * kRowLanes * packed; ++k) {
+        const long double a =
+            in.has_fragment
+                ? element(read_lane(path, in.src[k / (kRowLanes * packed) * 2 + half],
+                                    lane / kRowLanes * kRowLanes + k / packed % kRowLanes),
+                          k % packed, in.types[1])
+                : from_shared(0, option(2, 0) != 0, row, k, in.types[1]);
+        const long double b = from_shared(b_descriptor, option(in.has_fragment ? 2 : 3, 0) != 0,
+                                          column, k, in.types.at(2));
+        sum += option(0, 1) * a * option(1, 1) * b;
+      }
+      results[i / results_packed][lane] |= round_sum(in, sum) << i % results_packed * result.bits;
     }
   }
   for (size_t i = 0; i < results.size(); ++i) path.frame->registers[in.dst[i].value] = results[i];

@@ -80,7 +80,11 @@ Executor::Place Executor::locate(const Path& path, const Instruction& in, unsign
                                  unsigned bytes) {
   uint64_t address = read_lane(path, in.src[0], lane) + in.offset;
   if (in.narrow_base) address = low_bits(address, 32);
-  Space space = in.space;
+  return locate_address(path, in.op, in.space, address, lane, bytes);
+}
+
+Executor::Place Executor::locate_address(const Path& path, Op op, Space space, uint64_t address,
+                                         unsigned lane, unsigned bytes) {
   if (space == Space::kGeneric) {
     space = space_of(address);
     address -= window_start(space);
@@ -96,7 +100,7 @@ Executor::Place Executor::locate(const Path& path, const Instruction& in, unsign
   };
   if (address % bytes != 0) refuse(FaultKind::kMisalignedAddress, "misaligned");
   const bool is_kernel_parameter = space == Space::kParam && address >= kKernelParamStart;
-  if (in.op != Op::kLoad && (space == Space::kConst || is_kernel_parameter)) {
+  if (op != Op::kLoad && (space == Space::kConst || is_kernel_parameter)) {
     refuse(FaultKind::kIllegalAddress, "read-only");
   }
 
@@ -105,13 +109,16 @@ Executor::Place Executor::locate(const Path& path, const Instruction& in, unsign
     return {&launch_.parameters[address - kKernelParamStart], space, address, false};
   }
   if (space == Space::kLocal || space == Space::kParam) {
-    if (in.op == Op::kAtomic) refuse(FaultKind::kIllegalAddress, "atomic");
+    if (op == Op::kAtomic) refuse(FaultKind::kIllegalAddress, "atomic");
     within(kLocalStart, std::min<uint64_t>(path.frame->local_end, warp_.local[lane].size()));
     return {&warp_.local[lane][address], space, address, false};
   }
   if (space == Space::kShared) {
-    within(kSharedStart, block_.shared.size());
-    return {&block_.shared[address], space, address, false};
+    const uint64_t rank =
+        std::min<uint64_t>(address >> kSharedOffsetBits, block_.cluster.size() - 1);
+    const uint64_t start = rank << kSharedOffsetBits;
+    within(start + kSharedStart, start + block_.shared.size());
+    return {&block_.cluster[rank]->shared[address - start], space, address, false};
   }
   if (space == Space::kConst) {
     within(0, launch_.kernel->const_bytes);

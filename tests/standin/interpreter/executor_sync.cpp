@@ -148,6 +148,9 @@ void Executor::exchange(const std::vector<Path*>& group, LaneMask present) {
         flag = in_range;
       } else if (in.op == Op::kVote) {
         result = vote(in, lanes_equal(offered, members, 1), members);
+      } else if (in.op == Op::kElect) {
+        result = std::countr_zero(members);
+        flag = result == lane;
       } else if (in.op == Op::kMatch) {
         result = lanes_equal(offered, members, offered[lane]);
         flag = result == members;

@@ -37,10 +37,20 @@ Grid::Grid(LaunchRequest request, const Settings& settings, const AddressSpace& 
 }
 
 void Grid::admit(uint32_t sm, uint32_t position) {
-  if (next_block_ == volume(launch_.grid)) return;
+  std::vector<Block*> cluster;
+  while (next_block_ < volume(launch_.grid) &&
+         cluster.size() < std::max(launch_.kernel->cluster_blocks, 1U))
+    cluster.push_back(&blocks_.emplace_back(Block{next_block_++, sm, position}));
+  for (uint32_t rank = 0; rank < cluster.size(); ++rank) {
+    cluster[rank]->rank = rank;
+    cluster[rank]->cluster = cluster;
+    start(*cluster[rank]);
+  }
+}
+
+void Grid::start(Block& block) {
   const uint64_t threads = volume(launch_.block);
   const Kernel& kernel = *launch_.kernel;
-  Block& block = blocks_.emplace_back(Block{next_block_++, sm, position});
   block.shared.assign(launch_.dynamic_shared_bytes == 0
                           ? kSharedStart + kernel.static_shared_bytes
                           : kernel.dynamic_shared_start + launch_.dynamic_shared_bytes,
@@ -49,8 +59,8 @@ void Grid::admit(uint32_t sm, uint32_t position) {
   for (uint32_t index = 0; index < block.warps.size(); ++index) {
     Warp& warp = block.warps[index];
     warp.index = index;
-    warp.sm = sm;
-    warp.slot = position * block.warps.size() + index;
+    warp.sm = block.sm;
+    warp.slot = block.position * block.warps.size() + index;
     warp.live = low_bits(UINT32_MAX, threads - index * kWarpSize);
     Executor(launch_, block, warp).start();
   }
@@ -89,12 +99,15 @@ Grid::Progress Grid::run_slice() {
     bool can_move = false;
     for (auto block = blocks_.begin(); block != blocks_.end();) {
       for (Warp& warp : block->warps) can_move |= warp.live != 0 && take_turn(*block, warp);
-      if (std::ranges::any_of(block->warps, &Warp::live)) {
+      const auto runs = [](const Block* each) {
+        return std::ranges::any_of(each->warps, &Warp::live);
+      };
+      if (block->rank + 1 != block->cluster.size() || std::ranges::any_of(block->cluster, runs)) {
         ++block;
         continue;
       }
       admit(block->sm, block->position);
-      block = blocks_.erase(block);
+      block = blocks_.erase(std::prev(block, block->rank), std::next(block));
     }
     if (blocks_.empty()) return Progress::kFinished;
     if (!can_move) report_deadlock("every warp waits for another");

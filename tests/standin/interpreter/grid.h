@@ -26,7 +26,9 @@ class Grid {
   Progress run_slice();
 
  private:
+  /// Starts the next block there, or the next cluster.
   void admit(uint32_t sm, uint32_t position);
+  void start(Block& block);
   /// Gives `warp` a turn of a few instructions. False if it waits for another warp.
   bool take_turn(Block& block, Warp& warp);
   /// Tells work from spinning, and helps lanes that spin on parked lanes of their own warp.

@@ -44,6 +44,11 @@ constexpr std::pair<std::string_view, Op> kOps[] = {{"addc", Op::kCarry},
                                                     {"prefetch", Op::kNothing},
                                                     {"griddepcontrol", Op::kNothing},
                                                     {"cp", Op::kCopy},
+                                                    {"mbarrier", Op::kMbarrier},
+                                                    {"mapa", Op::kMapAddress},
+                                                    {"setmaxnreg", Op::kNothing},
+                                                    {"elect", Op::kElect},
+                                                    {"wgmma", Op::kMatrix},
                                                     {"mma", Op::kMatrix},
                                                     {"ldmatrix", Op::kMatrix},
                                                     {"stmatrix", Op::kMatrix},
@@ -94,7 +99,8 @@ class Decoder {
       const bool is_cache_hint = modifier.starts_with("L1::") ||
                                  modifier.starts_with("L2::evict") ||
                                  (modifier.starts_with("L2::") && modifier.ends_with('B'));
-      if (in_.opcode == "pmevent") continue;
+      // A `wgmma`'s shape follows from its types and its registers.
+      if (in_.opcode == "pmevent" || modifier.starts_with("m64n")) continue;
       if (!is_cache_hint && !in_.modifiers.add(modifier)) unsupported("the modifier ." + modifier);
     }
     in_.result_type = in_.type;
@@ -112,7 +118,8 @@ class Decoder {
     if (in_.has("rp") || in_.has("rpi")) in_.rounding = Rounding::kUp;
 
     if (in_.has("global")) in_.space = Space::kGlobal;
-    if (in_.has("shared") || in_.has("shared::cta")) in_.space = Space::kShared;
+    if (in_.has("shared") || in_.has("shared::cta") || in_.has("shared::cluster"))
+      in_.space = Space::kShared;
     if (in_.has("local")) in_.space = Space::kLocal;
     if (in_.has("const")) in_.space = Space::kConst;
     if (in_.has("param") || in_.has("param::entry") || in_.has("param::func"))
@@ -125,6 +132,15 @@ class Decoder {
     in_.op = entry == std::end(kOps) ? Op::kCompute : entry->second;
     if (in_.has("cc")) in_.op = Op::kCarry;
     if (in_.op == Op::kBarrier && in_.has("warp")) in_.op = Op::kWarpBarrier;
+    if (in_.op == Op::kBarrier && in_.has("cluster")) in_.op = Op::kClusterBarrier;
+    if (in_.op == Op::kCopy && in_.has("mbarrier")) in_.op = Op::kMbarrier;
+    if ((in_.op == Op::kCopy && in_.has("bulk")) || (in_.op == Op::kStore && in_.has("async")))
+      in_.op = Op::kBulkCopy;
+    // Asynchronous work finishes at once, so waiting for it is nothing.
+    if (in_.has("commit_group") || in_.has("wait_group") || in_.has("wait_all") ||
+        in_.has("fence") || in_.has("prefetch"))
+      in_.op = Op::kNothing;
+    if (in_.op == Op::kAtomic && in_.has("async")) unsupported("an asynchronous atomic");
     if (in_.op >= Op::kWarpBarrier && !in_.has("sync"))
       unsupported("a warp collective without .sync");
     if (in_.opcode == "mov" && operands_.size() == 2) {
@@ -139,18 +155,28 @@ class Decoder {
   }
 
   void read_operands() {
+    if (in_.has("L2::cache_hint") && !operands_.empty())
+      operands_ = operands_.first(operands_.size() - 1);
     switch (in_.op) {
       case Op::kReturn:
       case Op::kExit:
       case Op::kTrap:
+      case Op::kClusterBarrier:
       case Op::kNothing: return;
       case Op::kSleep: return in_.src.push_back(value(next()));
       case Op::kIndexedBranch: in_.src.push_back(value(next())); [[fallthrough]];
       case Op::kBranch: in_.targets = names_.targets(next().name); return;
       case Op::kCall: return read_call();
       case Op::kCopy: return read_copy();
+      case Op::kBulkCopy: return read_bulk_copy();
+      case Op::kMbarrier:
+        if (!operands_.empty() && operands_[0].kind != OperandKind::kAddress) read_destination();
+        read_address(next());
+        return read_sources();
       case Op::kMatrix:
         if (in_.opcode != "stmatrix") read_destination();
+        in_.has_fragment = !operands_.empty() && operands_[0].kind == OperandKind::kVector;
+        if (in_.opcode == "wgmma") in_.source_type = {};
         if (in_.has("shared")) read_address(next());
         return read_sources();
       case Op::kLoad:
@@ -193,12 +219,22 @@ class Decoder {
             "wrong number of elements");
   }
 
-  /// Copies finish at once, so waiting for them is nothing.
+  void read_bulk_copy() {
+    if (in_.opcode == "st" ? in_.type.bits != 32 : !in_.types.empty() && in_.type.bits > 32)
+      unsupported("that type");
+    in_.source_type = {};
+    const auto add = [&](const auto& self, const ptxparse::Operand& operand) -> void {
+      if (operand.kind != OperandKind::kVector) {
+        const bool is_address = operand.kind == OperandKind::kAddress;
+        in_.src.push_back(is_address ? names_.resolve(operand.name).operand : value(operand));
+        in_.offsets.push_back(is_address ? operand.value : 0);
+      }
+      for (const ptxparse::Operand& element : operand.elements) self(self, element);
+    };
+    while (!operands_.empty()) add(add, next());
+  }
+
   void read_copy() {
-    if (!in_.has("global")) {
-      in_.op = Op::kNothing;
-      return;
-    }
     require(operands_.size() >= 3, "too few operands");
     in_.space = Space::kShared;
     read_address(next());

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "tests/standin/interpreter/fault.h"
 #include "tests/standin/interpreter/instruction_decoder.h"
 #include "tests/standin/interpreter/reconvergence.h"
@@ -59,6 +61,12 @@ Kernel decode_kernel(const LoadedModule& module, uint32_t entry) {
   kernel.entry = entry;
   kernel.functions.resize(module.functions().size());
   kernel.max_threads = thread_limit(*module.functions()[entry]);
+  if (const auto* cluster = module.functions()[entry]->directive("reqnctapercluster")) {
+    kernel.cluster_blocks = cluster->values.at(0);
+    if (std::ranges::count(cluster->values, 1) + (kernel.cluster_blocks == 1 ? 0 : 1) !=
+        std::ssize(cluster->values))
+      throw Fault(FaultKind::kUnsupported, "a cluster that extends along y or z");
+  }
   while (!layout.reachable.empty()) {
     const uint32_t index = layout.reachable.extract(layout.reachable.begin()).value();
     if (!kernel.functions[index].code.empty()) continue;

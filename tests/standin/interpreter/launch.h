@@ -36,6 +36,8 @@ struct Block {
   std::vector<uint8_t> shared;
   std::vector<Warp> warps;
   std::array<Barrier, 16> barriers;
+  uint32_t rank = 0;
+  std::vector<Block*> cluster;  ///< By rank, with this block too. They start and leave together.
 };
 
 /// What the running instructions have done that tells work from waiting.

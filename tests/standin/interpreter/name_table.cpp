@@ -26,6 +26,13 @@ constexpr std::pair<std::string_view, Special> kSpecials[] = {
     {"%lanemask_le", Special::kLanemaskLe},
     {"%lanemask_gt", Special::kLanemaskGt},
     {"%lanemask_ge", Special::kLanemaskGe},
+    {"%cluster_ctaid", Special::kClusterCtaid},
+    {"%cluster_ctarank", Special::kClusterCtaid},
+    {"%cluster_nctaid", Special::kClusterNctaid},
+    {"%cluster_nctarank", Special::kClusterNctaid},
+    {"%clusterid", Special::kClusterId},
+    {"%nclusterid", Special::kNClusterId},
+    {"%is_explicit_cluster", Special::kIsExplicitCluster},
     {"%clock", Special::kClock},
     {"%clock64", Special::kClock},
     {"%globaltimer", Special::kGlobalTimer},
@@ -188,7 +195,7 @@ Meaning NameTable::place_shared(const ptxparse::Variable& variable) {
   const auto [entry, is_new] =
       layout_.shared.emplace(&variable, align_up(used, variable.alignment()));
   if (is_new) used = entry->second + variable.byte_size();
-  return {constant(kSharedStart + entry->second), Space::kShared};
+  return {{.form = Form::kShared, .value = kSharedStart + entry->second}, Space::kShared};
 }
 
 std::vector<uint32_t> NameTable::targets(const std::string& label) const {

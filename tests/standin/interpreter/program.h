@@ -17,6 +17,8 @@ constexpr uint32_t kNoJoin = UINT32_MAX;
 
 /// Where things start in their own state space. Nothing is at 0, so a null pointer faults.
 constexpr uint64_t kSharedStart = 1024;
+/// Above these bits, a shared address has its block's rank in the cluster.
+constexpr unsigned kSharedOffsetBits = 24;
 constexpr uint64_t kLocalStart = 256;
 constexpr uint64_t kKernelParamStart = 0x800000;  ///< Other parameters are in local memory.
 constexpr uint64_t kFunctionStart = 0xf000;       ///< Plus an index into Kernel::functions.
@@ -41,6 +43,11 @@ enum class Special : uint8_t {
   kLanemaskGe,
   kDynamicSharedSize,
   kTotalSharedSize,
+  kClusterCtaid,
+  kClusterNctaid,
+  kClusterId,
+  kNClusterId,
+  kIsExplicitCluster,
   kClock,
   kGlobalTimer,
   kGlobalTimerHi,  ///< The clocks come last.
@@ -53,6 +60,7 @@ struct Operand {
     kConstant,       ///< `value` is its bits.
     kSpecial,        ///< `value` is the axis, for those that have one.
     kFrameAddress,   ///< `value` is an offset from the frame's local memory.
+    kShared,         ///< `value` is an offset in the block's shared memory.
     kDynamicShared,  ///< `value` is an offset from the start of dynamic shared memory.
   };
   Form form = Form::kNone;
@@ -88,9 +96,15 @@ enum class Op : uint8_t {
   kBarrier,
   kSleep,
   kNothing,
-  kCopy,    ///< src: the shared base, the global base, the size, and what limits the bytes read.
-  kMatrix,  ///< `mma`, `ldmatrix`, `stmatrix` and `movmatrix`, which the whole warp runs as one.
+  kCopy,      ///< src: the shared base, the global base, the size, and what limits the bytes read.
+  kMbarrier,  ///< src[0] is its address.
+  kBulkCopy,  ///< Also tensor copies and `st.async`. src has all operands, with coordinates in
+              ///< line.
+  kMapAddress,
+  kClusterBarrier,
+  kMatrix,  ///< `mma`, `wgmma`, `ldmatrix`, `stmatrix` and `movmatrix`, which a warp runs as one.
   kWarpBarrier,
+  kElect,
   kShuffle,
   kVote,
   kMatch,
@@ -121,6 +135,8 @@ struct Instruction {
   int64_t offset = 0;              ///< Added to a memory operand's base.
   int64_t source_offset = 0;       ///< The same for the source of a copy.
   bool may_ignore_source = false;  ///< A copy's last operand is a predicate.
+  std::vector<int64_t> offsets;    ///< Of a bulk copy: what is added to each source.
+  bool has_fragment = false;       ///< A `wgmma` takes A from registers.
   std::vector<Type> types;         ///< All that are written.
 
   std::vector<uint32_t> targets;  ///< Of a branch, as indices into Function::code.
@@ -159,6 +175,7 @@ struct Kernel {
   uint32_t static_shared_bytes = 0;
   uint32_t dynamic_shared_start = kSharedStart;
   uint32_t max_threads = 1024;  ///< From `.maxntid` or `.reqntid`.
+  uint32_t cluster_blocks = 0;  ///< From `.reqnctapercluster`, along x.
   uint64_t const_bank = 0;      ///< The device address of the module's constants.
   uint64_t const_bytes = 0;
 

@@ -69,6 +69,8 @@ std::optional<Type> parse_type(std::string_view name) {
       {"s16x2", {kSigned, 32, true}},
       {"u16x2", {kUnsigned, 32, true}},
       {"tf32", {kTensorFloat, 32}},
+      {"e4m3", {kE4m3, 8}},
+      {"e5m2", {kE5m2, 8}},
       {"e4m3x2", {kE4m3, 16, true}},
       {"e5m2x2", {kE5m2, 16, true}},
       {"pred", {kPredicate, 1}}};

@@ -70,6 +70,7 @@ struct Warp {
   Clock::time_point paused_until;
   bool is_signalling = false;  ///< The pause is the interpreter's own, not a `nanosleep`.
   uint64_t steps_while_parked = 0;
+  std::array<uint32_t, kWarpSize> cluster_arrivals = {};
 
   std::vector<Path> paths;
   std::vector<std::shared_ptr<Join>> parked;  ///< Joins at which some lanes wait.

@@ -1,6 +1,7 @@
 #include "lifter/forms.h"
 
 #include <algorithm>
+#include <array>
 #include <cctype>
 #include <unordered_map>
 
@@ -102,6 +103,15 @@ bool match_operands(const Form& form, Instruction& instruction) {
   return true;
 }
 
+/// Later GPUs have some of these too, but use them in other ways.
+bool is_for_hopper(const Form* form) {
+  return std::ranges::any_of(std::array{mbarrier_forms(), bulk_copy_forms(), warpgroup_forms()},
+                             [&](std::span<const Form> family) {
+                               return std::ranges::any_of(
+                                   family, [&](const Form& each) { return &each == form; });
+                             });
+}
+
 }  // namespace
 
 std::vector<const Form*> all_forms() {
@@ -130,7 +140,7 @@ std::vector<std::string> expand_opcodes(std::string_view pattern) {
   return all;
 }
 
-void match_form(Instruction& instruction) {
+void match_form(Instruction& instruction, uint32_t sm) {
   static const auto kByOpcode = [] {
     std::unordered_map<std::string, std::vector<const Form*>> index;
     for (const Form* form : all_forms()) {
@@ -143,7 +153,7 @@ void match_form(Instruction& instruction) {
       instruction.guard.kind != Operand::Kind::Predicate)
     return;
   for (const Form* form : found->second) {
-    if (!match_operands(*form, instruction)) continue;
+    if ((sm != 90 && is_for_hopper(form)) || !match_operands(*form, instruction)) continue;
     instruction.form = form;
     return;
   }

@@ -63,7 +63,7 @@ std::vector<const Form*> all_forms();
 std::vector<std::string> expand_opcodes(std::string_view pattern);
 
 /// Sets the instruction's form if one matches, and fills in the operands that it left out.
-void match_form(Instruction& instruction);
+void match_form(Instruction& instruction, uint32_t sm);
 
 /// Bytes for each lane of a load, a store or an atomic, by its size suffix.
 uint32_t access_bytes(const Instruction& instruction);

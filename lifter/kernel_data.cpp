@@ -35,14 +35,21 @@ struct DriverBank {
   int64_t parameter_address;  ///< That of the parameters; before sm_90, of this bank.
   int64_t sm_count;
   int64_t descriptor;  ///< The default cache policy.
-  /// Whether the launch has clusters; their size, its reciprocals and their count along each axis.
-  int64_t clusters;
+  int64_t has_clusters;
+  int64_t cluster_size;
+  int64_t cluster_size_reciprocal;
+  int64_t cluster_count;
   int64_t cluster_blocks;
 };
 
 DriverBank driver_bank(uint32_t sm) {
-  if (sm < 90) return {0, 0xc, 0x18, 0x20, 0x28, 0x2c, 0x88, 0x50, 0x40, 0x10c, 0x118, -64, -8};
-  return {0, 0xc, -8, 0x20, 0x28, 0x2c, 0x40, 0xd0, 0x198, 0x10c, 0x208, 0x140, 0x188};
+  if (sm < 90)
+    return {0, 0xc, 0x18, 0x20, 0x28, 0x2c, 0x88, 0x50, 0x40, 0x10c, 0x118, -8, -16, -16, -16, -8};
+  if (sm < 100)
+    return {0,     0xc,   -8,    0x20,  0x28,  0x2c,  0x40,  0xd0,
+            0x198, 0x10c, 0x208, 0x140, 0x144, 0x150, 0x15c, 0x188};
+  return {0x360, 0x370, -8,    0x2f8, 0x37c, 0x2ac, 0x250, 0x120,
+          0x348, 0x2d0, 0x358, 0x36c, 0x2a0, 0x2b0, 0x2c0, 0x2cc};
 }
 
 uint32_t alignment_of(uint64_t offset, uint32_t most) {
@@ -179,26 +186,27 @@ Ptx KernelData::wide(uint32_t bank, int64_t offset, const Instruction& reader) {
 }
 
 std::optional<Ptx> KernelData::driver_word(int64_t offset) {
-  constexpr int64_t kEnvironmentRegisters = 32;
+  constexpr int64_t kEnvironmentRegisters = 8;
   const DriverBank bank = driver_bank(kernel_.architecture.sm);
   const auto special = [&](const std::string& name) {
     return out_.b32("mov.b32", {ptxparse::name(name)});
   };
   const auto index_from = [&](int64_t first) { return static_cast<uint64_t>(offset - first) / 4; };
-  if (index_from(bank.block_size) < 3)
-    return special(fmt::format("%ntid.{}", "xyz"[index_from(bank.block_size)]));
-  if (index_from(bank.grid_size) < 3)
-    return special(fmt::format("%nctaid.{}", "xyz"[index_from(bank.grid_size)]));
+  for (const auto& [first, name] : {std::pair(bank.block_size, "%ntid"),
+                                    {bank.grid_size, "%nctaid"},
+                                    {bank.cluster_size, "%cluster_nctaid"},
+                                    {bank.cluster_count, "%nclusterid"}}) {
+    if (index_from(first) < 3) return special(fmt::format("{}.{}", name, "xyz"[index_from(first)]));
+  }
+  if (const uint64_t axis = index_from(bank.cluster_size_reciprocal); axis < 3)
+    return out_.b32(
+        "rcp.rp.f32",
+        {out_.b32("cvt.rn.f32.u32", {special(fmt::format("%cluster_nctaid.{}", "xyz"[axis]))})});
   if (index_from(bank.environment) < kEnvironmentRegisters)
     return special(fmt::format("%envreg{}", index_from(bank.environment)));
-  if (offset == bank.clusters) {
+  if (offset == bank.has_clusters) {
     return out_.b32("selp.b32", {integer(1), integer(0),
                                  out_.test("mov.pred", {ptxparse::name("%is_explicit_cluster")})});
-  }
-  if (const uint64_t index = index_from(bank.clusters + 4); index < 9) {
-    Ptx size = special(
-        fmt::format("{}.{}", index < 6 ? "%cluster_nctaid" : "%nclusterid", "xyz"[index % 3]));
-    return index / 3 == 1 ? out_.b32("rcp.rp.f32", {out_.b32("cvt.rn.f32.u32", {size})}) : size;
   }
   if (offset == bank.cluster_blocks) return special("%cluster_nctarank");
   if (index_from(bank.descriptor) < 2) return integer(0);
@@ -349,8 +357,10 @@ std::pair<ptxparse::Function, std::vector<ptxparse::Item>> KernelData::finish() 
     function.params.push_back(
         is_scalar
             ? ptxparse::make_param(fmt::format("b{}", 8 * parameter.bytes), name_of(parameter))
-            : ptxparse::make_bytes(Space::kParam, name_of(parameter), parameter.bytes,
-                                   alignment_of(parameter.offset, 16)));
+            : ptxparse::make_bytes(
+                  Space::kParam, name_of(parameter), parameter.bytes,
+                  padding < 16 ? alignment_of(parameter.offset, 16)
+                               : alignment_of(kernel_.parameter_base + parameter.offset, 256)));
   }
   function.body.emplace_back(
       ptxparse::make_bytes(Space::kLocal, kStack, std::max(stack_bytes_, 16U), 16));

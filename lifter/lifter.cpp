@@ -180,7 +180,8 @@ LiftedKernel lift(const CubinKernel& kernel, const Nvdisasm& nvdisasm) {
 LiftedKernel lift(const CubinKernel& kernel, std::vector<Instruction> instructions) {
   check_kernel(kernel);
   LiftedKernel lifted{.instructions = std::move(instructions)};
-  for (Instruction& instruction : lifted.instructions) match_form(instruction);
+  for (Instruction& instruction : lifted.instructions)
+    match_form(instruction, kernel.architecture.sm);
   Program program(kernel, lifted.instructions);
   const std::map<NodeId, Restored> restored = restore_operations(program);
 

@@ -12,7 +12,7 @@
 
 namespace ptxprobe::lifter {
 
-inline constexpr uint32_t kLiftedArchitectures[] = {80, 86, 89, 90};
+inline constexpr uint32_t kLiftedArchitectures[] = {80, 86, 89, 90, 100, 120};
 
 struct LiftedKernel {
   /// The kernel under its own name and with its own parameters, and the variables that it uses.

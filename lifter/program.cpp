@@ -25,9 +25,22 @@ class Expander {
   /// ptxas also uses `CALL` as a plain branch.
   Flow flow(const Instruction& instruction) const {
     if (instruction.form == nullptr || instruction.guard.is_false()) return Flow::Next;
-    const bool is_jump = instruction.form->flow == Flow::Call &&
-                         !kernel_.subroutines.contains(instruction.operands.back().value);
-    return is_jump ? Flow::Branch : instruction.form->flow;
+    return instruction.form->flow == Flow::Call && !returns(instruction) ? Flow::Branch
+                                                                         : instruction.form->flow;
+  }
+
+  /// Where the subroutine's symbol has been stripped, a move of the return address shows it.
+  bool returns(const Instruction& call) const {
+    constexpr int64_t kReach = int64_t{32} * kInstructionBytes;
+    if (kernel_.subroutines.contains(call.operands.back().value)) return true;
+    for (int64_t offset = std::max<int64_t>(call.offset - kReach, 0); offset < call.offset;
+         offset += kInstructionBytes) {
+      const Instruction& move = at(offset);
+      if (move.opcode == "MOV" && move.form != nullptr &&
+          move.operands[1].is_integer(call.offset + kInstructionBytes))
+        return true;
+    }
+    return false;
   }
 
   bool can_go_on(const Instruction& instruction) const {
@@ -90,7 +103,8 @@ class Expander {
       for (const int64_t target : jumps(instruction)) targets.push_back(ids.at(target));
       if (flow(instruction) == Flow::Call) {
         const int64_t callee = instruction.operands.back().value;
-        nodes_[id].callee = kernel_.subroutines.at(callee);
+        if (kernel_.subroutines.contains(callee))
+          nodes_[id].callee = kernel_.subroutines.at(callee);
         targets = {copy(callee, id + 1)};
       } else if (flow(instruction) == Flow::Return) {
         if (!returns_to) throw Unliftable(instruction.describe() + " has no caller");

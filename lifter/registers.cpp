@@ -1,6 +1,9 @@
 #include "lifter/registers.h"
 
+#include <ranges>
 #include <stdexcept>
+
+#include "lifter/unliftable.h"
 
 namespace ptxprobe::lifter {
 namespace {
@@ -13,7 +16,12 @@ const char* move_opcode(Width width) {
 
 Registers::Registers(const Program& program, const Values& values, const WideValues& wide,
                      PtxBuffer& out)
-    : program_(program), values_(values), wide_(wide), out_(out), bindings_(values.size()) {}
+    : program_(program),
+      values_(values),
+      wide_(wide),
+      out_(out),
+      bindings_(values.size()),
+      roles_(find_accumulators(program, values)) {}
 
 ValueId Registers::partner_of(ValueId low) const {
   const Definition& first = values_[low];
@@ -50,9 +58,35 @@ const Registers::Binding& Registers::binding(ValueId value) {
   return *bindings_[value];
 }
 
+Ptx Registers::accumulator(RegisterId reg) {
+  const auto [entry, is_new] = accumulators_.try_emplace(reg);
+  if (is_new) entry->second = out_.variable(Width::B32);
+  return entry->second.written_lanes();
+}
+
+/// A rule may ask for what an earlier instruction read. If that is gone by now, it is saved there.
+Ptx Registers::read_accumulator(ValueId value) {
+  const RegisterId reg = values_[value].reg;
+  const auto [node, slot] = out_.place();
+  std::vector<NodeId>& readers = accumulator_readers_[value];
+  if (value == (slot == Slot::After ? values_.after(node, reg) : values_.before(node, reg))) {
+    if (slot == Slot::Own) readers.push_back(node);
+    return accumulator(reg);
+  }
+  for (const NodeId reader : std::views::reverse(readers)) {
+    if (!program_.dominates(reader, node)) continue;
+    out_.move_to(reader, Slot::Before);
+    Ptx saved = out_.b32("mov.b32", {accumulator(reg)});
+    out_.move_to(node, slot);
+    return saved;
+  }
+  throw Unliftable("needs an accumulator's earlier value");
+}
+
 Ptx Registers::read(ValueId value, Condition lanes) {
   value = values_.seen_under(value, lanes);
   if (value == kUndefined) return integer(0);
+  if (is_in_place(value)) return read_accumulator(value);
   const auto sum = sums_.find(value);
   const bool is_in_sum =
       sum != sums_.end() && program_.dominates(sum->second.first, out_.place().first);
@@ -68,7 +102,8 @@ Ptx Registers::read_origin(const Origin& origin, Condition lanes) {
 }
 
 std::optional<Ptx> Registers::find_pair(const Origin& low, const Origin& high, Condition lanes) {
-  if (low.value == kUndefined || high.value == kUndefined) return std::nullopt;
+  if (low.value == kUndefined || high.value == kUndefined || is_in_place(high.value))
+    return std::nullopt;
   const Binding& held = binding(high.value);
   if (held.low != low.value) return std::nullopt;
   return values_.is_written_under(high.value, lanes) ? held.variable.written_lanes()
@@ -80,7 +115,8 @@ void Registers::note_pair(ValueId low, ValueId high) {
   while (!work.empty()) {
     const auto [first, second] = work.back();
     work.pop_back();
-    if (second == kUndefined || partner_of(first) != second || !seen_wide_.insert(first).second)
+    if (second == kUndefined || partner_of(first) != second || is_in_place(first) ||
+        is_in_place(second) || !seen_wide_.insert(first).second)
       continue;
     const Definition& phi = values_[first];
     if (!phi.is_phi) continue;
@@ -146,6 +182,7 @@ Ptx Registers::write(RegisterId reg, Width width) {
   const Variable variable = out_.variable(width);
   if (reg == kZero || reg == kTrue) return variable.written_lanes();
   const NodeId node = out_.place().first;
+  if (is_in_place(values_.after(node, reg))) return accumulator(reg);
   const bool is_pair = width == Width::B64;
   keep_old_value(variable, width, values_.before(node, reg),
                  is_pair ? values_.before(node, reg + 1) : kUndefined);
@@ -166,6 +203,12 @@ Ptx Registers::write_high(RegisterId reg, ValueId low) {
 }
 
 void Registers::finish() {
+  for (ValueId value = 0; value < roles_.size(); ++value) {
+    if (roles_[value] != AccumulatorRole::Input) continue;
+    out_.move_to(values_[value].node, Slot::After);
+    out_.add({ptxparse::make_instruction("mov.b32",
+                                         {accumulator(values_[value].reg), read(value, {})})});
+  }
   while (!pending_phis_.empty()) {
     const auto [value, carrier, width] = pending_phis_.back();
     pending_phis_.pop_back();

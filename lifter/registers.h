@@ -7,6 +7,7 @@
 #include <set>
 #include <vector>
 
+#include "lifter/accumulators.h"
 #include "lifter/ptx_buffer.h"
 #include "lifter/values.h"
 
@@ -36,7 +37,7 @@ class Registers {
   Ptx write_high(RegisterId reg, ValueId low);
   bool is_wide(ValueId low) const { return wide_.contains(low); }
 
-  /// Passes values along the edges into the phis that were read.
+  /// Passes values along the edges into the phis that were read, and into accumulators.
   void finish();
   const WideValues& wide_values_seen() const { return seen_wide_; }
 
@@ -53,6 +54,9 @@ class Registers {
   };
 
   const Binding& binding(ValueId value);
+  bool is_in_place(ValueId value) const { return roles_[value] == AccumulatorRole::InPlace; }
+  Ptx accumulator(RegisterId reg);
+  Ptx read_accumulator(ValueId value);
   /// The value of the next register, if the same instruction or phi defines it.
   ValueId partner_of(ValueId low) const;
   void note_pair(ValueId low, ValueId high);
@@ -70,6 +74,9 @@ class Registers {
   std::map<ValueId, std::pair<NodeId, Variable>> sums_;
   /// Pairs that the current block has packed. Sharing them shows that addresses have one base.
   std::map<std::tuple<BlockId, ValueId, ValueId, Condition>, Ptx> packed_;
+  const std::vector<AccumulatorRole> roles_;
+  std::map<RegisterId, Variable> accumulators_;
+  std::map<ValueId, std::vector<NodeId>> accumulator_readers_;
   std::vector<Phi> pending_phis_;
   WideValues seen_wide_;
 };

@@ -129,8 +129,10 @@ class Restorer {
   }
   bool is_step(NodeId node, std::string_view opcode) const {
     const Instruction& instruction = program_.instruction(node);
-    return instruction.form != nullptr &&
-           (instruction.opcode == opcode || instruction.opcode == std::string(opcode) + ".FTZ");
+    const std::string_view own =
+        std::string_view(instruction.opcode).substr(instruction.opcode.starts_with('U') ? 1 : 0);
+    if (opcode.starts_with('U')) opcode.remove_prefix(1);
+    return instruction.form != nullptr && (own == opcode || own == std::string(opcode) + ".FTZ");
   }
   /// Whether both are the same register value, apart from a minus.
   bool is_same(NodeId a, size_t i, NodeId b, size_t j) const {

@@ -98,11 +98,14 @@ Origin Values::origin(ValueId value, Condition lanes) const {
     const Instruction& instruction = program_.instruction(node);
     if (instruction.mnemonic() == "CS2R" && instruction.operands[1].suffix == "SRZ")
       return {.constant = 0};
-    const Operand* source = copied_operand(instruction);
+    const Operand* source = instruction.opcode.ends_with("MOV.64") ? &instruction.operands[1]
+                                                                   : copied_operand(instruction);
     if (source == nullptr || source->kind == Operand::Kind::Constant) return {value};
+    const uint32_t word =
+        instruction.has("64") ? definitions_[value].reg - instruction.operands[0].reg : 0;
     if (source->kind != Operand::Kind::Register || source->is_zero())
-      return {.constant = source->value};
-    value = before(node, source->reg);
+      return {.constant = source->value >> 32 * word};
+    value = before(node, source->reg + word);
   }
 }
 

@@ -17,6 +17,14 @@ void jump(Step& step, const Ptx& condition) {
 }
 
 void branch(Step& step) { jump(step, step.predicate(0)); }
+
+/// It is taken only if all lanes agree, as they do on a uniform predicate.
+void branch_uniformly(Step& step) {
+  if (step.instruction().guard.reg < kTrue || step.operand(0).reg < kTrue)
+    throw Unliftable("depends on each lane");
+  branch(step);
+}
+
 void call_subroutine(Step& step) { jump(step, integer(1)); }
 
 void return_to_caller(Step& step) {
@@ -135,6 +143,7 @@ void trap(Step& step) { step.effect("trap"); }
 // clang-format off
 constexpr Form kControlForms[] = {
     {"BRA",             "p? #",     branch,           Flow::Branch},
+    {"BRA.U",           "p #",      branch_uniformly, Flow::Branch},
     {"BRX[U]",          "r #",      branch_by_table,  Flow::JumpTable},
     {"CALL.REL.NOINC",  "#",        call_subroutine,  Flow::Call},
     {"RET.REL.NODEC",   "r #",      return_to_caller, Flow::Return},

@@ -98,17 +98,17 @@ void unpack_tiny_floats(Step& step) {
 // clang-format off
 constexpr Form kConversionForms[] = {
     // `.NTZ` turns a NaN into zero, which is what PTX does for just these types.
-    {"F2I[.FTZ][.U32|.U16|.S16][.TRUNC|.FLOOR|.CEIL].NTZ", "=r f", to_integer},
+    {"[U]F2I[.FTZ][.U32|.U16|.S16][.TRUNC|.FLOOR|.CEIL].NTZ", "=r f", to_integer},
     {"F2I{.U64|.S64}[.TRUNC|.FLOOR|.CEIL]",        "=l f",     to_integer},
     {"F2I[.U32].F64[.TRUNC|.FLOOR|.CEIL]",         "=r d",     to_integer},
     {"F2I{.U64|.S64}.F64[.TRUNC|.FLOOR|.CEIL]",    "=l d",     to_integer},
     {"FRND[.FTZ][.TRUNC|.FLOOR|.CEIL]",            "=r f",     to_whole_number},
     {"FRND.F64[.TRUNC|.FLOOR|.CEIL]",              "=l d",     to_whole_number},
-    {"I2F[.F16|.BF16][.U8|.S8|.U16|.S16|.U32][.RM|.RP|.RZ]", "=r b", from_integer},
+    {"[U]I2F[.F16|.BF16][.U8|.S8|.U16|.S16|.U32][.RM|.RP|.RZ]", "=r b", from_integer},
     {"I2F[.F16|.BF16]{.U64|.S64}[.RM|.RP|.RZ]",    "=r l",     from_integer},
     {"I2F.F64[.U8|.S8|.U16|.S16|.U32]",            "=l b",     from_integer},
     {"I2F.F64{.U64|.S64}[.RM|.RP|.RZ]",            "=l l",     from_integer},
-    {"I2FP.F32{.U32|.S32}[.RZ]",                   "=r i",     from_integer},
+    {"[U]I2FP.F32{.U32|.S32}[.RZ]",                   "=r i",     from_integer},
     {"F2F.F64.F32",                                "=l f",     widen_single},
     {"F2F{.F32|.F16|.BF16}.F64[.RM|.RP|.RZ]",      "=r d",     narrow_float},
     {"F2F{.F16|.BF16}.F32[.RM|.RP]",               "=r f",     narrow_float},

@@ -37,10 +37,11 @@ void scaled_product(Step& step) {
 }
 
 void float_least_or_greatest(Step& step) {
-  step.set(0,
-           (step.operand(3).is_true() ? "min" : "max") + step.ftz() +
-               (step.has("NAN") ? ".NaN.f32" : ".f32"),
-           {step.f32(1), step.f32(2)});
+  const size_t last = step.instruction().operands.size() - 1;
+  const std::string opcode = (step.operand(last).is_true() ? "min" : "max") + step.ftz() +
+                             (step.has("NAN") ? ".NaN.f32" : ".f32");
+  const Ptx first = last == 4 ? step.out.b32(opcode, {step.f32(1), step.f32(2)}) : step.f32(1);
+  step.set(0, opcode, {first, step.f32(last - 1)});
 }
 
 /// If it selects half of the result of an `fmin` or `fmax`, that half.
@@ -144,17 +145,18 @@ void check_division(Step& step) {
 
 // clang-format off
 constexpr Form kFloatForms[] = {
-    {"FADD[.FTZ][.RM|.RP|.RZ][.SAT]",  "=r f f",     float_arithmetic},
-    {"FMUL[.FTZ][.RM|.RP|.RZ][.SAT]",  "=r f f",     float_arithmetic},
-    {"FFMA[.FTZ][.RM|.RP|.RZ][.SAT]",  "=r f f f",   float_arithmetic},
+    {"[U]FADD[.FTZ][.RM|.RP|.RZ][.SAT]",  "=r f f",     float_arithmetic},
+    {"[U]FMUL[.FTZ][.RM|.RP|.RZ][.SAT]",  "=r f f",     float_arithmetic},
+    {"[U]FFMA[.FTZ][.RM|.RP|.RZ][.SAT]",  "=r f f f",   float_arithmetic},
     {"DADD[.RM|.RP|.RZ]",              "=l d d",     float_arithmetic},
     {"DMUL[.RM|.RP|.RZ]",              "=l d d",     float_arithmetic},
     {"DFMA[.RM|.RP|.RZ]",              "=l d d d",   float_arithmetic},
     {"FMUL[.FTZ]{.D2|.D4|.D8|.M2|.M4|.M8}", "=r f f", scaled_product},
     {"FMNMX[.FTZ][.NAN]",              "=r f f t",   float_least_or_greatest},
-    {"FSEL",                           "=r f f p",   select_word},
+    {"FMNMX3[.FTZ][.NAN]",             "=r f f f t", float_least_or_greatest},
+    {"[U]FSEL",                        "=r f f p",   select_word},
     {"[U]SEL",                         "=r i i p",   select_word},
-    {"FSETP{.EQ|.NE|.LT|.LE|.GT|.GE|.EQU|.NEU|.LTU|.LEU|.GTU|.GEU|.NUM|.NAN}[.FTZ]{.AND|.OR|.XOR}",
+    {"[U]FSETP{.EQ|.NE|.LT|.LE|.GT|.GE|.EQU|.NEU|.LTU|.LEU|.GTU|.GEU|.NUM|.NAN}[.FTZ]{.AND|.OR|.XOR}",
                                        "=p =T f f p", compare_singles},
     {"DSETP{.EQ|.NE|.LT|.LE|.GT|.GE|.EQU|.NEU|.LTU|.LEU|.GTU|.GEU|.NUM|.NAN}{.AND|.OR|.XOR}",
                                        "=p =T d d p", compare_doubles},

@@ -7,6 +7,25 @@ namespace {
 
 void move_word(Step& step) { step.set(0, "mov.b32", {step.word(step.operand(1))}); }
 
+void move_pair(Step& step) {
+  const Ptx words = step.result(0);
+  for (const uint32_t i : {0, 1})
+    step.emit("mov.b32", {words.elements[i], step.word(step.operand(1), i)});
+}
+
+void select_pair(Step& step) {
+  step.set(0, "selp.b64", {step.i64(1), step.i64(2), step.predicate_register(3)});
+}
+
+void compare_pairs(Step& step) {
+  set_comparison(step, 0, step.modifier(1) + step.modifier(2), step.i64(2), step.i64(3), 4);
+}
+
+void least_or_greatest_pair(Step& step) {
+  step.set(2, (step.operand(5).is_true() ? "min" : "max") + step.modifier(1),
+           {step.i64(3), step.i64(4)});
+}
+
 void compare(Step& step) {
   set_comparison(step, 0, step.modifier(1) + step.sign(), step.i32(2), step.i32(3), 4);
 }
@@ -45,10 +64,11 @@ void least_or_greatest(Step& step) {
   const auto source = [&](size_t index) {
     return step.out.in_register(step.i32(index), Width::B32);
   };
-  Ptx first = source(1);
-  if (operands.size() == 5) {
+  const size_t index = operands[1].kind == Operand::Kind::Predicate ? 3 : 1;
+  Ptx first = source(index);
+  if (operands.size() - index == 4) {
     first = step.out.b32((step.instruction().mnemonic() == "VIADDMNMX" ? "add" : opcode) + type,
-                         {first, source(2)});
+                         {first, source(index + 1)});
   }
   step.set(0, opcode + (step.has("RELU") ? ".relu" : "") + type,
            {first, source(operands.size() - 2)});
@@ -77,7 +97,13 @@ constexpr Form kIntegerForms[] = {
     {"[U]ISETP{.EQ|.NE|.LT|.LE|.GT|.GE}[.U32]{.AND|.OR|.XOR}",    "=p =T i i p",   compare},
     {"[U]ISETP{.EQ|.NE|.LT|.LE|.GT|.GE}[.U32]{.AND|.OR|.XOR}.EX", "=p =T i i p p", compare_wide},
     {"IMNMX[.U32]",                   "=r i i t",      least_or_greatest},
-    {"VIMNMX[.U32|.RELU|.S16x2|.U16x2]", "=r i i t",   least_or_greatest},
+    {"VIMNMX[.U32|.RELU|.S16x2|.U16x2]", "=r =T? =T? i i t", least_or_greatest},
+    {"[U]VIMNMX.S32[.RELU]",          "=r i i t",      least_or_greatest},
+    {"UVIMNMX.U32",                   "=r i i t",      least_or_greatest},
+    {"[U]IMNMX{.S64|.U64}",           "=T =T =l l l t F", least_or_greatest_pair},
+    {"[U]MOV.64",                     "=2 l",          move_pair},
+    {"[U]SEL.64",                     "=l l l p",      select_pair},
+    {"[U]ISETP{.EQ|.NE|.LT|.LE|.GT|.GE}{.S64|.U64}{.AND|.OR|.XOR}", "=p =T l l p", compare_pairs},
     {"VIMNMX3[.U32|.S16x2|.U16x2]",   "=r i i i t",    least_or_greatest},
     {"VIADDMNMX[.U32|.RELU]",         "=r -i -i i t",  least_or_greatest},
     {"IABS",                          "=r i",          absolute},

@@ -110,11 +110,12 @@ constexpr int kPredicateCount = kTrue - kFirstPredicate;
 void save_predicates(Step& step) {
   const int64_t mask = step.operand(3).value;
   if (mask >> kPredicateCount != 0) throw Unliftable("names more predicates than there are");
+  const RegisterId first =
+      step.instruction().opcode == "P2R" ? kFirstPredicate : kFirstUniformPredicate;
   Ptx bits = step.out.b32("and.b32", {step.i32(2), integer(~mask)});
   for (int k = 0; k < kPredicateCount; ++k) {
     if ((mask >> k & 1) == 0) continue;
-    const Ptx predicate =
-        step.out.in_register(step.read_register(kFirstPredicate + k), Width::Predicate);
+    const Ptx predicate = step.out.in_register(step.read_register(first + k), Width::Predicate);
     bits = step.out.b32(
         "or.b32", {bits, step.out.b32("selp.b32", {integer(1L << k), integer(0), predicate})});
   }
@@ -147,6 +148,7 @@ constexpr Form kLogicForms[] = {
     {"[U]BMSK[.W]",                     "=r i i",           bit_mask},
     {"[U]SGXT[.W][.U32]",               "=r i i",           extend_bits},
     {"P2R",                             "=r 'PR r #",       save_predicates},
+    {"UP2UR",                           "=r 'UPR r #",      save_predicates},
     {"R2P",                             "'PR b #",          restore_predicates},
 };
 // clang-format on

@@ -58,8 +58,7 @@ std::pair<std::string, Ptx> as_access(const Step& step, PtxList elements, bool i
 }
 
 /// As 64-bit numbers if that is how all of it is used.
-std::pair<std::string, Ptx> loaded_registers(Step& step) {
-  const auto [first, count, ignored] = result_of(step.instruction(), 0);
+std::pair<std::string, Ptx> loaded_registers(Step& step, RegisterId first, uint32_t count) {
   bool is_wide = count > 1 && first != kZero;
   for (RegisterId i = 0; is_wide && i < count; i += 2) {
     is_wide = step.lifting.registers.is_wide(step.lifting.values.after(step.node(), first + i));
@@ -73,8 +72,22 @@ std::pair<std::string, Ptx> loaded_registers(Step& step) {
 }
 
 void load(Step& step) {
-  const auto [type, registers] = loaded_registers(step);
+  const auto [type, registers] =
+      loaded_registers(step, step.operand(0).reg, result_of(step.instruction(), 0).count);
   step.effect("ld" + access_qualifiers(step) + type, {registers, access_address(step, 1)});
+}
+
+/// The second four registers get the lower addresses.
+void load_32_bytes(Step& step) {
+  Ptx words = step.result(1);
+  for (const Ptx& word : step.result(0).elements) words.elements.push_back(word);
+  step.effect("ld" + access_qualifiers(step) + ".v8.b32", {words, wide_address(step, 2)});
+}
+
+void store_32_bytes(Step& step) {
+  Ptx words = step.vector(1, 4);
+  for (const Ptx& word : step.vector(2, 4).elements) words.elements.push_back(word);
+  step.effect("st" + access_qualifiers(step) + ".v8.b32", {wide_address(step, 0), words});
 }
 
 void store(Step& step) {
@@ -96,40 +109,56 @@ void store(Step& step) {
   step.effect("st" + access_qualifiers(step) + type, {access_address(step, 0), values});
 }
 
-void load_constant(Step& step) {
+/// From sm_100 on, the driver keeps some words twice, for two sizes of cluster. PTX's special
+/// registers make that choice again.
+bool chooses_by_cluster_size(const Step& step, const Operand& index) {
+  const std::optional<NodeId> node = step.lifting.values.maker(step.origin(index), step.lanes());
+  if (!node || step.earlier(*node).instruction().opcode != "IMAD") return false;
+  const Step product = step.earlier(*node);
+  const std::optional<Step> size = product.maker(1);
+  return size && size->instruction().operands.back().suffix == "SR_CgaSize" &&
+         product.operand(2).is_integer(-0xa0) && product.operand(3).is_zero();
+}
+
+/// At most 8 bytes, to the registers from `first` on.
+void load_constant_part(Step& step, RegisterId first, int64_t offset, uint32_t bytes) {
   KernelData& data = step.lifting.data;
+  Registers& registers = step.lifting.registers;
   const Operand& source = step.operand(1);
-  const uint32_t bytes = access_bytes(step.instruction());
   const Operand index{.kind = Operand::Kind::Register, .reg = source.reg};
-  const std::optional<uint32_t> fixed = step.origin(index).constant;
-  const int64_t offset = source.value + static_cast<int32_t>(fixed.value_or(0));
+  const std::optional<uint32_t> fixed =
+      chooses_by_cluster_size(step, index) ? 0 : step.origin(index).constant;
+  offset += static_cast<int32_t>(fixed.value_or(0));
   const auto place = fixed ? data.place(source.bank, offset, bytes)
                            : data.indexed_place(source.bank, offset, step.word(index));
-  if (place && bytes == 8 && place->space == "param") {
-    return step.emit("ld.param.b64", {step.lifting.registers.write(step.operand(0).reg, Width::B64),
-                                      place->address});
-  }
+  if (place && bytes == 8 && place->space == "param")
+    return step.emit("ld.param.b64", {registers.write(first, Width::B64), place->address});
   if (place) {
-    const auto [type, registers] = loaded_registers(step);
-    return step.emit("ld." + place->space + type, {registers, place->address});
+    const auto [type, loaded] = loaded_registers(step, first, std::max(bytes / 4, 1U));
+    return step.emit("ld." + place->space + type, {loaded, place->address});
   }
-  if (bytes == 8) {
+  if (bytes < 8) {
+    const Ptx value =
+        step.out.in_register(data.word(source.bank, offset, bytes, step.instruction()), Width::B32);
+    return step.set(
+        0, step.has("S8") || step.has("S16") ? "cvt.s32" + narrow_type(step) : "mov.b32", {value});
+  }
+  if (first == kZero || registers.is_wide(step.lifting.values.after(step.node(), first))) {
     const Ptx value = data.wide(source.bank, offset, step.instruction());
-    if (step.operand(0).is_zero() || step.lifting.registers.is_wide(step.lifting.values.after(
-                                         step.node(), step.operand(0).reg))) {
-      return step.emit("mov.b64",
-                       {step.lifting.registers.write(step.operand(0).reg, Width::B64), value});
-    }
-    const Ptx words = step.result(0);  // One of them may be unknown and unused.
-    for (const uint32_t i : {0, 1})
-      step.emit("mov.b32", {words.elements[i],
-                            data.word(source.bank, offset + 4L * i, 4, step.instruction())});
-    return;
+    return step.emit("mov.b64", {registers.write(first, Width::B64), value});
   }
-  const Ptx value =
-      step.out.in_register(data.word(source.bank, offset, bytes, step.instruction()), Width::B32);
-  step.set(0, step.has("S8") || step.has("S16") ? "cvt.s32" + narrow_type(step) : "mov.b32",
-           {value});
+  for (const RegisterId i : {0, 1}) {  // One of them may be unknown and unused.
+    const Ptx value = data.word(source.bank, offset + 4L * i, 4, step.instruction());
+    step.emit("mov.b32", {registers.write(first + i, Width::B32), value});
+  }
+}
+
+void load_constant(Step& step) {
+  const uint32_t bytes = access_bytes(step.instruction());
+  const RegisterId first = step.operand(0).reg;
+  for (uint32_t done = 0; done < bytes; done += 8)
+    load_constant_part(step, first == kZero ? kZero : first + done / 4,
+                       step.operand(1).value + done, std::min(bytes, 8U));
 }
 
 /// ".relaxed.gpu.global.add.u32" and the like.
@@ -199,6 +228,7 @@ void try_to_swap(Step& step) {
   operands.insert(operands.begin(), old);
   step.effect("atom" + atomic_operation(step), std::move(operands));
   const Ptx stored = step.out.test(step.has("64") ? "setp.eq.b64" : "setp.eq.b32", {old, expected});
+  if (step.operand(0).kind == Operand::Kind::Predicate) return step.set(0, "mov.pred", {stored});
   step.emit(step.has("64") ? "selp.b64" : "selp.b32",
             {step.lifting.registers.write(step.operand(0).reg, atomic_width(step)), integer(1),
              integer(0), stored});
@@ -286,7 +316,10 @@ constexpr Form kMemoryForms[] = {
     {"STG.E[.EF|.EL|.EU|.NA]" SIZE ORDER,                 "g v",         store},
     {"ST.E" SIZE ORDER,                                   "g v",         store},
     {"{STS|STL}" SIZE,                                    "s v",         store},
-    {"[U]LDC[.U8|.S8|.U16|.S16|.64]",                     "=v c",        load_constant},
+    {"{LDC|ULDC|LDCU}[.U8|.S8|.U16|.S16|.64]",            "=v c",        load_constant},
+    {"LDCU.128",                                          "=v c",        load_constant},
+    {"LDG.E.ENL2.256[.CONSTANT]",                         "=4 =4 g",     load_32_bytes},
+    {"STG.E.ENL2.256",                                    "g 4 4",       store_32_bytes},
     {"{RED|REDG}.E" INTEGER_ATOMIC ATOMIC_ORDER,          "g v",         reduce_memory},
     {"{RED|REDG}.E{.INC|.DEC}" ATOMIC_ORDER,              "g v",         reduce_memory},
     {"{RED|REDG}.E" FLOAT_ATOMIC ATOMIC_ORDER,            "g v",         reduce_memory},
@@ -298,6 +331,7 @@ constexpr Form kMemoryForms[] = {
     {"ATOMS.CAS[.64]",                                    "=v s v v",    atomic},
     {"ATOMS.POPC.INC.32",                                 "=z s",        atomic},
     {"ATOMS.CAST.SPIN[.64]",                              "=v s v v",    try_to_swap},
+    {"ATOMS.CAST.SPIN[.64]",                              "=p s v v",    try_to_swap},
     {"QSPC.E{.S|.L|.G}",                                  "=p =z g",     test_space},
     {"LDGSTS.E[.BYPASS]" PREFETCH "[.64|.128]",           "s g p?",      copy_async},
     {"LDGDEPBAR",                                         "",            commit_copies},

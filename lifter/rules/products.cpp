@@ -105,8 +105,8 @@ constexpr Form kProductForms[] = {
     {"[U]IMAD.WIDE",          "=l =T? i i -l",           multiply_wide},
     {"[U]IMAD.WIDE.U32",      "=l =p? i i -l",           multiply_wide},
     {"[U]IMAD.WIDE.U32.X",    "=l =T? i i l p",          multiply_wide},
-    {"IMAD.HI",               "=r =T? i i l",            multiply_wide},
-    {"IMAD.HI.U32",           "=r =p? i i l",            multiply_wide},
+    {"[U]IMAD.HI",            "=r =T? i i l",            multiply_wide},
+    {"[U]IMAD.HI.U32",        "=r =p? i i l",            multiply_wide},
     {"IMAD.HI.U32.X",         "=r =T? i i l p",          multiply_wide},
 };
 // clang-format on

@@ -211,13 +211,22 @@ void add(Step& step) {
   if (!sum.carries_out.empty()) set_carries(step, sum, addends);
 }
 
-void add_whole(Step& step) { step.set(0, "add.s64", {step.i64(1), step.i64(2)}); }
+void add_whole(Step& step) {
+  std::vector<Addend> addends;
+  for (const Operand& operand : std::span(step.instruction().operands).subspan(1)) {
+    if (operand.kind != Operand::Kind::Predicate)
+      addends.push_back({step.wide(operand), operand.minus});
+  }
+  auto [opcode, sources] = last_addition(step.out, Width::B64, std::move(addends));
+  step.set(0, opcode, std::move(sources));
+}
 
 // clang-format off
 constexpr Form kSumForms[] = {
     {"[U]IADD3",                           "=r =p? =p? -i -i -i",     add},
     {"[U]IADD3.X",                         "=r =p? =p? ~i ~i ~i p p", add},
-    {"UIADD3.64",                          "=l -l -l z",              add_whole},
+    {"UIADD3.64",                          "=l =T? =T? -l -l -l",     add_whole},
+    {"IADD.64",                            "=l -l -l",                add_whole},
     {"VIADD",                              "=r -i -i",                add},
     {"[U]LEA",                             "=r =p? -i -i #",          add},
     {"[U]LEA.X",                           "=r =p? ~i ~i # p",        add},

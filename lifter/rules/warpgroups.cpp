@@ -65,11 +65,8 @@ void multiply_async(Step& step) {
   PtxList operands = {step.result(0), descriptors == 1 ? descriptor(0) : step.vector(1, 4),
                       descriptor(2), adds};
   add_options(step, descriptors, operands);
-  // PTX adds in place.
-  for (uint32_t i = 0; i < operands[0].elements.size() && !is_immediate(adds, 0); ++i) {
-    step.out.add({ptxparse::make_instruction(
-        "mov.b32", {operands[0].elements[i], step.word(step.operand(descriptors + 1), i)})});
-  }
+  if (!is_immediate(adds, 0) && step.operand(descriptors + 1).reg != step.operand(0).reg)
+    throw Unliftable("does not add in place");
   step.effect("wgmma.mma_async.sync.aligned" + product_suffix(step), std::move(operands));
   if (commits) commit_products(step);
 }

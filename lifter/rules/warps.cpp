@@ -71,7 +71,8 @@ Ptx implied_mask(const Step& step) {
     return *step.lifting.gathered_lanes;
   bool is_asked = step.lifting.active_lanes || mnemonic.starts_with("VOTE") || mnemonic == "ELECT";
   for (NodeId id = step.node(); id < step.block().end; ++id) {
-    is_asked = is_asked || (mnemonic == "REDUX" && asks_for_active_lanes(program.instruction(id)));
+    is_asked =
+        is_asked || (mnemonic.ends_with("REDUX") && asks_for_active_lanes(program.instruction(id)));
   }
   return is_asked ? active_lanes(step) : step.unknown("has no member mask");
 }
@@ -262,15 +263,16 @@ constexpr Form kWarpForms[] = {
     {"MATCH.ANY.U64",                            "=r 2",        match_lanes},
     {"REDUX[.OR|.XOR]",                          "=r r",        reduce_lanes},
     {"REDUX{.SUM|.MIN|.MAX}[.S32]",              "=r r",        reduce_lanes},
+    {"CREDUX{.MIN|.MAX}[.S32]",                  "=r r",        reduce_lanes},
     {"ELECT",                                    "=p =r T",     elect},
     {"NOP",                                      "",            nothing_or_syncwarp},
     {"WARPSYNC.ALL",                             "",            gather_lanes},
     {"WARPSYNC[.EXCLUSIVE]",                     "i",           gather_lanes},
     {"BRA.DIV",                                  "~r #",        branch_if_diverged},
     {"BRA.CONV",                                 "~r #",        branch_if_converged, Flow::Jump},
-    {"BSYNC",                                    "'B",          reconverge},
-    {"BSSY",                                     "'B #",        plan_meeting},
-    {"BREAK",                                    "p? 'B",       plan_meeting},
+    {"BSYNC[.RECONVERGENT|.RELIABLE]",           "'B",          reconverge},
+    {"BSSY[.RECONVERGENT|.RELIABLE]",            "'B #",        plan_meeting},
+    {"BREAK[.RELIABLE]",                         "p? 'B",       plan_meeting},
     {"YIELD",                                    "",            plan_meeting},
     {"BMOV.32",                                  "'B r",        plan_meeting},
     {"BMOV.32.CLEAR",                            "=r 'B",       save_meeting_point},
@@ -280,7 +282,7 @@ constexpr Form kWarpForms[] = {
     {"B2R.RESULT",                               "=r",          barrier_result},
     {"B2R.RESULT",                               "=z =p",       barrier_result},
     {"{S2R|S2UR|CS2R.32}",                       "=r 'SR_",     special_register},
-    {"CS2R",                                     "=2 'SR",      wide_special_register},
+    {"{CS2R|CS2UR}",                             "=2 'SR",      wide_special_register},
     {"NANOSLEEP",                                "i",           sleep_for},
     {"UCGABAR_ARV",                              "",            arrive_in_cluster},
     {"UCGABAR_WAIT",                             "",            wait_for_cluster},

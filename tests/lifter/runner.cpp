@@ -95,7 +95,11 @@ Device::Device() {
 
 Device::~Device() { cuCtxDestroy(context_); }
 
-CUmodule Device::load(const std::string& image) {
+CUmodule Device::load(std::string image) {
+  // The stand-in is an sm_90, and its interpreter is the same for every target.
+  if (const size_t at = image.find(".target sm_1");
+      at != std::string::npos && !image.starts_with("\177ELF"))
+    image.replace(at, image.find('\n', at) - at, ".target sm_90");
   CUmodule module = nullptr;
   require(cuModuleLoadData(&module, image.c_str()), "loading");
   return module;

@@ -49,7 +49,7 @@ class Device {
   /// Where run() puts `memory`.
   CUdeviceptr buffer() const { return buffer_; }
 
-  static CUmodule load(const std::string& image);
+  static CUmodule load(std::string image);
   /// Runs a kernel whose first parameter is `memory`, and returns that.
   std::vector<uint32_t> run(CUmodule module, const std::string& kernel, Size grid, Size block,
                             uint32_t shared_bytes, std::vector<uint32_t> memory,

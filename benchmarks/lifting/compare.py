@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
 from typing import Any
 
@@ -14,15 +15,31 @@ NO_PROBES = ["-e", "{name: never, at: kernel.entry, when: launch < 0, aggregate:
 SHORTEST_KERNEL_US = 20  # In a step. Shorter ones are noise.
 
 
+def tools_kib() -> int:
+    """The resident memory of ptxprobe and of the tools that it runs."""
+    command = ["ps", "-o", "rss=", "-C", "ptxprobe,ptxas,nvdisasm"]
+    return sum(map(int, subprocess.run(command, capture_output=True, check=False).stdout.split()))
+
+
 def run(model: str, ptxprobe: list[str], cache: str) -> tuple[Any, Any]:
     """The model's figures, and ptxprobe's summary."""
-    with tempfile.NamedTemporaryFile("r") as report:
+    with tempfile.NamedTemporaryFile("r") as report, tempfile.TemporaryFile("w+") as output:
         prefix = [*ptxprobe, "--format", "json", "-o", report.name, "--"] if ptxprobe else []
-        output = subprocess.check_output(
-            [*prefix, sys.executable, MODEL, model], env={**os.environ, "PTXPROBE_CACHE_DIR": cache}
-        )
+        with subprocess.Popen(
+            [*prefix, sys.executable, MODEL, model],
+            env={**os.environ, "PTXPROBE_CACHE_DIR": cache},
+            stdout=output,
+        ) as process:
+            peak_kib = 0
+            while process.poll() is None:
+                peak_kib = max(peak_kib, tools_kib())
+                time.sleep(0.25)
+        if process.returncode != 0:
+            raise subprocess.CalledProcessError(process.returncode, process.args)
         summaries = [each for each in map(json.loads, report) if each["type"] == "summary"]
-    return json.loads(output.splitlines()[-1]), summaries[-1] if summaries else None
+        output.seek(0)
+        figures = {**json.loads(output.readlines()[-1]), "tools_mib": peak_kib // 1024}
+    return figures, summaries[-1] if summaries else None
 
 
 def compare(ptxprobe: str, model: str, cache: str) -> None:
@@ -48,6 +65,7 @@ def compare(ptxprobe: str, model: str, cache: str) -> None:
     print(
         f"  added to the first step, cold: {lifted['first_s'] - plain['first_s']:.1f} s", flush=True
     )
+    print(f"  memory of ptxprobe and its tools: {lifted['tools_mib']} MiB", flush=True)
     if model != "gpt2":
         return
     again, _ = run(model, [ptxprobe, *NO_PROBES], cache)

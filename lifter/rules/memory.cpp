@@ -240,13 +240,22 @@ void test_space(Step& step) {
            {step.out.b64("add.s64", {ptxparse::name(address.name), integer(address.value)})});
 }
 
-/// Where the predicate is false, it writes zeros.
+/// Where the predicate is false, it writes zeros. With `.ZFILL`, so it does for as many bytes at
+/// the end as the global address lies above its alignment.
 void copy_async(Step& step) {
-  PtxList operands = {shared_address(step, 0), wide_address(step, 1),
-                      integer(access_bytes(step.instruction()))};
-  if (!step.operand(2).is_true())
-    operands.push_back(
-        step.out.in_register(step.out.negation(step.predicate(2)), Width::Predicate));
+  PtxBuffer& out = step.out;
+  const int64_t bytes = access_bytes(step.instruction());
+  PtxList operands = {shared_address(step, 0), wide_address(step, 1), integer(bytes)};
+  if (step.has("ZFILL")) {
+    const Ptx source =
+        out.b64("add.s64", {ptxparse::name(operands[1].name), integer(operands[1].value)});
+    const Ptx zeros = out.b32("and.b32", {out.word_of(source, false), integer(bytes - 1)});
+    operands[1] = ptxparse::address(out.b64("and.b64", {source, integer(-bytes)}).name);
+    operands.push_back(out.b32("selp.b32", {out.b32("sub.s32", {integer(bytes), zeros}), integer(0),
+                                            step.predicate_register(2)}));
+  } else if (!step.operand(2).is_true()) {
+    operands.push_back(out.in_register(out.negation(step.predicate(2)), Width::Predicate));
+  }
   step.effect((step.has("BYPASS") ? "cp.async.cg.shared.global" : "cp.async.ca.shared.global") +
                   prefetch_size(step),
               std::move(operands));
@@ -333,7 +342,7 @@ constexpr Form kMemoryForms[] = {
     {"ATOMS.CAST.SPIN[.64]",                              "=v s v v",    try_to_swap},
     {"ATOMS.CAST.SPIN[.64]",                              "=p s v v",    try_to_swap},
     {"QSPC.E{.S|.L|.G}",                                  "=p =z g",     test_space},
-    {"LDGSTS.E[.BYPASS]" PREFETCH "[.64|.128]",           "s g p?",      copy_async},
+    {"LDGSTS.E[.BYPASS]" PREFETCH "[.64|.128][.ZFILL]",   "s g p?",      copy_async},
     {"LDGDEPBAR",                                         "",            commit_copies},
     {"DEPBAR.LE",                                         "'SB #",       wait_for_scoreboard},
     {"DEPBAR",                                            "'{",          part_of_fence},

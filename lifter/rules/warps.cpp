@@ -74,7 +74,13 @@ Ptx implied_mask(const Step& step) {
     is_asked =
         is_asked || (mnemonic.ends_with("REDUX") && asks_for_active_lanes(program.instruction(id)));
   }
-  return is_asked ? active_lanes(step) : step.unknown("has no member mask");
+  if (is_asked) return active_lanes(step);
+  for (NodeId id = step.node(); mnemonic.ends_with("REDUX") && id-- > step.block().begin;) {
+    const Instruction& vote = program.instruction(id);
+    if (asks_for_active_lanes(vote))
+      return step.lifting.registers.read(step.lifting.values.after(id, vote.operands[0].reg), {});
+  }
+  return step.unknown("has no member mask");
 }
 
 /// The source's operations are kept even if unused, because they make lanes wait.

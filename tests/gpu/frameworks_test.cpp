@@ -83,7 +83,7 @@ enum class Caches : std::uint8_t {
 
 class Frameworks : public GpuTest {
  protected:
-  /// Runs a program plain, and with `-p coalescing`, the probe `stored` and `probes`. Expects the
+  /// Runs a program plain, and with `options_`, the probe `stored` and `probes`. Expects the
   /// same stdout, and complete results.
   const Probed& compare(const std::string& name, Words probes = {}, Caches caches = Caches::kCold) {
     probes.emplace_back(
@@ -95,8 +95,8 @@ class Frameworks : public GpuTest {
         std::async(std::launch::async, [&] { return run(command, options_with(plain_cache_)); });
     if (caches != Caches::kCold) plain.wait();
     const Files before = files_in(cache.file(""));
-    probed_ = {run_probed(ptxprobe_path(), inline_spec(probes, {"-p", "coalescing"}), command,
-                          options_with(cache))};
+    probed_ = {
+        run_probed(ptxprobe_path(), inline_spec(probes, options_), command, options_with(cache))};
     probed_.notes = parse_notes(probed_.process.err);
     plain_ = plain.get();
 
@@ -125,6 +125,7 @@ class Frameworks : public GpuTest {
   }
 
   const TempDir own_cache_;
+  Words options_ = {"-p", "coalescing"};
 
  private:
   static RunOptions options_with(const TempDir& cache) {
@@ -177,6 +178,32 @@ TEST_F(Frameworks, Triton) {
   EXPECT_EQ(sums[0].key.at("line"), line_of("sum"));
   EXPECT_PRED2(contains, sums[0].key.at("file"), "/triton_kernels.py");
   EXPECT_PRED2(contains, sums[0].key.at("inner_file"), "/standard.py");
+}
+
+TEST_F(Frameworks, TritonLifted) {
+  if (!has_modules({"numpy", "torch", "triton"})) GTEST_SKIP() << "needs PyTorch and Triton";
+  if (gpu().major_version != 9) GTEST_SKIP() << "needs wgmma";
+  options_.insert(options_.end(), {"--code", "machine"});
+  const Probed& run =
+      compare("triton_program.py",
+              {"{name: dots, at: mma, level: warp, by: [kernel], aggregate: {n: count()}}"});
+  expect_strided(run, "triton_kernels.py", line_of("strided load"));
+  EXPECT_EQ(stored_by(run, "attention"), kN * 64 * sizeof(float));
+  EXPECT_EQ(run.total("dots", "n", {{"kernel", "matmul"}}), kN / 16 * 4 * 8);
+  EXPECT_GT(run.total("dots", "n", {{"kernel", "matmul_tma"}}), 0U);
+}
+
+TEST_F(Frameworks, EagerAttentionAndCutlassAreLifted) {
+  if (!has_modules({"numpy", "torch"})) GTEST_SKIP() << "needs PyTorch";
+  if (gpu().major_version != 9) GTEST_SKIP() << "needs wgmma";
+  const Probed& run = compare(
+      "torch_eager_program.py",
+      {R"({name: products, at: mma, when: machine_opcode ~ "HGMMA*", aggregate: {n: count()}})",
+       R"({name: nans, at: instruction, when: mnemonic == "div" && isnan(dst), aggregate: {n: count()}})"});
+  EXPECT_GT(stored_by(run, "flash_fwd"), 0U);
+  EXPECT_GT(stored_by(run, "fmha_cutlassF"), 0U);
+  EXPECT_GT(run.total("products", "n"), 0U);
+  EXPECT_EQ(run.total("nans", "n"), kN);
 }
 
 TEST_F(Frameworks, PyTorch) {

@@ -83,6 +83,11 @@ constexpr std::string_view kMakeBarriers = R"(
   mov.u32 %bar, barriers; mad.lo.u32 %bar, %thread, 8, %bar; mbarrier.init.shared.b64 [%bar], 1;
   fence.proxy.async; bar.sync 0;
 )";
+/// It gives up in the end, so that a wrong rule cannot hang a GPU.
+constexpr const char* kAwait = R"(.reg .b32 %tries; mov.b32 %tries, 0;
+  again: mbarrier.try_wait.parity.shared.b64 %s, [%bar], 0; add.u32 %tries, %tries, 1;
+  setp.lt.and.u32 %s, %tries, 4096, !%s; @%s bra again;
+)";
 /// Small numbers of any type, and descriptors for them.
 constexpr std::string_view kFillMatrices = R"(
   .shared .align 128 .b8 matrices[4096]; .reg .b64 %da, %db; .reg .b32 %w<4>;
@@ -145,7 +150,8 @@ void add_case(CaseModule& module, const std::string& code, bool is_uniform) {
                     with("%db", kFillMatrices), code, with("%sh", kEmptyShared),
                     with("%l]", kEmptyLocal), is_uniform ? kMixLanes : "", kEpilogue},
                 ""));
-  module.ptx += replace_all(kernel, "THREADS", std::to_string(added.threads));
+  module.ptx +=
+      replace_all(replace_all(kernel, "AWAIT", kAwait), "THREADS", std::to_string(added.threads));
 }
 
 }  // namespace

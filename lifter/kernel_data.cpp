@@ -241,9 +241,10 @@ std::optional<Ptx> KernelData::driver_address(uint32_t bank, int64_t offset) {
   if (offset != offsets.parameter_address || kernel_.parameters.empty()) return std::nullopt;
   const Ptx first = out_.b64(
       "cvta.param.u64", {out_.b64("mov.u64", {ptxparse::name(name_of(kernel_.parameters[0]))})});
-  return kernel_.architecture.sm >= 90
-             ? first
-             : out_.b64("sub.s64", {first, integer(kernel_.parameter_base)});
+  // Padding precedes a first parameter that is aligned more than the bank's place for them.
+  const int64_t before =
+      kernel_.parameters[0].offset + (kernel_.architecture.sm >= 90 ? 0 : kernel_.parameter_base);
+  return before == 0 ? first : out_.b64("sub.s64", {first, integer(before)});
 }
 
 std::string_view KernelData::function_at(int64_t offset) const {

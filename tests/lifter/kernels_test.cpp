@@ -88,6 +88,25 @@ TEST_P(Kernels, FromNvcc) {
   EXPECT_GT(compare(workloads), workloads.size() / 2);
 }
 
+// As Triton passes a tensor map. ptxas pads before it, where the parameters start at 0x210.
+TEST_P(Kernels, TheAddressOfAnAlignedParameter) {
+  const std::string cubin = assemble(R"(.version 8.4
+.target sm_80
+.address_size 64
+.visible .entry k(.param .align 64 .b8 first[8], .param .u64 second) {
+  .reg .b64 %at, %out;
+  mov.u64 %at, second; cvta.param.u64 %at, %at; ld.volatile.u64 %at, [%at];
+  ld.param.u64 %out, [first]; st.global.u64 [%out], %at;
+})",
+                                     {GetParam()});
+  const std::string ptx = lift_modules({cubin})[0].ptx;
+  const Device device;
+  uint64_t second = 0x700000005;
+  EXPECT_EQ(device.run(Device::load(device.real_sm() ? assemble(ptx, {GetParam()}) : ptx), "k",
+                       {1, 1, 1}, {1, 1, 1}, 0, {0, 0}, {&second}),
+            (std::vector<uint32_t>{5, 7}));
+}
+
 INSTANTIATE_TEST_SUITE_P(Lifted, Kernels, testing::ValuesIn(kLiftedArchitectures),
                          testing::PrintToStringParamName());
 

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "lifter/rules/lane_loops.h"
 #include "lifter/step.h"
 #include "lifter/unliftable.h"
 
@@ -18,11 +19,18 @@ void jump(Step& step, const Ptx& condition) {
 
 void branch(Step& step) { jump(step, step.predicate(0)); }
 
-/// It is taken only if all lanes agree, as they do on a uniform predicate.
+/// It is taken only if all lanes want that. On uniform predicates they agree.
 void branch_uniformly(Step& step) {
-  if (step.instruction().guard.reg < kTrue || step.operand(0).reg < kTrue)
-    throw Unliftable("depends on each lane");
-  branch(step);
+  const Operand& guard = step.instruction().guard;
+  if (step.operand(0).reg < kTrue) throw Unliftable("depends on each lane");
+  if (guard.reg >= kTrue) return branch(step);
+  PtxBuffer& out = step.out;
+  const Ptx own = out.in_register(
+      step.lifting.registers.read(step.lifting.values.before(step.node(), guard.reg), {}),
+      Width::Predicate);
+  const Ptx all = out.test("vote.sync.all.pred",
+                           {guard.inverted ? out.negation(own) : own, active_lanes(step)});
+  jump(step, out.both(all, step.predicate(0)));
 }
 
 void call_subroutine(Step& step) { jump(step, integer(1)); }
@@ -143,7 +151,7 @@ void trap(Step& step) { step.effect("trap"); }
 // clang-format off
 constexpr Form kControlForms[] = {
     {"BRA",             "p? #",     branch,           Flow::Branch},
-    {"BRA.U",           "p #",      branch_uniformly, Flow::Branch},
+    {"BRA.U",           "p? #",     branch_uniformly, Flow::Branch},
     {"BRX[U]",          "r #",      branch_by_table,  Flow::JumpTable},
     {"CALL.REL.NOINC",  "#",        call_subroutine,  Flow::Call},
     {"RET.REL.NODEC",   "r #",      return_to_caller, Flow::Return},

@@ -18,18 +18,24 @@ Ptx result_fragment(Step& step) {
 }
 
 void multiply_matrices(Step& step) {
-  const std::string shape = step.modifier(1);  // ".16816"
+  const size_t first = step.has("SP") ? 2 : 1;
+  const std::string shape = step.modifier(first);  // ".16816"
   std::string types;
   if (step.instruction().mnemonic() == "IMMA") {
-    types =
-        step.pick({{"SAT", ".satfinite"}}) + ".s32" + step.modifier(2) + step.modifier(3) + ".s32";
+    types = step.pick({{"SAT", ".satfinite"}}) + ".s32" + step.modifier(first + 1) +
+            step.modifier(first + 2) + ".s32";
   } else {
     types = fmt::format("{0}{1}{1}{0}", step.has("F32") ? ".f32" : ".f16",
                         step.pick({{"BF16", ".bf16"}, {"TF32", ".tf32"}}, ".f16"));
   }
   PtxList operands = {result_fragment(step), fragment(step, 1), fragment(step, 2),
                       fragment(step, 3)};
-  step.emit(fmt::format("mma.sync.aligned.m16n8k{}.row.col{}", shape.substr(4), types),
+  std::string_view sparse;
+  if (step.has("SP")) {
+    operands.insert(operands.end(), {step.out.in_register(step.i32(4), Width::B32), step.i32(5)});
+    sparse = step.lifting.kernel.architecture.sm < 100 ? ".sp" : ".sp::ordered_metadata";
+  }
+  step.emit(fmt::format("mma{}.sync.aligned.m16n8k{}.row.col{}", sparse, shape.substr(4), types),
             std::move(operands));
 }
 
@@ -57,6 +63,8 @@ constexpr Form kMatrixForms[] = {
     {"HMMA.1688.F32[.BF16]",           "=4 2 1 4",     multiply_matrices},
     {"HMMA.1688.F32.TF32",             "=4 4 2 4",     multiply_matrices},
     {"IMMA.16832{.S8|.U8}{.S8|.U8}[.SAT]", "=4 4 2 4", multiply_matrices},
+    {"HMMA.SP{.16832.F32|.16832.F32.BF16|.16816.F32.TF32}", "=4 4 4 4 r #", multiply_matrices},
+    {"IMMA.SP.16864{.S8|.U8}{.S8|.U8}[.SAT]", "=4 4 4 4 r #", multiply_matrices},
     {"LDSM.16{.M88|.MT88}",            "=1 s",         load_matrices},
     {"LDSM.16{.M88|.MT88}.2",          "=2 s",         load_matrices},
     {"LDSM.16{.M88|.MT88}.4",          "=4 s",         load_matrices},

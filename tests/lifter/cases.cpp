@@ -164,7 +164,7 @@ std::vector<std::string> case_families() {
 
 CaseModule case_module(const std::string& family, uint32_t sm) {
   CaseModule module{{sm, sm == 90 && family == "warpgroups" ? 'a' : '\0'}};
-  module.ptx = fmt::format(".version {}\n.target {}{}", sm < 100 ? "8.4" : "8.8",
+  module.ptx = fmt::format(".version {}\n.target {}{}", sm < 100 ? "8.5" : "8.8",
                            module.architecture.name(), kDeclarations);
   std::vector<std::string> entries;
   std::istringstream lines{std::string(

@@ -165,6 +165,26 @@ TEST_F(Probed, BuiltInsThatDependOnPtxasPreferLiftedCode) {
   EXPECT_EQ(atomics({"--code", "ptx"}), 32U + 32);
 }
 
+TEST_F(Probed, ABranchThatNeedsAllLanesToAgree) {
+  // ptxas computes the logarithm early, and skips it if no lane has a round to make.
+  build(R"(__shared__ float s[32];
+  const long n = gridDim.x * 20, m = gridDim.y * 2;
+  for (long j = blockIdx.x; j < m; j += gridDim.x) {
+    float v = 0;
+    for (long d = t; d < n; d += blockDim.x) v += in[d * m + j];
+    __syncthreads();
+    s[t] = v;
+    for (int k = blockDim.x / 2; k > 0; k /= 2) { __syncthreads(); if (t < k) s[t] += s[t + k]; }
+    __syncthreads();
+    const float l = logf(s[0]);
+    for (long d = t; d < n; d += blockDim.x) ((float*)out)[d * m + j] = in[d * m + j] - l;
+  })",
+        {"--fmad=false"});
+  const oracle::Observation seen =
+      probe("- {name: all, at: instruction, by: [machine_opcode], aggregate: {n: count()}}\n");
+  EXPECT_GT(seen.total("all", "n", {{"machine_opcode", "BRA.U"}}), 0U);
+}
+
 TEST_F(Probed, NanNamesTheDivisionAndItsLine) {
   build(
       "const float zero = in[t] & (t != 5) | (t != 5);\nout[t] = __float_as_uint(zero / (zero * "

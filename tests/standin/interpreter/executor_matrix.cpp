@@ -45,23 +45,43 @@ void Executor::run_matrix(const Path& path, const Instruction& in) {
 void Executor::multiply_matrices(const Path& path, const Instruction& in) {
   if (in.types.size() != 4) fail(FaultKind::kUnsupported, path, 0, "that form");
   const Type result = in.types[0];
-  const unsigned depth = in.has("m16n8k8") ? 8 : in.has("m16n8k16") ? 16 : 32;
+  const bool is_sparse = in.has("sp") || in.has("sp::ordered_metadata");
+  const unsigned full_depth = in.has("m16n8k8")    ? 8
+                              : in.has("m16n8k16") ? 16
+                              : in.has("m16n8k32") ? 32
+                                                   : 64;
+  const unsigned depth = is_sparse ? full_depth / 2 : full_depth;  // Of what A stores.
   const unsigned packed = 32 / in.types[1].bits;
-  const unsigned tiles = depth / (kRowLanes * packed);  // Along K. A has twice as many registers.
+  const unsigned a_registers = 2 * depth / (kRowLanes * packed);
+  const unsigned c_first = a_registers + full_depth / (kRowLanes * packed);
+  if (is_sparse && a_registers != 4) fail(FaultKind::kUnsupported, path, 0, "that shape");
+  // The column of A's stored element `k`. Two bits of metadata place each, or four for tf32.
+  const auto column_of = [&](unsigned group, unsigned half, unsigned k) -> unsigned {
+    if (!is_sparse) return k;
+    const unsigned bit = k * (packed == 1 ? 4 : 2);
+    const unsigned holder =
+        packed == 4 ? bit / 32 * 2 + half : read_lane(path, in.src.back(), 0) * 2 + bit / 16;
+    const unsigned index = read_lane(path, in.src[in.src.size() - 2], group * kRowLanes + holder) >>
+                               (packed == 4 ? bit % 32 : half * 16 + bit % 16) &
+                           3;
+    return packed == 1 ? 2 * k + index / 2 : k / 2 * 4 + index;
+  };
   const unsigned results_packed = 32 / result.bits;
   std::vector<LaneValues> results(in.dst.size());
   for (unsigned lane = 0; lane < kWarpSize; ++lane) {
     for (unsigned i = 0; i < 4; ++i) {
       const unsigned column = lane % kRowLanes * 2 + i % 2;
-      long double sum = element(read_lane(path, in.src.at(3 * tiles + i / results_packed), lane),
+      long double sum = element(read_lane(path, in.src.at(c_first + i / results_packed), lane),
                                 i % results_packed, result);
       for (unsigned k = 0; k < depth; ++k) {
         const unsigned tile = k / (kRowLanes * packed);
         const unsigned holder = k / packed % kRowLanes;
         const uint64_t a =
             read_lane(path, in.src[2 * tile + i / 2], lane / kRowLanes * kRowLanes + holder);
-        const uint64_t b = read_lane(path, in.src[2 * tiles + tile], column * kRowLanes + holder);
-        sum += element(a, k % packed, in.types[1]) * element(b, k % packed, in.types[2]);
+        const unsigned row = column_of(lane / kRowLanes, i / 2, k);
+        const uint64_t b = read_lane(path, in.src[a_registers + row / (kRowLanes * packed)],
+                                     column * kRowLanes + row / packed % kRowLanes);
+        sum += element(a, k % packed, in.types[1]) * element(b, row % packed, in.types[2]);
       }
       results.at(i / results_packed)[lane] |= round_sum(in, sum)
                                               << i % results_packed * result.bits;

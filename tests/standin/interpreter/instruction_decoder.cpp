@@ -176,7 +176,8 @@ class Decoder {
       case Op::kMatrix:
         if (in_.opcode != "stmatrix") read_destination();
         in_.has_fragment = !operands_.empty() && operands_[0].kind == OperandKind::kVector;
-        if (in_.opcode == "wgmma") in_.source_type = {};
+        if (in_.opcode == "wgmma" || in_.has("sp") || in_.has("sp::ordered_metadata"))
+          in_.source_type = {};
         if (in_.has("shared")) read_address(next());
         return read_sources();
       case Op::kLoad:

@@ -22,7 +22,7 @@ inline constexpr std::string_view kModifierNames[] = {
     "uni", "idx", "sync", "aligned", "arrive", "red", "warp", "up", "down", "bfly", "all", "any",
     "ballot", "relu", "NaN", "pack", "satfinite", "async", "commit_group", "wait_group", "wait_all",
     "L1", "L2", "wait", "launch_dependents", "row", "col", "trans", "m8n8", "x1", "x2", "x4",
-    "m16n8k8", "m16n8k16", "m16n8k32", "mma_async", "fence",
+    "m16n8k8", "m16n8k16", "m16n8k32", "m16n8k64", "sp", "sp::ordered_metadata", "mma_async", "fence",
     "cluster", "shared::cluster", "proxy", "mbarrier", "mbarrier_init", "init", "inval", "arrive_drop",
     "expect_tx", "complete_tx", "test_wait", "try_wait", "parity", "noinc",
     "bulk", "bulk_group", "read", "reduce", "prefetch", "tensor", "tile", "1d", "2d", "3d", "4d", "5d",

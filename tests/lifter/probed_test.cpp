@@ -180,9 +180,10 @@ TEST_F(Probed, ABranchThatNeedsAllLanesToAgree) {
     for (long d = t; d < n; d += blockDim.x) ((float*)out)[d * m + j] = in[d * m + j] - l;
   })",
         {"--fmad=false"});
+  ASSERT_EQ(std::ranges::count(machine_code(), "BRA.U", &Instruction::opcode), 1);
   const oracle::Observation seen =
-      probe("- {name: all, at: instruction, by: [machine_opcode], aggregate: {n: count()}}\n");
-  EXPECT_GT(seen.total("all", "n", {{"machine_opcode", "BRA.U"}}), 0U);
+      probe("- {name: stores, at: store, when: space == \"global\", aggregate: {n: count()}}\n");
+  EXPECT_EQ(seen.total("stores", "n"), 20U * 2);
 }
 
 TEST_F(Probed, NanNamesTheDivisionAndItsLine) {

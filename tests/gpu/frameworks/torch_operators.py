@@ -2,8 +2,9 @@
 
 Usage: torch_operators.py PTXPROBE FOLDER [SECONDS]
 
-Each shard runs twice plain and once under ptxprobe. Wherever the plain runs agree, the third must
-have the same bits. Operators that a run did not reach in SECONDS are counted as not compared.
+It needs the package expecttest. Each shard runs twice plain and once under ptxprobe.
+Wherever the plain runs agree, the third must have the same bits.
+Operators that a run did not reach in SECONDS are counted as not compared.
 """
 
 import collections
@@ -135,6 +136,8 @@ def main():
     seconds = float(sys.argv[3]) if len(sys.argv) > 3 else 3600
     folder.mkdir(parents=True, exist_ok=True)
     first, _ = run_all(folder, "first", seconds / 3, lambda stem: [])
+    if not first:
+        sys.exit((folder / "first-0.log").read_text())
     second, _ = run_all(folder, "second", seconds / 3, lambda stem: [])
     options = ["--code", "machine", "-e", PROBE, "--format", "json", "-o"]
     lifted, failed = run_all(

@@ -7,6 +7,8 @@
 #include <optional>
 #include <tuple>
 
+#include "ptxparse/facts.h"
+
 namespace ptxprobe::lifter {
 namespace {
 
@@ -159,9 +161,10 @@ std::vector<bool> PtxBuffer::find_live_names() const {
 /// kernel's start. So where no other lane reads the result, the guard goes if that is harmless.
 void PtxBuffer::relax_guard(Entry& entry, const std::vector<bool>& live) const {
   auto* instruction = std::get_if<ptxparse::Instruction>(&entry.statement);
-  if (entry.has_effect || instruction == nullptr || !instruction->guard ||
-      instruction->opcode == "ld" || instruction->has("sync"))
+  if (entry.has_effect || instruction == nullptr || !instruction->guard || instruction->has("sync"))
     return;
+  if (instruction->opcode == "ld" && name_number(instruction->operands[1].name))
+    return;  // It may fault.
   bool keeps_old_value = false;
   visit_names(instruction->operands[0], [&](uint32_t number, const std::string&) {
     keeps_old_value = keeps_old_value || (live[number - 1] && has_old_value_[number / 2]);
@@ -171,6 +174,24 @@ void PtxBuffer::relax_guard(Entry& entry, const std::vector<bool>& live) const {
     instruction->position.column = ptxparse::Position::kSpeculable;
   } else {
     instruction->guard.reset();
+  }
+}
+
+/// Where the guard stays and no old value is kept, the other lanes get zero. ptxas 13.0 takes two
+/// registers to be equal if they are so wherever both are defined, and then reads the wrong one.
+void PtxBuffer::define_other_lanes(const std::vector<bool>& live) {
+  for (Entry& entry : std::exchange(entries_, {})) {
+    const auto* instruction = std::get_if<ptxparse::Instruction>(&entry.statement);
+    if (instruction != nullptr && instruction->guard &&
+        instruction->position.column != ptxparse::Position::kSpeculable) {
+      move_to(entry.node, entry.slot);
+      ptxparse::for_each_write(*instruction, [&](const Ptx& written) {
+        const Variable variable{name_number(written.name).value() / 2};
+        if (!has_old_value_[variable.id] || !live[size_t{2} * variable.id])
+          keep_old_value(variable, integer(0));
+      });
+    }
+    entries_.push_back(std::move(entry));
   }
 }
 
@@ -193,6 +214,7 @@ std::vector<PtxBuffer::Entry> PtxBuffer::finish(const Program& program) {
   });
 
   for (Entry& entry : entries_) relax_guard(entry, live);
+  define_other_lanes(live);
 
   const Ptx unused = variable(Width::Predicate).whole();
   for (NodeId id = 0; id < has_main.size(); ++id) {

@@ -84,6 +84,7 @@ class PtxBuffer {
 
  private:
   std::vector<bool> find_live_names() const;
+  void define_other_lanes(const std::vector<bool>& live);
   void relax_guard(Entry& entry, const std::vector<bool>& live) const;
 
   std::vector<Width> widths_;

@@ -220,9 +220,8 @@ void Registers::finish() {
       const std::optional<Ptx> value_there =
           read_defined(width, values_.at_end(from, phi.reg),
                        width == Width::B64 ? values_.at_end(from, phi.reg + 1) : kUndefined, {});
-      if (value_there)
-        out_.add({ptxparse::make_instruction(move_opcode(width),
-                                             {carrier.written_lanes(), *value_there})});
+      out_.add({ptxparse::make_instruction(
+          move_opcode(width), {carrier.written_lanes(), value_there.value_or(integer(0))})});
     }
   }
 }

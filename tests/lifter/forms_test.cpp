@@ -65,6 +65,22 @@ std::string with_driver_functions(const std::string& ptx) {
   return ptxparse::print(module);
 }
 
+/// A write with a guard must follow one without, since ptxas miscompiles partly defined registers.
+void expect_all_lanes_defined(const LiftedKernel& lifted, const std::string& kernel) {
+  ptxparse::Module module = lifted.module;
+  drop_needless_guards(module);
+  std::set<std::string> defined;
+  for (const ptxparse::Statement& statement : module.find_function(kernel)->body) {
+    const auto* instruction = std::get_if<ptxparse::Instruction>(&statement);
+    if (instruction == nullptr || instruction->position.column == ptxparse::Position::kPlaceholder)
+      continue;
+    ptxparse::for_each_write(*instruction, [&](const ptxparse::Operand& written) {
+      EXPECT_FALSE(defined.insert(written.name).second && instruction->guard)
+          << ptxparse::print(*instruction);
+    });
+  }
+}
+
 constexpr uint32_t kUniformRows = 8;
 /// Only what lifting drops reads their results: calls, meeting points, descriptors and slow paths.
 constexpr std::string_view kBookkeeping[] = {"LEPC", "BMOV", "R2UR", "FCHK"};
@@ -111,6 +127,7 @@ class CaseRunner {
 
  private:
   void check_case(const Case& each, CUmodule original, CUmodule copy, const LiftedKernel& lifted) {
+    expect_all_lanes_defined(lifted, each.kernel);
     std::vector<uint32_t> got = run(copy, each);
     if (!each.is_exact && !real_sm()) return;
     const std::vector<uint32_t> wanted = run(original, each);

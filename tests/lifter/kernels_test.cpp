@@ -29,6 +29,12 @@ std::vector<uint32_t> run_workload(const Device& device, const Workload& workloa
                     {&out, &sums});
 }
 
+void expect_same(const std::vector<uint32_t>& wanted, const std::vector<uint32_t>& got) {
+  const size_t at = std::ranges::mismatch(wanted, got).in1 - wanted.begin();
+  if (at != wanted.size())
+    ADD_FAILURE() << fmt::format("word {} is {:#x}, not {:#x}", at, got[at], wanted[at]);
+}
+
 class Kernels : public testing::TestWithParam<uint32_t> {
  protected:
   void SetUp() override {
@@ -46,6 +52,8 @@ class Kernels : public testing::TestWithParam<uint32_t> {
           assemble(workload.ptx, {GetParam()}, {"--fmad=false", "--entry=" + workload.kernel}));
     const std::vector<LiftedModule> modules = lift_modules(cubins);
     size_t lifted = 0;
+    std::vector<std::string> reassembled;
+    std::vector<std::pair<const Workload*, std::vector<uint32_t>>> results;
     for (size_t i = 0; i < workloads.size(); ++i) {
       const Workload& workload = workloads[i];
       SCOPED_TRACE(fmt::format("{} with seed {}", workload.kernel, workload.seed));
@@ -61,9 +69,19 @@ class Kernels : public testing::TestWithParam<uint32_t> {
       const auto wanted =
           run_workload(device, workload, device.real_sm() ? cubins[i] : workload.ptx);
       const auto got = run_workload(device, workload, device.real_sm() ? again : modules[i].ptx);
-      const size_t at = std::ranges::mismatch(wanted, got).in1 - wanted.begin();
-      if (at != wanted.size())
-        ADD_FAILURE() << fmt::format("word {} is {:#x}, not {:#x}", at, got[at], wanted[at]);
+      expect_same(wanted, got);
+      if (device.real_sm()) continue;
+      reassembled.push_back(again);
+      results.emplace_back(&workload, wanted);
+    }
+    if (device.real_sm()) return lifted;
+    // What ptxas makes of the lifted PTX can be judged by lifting that too.
+    const std::vector<LiftedModule> second = lift_modules(reassembled);
+    for (size_t i = 0; i < second.size(); ++i) {
+      const auto& [workload, wanted] = results[i];
+      SCOPED_TRACE(fmt::format("{} with seed {}, lifted twice", workload->kernel, workload->seed));
+      if (second[i].refusals.empty())
+        expect_same(wanted, run_workload(device, *workload, second[i].ptx));
     }
     return lifted;
   }

@@ -50,6 +50,10 @@ constexpr std::array<RegisterKind, 4> kRegisterKinds = {
 
 }  // namespace
 
+std::string move_opcode(Width width) {
+  return "mov." + std::string(kRegisterKinds[static_cast<size_t>(width)].type);
+}
+
 Ptx Variable::whole() const { return ptxparse::name('%' + std::to_string(2 * id)); }
 Ptx Variable::written_lanes() const { return ptxparse::name('%' + std::to_string(2 * id + 1)); }
 
@@ -61,9 +65,7 @@ Variable PtxBuffer::variable(Width width) {
 
 void PtxBuffer::keep_old_value(Variable variable, Ptx old) {
   has_old_value_[variable.id] = true;
-  add({make_instruction(
-      "mov." + std::string(kRegisterKinds[static_cast<size_t>(widths_[variable.id])].type),
-      {variable.whole(), std::move(old)})});
+  add({make_instruction(move_opcode(widths_[variable.id]), {variable.whole(), std::move(old)})});
 }
 
 void PtxBuffer::add(Entry entry) {
@@ -105,8 +107,7 @@ Ptx PtxBuffer::half_of(const Ptx& word, bool is_high) {
 
 Ptx PtxBuffer::in_register(Ptx value, Width width) {
   if (!is_immediate(value)) return value;
-  return compute(width, "mov." + std::string(kRegisterKinds[static_cast<size_t>(width)].type),
-                 {std::move(value)});
+  return compute(width, move_opcode(width), {std::move(value)});
 }
 
 Ptx PtxBuffer::unknown(std::string failure) {
@@ -157,41 +158,55 @@ std::vector<bool> PtxBuffer::find_live_names() const {
   return live;
 }
 
-/// ptxas takes a register that is written only under a guard to be live all the way back to the
-/// kernel's start. So where no other lane reads the result, the guard goes if that is harmless.
-void PtxBuffer::relax_guard(Entry& entry, const std::vector<bool>& live) const {
-  auto* instruction = std::get_if<ptxparse::Instruction>(&entry.statement);
-  if (entry.has_effect || instruction == nullptr || !instruction->guard || instruction->has("sync"))
-    return;
-  if (instruction->opcode == "ld" && name_number(instruction->operands[1].name))
-    return;  // It may fault.
-  bool keeps_old_value = false;
-  visit_names(instruction->operands[0], [&](uint32_t number, const std::string&) {
-    keeps_old_value = keeps_old_value || (live[number - 1] && has_old_value_[number / 2]);
+/// nvcc hardly guards arithmetic, and ptxas 13.0 miscompiles some, such as `set`. So it runs in all
+/// lanes, and a guarded move keeps the result where other lanes need their old value.
+void PtxBuffer::add_without_guard(Entry entry, const std::vector<bool>& live) {
+  auto& instruction = std::get<ptxparse::Instruction>(entry.statement);
+  std::vector<ptxparse::Instruction> moves;
+  visit_names(instruction.operands[0], [&](uint32_t number, std::string& name) {
+    if (!keeps_old_value({number / 2}, live)) return;
+    const Ptx result = variable(widths_[number / 2]).written_lanes();
+    moves.push_back(
+        make_instruction(move_opcode(widths_[number / 2]), {ptxparse::name(name), result}));
+    moves.back().guard = instruction.guard;
+    name = result.name;
   });
-  if (keeps_old_value) return;
   if (entry.is_main) {
-    instruction->position.column = ptxparse::Position::kSpeculable;
+    instruction.position.column = ptxparse::Position::kSpeculable;
   } else {
-    instruction->guard.reset();
+    instruction.guard.reset();
   }
+  add(std::move(entry));
+  for (ptxparse::Instruction& move : moves) add({std::move(move)});
 }
 
-/// Where the guard stays and no old value is kept, the other lanes get zero. ptxas 13.0 takes two
-/// registers to be equal if they are so wherever both are defined, and then reads the wrong one.
-void PtxBuffer::define_other_lanes(const std::vector<bool>& live) {
+/// ptxas 13.0 takes two registers to be equal if they are so wherever both are defined, and then
+/// reads the wrong one. So where no old value is kept, the other lanes get zero.
+void PtxBuffer::add_with_guard(Entry entry, const std::vector<bool>& live) {
+  ptxparse::for_each_write(std::get<ptxparse::Instruction>(entry.statement),
+                           [&](const Ptx& written) {
+                             const Variable variable{name_number(written.name).value() / 2};
+                             if (!keeps_old_value(variable, live))
+                               keep_old_value(variable, integer(0));
+                           });
+  add(std::move(entry));
+}
+
+void PtxBuffer::settle_guards(const std::vector<bool>& live) {
   for (Entry& entry : std::exchange(entries_, {})) {
+    move_to(entry.node, entry.slot);
     const auto* instruction = std::get_if<ptxparse::Instruction>(&entry.statement);
-    if (instruction != nullptr && instruction->guard &&
-        instruction->position.column != ptxparse::Position::kSpeculable) {
-      move_to(entry.node, entry.slot);
-      ptxparse::for_each_write(*instruction, [&](const Ptx& written) {
-        const Variable variable{name_number(written.name).value() / 2};
-        if (!has_old_value_[variable.id] || !live[size_t{2} * variable.id])
-          keep_old_value(variable, integer(0));
-      });
+    if (instruction == nullptr || !instruction->guard) {
+      add(std::move(entry));
+      continue;
     }
-    entries_.push_back(std::move(entry));
+    const bool may_fault =
+        instruction->opcode == "ld" && name_number(instruction->operands[1].name);
+    if (entry.has_effect || may_fault || instruction->has("sync")) {
+      add_with_guard(std::move(entry), live);
+    } else {
+      add_without_guard(std::move(entry), live);
+    }
   }
 }
 
@@ -213,8 +228,7 @@ std::vector<PtxBuffer::Entry> PtxBuffer::finish(const Program& program) {
     return !is_live;
   });
 
-  for (Entry& entry : entries_) relax_guard(entry, live);
-  define_other_lanes(live);
+  settle_guards(live);
 
   const Ptx unused = variable(Width::Predicate).whole();
   for (NodeId id = 0; id < has_main.size(); ++id) {

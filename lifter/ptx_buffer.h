@@ -17,6 +17,8 @@ using ptxparse::integer;
 
 enum class Width : uint8_t { Predicate, B16, B32, B64 };
 
+std::string move_opcode(Width width);
+
 /// A PTX register. An instruction with a guard writes only some lanes, and the others must get the
 /// old value first. That move is kept only if something reads the register `whole`.
 struct Variable {
@@ -84,8 +86,12 @@ class PtxBuffer {
 
  private:
   std::vector<bool> find_live_names() const;
-  void define_other_lanes(const std::vector<bool>& live);
-  void relax_guard(Entry& entry, const std::vector<bool>& live) const;
+  bool keeps_old_value(Variable variable, const std::vector<bool>& live) const {
+    return has_old_value_[variable.id] && live[size_t{2} * variable.id];
+  }
+  void settle_guards(const std::vector<bool>& live);
+  void add_without_guard(Entry entry, const std::vector<bool>& live);
+  void add_with_guard(Entry entry, const std::vector<bool>& live);
 
   std::vector<Width> widths_;
   std::vector<bool> has_old_value_;

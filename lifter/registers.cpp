@@ -6,13 +6,6 @@
 #include "lifter/unliftable.h"
 
 namespace ptxprobe::lifter {
-namespace {
-
-const char* move_opcode(Width width) {
-  return width == Width::Predicate ? "mov.pred" : width == Width::B64 ? "mov.b64" : "mov.b32";
-}
-
-}  // namespace
 
 Registers::Registers(const Program& program, const Values& values, const WideValues& wide,
                      PtxBuffer& out)

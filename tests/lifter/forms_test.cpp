@@ -65,8 +65,9 @@ std::string with_driver_functions(const std::string& ptx) {
   return ptxparse::print(module);
 }
 
-/// A write with a guard must follow one without, since ptxas miscompiles partly defined registers.
-void expect_all_lanes_defined(const LiftedKernel& lifted, const std::string& kernel) {
+/// ptxas miscompiles partly defined registers, and some arithmetic that has a guard.
+void expect_safe_guards(const LiftedKernel& lifted, const std::string& kernel) {
+  constexpr std::string_view kGuardable[] = {"mov", "ld", "atom", "mbarrier", "bar", "barrier"};
   ptxparse::Module module = lifted.module;
   drop_needless_guards(module);
   std::set<std::string> defined;
@@ -76,6 +77,9 @@ void expect_all_lanes_defined(const LiftedKernel& lifted, const std::string& ker
       continue;
     ptxparse::for_each_write(*instruction, [&](const ptxparse::Operand& written) {
       EXPECT_FALSE(defined.insert(written.name).second && instruction->guard)
+          << ptxparse::print(*instruction);
+      EXPECT_TRUE(!instruction->guard || instruction->has("sync") ||
+                  std::ranges::count(kGuardable, instruction->opcode) != 0)
           << ptxparse::print(*instruction);
     });
   }
@@ -127,7 +131,7 @@ class CaseRunner {
 
  private:
   void check_case(const Case& each, CUmodule original, CUmodule copy, const LiftedKernel& lifted) {
-    expect_all_lanes_defined(lifted, each.kernel);
+    expect_safe_guards(lifted, each.kernel);
     std::vector<uint32_t> got = run(copy, each);
     if (!each.is_exact && !real_sm()) return;
     const std::vector<uint32_t> wanted = run(original, each);

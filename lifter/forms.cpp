@@ -118,8 +118,8 @@ std::vector<const Form*> all_forms() {
   std::vector<const Form*> all;
   for (const auto family :
        {sum_forms, product_forms, integer_forms, logic_forms, float_forms, half_forms,
-        conversion_forms, memory_forms, warp_forms, matrix_forms, control_forms, lane_loop_forms,
-        mbarrier_forms, bulk_copy_forms, warpgroup_forms}) {
+        conversion_forms, memory_forms, atomic_forms, ordering_forms, warp_forms, matrix_forms,
+        control_forms, lane_loop_forms, mbarrier_forms, bulk_copy_forms, warpgroup_forms}) {
     for (const Form& form : family()) all.push_back(&form);
   }
   return all;

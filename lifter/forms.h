@@ -49,6 +49,8 @@ std::span<const Form> float_forms();
 std::span<const Form> half_forms();
 std::span<const Form> conversion_forms();
 std::span<const Form> memory_forms();
+std::span<const Form> atomic_forms();
+std::span<const Form> ordering_forms();
 std::span<const Form> warp_forms();
 std::span<const Form> matrix_forms();
 std::span<const Form> control_forms();

@@ -42,4 +42,24 @@ Ptx shared_address(const Step& step, size_t index) {
   return narrow_address(step, index, step.lifting.data.shared_offset());
 }
 
+std::string space_of(const Step& step) {
+  const std::string_view mnemonic = step.instruction().mnemonic();
+  if (mnemonic.ends_with('G') || mnemonic == "RED") return ".global";
+  return mnemonic.ends_with('S') ? ".shared" : mnemonic.ends_with('L') ? ".local" : "";
+}
+
+Ptx access_address(const Step& step, size_t index) {
+  const std::string space = space_of(step);
+  if (space == ".shared") return shared_address(step, index);
+  return space == ".local" ? local_address(step, index) : wide_address(step, index);
+}
+
+std::string scope_of(const Step& step) {
+  return step.pick({{"SM", ".cta"}, {"CTA", ".cta"}, {"GPU", ".gpu"}, {"SYS", ".sys"}});
+}
+
+std::string prefetch_size(const Step& step) {
+  return step.pick({{"LTC64B", ".L2::64B"}, {"LTC128B", ".L2::128B"}, {"LTC256B", ".L2::256B"}});
+}
+
 }  // namespace ptxprobe::lifter

@@ -1,35 +1,13 @@
-// Loads, stores, atomics, asynchronous copies and fences.
+// Loads and stores.
 #include <fmt/format.h>
 
 #include <algorithm>
 
 #include "lifter/rules/addresses.h"
 #include "lifter/step.h"
-#include "lifter/unliftable.h"
 
 namespace ptxprobe::lifter {
 namespace {
-
-/// By the last letter of "LDG", "STS" or "ATOMS". Empty for a generic address.
-std::string space_of(const Step& step) {
-  const std::string_view mnemonic = step.instruction().mnemonic();
-  if (mnemonic.ends_with('G') || mnemonic == "RED") return ".global";
-  return mnemonic.ends_with('S') ? ".shared" : mnemonic.ends_with('L') ? ".local" : "";
-}
-
-Ptx access_address(const Step& step, size_t index) {
-  const std::string space = space_of(step);
-  if (space == ".shared") return shared_address(step, index);
-  return space == ".local" ? local_address(step, index) : wide_address(step, index);
-}
-
-std::string scope_of(const Step& step) {
-  return step.pick({{"SM", ".cta"}, {"CTA", ".cta"}, {"GPU", ".gpu"}, {"SYS", ".sys"}});
-}
-
-std::string prefetch_size(const Step& step) {
-  return step.pick({{"LTC64B", ".L2::64B"}, {"LTC128B", ".L2::128B"}, {"LTC256B", ".L2::256B"}});
-}
 
 /// Machine code does not say whether a shared access was volatile, so all are.
 std::string access_qualifiers(const Step& step) {
@@ -161,144 +139,10 @@ void load_constant(Step& step) {
                        step.operand(1).value + done, std::min(bytes, 8U));
 }
 
-/// ".relaxed.gpu.global.add.u32" and the like.
-std::string atomic_operation(const Step& step) {
-  const std::string scope = space_of(step) == ".shared" ? ".cta" : scope_of(step);
-  const std::string operation = step.pick({{"ADD", ".add"},
-                                           {"POPC", ".add"},
-                                           {"MIN", ".min"},
-                                           {"MAX", ".max"},
-                                           {"INC", ".inc"},
-                                           {"DEC", ".dec"},
-                                           {"AND", ".and"},
-                                           {"OR", ".or"},
-                                           {"XOR", ".xor"},
-                                           {"EXCH", ".exch"}},
-                                          ".cas");
-  const bool is_arithmetic = operation == ".add" || operation == ".min" || operation == ".max" ||
-                             operation == ".inc" || operation == ".dec";
-  const std::string bits =
-      std::string(is_arithmetic ? ".u" : ".b") + (step.has("64") ? "64" : "32");
-  return ".relaxed" + scope + space_of(step) + operation +
-         step.pick({{"S32", ".s32"},
-                    {"S64", ".s64"},
-                    {"F32", ".f32"},
-                    {"F64", ".f64"},
-                    {"F16x2", ".noftz.f16x2"},
-                    {"BF16x2", ".noftz.bf16x2"}},
-                   bits);
-}
-
-Width atomic_width(const Step& step) {
-  return access_bytes(step.instruction()) == 8 ? Width::B64 : Width::B32;
-}
-
-/// The address at `index`, and the values that follow it.
-PtxList atomic_operands(const Step& step, size_t index) {
-  PtxList operands = {access_address(step, index)};
-  while (++index < step.instruction().operands.size()) {
-    const Operand& value = step.operand(index);
-    operands.push_back(
-        step.out.in_register(atomic_width(step) == Width::B64 ? step.wide(value) : step.word(value),
-                             atomic_width(step)));
-  }
-  if (step.has("POPC")) operands.push_back(integer(1));
-  return operands;
-}
-
-void reduce_memory(Step& step) {
-  step.effect("red" + atomic_operation(step), atomic_operands(step, 0));
-}
-
-void atomic(Step& step) {
-  const size_t result = step.operand(0).kind == Operand::Kind::Predicate ? 1 : 0;
-  PtxList operands = atomic_operands(step, result + 1);
-  operands.insert(operands.begin(),
-                  step.lifting.registers.write(step.operand(result).reg, atomic_width(step)));
-  step.effect("atom" + atomic_operation(step), std::move(operands));
-  // The predicate says whether the hardware could do it. In PTX it always can.
-  if (result == 1) step.set(0, "mov.pred", {integer(1)});
-}
-
-/// A compare-and-swap that gives 1 if it stored.
-void try_to_swap(Step& step) {
-  PtxList operands = atomic_operands(step, 1);
-  const Ptx expected = operands[1];
-  const Ptx old = step.out.variable(atomic_width(step)).written_lanes();
-  operands.insert(operands.begin(), old);
-  step.effect("atom" + atomic_operation(step), std::move(operands));
-  const Ptx stored = step.out.test(step.has("64") ? "setp.eq.b64" : "setp.eq.b32", {old, expected});
-  if (step.operand(0).kind == Operand::Kind::Predicate) return step.set(0, "mov.pred", {stored});
-  step.emit(step.has("64") ? "selp.b64" : "selp.b32",
-            {step.lifting.registers.write(step.operand(0).reg, atomic_width(step)), integer(1),
-             integer(0), stored});
-}
-
 void test_space(Step& step) {
   const Ptx address = wide_address(step, 2);
   step.set(0, step.pick({{"S", "isspacep.shared"}, {"L", "isspacep.local"}}, "isspacep.global"),
            {step.out.b64("add.s64", {ptxparse::name(address.name), integer(address.value)})});
-}
-
-/// Where the predicate is false, it writes zeros. With `.ZFILL`, so it does for as many bytes at
-/// the end as the global address lies above its alignment.
-void copy_async(Step& step) {
-  PtxBuffer& out = step.out;
-  const int64_t bytes = access_bytes(step.instruction());
-  PtxList operands = {shared_address(step, 0), wide_address(step, 1), integer(bytes)};
-  if (step.has("ZFILL")) {
-    const Ptx source =
-        out.b64("add.s64", {ptxparse::name(operands[1].name), integer(operands[1].value)});
-    const Ptx zeros = out.b32("and.b32", {out.word_of(source, false), integer(bytes - 1)});
-    operands[1] = ptxparse::address(out.b64("and.b64", {source, integer(-bytes)}).name);
-    operands.push_back(out.b32("selp.b32", {out.b32("sub.s32", {integer(bytes), zeros}), integer(0),
-                                            step.predicate_register(2)}));
-  } else if (!step.operand(2).is_true()) {
-    operands.push_back(out.in_register(out.negation(step.predicate(2)), Width::Predicate));
-  }
-  step.effect((step.has("BYPASS") ? "cp.async.cg.shared.global" : "cp.async.ca.shared.global") +
-                  prefetch_size(step),
-              std::move(operands));
-}
-
-void commit_copies(Step& step) {
-  const uint64_t scoreboard = step.instruction().high >> 46 & 7;
-  if (scoreboard != 0) throw Unliftable("counts its copies on another scoreboard than SB0");
-  step.effect("cp.async.commit_group");
-}
-
-/// Both kinds of copy count on SB0. Other waits are scheduling, which ptxas does anew.
-void wait_for_scoreboard(Step& step) {
-  if (step.operand(0).suffix != "SB0") return;
-  const Ptx groups = integer(step.operand(1).value);
-  if (step.lifting.has("LDGDEPBAR")) step.effect("cp.async.wait_group", {groups});
-  if (!step.lifting.has("UTMACMDFLUSH")) return;
-  const bool sees_writes = step.next() != nullptr && step.next()->opcode == "CCTL.IVALL";
-  step.effect(sees_writes ? "cp.async.bulk.wait_group" : "cp.async.bulk.wait_group.read", {groups});
-}
-
-void fence(Step& step) {
-  step.effect((step.has("SC") ? "fence.sc" : "fence.acq_rel") + scope_of(step));
-}
-
-/// Whether its PTX ends by emptying the L1 cache.
-bool acquires(const Step& step) {
-  const Instruction& instruction = step.instruction();
-  const bool awaits_bulk_copies =
-      instruction.opcode == "DEPBAR.LE" && step.operand(0).suffix == "SB0" &&
-      step.lifting.has("UTMACMDFLUSH") && step.next()->opcode == "CCTL.IVALL";
-  return awaits_bulk_copies || instruction.opcode == "UCGABAR_WAIT" ||
-         (instruction.opcode.starts_with("MEMBAR") && !instruction.has("CTA"));
-}
-
-/// Empties the L1 cache, as the end of an acquire.
-void invalidate_cache(Step& step) {
-  for (NodeId id = step.node(); id-- > step.block().begin;) {
-    const Instruction& earlier = step.lifting.program.instruction(id);
-    if (acquires(step.earlier(id)) && step.lifting.values.guard_of(id) == step.lanes()) return;
-    if (std::ranges::count(earlier.operands, Operand::Kind::Address, &Operand::kind) != 0) break;
-  }
-  step.effect("fence.acq_rel.gpu");
 }
 
 void prefetch(Step& step) {
@@ -306,14 +150,9 @@ void prefetch(Step& step) {
               {wide_address(step, 0)});
 }
 
-void part_of_fence(Step&) {}
-
 #define SIZE "[.U8|.S8|.U16|.S16|.64|.128]"
 #define ORDER "[.STRONG.SM|.STRONG.GPU|.STRONG.SYS]"
-#define ATOMIC_ORDER "{.STRONG.SM|.STRONG.GPU|.STRONG.SYS}"
 #define PREFETCH "[.LTC64B|.LTC128B|.LTC256B]"
-#define INTEGER_ATOMIC "{.ADD|.MIN|.MAX|.AND|.OR|.XOR}[.S32|.64|.S64]"
-#define FLOAT_ATOMIC ".ADD{.F32.FTZ|.F64|.F16x2|.BF16x2}.RN"
 
 // clang-format off
 constexpr Form kMemoryForms[] = {
@@ -329,26 +168,7 @@ constexpr Form kMemoryForms[] = {
     {"LDCU.128",                                          "=v c",        load_constant},
     {"LDG.E.ENL2.256[.CONSTANT]",                         "=4 =4 g",     load_32_bytes},
     {"STG.E.ENL2.256",                                    "g 4 4",       store_32_bytes},
-    {"{RED|REDG}.E" INTEGER_ATOMIC ATOMIC_ORDER,          "g v",         reduce_memory},
-    {"{RED|REDG}.E{.INC|.DEC}" ATOMIC_ORDER,              "g v",         reduce_memory},
-    {"{RED|REDG}.E" FLOAT_ATOMIC ATOMIC_ORDER,            "g v",         reduce_memory},
-    {"{ATOM|ATOMG}.E" INTEGER_ATOMIC ATOMIC_ORDER,        "=p =v g v",   atomic},
-    {"{ATOM|ATOMG}.E{.INC|.DEC|.EXCH|.EXCH.64}" ATOMIC_ORDER, "=p =v g v", atomic},
-    {"{ATOM|ATOMG}.E" FLOAT_ATOMIC ATOMIC_ORDER,          "=p =v g v",   atomic},
-    {"{ATOM|ATOMG}.E.CAS[.64]" ATOMIC_ORDER,              "=p =v g v v", atomic},
-    {"ATOMS{.ADD|.MIN|.MAX|.MIN.S32|.MAX.S32|.AND|.OR|.XOR|.INC|.DEC|.EXCH|.EXCH.64}", "=v s v", atomic},
-    {"ATOMS.CAS[.64]",                                    "=v s v v",    atomic},
-    {"ATOMS.POPC.INC.32",                                 "=z s",        atomic},
-    {"ATOMS.CAST.SPIN[.64]",                              "=v s v v",    try_to_swap},
-    {"ATOMS.CAST.SPIN[.64]",                              "=p s v v",    try_to_swap},
     {"QSPC.E{.S|.L|.G}",                                  "=p =z g",     test_space},
-    {"LDGSTS.E[.BYPASS]" PREFETCH "[.64|.128][.ZFILL]",   "s g p?",      copy_async},
-    {"LDGDEPBAR",                                         "",            commit_copies},
-    {"DEPBAR.LE",                                         "'SB #",       wait_for_scoreboard},
-    {"DEPBAR",                                            "'{",          part_of_fence},
-    {"MEMBAR{.SC|.ALL}{.CTA|.GPU|.SYS}",                  "",            fence},
-    {"CCTL.IVALL",                                        "",            invalidate_cache},
-    {"{ERRBAR|CGAERRBAR}",                                "",            part_of_fence},
     {"CCTL.E{.PF1|.PF2}",                                 "g",           prefetch},
 };
 // clang-format on

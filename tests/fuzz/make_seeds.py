@@ -58,10 +58,16 @@ def image_seeds() -> Iterator[bytes]:
 
 def listing_seeds() -> Iterator[bytes]:
     with tempfile.TemporaryDirectory() as folder:
-        for source in [ROOT / "tests/oracle/kernels.cu", *(ROOT / "samples/problems").glob("*.cu")]:
+        hopper = [
+            ROOT / f"tests/gpu/scenarios/{name}.cu" for name in ("hopper", "warp_specialised")
+        ]
+        problems = (ROOT / "samples/problems").glob("*.cu")
+        for source in [ROOT / "tests/oracle/kernels.cu", *hopper, *problems]:
             cubin = Path(folder, "k.cubin")
             cubin.write_bytes(
-                made_by("nvcc", "-arch=sm_90", f"-I{ROOT}", "-cubin", source, "-o", "{}")
+                made_by(
+                    "nvcc", "-arch=sm_90a", "-std=c++20", f"-I{ROOT}", "-cubin", source, "-o", "{}"
+                )
             )
             text = subprocess.check_output(["nvdisasm", "--print-code", cubin], text=True)
             lines = re.findall(r"/\*\w+\*/\s+(.*?) ?;", re.sub(r"`\(.*?\)", "0x50", text))

@@ -42,7 +42,7 @@ std::pair<std::string, Ptx> loaded_registers(Step& step, RegisterId first, uint3
     is_wide = step.lifting.registers.is_wide(step.lifting.values.after(step.node(), first + i));
   }
   PtxList elements;
-  for (RegisterId i = 0; i < count; i += is_wide ? 2 : 1) {
+  for (uint32_t i = 0; i < count; i += is_wide ? 2 : 1) {
     elements.push_back(step.lifting.registers.write(first == kZero ? kZero : first + i,
                                                     is_wide ? Width::B64 : Width::B32));
   }

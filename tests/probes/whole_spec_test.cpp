@@ -16,6 +16,7 @@ x-table: &table
   level: warp
   by: [kernel, file, line, min(sm, 3)]
   detail: true
+  prefer_lifted: true
   max_keys: 64KiB
 probes:
   - name: slow_trips

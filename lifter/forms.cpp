@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cctype>
 #include <unordered_map>
 
@@ -25,6 +26,10 @@ uint8_t register_count(char letter, const Instruction& instruction) {
   if (letter == 'v') return std::max(access_bytes(instruction) / 4, 1U);
   if (letter == 'l' || letter == 'd' || letter == 'e') return 2;
   if (letter == 'm') return 4;
+  if (letter == 'x' || letter == 'y') {
+    const auto mask = static_cast<uint32_t>(instruction.operands.back().value);
+    return std::max(std::popcount(mask & (letter == 'x' ? 0x0fU : 0xf0U)), 1);
+  }
   if (letter == 'u') return 7;  // Two addresses and five coordinates, at most.
   if (letter == 'a') return instruction.columns() / (instruction.has("F16") ? 4 : 2);
   return std::isdigit(letter) != 0 ? letter - '0' : 1;

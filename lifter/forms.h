@@ -33,6 +33,7 @@ struct Form {
   ///   g   a 64-bit address            s   a 32-bit address
   ///   u   `[UR4]`, and the registers that follow          e   a cache policy
   ///   a   a warpgroup's accumulators  m   matrix descriptors
+  ///   x   a register for each of bits 0 to 3 that is set in the last operand      y   bits 4 to 7
   ///
   /// `-i` and `~i` allow that sign. `'SR_` is any other text that starts so.
   std::string_view operands;

@@ -33,6 +33,13 @@ void branch_uniformly(Step& step) {
   jump(step, out.both(all, step.predicate(0)));
 }
 
+/// It is taken if any lane wants that. Before a loop's start, ptxas puts rare paths behind one.
+void branch_if_any(Step& step) {
+  if (step.operand(0).reg <= kTrue || !step.instruction().guard.is_true())
+    throw Unliftable("depends on each lane");
+  branch(step);
+}
+
 void call_subroutine(Step& step) { jump(step, integer(1)); }
 
 void return_to_caller(Step& step) {
@@ -152,6 +159,7 @@ void trap(Step& step) { step.effect("trap"); }
 constexpr Form kControlForms[] = {
     {"BRA",             "p? #",     branch,           Flow::Branch},
     {"BRA.U",           "p? #",     branch_uniformly, Flow::Branch},
+    {"BRA.U.ANY",       "p #",      branch_if_any,    Flow::Branch},
     {"BRX[U]",          "r #",      branch_by_table,  Flow::JumpTable},
     {"CALL.REL.NOINC",  "#",        call_subroutine,  Flow::Call},
     {"RET.REL.NODEC",   "r #",      return_to_caller, Flow::Return},

@@ -5,6 +5,7 @@
 
 #include "lifter/rules/addresses.h"
 #include "lifter/step.h"
+#include "lifter/unliftable.h"
 
 namespace ptxprobe::lifter {
 namespace {
@@ -55,11 +56,22 @@ void load(Step& step) {
   step.effect("ld" + access_qualifiers(step) + type, {registers, access_address(step, 1)});
 }
 
-/// The second four registers get the lower addresses.
+/// The second operand gets the four lower words, and the first the others. A mask may choose among
+/// them, and the chosen ones go to consecutive registers.
 void load_32_bytes(Step& step) {
-  Ptx words = step.result(1);
-  for (const Ptx& word : step.result(0).elements) words.elements.push_back(word);
-  step.effect("ld" + access_qualifiers(step) + ".v8.b32", {words, wide_address(step, 2)});
+  const int64_t mask = step.instruction().operands.size() > 3 ? step.operand(3).value : 0xff;
+  PtxList words;
+  for (const size_t half : {0, 1}) {
+    const int64_t chosen = mask >> 4 * half & 0xf;
+    RegisterId next = step.operand(1 - half).reg;
+    if (chosen == 0 && next != kZero) throw Unliftable("names a register that it does not load");
+    for (uint32_t i = 0; i < 4; ++i) {
+      const bool is_kept = (chosen >> i & 1) != 0 && next != kZero;
+      words.push_back(step.lifting.registers.write(is_kept ? next++ : kZero, Width::B32));
+    }
+  }
+  step.effect("ld" + access_qualifiers(step) + ".v8.b32",
+              {ptxparse::vector_of(std::move(words)), wide_address(step, 2)});
 }
 
 void store_32_bytes(Step& step) {
@@ -167,6 +179,7 @@ constexpr Form kMemoryForms[] = {
     {"{LDC|ULDC|LDCU}[.U8|.S8|.U16|.S16|.64]",            "=v c",        load_constant},
     {"LDCU.128",                                          "=v c",        load_constant},
     {"LDG.E.ENL2.256[.CONSTANT]",                         "=4 =4 g",     load_32_bytes},
+    {"LDG.E.ENL2.256[.CONSTANT]",                         "=y =x g #",   load_32_bytes},
     {"STG.E.ENL2.256",                                    "g 4 4",       store_32_bytes},
     {"QSPC.E{.S|.L|.G}",                                  "=p =z g",     test_space},
     {"CCTL.E{.PF1|.PF2}",                                 "g",           prefetch},

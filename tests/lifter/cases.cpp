@@ -130,13 +130,15 @@ std::vector<std::string> expand_choices(const std::string& text) {
 }
 
 void add_case(CaseModule& module, const std::string& code, bool is_uniform) {
-  const auto with = [&](std::string_view name, std::string_view part) {
-    return code.find(name) != std::string::npos ? part : "";
+  const auto with = [&](std::string_view word, std::string_view part) {
+    return code.find(word) != std::string::npos ? part : "";
   };
   const bool has_warpgroup =
       code.find("wgmma") != std::string::npos || code.find("setmaxnreg") != std::string::npos;
+  const std::string name =
+      fmt::format("{}case_{}", with("cutlass", "cutlass_"), module.cases.size());
   const Case& added =
-      module.cases.emplace_back(Case{.kernel = fmt::format("case_{}", module.cases.size()),
+      module.cases.emplace_back(Case{.kernel = name,
                                      .code = (is_uniform ? "uniform " : "") + code,
                                      .is_uniform = is_uniform,
                                      .threads = (has_warpgroup ? 2 : 1) * kCaseBlockThreads});

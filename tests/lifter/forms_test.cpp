@@ -220,7 +220,8 @@ class CaseRunner {
               "st.global.u32",
               {address("%marks", 4 * static_cast<int64_t>(inputs_.size() + index)), integer(1)});
           // A lifted loop over lanes never repeats.
-          if (machine.opcode != "BRA.U.ANY") mark.guard = instruction->guard;
+          if (machine.opcode != "BRA.U.ANY" || machine.operands.size() > 1)
+            mark.guard = instruction->guard;
           body.emplace_back(std::move(mark));
         }
       }

@@ -80,8 +80,11 @@ void dot_product(Step& step) {
   const auto source = [&](size_t index) {
     return step.out.in_register(step.i32(index), Width::B32);
   };
-  const auto type = [&](size_t place) { return step.modifier(place) == ".u8" ? ".u32" : ".s32"; };
-  step.set(0, std::string("dp4a") + type(2) + type(3), {source(1), source(2), source(3)});
+  const size_t first = step.has("2A") ? 3 : 2;
+  const auto type = [&](size_t place) { return step.modifier(place).substr(0, 2) + "32"; };
+  step.set(
+      0, step.pick({{"LO", "dp2a.lo"}, {"HI", "dp2a.hi"}}, "dp4a") + type(first) + type(first + 1),
+      {source(1), source(2), source(3)});
 }
 
 void pack_bytes(Step& step) {
@@ -94,10 +97,13 @@ constexpr Form kIntegerForms[] = {
     {"[U]MOV",                        "=r i",          move_word},
     // ptxas uses it only on values that all lanes have.
     {"R2UR",                          "=r r",          move_word},
+    // A uniform register waits in an ordinary one.
+    {"{MOV.SPILL|R2UR.FILL}",         "=r r",          move_word},
     {"[U]ISETP{.EQ|.NE|.LT|.LE|.GT|.GE}[.U32]{.AND|.OR|.XOR}",    "=p =T i i p",   compare},
     {"[U]ISETP{.EQ|.NE|.LT|.LE|.GT|.GE}[.U32]{.AND|.OR|.XOR}.EX", "=p =T i i p p", compare_wide},
     {"IMNMX[.U32]",                   "=r i i t",      least_or_greatest},
     {"VIMNMX[.U32|.RELU|.S16x2|.U16x2]", "=r =T? =T? i i t", least_or_greatest},
+    {"VIMNMX.S16x2.RELU",             "=r =T? =T? i i t", least_or_greatest},
     {"[U]VIMNMX.S32[.RELU]",          "=r i i t",      least_or_greatest},
     {"UVIMNMX.U32",                   "=r i i t",      least_or_greatest},
     {"[U]IMNMX{.S64|.U64}",           "=T =T =l l l t F", least_or_greatest_pair},
@@ -108,6 +114,7 @@ constexpr Form kIntegerForms[] = {
     {"VIADDMNMX[.U32|.RELU]",         "=r -i -i i t",  least_or_greatest},
     {"IABS",                          "=r i",          absolute},
     {"IDP.4A{.S8|.U8}{.S8|.U8}",      "=r i i i",      dot_product},
+    {"IDP.2A{.LO|.HI}{.S16|.U16}{.S8|.U8}", "=r i i i", dot_product},
     {"I2IP{.S8|.U8}.S32.SAT",         "=r i i i",      pack_bytes},
 };
 // clang-format on

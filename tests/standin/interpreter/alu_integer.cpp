@@ -58,6 +58,12 @@ uint64_t extreme(In in, Src s) {
 constexpr auto minimum = extreme<false>;
 constexpr auto maximum = extreme<true>;
 
+uint64_t dot_product_of_halves(In in, Src s) {
+  const uint64_t bytes = s.b >> (in.has("hi") ? 16 : 0);
+  return s.c + number(s.a, {in.type.kind, 16}) * number(bytes, {in.source_type.kind, 8}) +
+         number(s.a >> 16, {in.type.kind, 16}) * number(bytes >> 8, {in.source_type.kind, 8});
+}
+
 uint64_t dot_product(In in, Src s) {
   uint64_t sum = s.c;
   for (unsigned shift = 0; shift < 32; shift += 8) {
@@ -199,6 +205,7 @@ constexpr Entry kIntegers[] = {
     {"prmt", permute},
     {"lop3", lookup_logic},
     {"fns", find_nth_set},
+    {"dp2a", dot_product_of_halves},
     {"dp4a", dot_product},
     {"bmsk", bit_mask},
     {"szext", extend_bits},

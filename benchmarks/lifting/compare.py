@@ -42,6 +42,25 @@ def run(model: str, ptxprobe: list[str], cache: str) -> tuple[Any, Any]:
     return figures, summaries[-1] if summaries else None
 
 
+def print_kernel_times(plain: Any, probed: Any, summary: Any) -> None:
+    names = {each["kernel"].split("<")[0].split("::")[-1] for each in summary["kernels"]}
+    times = [
+        (before, probed["kernel_us"][name], name)
+        for name, before in plain["kernel_us"].items()
+        if name in probed["kernel_us"] and any(part in name for part in names)
+    ]
+    before, after = sum(each[0] for each in times), sum(each[1] for each in times)
+    print(f"  GPU time of the probed kernels: {after / before:.3f}x of {before:.0f} us")
+    long_ones = [each for each in times if each[0] >= SHORTEST_KERNEL_US]
+    for title, rows in (
+        ("The worst", sorted(long_ones, key=lambda each: each[0] / each[1])),
+        ("Those that add most", sorted(long_ones, key=lambda each: each[0] - each[1])),
+    ):
+        print(f"  {title}:")
+        for before, after, name in rows[:5]:
+            print(f"    {after / before:.2f}x of {before:.0f} us: {name[:200]}", flush=True)
+
+
 def compare(ptxprobe: str, model: str, cache: str) -> None:
     plain, _ = run(model, [], cache)
     lifted, summary = run(model, [ptxprobe, *NO_PROBES], cache)
@@ -51,17 +70,8 @@ def compare(ptxprobe: str, model: str, cache: str) -> None:
     for each in summary["skipped"]:
         if each["reason"] != "closed_library":
             print(f"  {each['reason']}: {each['kernel'][:80]}: {each['detail']}")
-    probed = {each["kernel"].split("<")[0].split("::")[-1] for each in summary["kernels"]}
-    times = {
-        name: (before, lifted["kernel_us"][name])
-        for name, before in plain["kernel_us"].items()
-        if name in lifted["kernel_us"] and any(part in name for part in probed)
-    }
-    ratio = sum(after for _, after in times.values()) / sum(before for before, _ in times.values())
-    print(f"  {len(closed)} closed kernels. GPU time of the probed ones: {ratio:.3f}x. The worst:")
-    worst = [(b / a, a, name) for name, (a, b) in times.items() if a >= SHORTEST_KERNEL_US]
-    for each_ratio, microseconds, name in sorted(worst, reverse=True)[:5]:
-        print(f"    {each_ratio:.2f}x of {microseconds:.0f} us: {name[:200]}")
+    print(f"  {len(closed)} closed kernels")
+    print_kernel_times(plain, lifted, summary)
     print(
         f"  added to the first step, cold: {lifted['first_s'] - plain['first_s']:.1f} s", flush=True
     )
@@ -71,12 +81,12 @@ def compare(ptxprobe: str, model: str, cache: str) -> None:
     again, _ = run(model, [ptxprobe, *NO_PROBES], cache)
     print(f"  from the cache: {again['first_s'] - plain['first_s']:.1f} s")
     for builtin in ("mem-bytes", "coalescing"):
-        probed_run, _ = run(model, [ptxprobe, "-p", builtin], cache)
+        probed_run, summary = run(model, [ptxprobe, "-p", builtin], cache)
         print(
             f"  {builtin}: step {probed_run['step_s'] / plain['step_s']:.3f}x,",
             f"cold first step +{probed_run['first_s'] - plain['first_s']:.1f} s",
-            flush=True,
         )
+        print_kernel_times(plain, probed_run, summary)
 
 
 def main() -> None:

@@ -168,6 +168,10 @@ Ptx KernelData::word(uint32_t bank, int64_t offset, uint32_t bytes, const Instru
     return out_.b32("or.b32", {word(bank, offset, bytes / 2, reader),
                                out_.b32("shl.b32", {high, integer(4L * bytes)})});
   }
+  if (bytes < 4 && offset >= 0 && offset % bytes == 0) {
+    return out_.b32("bfe.u32", {word(bank, offset & ~3, 4, reader), integer(8 * (offset % 4)),
+                                integer(8L * bytes)});
+  }
   if (bytes == 4 && offset % 4 == 0) {
     if (const std::optional<Ptx> address = driver_address(bank, offset & ~7))
       return out_.word_of(*address, offset % 8 != 0);

@@ -44,6 +44,12 @@ void wait_for_scoreboard(Step& step) {
   step.effect(sees_writes ? "cp.async.bulk.wait_group" : "cp.async.bulk.wait_group.read", {groups});
 }
 
+/// It also waits until the listed scoreboards are empty.
+void wait_for_scoreboards(Step& step) {
+  if (step.operand(2).suffix.find('0') != std::string::npos) throw Unliftable("lists SB0");
+  wait_for_scoreboard(step);
+}
+
 void fence(Step& step) {
   step.effect((step.has("SC") ? "fence.sc" : "fence.acq_rel") + scope_of(step));
 }
@@ -75,6 +81,7 @@ constexpr Form kOrderingForms[] = {
     {"LDGSTS.E[.BYPASS][.LTC64B|.LTC128B|.LTC256B][.64|.128][.ZFILL]", "s g p?", copy_async},
     {"LDGDEPBAR",                           "",       commit_copies},
     {"DEPBAR.LE",                           "'SB #",  wait_for_scoreboard},
+    {"DEPBAR.LE",                           "'SB # '{", wait_for_scoreboards},
     {"DEPBAR",                              "'{",     part_of_fence},
     {"MEMBAR{.SC|.ALL}{.CTA|.GPU|.SYS}",    "",       fence},
     {"CCTL.IVALL",                          "",       invalidate_cache},

@@ -125,9 +125,7 @@ std::optional<NodeId> Values::maker(const Origin& origin, Condition lanes) const
 const Operand* copied_operand(const Instruction& instruction) {
   const std::string& opcode = instruction.opcode;
   const std::vector<Operand>& operands = instruction.operands;
-  for (const std::string_view move : {"MOV", "UMOV", "R2UR", "MOV.SPILL", "R2UR.FILL"}) {
-    if (opcode == move) return &operands.back();
-  }
+  if (opcode == "MOV" || opcode == "UMOV" || opcode == "R2UR") return &operands.back();
   // ptxas also moves with a multiply-add of zeros, to use a pipe that is idle.
   const bool is_integer = opcode == "IMAD.MOV" || opcode == "IMAD.MOV.U32" || opcode == "IMAD.U32";
   const bool is_half = (opcode == "HFMA2" || opcode == "HFMA2.MMA") && operands[1].minus &&

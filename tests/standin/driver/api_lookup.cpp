@@ -68,6 +68,8 @@ PER_THREAD(cuMemcpyDtoD_v2, _ptds, (CUdeviceptr to, CUdeviceptr from, size_t n),
 PER_THREAD(cuMemcpy, _ptds, (CUdeviceptr to, CUdeviceptr from, size_t n), (to, from, n))
 PER_THREAD(cuMemcpyAsync, _ptsz, (CUdeviceptr to, CUdeviceptr from, size_t n, CUstream s),
            (to, from, n, s))
+PER_THREAD(cuMemcpy2D_v2, _ptds, (const CUDA_MEMCPY2D* box), (box))
+PER_THREAD(cuMemcpy2DAsync_v2, _ptsz, (const CUDA_MEMCPY2D* box, CUstream s), (box, s))
 PER_THREAD(cuMemsetD8_v2, _ptds, (CUdeviceptr to, unsigned char x, size_t n), (to, x, n))
 PER_THREAD(cuMemsetD32_v2, _ptds, (CUdeviceptr to, unsigned x, size_t n), (to, x, n))
 PER_THREAD(cuMemcpyHtoDAsync_v2, _ptsz, (CUdeviceptr to, const void* from, size_t n, CUstream s),
@@ -177,7 +179,8 @@ const EntryPoint kEntryPoints[] = {
     ENTRY(cuMemAlloc), ENTRY(cuMemAllocManaged), ENTRY(cuMemAllocHost), ENTRY(cuMemHostAlloc),
     ENTRY(cuMemFree), ENTRY(cuMemFreeHost), ENTRY(cuMemHostRegister), ENTRY(cuMemHostUnregister),
     ENTRY(cuMemHostGetDevicePointer), ENTRY(cuPointerGetAttributes), ENTRY(cuMemAllocPitch),
-    ENTRY(cuMemAllocAsync), ENTRY(cuMemFreeAsync), ENTRY(cuMemcpy2D), ENTRY(cuMemcpy2DAsync),
+    ENTRY(cuMemAllocAsync), ENTRY(cuMemFreeAsync),
+    STREAM_ENTRY(cuMemcpy2D, _v2_ptds), STREAM_ENTRY(cuMemcpy2DAsync, _v2_ptsz),
     STREAM_ENTRY(cuMemcpy, _ptds), STREAM_ENTRY(cuMemcpyAsync, _ptsz),
     STREAM_ENTRY(cuMemcpyHtoD, _v2_ptds), STREAM_ENTRY(cuMemcpyHtoDAsync, _v2_ptsz),
     STREAM_ENTRY(cuMemcpyDtoH, _v2_ptds), STREAM_ENTRY(cuMemcpyDtoHAsync, _v2_ptsz),

@@ -86,6 +86,7 @@ struct Driver {
 
   Call<CUstream*, unsigned, int> create_stream{library, "cuStreamCreateWithPriority"};
   Call<CUstream, CUcontext*> stream_context{library, "cuStreamGetCtx"};
+  Call<CUstream, unsigned*> stream_flags{library, "cuStreamGetFlags"};
   Call<CUstream> query_stream{library, "cuStreamQuery"};
   Call<CUstream> synchronize_stream{library, "cuStreamSynchronize"};
   Call<CUstream, CUstreamCaptureStatus*> capture_status{library, "cuStreamIsCapturing"};

@@ -50,6 +50,13 @@ INSTANTIATE_TEST_SUITE_P(
       return name;
     });
 
+TEST_F(Faults, ACopyInTheLegacyStreamIsAWaitForBlockingStreams) {
+  for (const char* copy : {"copy-out", "copy-in", "copy-any", "copy-async"}) {
+    SCOPED_TRACE(copy);
+    expect_one_fill(run_steps(stores(), {"fill-in-blocking-stream", copy, "_exit"}));
+  }
+}
+
 TEST_F(Faults, AKernelThatFaultsSparesEarlierLaunchesAndNoZeroLossIsClaimed) {
   const Words options = inline_spec({"{name: e, kernel: fill, at: store, capture: [thread, value]}",
                                      "{name: n, kernel: fill, at: store, aggregate: {n: count()}}",

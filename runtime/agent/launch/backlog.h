@@ -14,8 +14,12 @@ struct LoadedTwin;
 struct StreamKey {
   const void* handle = nullptr;
   uint64_t thread = 0;
+  /// CUDA orders the legacy stream's work with that of all blocking streams.
+  enum class Kind : uint8_t { NonBlocking, Blocking, Legacy } kind = Kind::NonBlocking;
 
-  bool operator==(const StreamKey&) const = default;
+  bool operator==(const StreamKey& other) const {
+    return handle == other.handle && thread == other.thread;
+  }
 };
 
 /// Launches are ordered by tickets, which grow and are drawn once the driver has taken the launch.
@@ -61,7 +65,7 @@ class Backlog {
   void orphan(const StreamKey& stream) {
     const auto found = std::ranges::find(streams_, stream, &Running::stream);
     if (found == streams_.end()) return;
-    const Running orphans{{}, found->first, found->last};
+    const Running orphans{{.kind = found->stream.kind}, found->first, found->last};
     streams_.erase(found);
     add(orphans);
   }
@@ -84,8 +88,13 @@ class Backlog {
   bool empty() const { return twins_.empty(); }
   /// Whether any launch is not known to be complete.
   bool is_running() const { return launching_ != 0 || !streams_.empty(); }
-  bool is_running(const StreamKey& stream) const {
-    return std::ranges::find(streams_, stream, &Running::stream) != streams_.end();
+  /// Whether work in the stream would wait for a launch that is not known to be complete.
+  bool holds_up(const StreamKey& stream) const {
+    return std::ranges::any_of(streams_, [&](const Running& running) {
+      const auto [least, most] = std::minmax(stream.kind, running.stream.kind);
+      return running.stream == stream ||
+             (least == StreamKey::Kind::Blocking && most == StreamKey::Kind::Legacy);
+    });
   }
 
  private:
@@ -105,6 +114,7 @@ class Backlog {
     if (found == streams_.end()) {
       streams_.push_back(launches);
     } else {
+      found->stream.kind = std::max(found->stream.kind, launches.stream.kind);
       found->first = std::min(found->first, launches.first);
       found->last = std::max(found->last, launches.last);
     }

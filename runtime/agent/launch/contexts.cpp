@@ -14,10 +14,22 @@ constexpr std::chrono::milliseconds kBriefTimeout{2};
 }  // namespace
 
 StreamKey Stream::key() const {
-  if (handle != CU_STREAM_PER_THREAD) return {handle != nullptr ? handle : CU_STREAM_LEGACY};
+  if (handle == nullptr || handle == CU_STREAM_LEGACY)
+    return {CU_STREAM_LEGACY, 0, StreamKey::Kind::Legacy};
+  if (handle != CU_STREAM_PER_THREAD) return {handle};
   // Unlike a pthread_t, a thread id is not reused at once.
   thread_local const auto thread = static_cast<uint64_t>(gettid());
-  return {handle, thread};
+  return {handle, thread, StreamKey::Kind::Blocking};
+}
+
+StreamKey Stream::key_with_kind(const Driver& driver) const {
+  StreamKey result = key();
+  unsigned flags = 0;
+  if (result.kind == StreamKey::Kind::NonBlocking && driver.stream_flags.ok(handle, &flags) &&
+      (flags & CU_STREAM_NON_BLOCKING) == 0) {
+    result.kind = StreamKey::Kind::Blocking;
+  }
+  return result;
 }
 
 std::shared_ptr<Context> Contexts::find(CUcontext handle) {
@@ -77,10 +89,9 @@ void Contexts::copied(Stream stream, uint64_t ticket, bool is_blocking) {
   if (!is_complete && !is_blocking) return;
   const auto context = find(driver_.stream_context.get<CUcontext>(stream.handle));
   if (!context) return;
-  const StreamKey key = stream.key();
-  // The copy may have waited for other streams, or may only set a flag for a kernel that still
-  // runs.
-  if (!context->backlog()->is_running(key)) return context->flush(kBriefTimeout);
+  const StreamKey key = stream.key_with_kind(driver_);
+  // The copy may have waited for an event, or may only set a flag for a kernel that still runs.
+  if (!context->backlog()->holds_up(key)) return context->flush(kBriefTimeout);
   if (is_complete) context->backlog()->complete(&key, ticket);
   context->flush();
 }

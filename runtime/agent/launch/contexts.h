@@ -16,6 +16,8 @@ struct Stream {
   CUstream handle = nullptr;
 
   StreamKey key() const;
+  /// Also asks the driver whether a stream that the program created is blocking.
+  StreamKey key_with_kind(const Driver& driver) const;
 };
 
 /// Thread-safe. Must never be destroyed once start_timer() has been called.

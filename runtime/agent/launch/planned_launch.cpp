@@ -120,7 +120,7 @@ void PlannedLaunch::fall_back(const std::exception& error) {
 
 void PlannedLaunch::commit() {
   if (twin_arguments_) {
-    const StreamKey stream = launch_.stream.key();
+    const StreamKey stream = launch_.stream.key_with_kind(agent_.driver);
     context_->end_launch(*decision_.twin, &stream);
     twin_arguments_.reset();
   }

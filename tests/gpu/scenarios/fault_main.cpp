@@ -81,6 +81,13 @@ class Scenario {
       check(DRIVER(cuFuncSetCacheConfig)(kernel("fill"), CU_FUNC_CACHE_PREFER_L1));
     };
     steps_["fill"] = [this] { launch(kernel("fill"), kBlocks, kBlockThreads, out_); };
+    steps_["fill-in-blocking-stream"] = [this] {
+      CUstream stream = nullptr;
+      check(cuStreamCreate(&stream, CU_STREAM_DEFAULT));
+      void* argument = &out_;
+      check(cuLaunchKernel(kernel("fill"), kBlocks, 1, 1, kBlockThreads, 1, 1, 0, stream, &argument,
+                           nullptr));
+    };
     steps_["check-fill"] = [this] { expect(kThreads, [](unsigned i) { return i; }); };
     steps_["flood"] = [this] { launch(kernel("flood"), 1, kBlockThreads, out_, kFloodStores); };
     steps_["check-flood"] = [this] {

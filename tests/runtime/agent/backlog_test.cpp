@@ -41,6 +41,25 @@ TEST_F(BacklogTest, NeedsCompletionAndThenAFlush) {
   EXPECT_TRUE(backlog.empty());
 }
 
+TEST_F(BacklogTest, TheLegacyStreamAndBlockingOnesWaitForEachOther) {
+  using enum StreamKey::Kind;
+  const StreamKey legacy{&one, 0, Legacy};
+  const StreamKey blocking{&two, 0, Blocking};
+  const StreamKey other_blocking{&a, 0, Blocking};
+  launch(a, one);
+  EXPECT_TRUE(backlog.holds_up(one));
+  EXPECT_FALSE(backlog.holds_up(legacy));
+  launch(a, blocking);
+  EXPECT_TRUE(backlog.holds_up(legacy));
+  EXPECT_FALSE(backlog.holds_up(other_blocking));
+  backlog.orphan(blocking);
+  EXPECT_TRUE(backlog.holds_up(legacy));
+  backlog.complete(nullptr, ticket);
+  launch(a, legacy);
+  EXPECT_TRUE(backlog.holds_up(blocking));
+  EXPECT_FALSE(backlog.holds_up(two));
+}
+
 TEST_F(BacklogTest, AStreamSaysNothingAboutAnother) {
   launch(a, one);
   launch(b, two);

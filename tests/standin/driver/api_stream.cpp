@@ -60,6 +60,12 @@ CUresult cuStreamQuery(CUstream stream) {
   });
 }
 
+CUresult cuStreamGetFlags(CUstream stream, unsigned* flags) {
+  return Machine::enter([&](Machine& m) {
+    give(flags, m.stream(stream).is_blocking ? 0U : unsigned{CU_STREAM_NON_BLOCKING});
+  });
+}
+
 CUresult cuStreamGetCtx(CUstream stream, CUcontext* context) {
   return Machine::enter([&](Machine& m) { give(context, m.stream(stream).context); });
 }

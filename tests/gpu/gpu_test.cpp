@@ -133,6 +133,9 @@ void GpuTest::TearDown() {
 
 Probed GpuTest::probe_only(const Words& options, const Words& command, int status) {
   Words words = on_standin() ? Words{"--assembler", "driver"} : Words{};
+  const char* code = std::getenv("PTXPROBE_TEST_CODE");
+  if (code != nullptr && std::ranges::count(options, "--code") == 0)
+    words.insert(words.end(), {"--code", code});
   words.insert(words.end(), options.begin(), options.end());
   Probed probed = {run_probed(ptxprobe_path(), words, command, run_options())};
   last_run_ = probed.process;

@@ -40,7 +40,9 @@ std::string dump_plan(const KernelSites& sites, const probes::Spec& spec, const 
       text += fmt::format("  update {} goes to cell {}", i, target.cell);
       if (uses_accumulators(storage))
         text += fmt::format(" via accumulator {}", target.accumulator);
-      text += storage == Storage::Lanes ? fmt::format(", lane {}\n", target.lane) : "\n";
+      if (storage == Storage::Lanes) text += fmt::format(", lane {}", target.lane);
+      if (storage == Storage::BitField) text += fmt::format(", field {}", target.lane);
+      text += '\n';
     }
   }
   for (const std::string& gap : plan.gaps) text += "gap: " + gap + '\n';

@@ -272,6 +272,7 @@ Ptx KernelData::shared_start(Width width) {
 }
 
 Ptx KernelData::stack_start(Width width) {
+  uses_stack_ = true;
   return out_.compute(width, width == Width::B32 ? "mov.u32" : "mov.u64", {ptxparse::name(kStack)});
 }
 
@@ -367,8 +368,9 @@ std::pair<ptxparse::Function, std::vector<ptxparse::Item>> KernelData::finish() 
                   padding < 16 ? alignment_of(parameter.offset, 16)
                                : alignment_of(kernel_.parameter_base + parameter.offset, 256)));
   }
-  function.body.emplace_back(
-      ptxparse::make_bytes(Space::kLocal, kStack, std::max(stack_bytes_, 16U), 16));
+  if (uses_stack_)
+    function.body.emplace_back(
+        ptxparse::make_bytes(Space::kLocal, kStack, std::max(stack_bytes_, 16U), 16));
   if (const uint32_t bytes = kernel_.shared_bytes.value_or(reserved_shared_) - reserved_shared_) {
     function.body.emplace_back(ptxparse::make_bytes(Space::kShared, kStaticShared, bytes, 16));
   } else if (uses_shared_) {

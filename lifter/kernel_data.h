@@ -68,6 +68,7 @@ class KernelData {
   std::vector<ptxparse::Function> functions_;
   bool uses_constants_ = false;
   bool uses_literals_ = false;
+  bool uses_stack_ = false;
   bool uses_shared_ = false;
 };
 

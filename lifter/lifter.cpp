@@ -170,6 +170,21 @@ ptxparse::Module write_module(Lifting& lifting) {
           .items = std::move(items)};
 }
 
+/// ptxas 13.0 makes one instruction of `mul.wide` and `add`, but up to four of `mad.wide`.
+void add_in_two_steps(const ptxparse::Instruction& mad, std::vector<ptxparse::Statement>& body) {
+  const ptxparse::Operand product = ptxparse::name("%product");
+  ptxparse::Instruction multiply = mad;
+  multiply.opcode = "mul";
+  multiply.guard.reset();
+  multiply.operands = {product, mad.operands[1], mad.operands[2]};
+  ptxparse::Instruction add = mad;
+  add.opcode = "add";
+  add.modifiers = {"s64"};
+  add.operands = {mad.operands[0], mad.operands[3], product};
+  body.insert(body.end(), {ptxparse::ScopeBegin{}, ptxparse::make_register("b64", product.name),
+                           multiply, add, ptxparse::ScopeEnd{}});
+}
+
 }  // namespace
 
 LiftedKernel lift(const CubinKernel& kernel, const Nvdisasm& nvdisasm) {
@@ -207,21 +222,27 @@ LiftedKernel lift(const CubinKernel& kernel, std::vector<Instruction> instructio
   return lifted;
 }
 
-void drop_needless_guards(ptxparse::Module& module) {
+void prepare_for_ptxas(ptxparse::Module& module) {
   for (ptxparse::Item& item : module.items) {
     auto* function = std::get_if<ptxparse::Function>(&item);
     if (function == nullptr) continue;
-    for (ptxparse::Statement& statement : function->body) {
+    for (ptxparse::Statement& statement : std::exchange(function->body, {})) {
       auto* instruction = std::get_if<ptxparse::Instruction>(&statement);
       if (instruction != nullptr && instruction->position.column == Position::kSpeculable)
         instruction->guard.reset();
+      if (instruction != nullptr && instruction->opcode == "mad" && instruction->has("wide") &&
+          instruction->position.line != 0) {
+        add_in_two_steps(*instruction, function->body);
+      } else {
+        function->body.push_back(std::move(statement));
+      }
     }
   }
 }
 
 ptxparse::Module annotated(const LiftedKernel& lifted) {
   ptxparse::Module module = lifted.module;
-  drop_needless_guards(module);
+  prepare_for_ptxas(module);
   for (ptxparse::Item& item : module.items) {
     auto* function = std::get_if<ptxparse::Function>(&item);
     if (function == nullptr) continue;

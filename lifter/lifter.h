@@ -26,8 +26,9 @@ LiftedKernel lift(const ptxparse::CubinKernel& kernel, const Nvdisasm& nvdisasm)
 /// The same, for a kernel that has been decoded.
 LiftedKernel lift(const ptxparse::CubinKernel& kernel, std::vector<Instruction> instructions);
 
-/// Removes the guards that only probes need. Any probes must have been added.
-void drop_needless_guards(ptxparse::Module& module);
+/// Removes the guards that only probes need, and splits what ptxas assembles better in parts. Any
+/// probes must have been added.
+void prepare_for_ptxas(ptxparse::Module& module);
 
 /// The module with each machine instruction as a comment before its PTX. It is only for printing.
 ptxparse::Module annotated(const LiftedKernel& lifted);

@@ -10,8 +10,7 @@ from pathlib import Path
 from typing import Any
 
 MODEL = str(Path(__file__).with_name("stock_model.py"))
-# The least that makes a twin: one test of a launch's number, which is never true.
-NO_PROBES = ["-e", "{name: never, at: kernel.entry, when: launch < 0, aggregate: {n: count()}}"]
+NO_PROBES = ["--spec", str(Path(__file__).with_name("no_probes.yaml"))]
 SHORTEST_KERNEL_US = 20  # In a step. Shorter ones are noise.
 
 

@@ -79,6 +79,7 @@ void fire(WarpBuilder& b, TermLowering& terms, const Action& action, Value* fire
     fired = b.CreateAnd(lanes, b.CreateNeg(lanes));
   }
   if (action.storage == Storage::Threads) return update_threads(b, terms, action, fires);
+  if (action.storage == Storage::BitField) return update_bit_field(b, fires);
 
   if (fired == nullptr) fired = b.ballot(fires);
   const bool is_sampled_late = action.sampling == Sampling::AfterTrigger;

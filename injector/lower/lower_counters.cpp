@@ -242,6 +242,33 @@ Value* is_warp_kept(WarpBuilder& b) {
   return b.CreateICmpULE(warp_hash(b), b.read({ArgKind::Threshold}));
 }
 
+/// The n-th of the lanes that are here adds field n. If they are too few, they go round again.
+void flush_bit_fields(WarpBuilder& b, const Accumulator& accumulator, Value* first_cell) {
+  Value* totals = b.redux(b.read_state({ArgKind::BitFields}));
+  const auto add_round = [&](Value* trip) {
+    Value* lanes = b.popcount(b.entry_mask());
+    Value* done = b.CreateMul(trip, lanes);
+    Value* field = b.CreateAdd(done, b.popcount(b.CreateAnd(b.entry_mask(), b.lower_lanes())));
+    // Unlike LLVM's shift, this gives 0 past the last field, and so nothing is added.
+    Value* count = b.asm_pure(b.getInt32Ty(), "shr.u32 $0, $1, $2",
+                              {totals, b.CreateMul(field, b.getInt32(accumulator.field_bits))});
+    count = b.CreateAnd(count, (uint64_t{1} << accumulator.field_bits) - 1);
+    add_at(b, b.CreateAdd(first_cell, b.widen(b.CreateShl(field, 3))), CellKind::Count,
+           b.widen(count), b.getTrue());
+    return b.CreateICmpULT(b.CreateAdd(done, lanes), b.getInt32(accumulator.fields));
+  };
+  b.branch(b.CreateAnd(b.CreateIsNotNull(totals), is_warp_kept(b)), [&] { b.repeat(add_round); });
+}
+
+/// One lane adds the low bits of all, whose sum fits 32 bits. Each adds its others, if it has any.
+void flush_count(WarpBuilder& b, Value* cell, Value* count) {
+  constexpr uint64_t kLowBits = (1U << 27) - 1;
+  Value* total = b.redux(b.low_half(b.CreateAnd(count, kLowBits)));
+  total = b.CreateSelect(b.is_first_of(b.entry_mask()), total, b.getInt32(0));
+  add_at(b, cell, CellKind::Count, b.CreateAdd(b.CreateAnd(count, ~kLowBits), b.widen(total)),
+         b.getTrue());
+}
+
 }  // namespace
 
 Value* shard_offset(WarpBuilder& b, Value* number) {
@@ -286,6 +313,11 @@ void update_threads(WarpBuilder& b, TermLowering& terms, const Action& action, V
     Value* value = contribution(b, terms, action.updates[i], fires).front();
     b.write_state(arg, combine(b, action.updates[i].kind, b.read_state(arg), value));
   }
+}
+
+void update_bit_field(WarpBuilder& b, Value* fires) {
+  Value* unit = b.CreateSelect(fires, b.read({ArgKind::FieldUnit}), b.getInt32(0));
+  b.write_state({ArgKind::BitFields}, b.CreateAdd(b.read_state({ArgKind::BitFields}), unit));
 }
 
 void update_lanes(WarpBuilder& b, TermLowering& terms, const Action& action, Value* holds) {
@@ -349,14 +381,18 @@ void lower_drop_unsampled(WarpBuilder& b) {
                 b.CreateSelect(b.CreateOr(is_others, is_warp_kept(b)), value, b.getInt64(0)));
 }
 
-void lower_flush(WarpBuilder& b, CellKind kind, LaneUse lane_use) {
+void lower_flush(WarpBuilder& b, const Accumulator& accumulator, bool has_redux) {
+  const CellKind kind = accumulator.kind;
+  const LaneUse lane_use = accumulator.lane_use;
   Value* address = shard_cell(b, {ArgKind::Cell}, warp_hash(b));
+  if (lane_use == LaneUse::BitFields) return flush_bit_fields(b, accumulator, address);
   Value* value = b.read_state({ArgKind::Accumulator});
   if (lane_use == LaneUse::OneLane) {
     address = b.CreateAdd(address, b.widen(b.CreateShl(b.special("%laneid"), 3)));
   }
   if (lane_use != LaneUse::AllLanes) return add_at(b, address, kind, value, b.getTrue());
   if (kind != CellKind::Count) return merge_at(b, address, kind, value);
+  if (has_redux) return flush_count(b, address, value);
   // Most often all lanes have counted the same, which one shuffle shows.
   Value* first = b.widen(b.broadcast(b.low_half(value)));
   Value* is_uniform = b.all(b.CreateICmpEQ(value, first));

@@ -106,6 +106,10 @@ class WarpBuilder : public llvm::IRBuilder<> {
   /// A segmented reduction over disjoint sets of lanes. `members` is this lane's set, or 0. The
   /// lowest lane of each set gets its result.
   Value* reduce(Value* value, Value* members, const std::function<Value*(Value*, Value*)>& combine);
+  /// The sum of a 32-bit value over the mask. It needs sm_80.
+  Value* redux(Value* value) {
+    return asm_volatile(getInt32Ty(), "redux.sync.add.u32 $0, $1, $2", {value, mask()});
+  }
   /// Waits until all lanes of the mask are here.
   void sync_warp() { asm_volatile(getVoidTy(), "bar.warp.sync $0", {entry_mask()}); }
   /// The 64-bit value of lane `laneid ^ distance`. All 32 lanes must be active.
@@ -204,7 +208,8 @@ inline Value* cell_offset(WarpBuilder& b, const SnippetArg& cell) {
 /// Applies the action's updates in memory. `fired` is the ballot of `fires`.
 void update_cells(WarpBuilder& b, TermLowering& terms, const Action& action, Value* fires,
                   Value* fired);
-// The same for Storage::Threads, Lanes and Blocks. `holds` is the trigger, whatever the level.
+// The same for the other kinds of Storage. `holds` is the trigger, whatever the level.
+void update_bit_field(WarpBuilder& b, Value* fires);
 void update_threads(WarpBuilder& b, TermLowering& terms, const Action& action, Value* fires);
 void update_lanes(WarpBuilder& b, TermLowering& terms, const Action& action, Value* holds);
 void update_for_block(WarpBuilder& b, const Action& action);
@@ -214,6 +219,6 @@ void update_for_block(WarpBuilder& b, const Action& action);
 void lower_action(WarpBuilder& b, const Action& action);
 void lower_gate(WarpBuilder& b, const Action& action);
 void lower_records(WarpBuilder& b, std::span<const Action* const> actions);
-void lower_flush(WarpBuilder& b, CellKind kind, LaneUse lane_use);
+void lower_flush(WarpBuilder& b, const Accumulator& accumulator, bool has_redux);
 
 }  // namespace ptxprobe::injector

@@ -111,15 +111,16 @@ Snippet make_snippet(const Function& function, std::vector<SnippetArg> args) {
 
 /// The name and the width in bits of each ArgKind.
 constexpr auto kArgs = std::to_array<std::pair<std::string_view, uint32_t>>(
-    {{"guard", 1},           {"destination", 32},  {"operand", 64},       {"address", 64},
-     {"shared address", 64}, {"size", 64},         {"clock", 64},         {"time", 64},
-     {"hits", 64},           {"iteration", 64},    {"latency", 64},       {"elapsed", 64},
-     {"context", 0},         {"param", 64},        {"threshold", 32},     {"started", 64},
-     {"accumulator", 64},    {"variable", 64},     {"visits", 64},        {"random", 32},
-     {"warp hash", 32},      {"warp slot", 32},    {"gate", 1},           {"request", 32},
-     {"cell", 32},           {"counter lane", 32}, {"counter lanes", 32}, {"event cell", 32},
-     {"overflow cell", 32},  {"shard bytes", 32},  {"emitter", 32},       {"probe", 32},
-     {"group", 32},          {"slot bytes", 32},   {"table offset", 64},  {"scratch offset", 64}});
+    {{"guard", 1},           {"destination", 32},   {"operand", 64},       {"address", 64},
+     {"shared address", 64}, {"size", 64},          {"clock", 64},         {"time", 64},
+     {"hits", 64},           {"iteration", 64},     {"latency", 64},       {"elapsed", 64},
+     {"context", 0},         {"param", 64},         {"threshold", 32},     {"started", 64},
+     {"accumulator", 64},    {"bit fields", 32},    {"variable", 64},      {"visits", 64},
+     {"random", 32},         {"warp hash", 32},     {"warp slot", 32},     {"gate", 1},
+     {"request", 32},        {"cell", 32},          {"counter lane", 32},  {"counter lanes", 32},
+     {"field unit", 32},     {"event cell", 32},    {"overflow cell", 32}, {"shard bytes", 32},
+     {"emitter", 32},        {"probe", 32},         {"group", 32},         {"slot bytes", 32},
+     {"table offset", 64},   {"scratch offset", 64}});
 static_assert(kArgs.size() == static_cast<size_t>(ArgKind::ScratchOffset) + 1);
 
 }  // namespace
@@ -184,10 +185,11 @@ const Snippet& ProbeCompiler::records(std::span<const Action* const> actions) {
   return get(key, [&](WarpBuilder& b) { lower_records(b, actions); });
 }
 
-const Snippet& ProbeCompiler::flush(const Accumulator& accumulator) {
-  return get(fmt::format("flush {} {}", static_cast<int>(accumulator.kind),
-                         static_cast<int>(accumulator.lane_use)),
-             [&](WarpBuilder& b) { lower_flush(b, accumulator.kind, accumulator.lane_use); });
+const Snippet& ProbeCompiler::flush(const Accumulator& accumulator, bool has_redux) {
+  return get(fmt::format("flush {} {} {}x{} {}", static_cast<int>(accumulator.kind),
+                         static_cast<int>(accumulator.lane_use), accumulator.fields,
+                         accumulator.field_bits, has_redux),
+             [&](WarpBuilder& b) { lower_flush(b, accumulator, has_redux); });
 }
 
 uint32_t SnippetArg::bits() const {

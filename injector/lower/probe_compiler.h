@@ -34,6 +34,7 @@ enum class ArgKind {
   Started,      ///< The clock at the kernel's entry.
   // Per-thread state, which snippets read and write.
   Accumulator,  ///< The accumulator of update `index`.
+  BitFields,    ///< The same, if it has bit fields.
   Variable,  ///< The spec's variable `index`.
   Visits,       ///< How often the thread has been at site `index` as attach point `offset`.
   Random,       ///< The state of the generator for sampling.
@@ -46,6 +47,7 @@ enum class ArgKind {
   Cell,   ///< The first cell of update `index`.
   CounterLane,   ///< The lane of an accumulator that holds update `index`.
   CounterLanes,  ///< A mask of the lanes that hold a step's updates, or all of a probe's.
+  FieldUnit,     ///< The lowest bit of the step's bit field, as a mask.
   EventCell, OverflowCell, ShardBytes, Emitter, Probe, Group, SlotBytes,
   TableOffset, ScratchOffset,  ///< From the start of the twin's counters.
 };
@@ -99,7 +101,7 @@ inline constexpr std::string_view kEmitFunction = "__ptxprobe_emit";
 
 class WarpBuilder;
 
-/// Snippets need no more than PTX 6.3 for sm_70, and last as long as the compiler.
+/// Snippets last as long as the compiler. Without `has_redux`, they need only PTX 6.3 for sm_70.
 class ProbeCompiler {
  public:
   using Lowering = std::function<void(WarpBuilder&)>;
@@ -118,7 +120,7 @@ class ProbeCompiler {
   /// writes none and sets Gate in all lanes.
   const Snippet& records(std::span<const Action* const> actions);
   /// Adds an accumulator to its cell.
-  const Snippet& flush(const Accumulator& accumulator);
+  const Snippet& flush(const Accumulator& accumulator, bool has_redux);
 
   /// By key: the snippets that have been asked for since forget_uses().
   const std::map<std::string_view, const Snippet*>& uses() const { return uses_; }
@@ -138,9 +140,10 @@ class ProbeCompiler {
 void lower_seed(WarpBuilder& b);
 /// Steps the generator in Random.
 void lower_draw(WarpBuilder& b);
-/// At the kernel's entry: sets WarpHash.
+/// Sets WarpHash.
 void lower_warp_hash(WarpBuilder& b);
-/// Before a flush: clears the accumulator in the lanes of CounterLanes, unless the warp is sampled.
+/// Before the flush of a 64-bit accumulator: clears it in the lanes of CounterLanes, unless the
+/// warp is sampled.
 void lower_drop_unsampled(WarpBuilder& b);
 /// At the kernel's entry: takes a WarpSlot and stores the number of lanes there.
 void lower_warp_start(WarpBuilder& b);

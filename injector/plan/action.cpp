@@ -154,8 +154,9 @@ bool is_warp_uniform(const Term& term) {
 std::string to_string(const Action& action) {
   static constexpr std::array kSamplings = {"never sampled", "sampled before", "sampled after"};
   static constexpr std::array kKinds = {"count", "histogram", "sum", "float sum", "min", "max"};
-  static constexpr std::array kStorages = {"warp atomics", "lane atomics", "thread registers",
-                                           "lanes of a register", "one add for each block"};
+  static constexpr std::array kStorages = {"warp atomics",           "lane atomics",
+                                           "thread registers",       "lanes of a register",
+                                           "one add for each block", "bits of a register"};
   std::string text = fmt::format("  when {}\n  by {}, {}", to_string(action.trigger),
                                  action.level == probes::Level::Warp ? "warp" : "lane",
                                  kSamplings.at(static_cast<size_t>(action.sampling)));

@@ -41,10 +41,12 @@ enum class Storage {
   /// is inactive, the update goes straight to memory.
   Lanes,
   Blocks,  ///< For code that every thread runs once: one warp adds the size of its block.
+  /// For a count outside any loop, which has a bound: a few bits of an accumulator in every thread.
+  BitField,
 };
 
 inline bool uses_accumulators(Storage storage) {
-  return storage == Storage::Threads || storage == Storage::Lanes;
+  return storage == Storage::Threads || storage == Storage::Lanes || storage == Storage::BitField;
 }
 
 /// One aggregate's contribution at a site.

@@ -10,7 +10,9 @@ namespace {
 // An accumulator takes two registers throughout the kernel. Colder counters go straight to memory.
 constexpr size_t kMaxThreadAccumulators = 6;
 constexpr size_t kMaxLaneAccumulators = 3;
+constexpr size_t kMaxBitFieldAccumulators = 4;  // These take one register each.
 constexpr uint32_t kLanes = 32;
+constexpr uint32_t kRegisterBits = 32;
 
 /// Not for sampled updates, which are rare and cheaper behind a branch, nor for those that go with
 /// an event, which must be sampled together with it.
@@ -36,8 +38,8 @@ uint32_t lanes_used(const Accumulator& accumulator) {
 }
 
 bool keep_in_threads(std::vector<Accumulator>& all, Step& step) {
-  const size_t used =
-      all.size() - std::ranges::count(all, LaneUse::OneLane, &Accumulator::lane_use);
+  const size_t used = std::ranges::count(all, LaneUse::AllLanes, &Accumulator::lane_use) +
+                      std::ranges::count(all, LaneUse::FewLanes, &Accumulator::lane_use);
   if (used + step.targets.size() > kMaxThreadAccumulators) return false;
   for (size_t i = 0; i < step.targets.size(); ++i) {
     step.targets[i].accumulator = all.size();
@@ -93,6 +95,7 @@ class CounterLayout {
                       [](const auto* set) { return std::pair(-set->frequency, set); });
     // For a single counter outside any loop, an accumulator would only add a flush.
     if (candidates.size() == 1 && candidates.front()->frequency <= 1) candidates.clear();
+    if (plan_.has_redux) keep_in_bit_fields(candidates);
     for (const CounterSet* set : candidates) choose_storage(*set);
     number_cells();
     for (const CounterSet& set : sets_) {
@@ -104,16 +107,49 @@ class CounterLayout {
  private:
   Step& first_of(const CounterSet& set) { return plan_.steps[set.steps.front()]; }
 
+  bool all_steps(const CounterSet& set, bool (*fit)(const Action&)) const {
+    return std::ranges::all_of(set.steps, [&](size_t i) { return fit(plan_.steps[i].action); });
+  }
+
+  /// All of the bounded counts, or none: more of them take fewer registers in lanes.
+  void keep_in_bit_fields(const std::vector<const CounterSet*>& candidates) {
+    std::vector<Accumulator> all;
+    std::vector<std::pair<Step*, CellRef>> places;
+    for (const CounterSet* set : candidates) {
+      Step& step = first_of(*set);
+      if (set->may_repeat || set->frequency == 0 || step.targets.size() != 1 ||
+          step.action.updates[0].kind != CellKind::Count || !all_steps(*set, fits_registers)) {
+        continue;
+      }
+      const auto bits = static_cast<uint32_t>(std::bit_width(kLanes * set->steps.size()));
+      auto found = std::ranges::find_if(all, [&](const Accumulator& other) {
+        return other.lanes.contains(step.probe) &&
+               (other.fields + 1) * std::max(other.field_bits, bits) <= kRegisterBits;
+      });
+      if (found == all.end())
+        found =
+            all.insert(found, {CellKind::Count, LaneUse::BitFields, {{step.probe, UINT32_MAX}}});
+      found->field_bits = std::max(found->field_bits, bits);
+      places.push_back(
+          {&step,
+           {.accumulator = static_cast<uint32_t>(found - all.begin()), .lane = found->fields++}});
+    }
+    if (all.size() > kMaxBitFieldAccumulators) return;
+    plan_.accumulators = std::move(all);
+    for (const auto& [step, place] : places) {
+      step->targets[0] = place;
+      step->action.storage = Storage::BitField;
+    }
+  }
+
   void choose_storage(const CounterSet& set) {
-    const auto all_steps = [&](bool (*fit)(const Action&)) {
-      return std::ranges::all_of(set.steps, [&](size_t i) { return fit(plan_.steps[i].action); });
-    };
-    if (set.frequency == 0 || !all_steps(fits_registers)) return;
     Step& step = first_of(set);
+    if (step.action.storage == Storage::BitField) return;
+    if (set.frequency == 0 || !all_steps(set, fits_registers)) return;
     // Storage::Threads is the cheapest to update, but takes the most registers and flushing.
     const bool prefers_threads = set.frequency > 1 && step.targets.size() <= 2;
     if (prefers_threads && keep_in_threads(plan_.accumulators, step)) return;
-    if (all_steps(fits_lanes) && keep_in_lanes(plan_.accumulators, step)) return;
+    if (all_steps(set, fits_lanes) && keep_in_lanes(plan_.accumulators, step)) return;
     keep_in_threads(plan_.accumulators, step);
   }
 
@@ -121,6 +157,10 @@ class CounterLayout {
   void number_cells() {
     abi::SiteTable& table = plan_.table;
     number_lane_cells(CellKind::IntegerSum);
+    for (Accumulator& accumulator : plan_.accumulators) {
+      if (accumulator.lane_use == LaneUse::BitFields)
+        accumulator.cell = std::exchange(next_cell_, next_cell_ + accumulator.fields);
+    }
     for (Step& step : plan_.steps) {
       if (step.action.emits) step.event_cell = cell_of(table.event_counters, step.probe);
       if (!step.action.key.empty())
@@ -153,7 +193,9 @@ class CounterLayout {
     for (const CellKind kind : kinds) {
       for (const CounterSet& set : sets_) {
         Step& step = first_of(set);
-        if (!step.action.key.empty() || step.action.storage == Storage::Lanes) continue;
+        const Storage storage = step.action.storage;
+        if (!step.action.key.empty() || storage == Storage::Lanes || storage == Storage::BitField)
+          continue;
         for (size_t i = 0; i < step.targets.size(); ++i) {
           if (step.action.updates[i].kind != kind) continue;
           step.targets[i].cell =

@@ -39,6 +39,7 @@ class Planner {
   Planner(const KernelSites& sites, const probes::Spec& spec, const TwinOptions& options)
       : sites_(sites), spec_(spec), options_(options) {
     plan_.table.kernel = sites.names().short_name;
+    plan_.has_redux = sites.slice().module.sm() >= 80;
     for (uint32_t i = 0; i < spec.probes.size(); ++i) {
       const Probe& probe = spec.probes[i];
       const bool is_done = options.silenced[i] && probe.aggregates.empty() && probe.sets.empty();
@@ -224,6 +225,9 @@ class Planner {
       }
       set.steps.push_back(plan_.steps.size());
       set.frequency += frequency_of(step.site);
+      const auto& loops = sites_.view(step.site).loops;
+      set.may_repeat |= step.site.function != 0 || loops.has_irreducible_flow() ||
+                        loops.depth(step.site.block) != 0;
     }
     plan_.steps.push_back(std::move(step));
   }

@@ -23,6 +23,9 @@ enum class LaneUse {
   AllLanes,  ///< All add to the same cell.
   FewLanes,  ///< The same, but only the lowest firing lane adds, so most often one is not 0.
   OneLane,   ///< Each lane has its own cell: `cell` plus the lane's number.
+  /// It has 32 bits, and all lanes add to its bit fields. Each field has its own cell, `cell` plus
+  /// the field's number, and is wide enough for the sum over a warp.
+  BitFields,
 };
 
 /// A register that a thread adds to its cell when it ends.
@@ -31,13 +34,15 @@ struct Accumulator {
   LaneUse lane_use = LaneUse::AllLanes;
   std::map<uint32_t, uint32_t> lanes;  ///< By probe: the mask of the lanes that count for it.
   uint32_t cell = 0;
+  uint32_t fields = 0;  ///< These two are for LaneUse::BitFields.
+  uint32_t field_bits = 0;
 };
 
 /// Where an update goes.
 struct CellRef {
   uint32_t cell = 0;         ///< The first, if it is a histogram.
   uint32_t accumulator = 0;  ///< Index in the plan, if the storage uses one.
-  uint32_t lane = 0;         ///< For Storage::Lanes.
+  uint32_t lane = 0;         ///< For Storage::Lanes; or the field, for Storage::BitField.
 };
 
 /// One probe at one site: its action, and the numbers that the action's snippet is given there.
@@ -58,6 +63,7 @@ struct Plan {
   std::vector<Step> steps;  ///< In the order of the sites, then of the probes.
   std::vector<Accumulator> accumulators;
   abi::SiteTable table;
+  bool has_redux = false;  ///< The target, from sm_80 on, sums over a warp in one instruction.
   Delivery delivery = Delivery::Buffered;
   abi::LaunchNeeds needs;
   std::vector<std::string> warnings;

@@ -82,6 +82,7 @@ struct CounterSet {
   std::vector<size_t> steps;   ///< In the plan. All have the same kinds of updates.
   std::vector<size_t> groups;  ///< In the site table. Their cells are still indexes of updates.
   double frequency = 0;        ///< About how often a thread runs the steps.
+  bool may_repeat = false;     ///< A thread may run one of the steps more than once.
 };
 
 /// Gives accumulators to the most frequent sets, numbers all cells, and writes the numbers into the

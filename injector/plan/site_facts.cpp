@@ -20,6 +20,19 @@ Fact text_if_any(std::string_view text) {
   return text.empty() ? Fact::absent() : Fact::text(std::string(text));
 }
 
+/// A cubin has only the sizes of parameters. One is a float if the code loads it as one.
+std::optional<probes::Element> type_as_used(const KernelSites& sites, const Variable& param) {
+  const CodeSite in_kernel;
+  for (const auto& [at, instruction] : instructions_of(sites.view(in_kernel).function)) {
+    if (instruction.opcode != "ld" || instruction.operands.at(1).name != param.name) continue;
+    const OperandElements loaded = sites.value_types(in_kernel).of_operand(at, 0);
+    if (loaded.size() == 1 && loaded[0].type >= probes::Element::F16 &&
+        probes::bit_width(loaded[0].type) == 8 * param.byte_size())
+      return loaded[0].type;
+  }
+  return element_named(param.type);
+}
+
 Fact space_fact(Space space) {
   switch (space) {
     case Space::kGlobal: return Fact::integer(static_cast<uint64_t>(probes::Space::Global));
@@ -234,7 +247,9 @@ std::optional<probes::Element> Facts::param(const probes::ParamRef& ref) const {
   const std::vector<Variable>& params = sites_.slice().kernel().params;
   if (ref.index >= params.size()) return std::nullopt;
   const Variable& param = params[ref.index];
-  if (!ref.element) return param.dimensions.empty() ? element_named(param.type) : std::nullopt;
+  if (!ref.element && !param.dimensions.empty()) return std::nullopt;
+  if (!ref.element)
+    return sites_.is_lifted() ? type_as_used(sites_, param) : element_named(param.type);
   const uint64_t end = uint64_t{ref.offset.value_or(0)} + probes::bit_width(*ref.element) / 8;
   return end <= param.byte_size() ? ref.element : std::nullopt;
 }

@@ -145,19 +145,22 @@ KernelCode::KernelCode(const KernelSites& kernel_sites, const Plan& kernel_plan,
                                          : When::AtStatement;
     steps_[{site.function, site.statement, when}].push_back(compiled);
   }
+  const bool steps_use_hash = state.has({ArgKind::WarpHash});
   for (uint32_t i = 0; i < plan.accumulators.size(); ++i) {
-    state.require({ArgKind::Accumulator, i});
+    state.require(accumulator(i));
     for (const auto& [probe, lanes] : plan.accumulators[i].lanes)
       state.require(threshold_of(probe));
-    flushes.push_back(use(compiler.flush(plan.accumulators[i])));
+    flushes.push_back(use(compiler.flush(plan.accumulators[i], plan.has_redux)));
     drop_unsampled = use(compiler.get("drop unsampled", lower_drop_unsampled));
   }
   if (plan.table.cells.scratch_bytes != 0) {
     starts.push_back(use(compiler.get("warp start", lower_warp_start)));
     warp_end = use(compiler.get("warp end", lower_warp_end));
   }
-  if (state.has({ArgKind::WarpHash}))
-    starts.push_back(use(compiler.get("warp hash", lower_warp_hash)));
+  if (state.has({ArgKind::WarpHash})) {
+    const Snippet* hash = use(compiler.get("warp hash", lower_warp_hash));
+    steps_use_hash ? starts.push_back(hash) : before_flushes.push_back(hash);
+  }
   if (state.has({ArgKind::Random})) {
     starts.push_back(use(compiler.get("seed", lower_seed)));
     draw = use(compiler.get("draw", lower_draw));
@@ -173,7 +176,7 @@ SnippetArg KernelCode::threshold_of(uint32_t probe) const {
 
 const Snippet* KernelCode::use(const Snippet& snippet) {
   for (const SnippetArg& arg : snippet.args) {
-    if (arg.kind != ArgKind::Accumulator) state.require(arg);
+    if (arg.kind != ArgKind::Accumulator && arg.kind != ArgKind::BitFields) state.require(arg);
   }
   return &snippet;
 }

@@ -105,6 +105,11 @@ class KernelCode {
   std::span<const CompiledStep> steps(size_t function, size_t statement, When when) const;
   /// The launch parameter that holds the probe's sampling threshold.
   SnippetArg threshold_of(uint32_t probe) const;
+  /// The state that holds the plan's accumulator `index`.
+  SnippetArg accumulator(uint32_t index) const {
+    const bool has_fields = plan.accumulators[index].lane_use == LaneUse::BitFields;
+    return {has_fields ? ArgKind::BitFields : ArgKind::Accumulator, index};
+  }
   /// Whether code runs wherever a thread ends, even with no probe there.
   bool ends_threads() const { return !flushes.empty() || warp_end != nullptr; }
 
@@ -112,7 +117,8 @@ class KernelCode {
   const Plan& plan;
   ProbeCompiler& compiler;
   std::vector<std::vector<CompiledStep>> by_function;
-  std::vector<const Snippet*> starts;       ///< They run first in the kernel.
+  std::vector<const Snippet*> starts;  ///< They run first in the kernel.
+  std::vector<const Snippet*> before_flushes;
   std::vector<const Snippet*> flushes;      ///< By accumulator.
   const Snippet* drop_unsampled = nullptr;  ///< Null without accumulators.
   const Snippet* draw = nullptr;            ///< Null unless a probe is sampled.

@@ -16,13 +16,16 @@ StepWriter::StepWriter(const FunctionContext& context)
 
 void StepWriter::flush_accumulators() {
   const KernelCode& code = context_.code;
+  for (const Snippet* snippet : code.before_flushes) run_common(*snippet);
   for (uint32_t i = 0; i < code.flushes.size(); ++i) {
     const Accumulator& accumulator = code.plan.accumulators[i];
     const auto bind = [&](const SnippetArg& arg) {
-      if (arg.kind == ArgKind::Accumulator) return code.state.register_of({arg.kind, i});
+      if (arg.kind == code.accumulator(i).kind) return code.state.register_of(code.accumulator(i));
+      if (arg.kind == ArgKind::Threshold) return threshold(accumulator.lanes.begin()->first);
       return arg.kind == ArgKind::Cell ? integer(accumulator.cell) : bind_common(arg);
     };
     for (const auto& owner : accumulator.lanes) {
+      if (accumulator.lane_use == LaneUse::BitFields) break;  // Its flush does this.
       context_.out.inline_snippet(*code.drop_unsampled, [&](const SnippetArg& arg) {
         if (arg.kind == ArgKind::Threshold) return threshold(owner.first);
         return arg.kind == ArgKind::CounterLanes ? integer(owner.second) : bind(arg);
@@ -127,6 +130,7 @@ void StepWriter::run(std::span<const ReadyStep> steps, const Snippet& snippet,
     switch (arg.kind) {
       case ArgKind::Gate: return gate;
       case ArgKind::Accumulator:
+      case ArgKind::BitFields:
         return context_.code.state.register_of({arg.kind, step.targets[arg.index].accumulator});
       case ArgKind::Cell: return integer(step.targets[arg.index].cell);
       case ArgKind::CounterLane: return integer(step.targets[arg.index].lane);
@@ -134,6 +138,11 @@ void StepWriter::run(std::span<const ReadyStep> steps, const Snippet& snippet,
         uint32_t lanes = 0;
         for (const CellRef& target : step.targets) lanes |= 1U << target.lane;
         return integer(lanes);
+      }
+      case ArgKind::FieldUnit: {
+        const CellRef& target = step.targets[0];
+        const uint32_t bits = context_.code.plan.accumulators[target.accumulator].field_bits;
+        return integer(1U << (target.lane * bits));
       }
       case ArgKind::EventCell: return integer(step.event_cell);
       case ArgKind::OverflowCell: return integer(step.overflow_cell);

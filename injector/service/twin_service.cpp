@@ -201,7 +201,7 @@ class TwinService::Job {
                .machine_code = entry};
     if (is_dumped()) dump("original.ptx", ptxparse::print(lifter::annotated(*lifted_)));
     Twin twin = make_twin();
-    lifter::drop_needless_guards(twin.module);
+    lifter::prepare_for_ptxas(twin.module);
     BuiltTwin built = assemble(std::move(twin));
     if (!built.code.cubin.empty()) lifter::check_layout(kernel, built.code.cubin);
     return built;

@@ -50,6 +50,14 @@ TEST_F(State, AFullGridFillsTablesAndOverflowIsCounted) {
   EXPECT_EQ(run.total("spills", "n") + run.summary.of("spills").overflow, threads * kRounds);
 }
 
+// A warp sums only the low 27 bits of its threads' counts in one instruction.
+TEST_F(State, AThreadCountsPastWhatItsWarpCanSumIn32Bits) {
+  constexpr std::uint64_t kMany = (1U << 27) + 5;
+  const Probed run = probe_only(inline_spec({"{name: all, at: store, aggregate: {n: count()}}"}),
+                                {program("gpu-scenarios"), "flood", "1", std::to_string(kMany)});
+  EXPECT_EQ(run.total("all", "n"), kMany * scenario::kFloodBlock);
+}
+
 TEST_F(State, HistogramsAndAveragesOfAFullGrid) {
   const Probed run = probe(inline_spec({R"({name: all, at: store, aggregate: {mean: avg(thread),
                                             powers: hist(thread), lanes: lhist(lane, 4, 28, 8)}})"}),

@@ -69,7 +69,7 @@ std::string with_driver_functions(const std::string& ptx) {
 void expect_safe_guards(const LiftedKernel& lifted, const std::string& kernel) {
   constexpr std::string_view kGuardable[] = {"mov", "ld", "atom", "mbarrier", "bar", "barrier"};
   ptxparse::Module module = lifted.module;
-  drop_needless_guards(module);
+  prepare_for_ptxas(module);
   std::set<std::string> defined;
   for (const ptxparse::Statement& statement : module.find_function(kernel)->body) {
     const auto* instruction = std::get_if<ptxparse::Instruction>(&statement);

@@ -88,6 +88,14 @@ TEST_F(Probed, CountsAreOfMachineInstructionsAndPlacesAreTheirOffsets) {
   EXPECT_EQ(stored, (std::set<uint64_t>{7, input_of(seen)[0] * 3U + 1}));
 }
 
+TEST_F(Probed, AParameterThatIsUsedAsAFloatIsOne) {
+  build("((double*)out)[t] = __longlong_as_double((long long)sums) * in[t] * 0;");
+  const oracle::Observation seen = probe(
+      "- {at: kernel.entry, when: thread == 0, capture: {address: param(1), number: param(2)}}\n");
+  EXPECT_TRUE(seen.events.at(0).fields.at("address").is_number_unsigned());
+  EXPECT_TRUE(seen.events.at(0).fields.at("number").is_number_float());
+}
+
 TEST_F(Probed, DivisionsRootsAndWideSumsAreSingleOperations) {
   build(R"(const float x = in[t] & 255;
   out[t] = __float_as_uint(1 + 3 / (x - x * (t == 5)) * (x + 1));

@@ -14,9 +14,7 @@ namespace {
 
 constexpr int kMaxDepth = 3;
 
-constexpr std::string_view kHeader = R"(.version 7.8
-.target sm_75
-.address_size 64
+constexpr std::string_view kHeader = R"(.address_size 64
 .visible .const .align 16 .u32 table[16] = {2, 3, 5, 7, 11, 13, 17, 19, 23, 29, 31, 37, 41, 43, 47, 53};
 .visible .global .align 16 .u32 tally[4];
 )";
@@ -60,10 +58,10 @@ constexpr std::string_view kCalleeValues =
 
 class Generator {
  public:
-  explicit Generator(uint32_t seed) : dice_(seed) {}
+  explicit Generator(uint32_t seed) : dice_(seed), sm_(seed % 2 == 0 ? 75 : 80) {}
 
   Workload generate() {
-    text_ = kHeader;
+    text_ = fmt::format(".version 7.8\n.target sm_{}\n{}", sm_, kHeader);
     leaf_function();
     middle_function();
     kernel();
@@ -341,6 +339,7 @@ ld.param.b32 $v, [y]; })");
   }
 
   Dice dice_;
+  int sm_;  ///< Probes keep their counts in another way from sm_80 on.
   std::string text_;
   Place place_ = Place::kLeaf;
   uint32_t labels_ = 0;

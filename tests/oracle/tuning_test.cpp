@@ -13,7 +13,7 @@ namespace {
 /// `body` has %lane, %t (the thread), %in and %tile, and scratch registers.
 Workload kernel_of(const std::string& body, uint32_t threads) {
   return {.ptx = R"(.version 7.8
-    .target sm_75
+    .target sm_80
     .address_size 64
     .visible .const .u32 table[2]; .visible .global .u32 tally[1];
     .visible .entry k(.param .u64 in, .param .u64 out, .param .u64 sums) {
@@ -131,6 +131,26 @@ TEST(Tuning, CountsEachInstructionWhereBlocksDoAndDoNotRunTogether) {
       {"xor", 45 - 14}, {"bar", 45}, {"or", 45}, {"not", 3 * (44 - 4)},
       {"add", 3 * 44},  {"neg", 35}, {"shl", 36}};
   for (const auto& [mnemonic, count] : expected) EXPECT_EQ(per_block[mnemonic], count) << mnemonic;
+}
+
+// Lanes 0 and 1 leave alone, and so must add more fields than there are lanes.
+TEST(Tuning, BitFieldsHoldTheCountsOfAWholeWarp) {
+  for (const uint64_t loads : {1, 7, 8, 70}) {
+    std::string body = "setp.ne.u32 %p, %t, 999;\n";
+    for (uint64_t i = 0; i < loads; ++i) {
+      for (const char* type : {"u8", "u16", "u32"})
+        body += fmt::format("@%p ld.global.{} %x0, [%in];\n", type);
+    }
+    body += "setp.eq.u32 %p, %t, 0; @%p ret; setp.eq.u32 %p, %t, 1; @%p ret;";
+    body += "setp.lt.u32 %p, %t, 40; @%p ld.global.u64 %a, [%in];";
+    const Observation run = Experiment(kernel_of(body, 77)).run_probed(R"(probes:
+  - {name: lanes, at: load, when: space == "global", by: size, aggregate: {n: count()}}
+  - {name: warps, at: load, when: size == 2, level: warp, aggregate: {n: count()}})");
+    for (const int size : {1, 2, 4})
+      EXPECT_EQ(run.total("lanes", "n", {{"size", size}}), loads * 2 * 77) << loads;
+    EXPECT_EQ(run.total("lanes", "n", {{"size", 8}}), 2U * 38) << loads;
+    EXPECT_EQ(run.total("warps", "n"), loads * 2 * 3) << loads;
+  }
 }
 
 TEST(Tuning, KeepsAnOuterLoopsProbeOutOfTheInnerLoop) {

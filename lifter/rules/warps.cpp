@@ -134,15 +134,28 @@ void elect(Step& step) {
   collective(step, "elect.sync", {ptxparse::pair_of(step.result(1), step.result(0))});
 }
 
-/// All that is left of a `__syncwarp` where the lanes already run together.
-void nothing_or_syncwarp(Step& step) {
-  if (const std::optional<Ptx> mask = listed_mask(step)) step.effect("bar.warp.sync", {*mask});
-}
-
 Ptx mask_operand(const Step& step, size_t index) {
   const std::optional<uint32_t> constant = step.origin(step.operand(index)).constant;
   return constant == (step.operand(index).inverted ? 0 : UINT32_MAX) ? integer(-1)
                                                                      : step.i32(index);
+}
+
+/// The `BRA.CONV` that is the only way here.
+std::optional<Step> convergence_test(const Step& step) {
+  const Block& block = step.block();
+  if (block.begin != step.node() || block.predecessors.size() != 1) return std::nullopt;
+  const Step last = step.earlier(step.lifting.program.blocks()[block.predecessors[0]].end - 1);
+  return last.instruction().opcode == "BRA.CONV" ? std::optional(last) : std::nullopt;
+}
+
+/// All that is left of a `__syncwarp` where the lanes already run together. After a test of that,
+/// the cubin lists the whole warp whatever the mask.
+void nothing_or_syncwarp(Step& step) {
+  if (const std::optional<Step> test = convergence_test(step)) {
+    step.lifting.gathered_lanes = mask_operand(*test, 0);
+    return step.effect("bar.warp.sync", {*step.lifting.gathered_lanes});
+  }
+  if (const std::optional<Ptx> mask = listed_mask(step)) step.effect("bar.warp.sync", {*mask});
 }
 
 void gather_lanes(Step& step) {
@@ -158,10 +171,15 @@ void gather_lanes(Step& step) {
 void branch_if_diverged(Step& step) { step.lifting.gathered_lanes = mask_operand(step, 0); }
 
 /// The reverse: it skips that copy. Under other masks than the whole warp's, the cubin's list is
-/// wrong.
+/// wrong, so only a lone `__syncwarp` may follow. Its copy is a move and a call.
 void branch_if_converged(Step& step) {
-  if (!is_immediate(mask_operand(step, 0), -1)) throw Unliftable("is for part of a warp");
   const NodeId target = step.lifting.program.node(step.node()).targets.at(0);
+  const Step next = step.earlier(target);
+  const bool is_syncwarp =
+      next.instruction().opcode == "NOP" && convergence_test(next) &&
+      next.instruction().offset == step.instruction().offset + 3 * kInstructionBytes;
+  if (!is_syncwarp && !is_immediate(mask_operand(step, 0), -1))
+    throw Unliftable("is for part of a warp");
   step.out.add({ptxparse::make_instruction("bra", {ptxparse::name(label_of(target))}), true});
 }
 

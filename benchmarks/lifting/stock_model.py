@@ -9,7 +9,7 @@ from typing import Any
 
 import torch  # type: ignore[import-not-found]
 
-TIMED_STEPS = 7
+TIMED_STEPS = 25
 
 
 def language_model(name: str) -> Callable[[], Any]:

@@ -127,6 +127,7 @@ RunCommand parse_run(const Words& words) {
               options.verbose);
 
   options.command = parser.parse(words, true);
+  if (options.format == report::ReportFormat::Pprof) options.host_trace = true;
   if (options.command.empty()) throw UsageError("no program to run: ptxprobe SPECS APP [ARGS...]");
   reject_lone_overrides(command.specs);
   if (options.flight_recorder && options.stop_on_event) {

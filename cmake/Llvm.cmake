@@ -15,7 +15,7 @@ if(NOT llvm_version MATCHES "^19\\.")
                       "llvm-19-dev, or pass -DLLVM_CONFIG=PATH.")
 endif()
 ptxprobe_llvm_config(llvm_include_dir --includedir)
-set(llvm_components nvptx instcombine scalaropts demangle)  # The installed package links them too.
+set(llvm_components nvptx instcombine scalaropts demangle symbolize)  # The installed package links them too.
 ptxprobe_llvm_config(llvm_archives --link-static --libfiles ${llvm_components})
 ptxprobe_static_dependency(zlib libz.a)
 

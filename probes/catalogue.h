@@ -62,10 +62,11 @@ struct AttachAliasInfo {
 // clang-format off
 enum class Field {
   Kernel, Variant, Function, Site, Opcode, Mnemonic, Type, BarrierId, File, Line, InnerFile,
-  InnerLine, PtxLine, Pc, MachineOpcode, Location, Access, Size, Target, Instructions,
+  InnerLine, UserFile, UserLine, PtxLine, Pc, MachineOpcode, Location, Access, Size, Target,
+  Instructions,
   TidX, TidY, TidZ, CtaidX, CtaidY, CtaidZ, NtidX, NtidY, NtidZ, NctaidX, NctaidY, NctaidZ,
   Lane, Warp, Warpgroup, Thread, Sm, Clock, Time, Param,
-  Launch, Device, WarpSlots, Pid, Phase,
+  Launch, Device, WarpSlots, Pid, Phase, Caller, Op, Module,
   Hits, Iteration,
   Dst, Src, Srcs, Reg, Registers,
   Addr, SharedAddr, Space, Bounds, Value, Latency,
@@ -74,7 +75,16 @@ enum class Field {
 };
 // clang-format on
 
-constexpr bool is_path(Field field) { return field == Field::File || field == Field::InnerFile; }
+constexpr bool is_path(Field field) {
+  return field == Field::File || field == Field::InnerFile || field == Field::UserFile ||
+         field == Field::Caller;
+}
+
+/// The fields that come from the call stack of a launch.
+inline constexpr Field kStackFields[] = {Field::Caller, Field::Op, Field::Module};
+constexpr bool is_from_stack(Field field) {
+  return field >= Field::Caller && field <= Field::Module;
+}
 
 enum class FieldGroup { Static, Thread, Launch, History, Operands, Memory, Warp, Control };
 
@@ -82,7 +92,7 @@ enum class FieldType {
   Bool,
   I64,
   U64,
-  Text,     ///< A string: static, or `phase`, or at run time one of the field's `choices`.
+  Text,     ///< A string: static, or the launch's, or at run time one of the field's `choices`.
   Operand,  ///< A number or a list of numbers, typed by the site.
 };
 

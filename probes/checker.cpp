@@ -2,6 +2,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
 #include <iterator>
 #include <string>
 #include <vector>
@@ -276,16 +277,21 @@ bool shows_field(const Expr& expr, Field field) {
 }
 
 bool names_field(const Expr& expr, Field field) {
-  if (is_field(expr, Field::Location) && (field == Field::File || field == Field::Line))
+  if (is_field(expr, Field::Location) && (field == Field::UserFile || field == Field::UserLine))
     return true;
   return is_field(expr, field) || std::ranges::any_of(expr.operands, [&](const Expr& operand) {
            return names_field(operand, field);
          });
 }
 
+bool names_stack_field(const Expr& expr) {
+  return std::ranges::any_of(kStackFields, [&](Field field) { return names_field(expr, field); });
+}
+
 bool names_lines(const Expr& expr) {
-  return names_field(expr, Field::File) || names_field(expr, Field::Line) ||
-         names_field(expr, Field::InnerFile) || names_field(expr, Field::InnerLine);
+  return std::ranges::any_of(std::array{Field::File, Field::Line, Field::InnerFile,
+                                        Field::InnerLine, Field::UserFile, Field::UserLine},
+                             [&](Field field) { return names_field(expr, field); });
 }
 
 Checked check(const Expr& expr, AttachSet points) {
@@ -300,7 +306,9 @@ ExprError misplaced_registers(const Expr& registers) {
 
 const Expr* find_run_time_part(const Expr& expr) {
   if (is_any_field(expr)) return info(expr.field).is_static() ? nullptr : &expr;
-  if (calls(expr, Function::Has) && !is_field(expr.operands[0], Field::Phase)) return nullptr;
+  if (calls(expr, Function::Has) && !is_field(expr.operands[0], Field::Phase) &&
+      !names_stack_field(expr))
+    return nullptr;
   if (needs_gpu(expr)) return &expr;
   for (const Expr& operand : expr.operands) {
     if (const Expr* found = find_run_time_part(operand)) return found;

@@ -81,8 +81,10 @@ inline bool calls(const Expr& expr, Function function) {
 
 /// Whether `expr` is the field, or a `?:` that may give it.
 bool shows_field(const Expr& expr, Field field);
-/// Whether the field is anywhere in `expr`. `location` counts as `file` and `line` too.
+/// Whether the field is anywhere in `expr`. `location` counts as `user_file` and `user_line` too.
 bool names_field(const Expr& expr, Field field);
+/// Whether `expr` uses `caller`, `op` or `module`.
+bool names_stack_field(const Expr& expr);
 /// Whether `expr` uses a source file or line field.
 bool names_lines(const Expr& expr);
 

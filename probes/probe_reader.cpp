@@ -373,8 +373,8 @@ class ProbeReader {
         by, [](const NamedExpr& key) { return is_field(key.expr, Field::Location); });
     if (at == by.end()) return;
     for (const auto& [name, text] :
-         {std::pair{"file", R"(has(line) ? file : has(pc) ? "SASS" : "PTX")"},
-          {"line", "has(line) ? line : has(pc) ? pc : ptx_line"}}) {
+         {std::pair{"file", R"(has(user_line) ? user_file : has(pc) ? "SASS" : "PTX")"},
+          {"line", "has(user_line) ? user_line : has(pc) ? pc : ptx_line"}}) {
       if (std::ranges::count(by, name, &NamedExpr::name) != 0 ||
           std::ranges::count(probe_.aggregates, name, &Aggregate::name) != 0)
         continue;

@@ -132,6 +132,17 @@ Rank rank_of(const ScalarValue& value) {
       value);
 }
 
+std::vector<Rank> ranks_of(const Report& report, const Columns& row) {
+  std::vector<Rank> ranks;
+  ranks.reserve(report.order_by.size());
+  for (const Expr& by : report.order_by) ranks.push_back(rank_of(host_value(by, row)));
+  return ranks;
+}
+
+bool is_reported(const Report& report, const Columns& row) {
+  return host_value(report.having, row) == ScalarValue(true);
+}
+
 ReportedRow describe(const Report& report, size_t row, const Columns& columns) {
   ReportedRow finding{.row = row};
   for (const Report::Piece& piece : report.message) {
@@ -172,6 +183,15 @@ bool is_valid_format(const std::string& format, ExprType type) {
   return true;
 }
 
+size_t best_row(const Probe& probe, const std::vector<ReportRow>& rows) {
+  const std::vector<Columns> table = full_table(probe, rows);
+  std::vector<std::pair<bool, std::vector<Rank>>> ranks;
+  ranks.reserve(table.size());
+  for (const Columns& row : table)
+    ranks.emplace_back(is_reported(*probe.report, row), ranks_of(*probe.report, row));
+  return std::ranges::max_element(ranks) - ranks.begin();
+}
+
 Findings make_findings(const Probe& probe, const std::vector<ReportRow>& rows) {
   if (!probe.report) return {};
   const Report& report = *probe.report;
@@ -180,10 +200,9 @@ Findings make_findings(const Probe& probe, const std::vector<ReportRow>& rows) {
   std::vector<size_t> candidates;
   std::vector<std::vector<Rank>> ranks(table.size());
   for (size_t row = 0; row < table.size(); ++row) {
-    if (host_value(report.having, table[row]) != ScalarValue(true)) continue;
+    if (!is_reported(report, table[row])) continue;
     candidates.push_back(row);
-    for (const Expr& by : report.order_by)
-      ranks[row].push_back(rank_of(host_value(by, table[row])));
+    ranks[row] = ranks_of(report, table[row]);
   }
   // Highest first, with ties in row order.
   std::ranges::sort(candidates, [&](size_t a, size_t b) {

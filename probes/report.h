@@ -54,6 +54,10 @@ struct Findings {
 /// None if the probe has no report. It cannot fail.
 Findings make_findings(const Probe& probe, const std::vector<ReportRow>& rows);
 
+/// The row that the probe's report would put first, even if it would report none. There must be
+/// one.
+size_t best_row(const Probe& probe, const std::vector<ReportRow>& rows);
+
 /// Whether a message can show values of `type` in `format`, the part of `{value:format}` after ':'.
 bool is_valid_format(const std::string& format, ExprType type);
 /// `value` in a valid format. A null is "?".

@@ -41,7 +41,7 @@ class ReportReader {
     }
     for (const NamedExpr& key : probe.by) {
       Field field = key.expr.kind == ExprKind::Field ? key.expr.field : Field{};
-      for (const Field path : {Field::File, Field::InnerFile}) {
+      for (const Field path : {Field::File, Field::InnerFile, Field::UserFile}) {
         if (shows_field(key.expr, path)) field = path;
       }
       add_column(key.name, check(key.expr, probe.at).type, field);

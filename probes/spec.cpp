@@ -195,6 +195,16 @@ bool names_field(const Spec& spec, Field field) {
   });
 }
 
+bool needs_stacks(const Probe& probe) {
+  const auto shows = [](const auto& named) {
+    return names_stack_field(named.expr) || names_field(named.expr, Field::UserFile) ||
+           names_field(named.expr, Field::UserLine);
+  };
+  return probe.report || probe.emits_events() || names_stack_field(probe.when) ||
+         std::ranges::any_of(probe.by, shows) || std::ranges::any_of(probe.aggregates, shows) ||
+         std::ranges::any_of(probe.sets, shows);
+}
+
 bool picks_lines(const Probe& probe) {
   return names_lines(probe.when) || names_lines(probe.from) || names_lines(probe.to);
 }

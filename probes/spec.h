@@ -110,6 +110,9 @@ Spec load_specs(const std::vector<SpecSource>& sources, const Overrides& overrid
 /// Whether some probe reads the field at run time, or tests for it.
 bool names_field(const Spec& spec, Field field);
 
+/// Whether its results say where their launches came from, so that those need call stacks.
+bool needs_stacks(const Probe& probe);
+
 /// Whether the probe's `when`, `from` or `to` names a source file or line.
 bool picks_lines(const Probe& probe);
 

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "probes/glob.h"
+#include "probes/placeholders.h"
 #include "probes/term_builder.h"
 
 namespace ptxprobe::probes {
@@ -17,7 +18,8 @@ namespace {
 
 using build::Item;
 
-// One string that a text may be. nullopt stands for `phase`, which is known only at the launch.
+// One string that a text may be. nullopt stands for `phase`. That and a placeholder() are known
+// only at the launch.
 using Choice = std::optional<std::string>;
 
 // An intermediate result. Null has no items. Text has `choices`, and its one item indexes them.
@@ -75,7 +77,8 @@ bool fits_field(const FieldInfo& field, const Fact& fact) {
     case Fact::Kind::Text: return field.type == FieldType::Text;
     case Fact::Kind::RunTime:
       if (field.is_static()) return field.field == Field::Size;
-      return is_number || !field.choices.empty() || field.field == Field::Phase;
+      return is_number || !field.choices.empty() || field.field == Field::Phase ||
+             is_from_stack(field.field);
     case Fact::Kind::Operand: return field.type == FieldType::Operand;
   }
   return false;
@@ -125,11 +128,32 @@ Term text_is(const Value& value, Predicate accepts) {
 
 bool may_be_phase(const Value& value) { return std::ranges::count(value.choices, Choice()) != 0; }
 
+bool is_launchs(const Choice& choice) { return !choice || is_placeholder(*choice); }
+
+// Compares two texts of which at least one is the launch's. The host makes the test at each launch.
+Term launch_matches(bool is_glob, const Choice& subject, const Choice& wanted,
+                    const SiteFacts& facts) {
+  if (!subject && !wanted) return is_in_a_phase();
+  const bool is_reversed = !is_launchs(subject);
+  const TextRelation glob = is_reversed ? TextRelation::IsMatchedBy : TextRelation::Matches;
+  const std::string phase = placeholder(info(Field::Phase).name);
+  const uint32_t test = facts.text_test((is_reversed ? wanted : subject).value_or(phase),
+                                        is_glob ? glob : TextRelation::Equals,
+                                        (is_reversed ? subject : wanted).value_or(phase));
+  return build::convert({Op::Operand, Scalar::U64, 0, Field::Phase, test}, Scalar::Bool);
+}
+
+Term exists(const Choice& choice, const SiteFacts& facts) {
+  if (!choice) return is_in_a_phase();
+  return is_placeholder(*choice) ? launch_matches(true, choice, "*", facts) : build::boolean(true);
+}
+
+bool may_be_launchs(const Value& value) { return std::ranges::any_of(value.choices, is_launchs); }
+
 // Whether the value is not null at run time.
-Term exists(const Value& value) {
-  if (!may_be_phase(value)) return build::boolean(!value.is_null());
-  return text_is(
-      value, [](const Choice& choice) { return choice ? build::boolean(true) : is_in_a_phase(); });
+Term exists(const Value& value, const SiteFacts& facts) {
+  if (!may_be_launchs(value)) return build::boolean(!value.is_null());
+  return text_is(value, [&](const Choice& choice) { return exists(choice, facts); });
 }
 
 // Compares two strings. If exactly one is a path, the other may omit its leading folders.
@@ -143,16 +167,6 @@ bool texts_match(bool is_glob, const std::string& subject, bool subject_is_path,
   return is_glob ? fits(subject) : texts_match(false, wanted, true, subject, false);
 }
 
-// Compares two texts of which at least one is `phase`. The host makes the test at each launch.
-Term phase_matches(bool is_glob, const Choice& subject, const Choice& wanted,
-                   const SiteFacts& facts) {
-  if (!subject && !wanted) return is_in_a_phase();
-  const PhaseRelation glob = wanted ? PhaseRelation::Matches : PhaseRelation::IsMatchedBy;
-  const uint32_t test =
-      facts.phase_test(is_glob ? glob : PhaseRelation::Equals, wanted ? *wanted : *subject);
-  return build::convert({Op::Operand, Scalar::U64, 0, Field::Phase, test}, Scalar::Bool);
-}
-
 // Lowers ==, !=, ~ or `in` on texts, none of which is null.
 Term test_texts(ExprKind kind, const std::vector<Value>& operands, const SiteFacts& facts) {
   std::vector<Term> ways;
@@ -162,7 +176,8 @@ Term test_texts(ExprKind kind, const std::vector<Value>& operands, const SiteFac
       const auto accepts = [&](const Choice& choice) {
         const bool is_glob = kind == ExprKind::Glob;
         const Choice& wanted = other.choices[j];
-        if (!choice || !wanted) return phase_matches(is_glob, choice, wanted, facts);
+        if (is_launchs(choice) || is_launchs(wanted))
+          return launch_matches(is_glob, choice, wanted, facts);
         return build::boolean(
             texts_match(is_glob, *choice, operands[0].is_path, *wanted, other.is_path));
       };
@@ -173,11 +188,12 @@ Term test_texts(ExprKind kind, const std::vector<Value>& operands, const SiteFac
   Term found = build::any_of(std::move(ways));
   if (kind != ExprKind::NotEqual) return found;
   Term differs = build::negation(std::move(found));
-  if (std::ranges::none_of(operands, may_be_phase)) return differs;
-  return build::all_of({exists(operands[0]), exists(operands[1]), std::move(differs)});
+  if (std::ranges::none_of(operands, may_be_launchs)) return differs;
+  return build::all_of(
+      {exists(operands[0], facts), exists(operands[1], facts), std::move(differs)});
 }
 
-SiteValue site_text(Value value) {
+SiteValue site_text(Value value, const SiteFacts& facts) {
   Term index = value.items[0].term;
   if (index.is_constant() && value.choices[index.bits]) {
     return {.kind = SiteValue::Kind::Text, .text = *value.choices[index.bits]};
@@ -188,6 +204,12 @@ SiteValue site_text(Value value) {
     index = build::select(text_is(value, is_phase),
                           build::binary(Op::Add, phase_number(), integer(kNoPhaseChoice)),
                           std::move(index));
+  }
+  if (may_be_launchs(value)) {  // An index past the choices is null.
+    const auto is_null = [&](const Choice& choice) {
+      return choice ? build::negation(exists(choice, facts)) : build::boolean(false);
+    };
+    index = build::select(text_is(value, is_null), integer(value.choices.size()), std::move(index));
   }
   result.terms = {std::move(index)};
   result.choices.reserve(value.choices.size());
@@ -223,7 +245,7 @@ class Specialiser {
     }
     if (expr.kind == ExprKind::Call) {
       const Expr& argument = expr.operands[0];
-      if (expr.function == Function::Has) return number(exists(value(argument, lists)));
+      if (expr.function == Function::Has) return number(exists(value(argument, lists), facts_));
       if (expr.function == Function::Any || expr.function == Function::All) {
         const auto reduce = expr.function == Function::Any ? build::any_of : build::all_of;
         return number(reduce(terms_of(truth(argument, Lists::EachElement))));
@@ -295,6 +317,7 @@ class Specialiser {
       case Fact::Kind::Text: return text(std::move(fact.string), field.field);
       case Fact::Kind::RunTime:
         if (field.field == Field::Phase) return {{{integer(0)}}, false, {Choice()}};
+        if (is_from_stack(field.field)) return text(placeholder(field.name));
         result = number({.op = Op::Field, .type = type, .field = field.field});
         result.choices = std::vector<Choice>(field.choices.begin(), field.choices.end());
         break;
@@ -312,9 +335,10 @@ class Specialiser {
   }
 
   Value location() const {
-    const Fact line = facts_.field(Field::Line);
+    const Fact line = facts_.field(Field::UserLine);
     if (line.kind != Fact::Kind::Absent) {
-      return text(base_name(facts_.field(Field::File).string) + ":" + std::to_string(line.bits));
+      return text(fmt::format("{}{}:{}", line.is_guess ? "near " : "",
+                              base_name(facts_.field(Field::UserFile).string), line.bits));
     }
     const Fact pc = facts_.field(Field::Pc);
     if (pc.kind != Fact::Kind::Absent) return text(fmt::format("SASS:{:#x}", pc.bits));
@@ -342,6 +366,47 @@ class NoSite : public SiteFacts {
   std::optional<Element> param(const ParamRef& /*ref*/) const override { return std::nullopt; }
 };
 
+/// Knows a launch's stack, and nothing else.
+class StackOnly : public NoSite {
+ public:
+  explicit StackOnly(const std::function<std::string(Field)>& text_of) : text_of_(text_of) {}
+
+  Fact field(Field field) const override {
+    std::string text = text_of_(field);
+    return text.empty() ? Fact::absent() : Fact::text(std::move(text));
+  }
+
+  /// Nothing if `expr` depends on more than that.
+  std::optional<bool> decide(const Expr& expr) const {
+    if (expr.kind == ExprKind::Not) {
+      const std::optional<bool> inner = decide(expr.operands[0]);
+      return inner ? std::optional(!*inner) : std::nullopt;
+    }
+    if (expr.kind == ExprKind::And || expr.kind == ExprKind::Or) {
+      const bool decisive = expr.kind == ExprKind::Or;
+      std::optional<bool> result = !decisive;
+      for (const Expr& operand : expr.operands) {
+        const std::optional<bool> own = decide(operand);
+        if (own == decisive) return decisive;
+        if (!own) result.reset();
+      }
+      return result;
+    }
+    if (!is_known(expr)) return std::nullopt;
+    const Term holds = specialise_condition(expr, *this);
+    return holds.is_constant() ? std::optional(holds.bits != 0) : std::nullopt;
+  }
+
+ private:
+  static bool is_known(const Expr& expr) {
+    if (expr.kind == ExprKind::Field) return is_from_stack(expr.field);
+    return expr.kind != ExprKind::Param && expr.kind != ExprKind::Variable &&
+           expr.kind != ExprKind::UserCall && std::ranges::all_of(expr.operands, is_known);
+  }
+
+  const std::function<std::string(Field)>& text_of_;
+};
+
 Expr literal(const ScalarValue& value, const Expr& column) {
   if (column.type == ExprType::Text) {
     if (const auto* text = std::get_if<std::string>(&value)) {
@@ -366,7 +431,7 @@ void substitute(Expr& expr, std::span<const ScalarValue> row) {
 SiteValue specialise(const Expr& expr, const SiteFacts& facts) {
   Value value = Specialiser(facts).value(expr, Lists::AnyElement);
   if (value.is_null()) return {};
-  if (value.is_text()) return site_text(std::move(value));
+  if (value.is_text()) return site_text(std::move(value), facts);
   const SiteValue::Kind kind = value.is_list ? SiteValue::Kind::List : SiteValue::Kind::Number;
   std::vector<std::string> names = std::move(value.names);
   return {.kind = kind, .terms = terms_of(std::move(value)), .names = std::move(names)};
@@ -374,6 +439,10 @@ SiteValue specialise(const Expr& expr, const SiteFacts& facts) {
 
 Term specialise_condition(const Expr& expr, const SiteFacts& facts) {
   return std::move(Specialiser(facts).truth(expr, Lists::AnyElement).items[0].term);
+}
+
+bool may_hold(const Expr& expr, const std::function<std::string(Field)>& text_of) {
+  return StackOnly(text_of).decide(expr).value_or(true);
 }
 
 ScalarValue host_value(const Expr& expr, std::span<const ScalarValue> row) {

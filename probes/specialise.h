@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <span>
 #include <string>
@@ -30,6 +31,7 @@ struct Fact {
   std::vector<Element> elements;   ///< At least one; exactly one unless it is a list.
   std::vector<std::string> names;  ///< Of the elements of Field::Registers.
   bool is_list = false;
+  bool is_guess = false;  ///< Of Field::UserLine: the compiler did not say that it is this line.
   /// By element, or empty: it is known to be no float, so isnan() and isinf() are false for it.
   std::vector<bool> is_integer;
 
@@ -43,8 +45,8 @@ struct Fact {
   }
 };
 
-/// `phase == text`, `phase ~ text` and `text ~ phase`.
-enum class PhaseRelation { Equals, Matches, IsMatchedBy };
+/// `subject == text`, `subject ~ text` and `text ~ subject`, for a subject that is the launch's.
+enum class TextRelation { Equals, Matches, IsMatchedBy };
 
 /// The injector's description of one site.
 class SiteFacts {
@@ -56,9 +58,10 @@ class SiteFacts {
   /// `src(index)` and `reg("name")`: Absent or Operand.
   virtual Fact source(uint32_t /*index*/) const { return Fact::absent(); }
   virtual Fact named_register(const std::string& /*name*/) const { return Fact::absent(); }
-  /// Registers a test that the host makes at each launch, and returns its index. Called only if
-  /// the phase is RunTime.
-  virtual uint32_t phase_test(PhaseRelation /*relation*/, const std::string& /*text*/) const {
+  /// Registers a test that the host makes at each launch, and returns its index. `subject` is a
+  /// placeholder(), and `text` may be one. Called only for fields that are RunTime.
+  virtual uint32_t text_test(const std::string& /*subject*/, TextRelation /*relation*/,
+                             const std::string& /*text*/) const {
     return 0;
   }
 
@@ -74,6 +77,10 @@ SiteValue specialise(const Expr& expr, const SiteFacts& facts);
 
 /// `expr` as a trigger: a Bool, and a constant if the site's static facts decide it.
 Term specialise_condition(const Expr& expr, const SiteFacts& facts);
+
+/// False if the trigger `expr` cannot hold at any site in a launch with these values of
+/// kStackFields.
+bool may_hold(const Expr& expr, const std::function<std::string(Field)>& text_of);
 
 /// Computes `expr` on the host, with the meaning that it has on the GPU. Its leaves must be
 /// constants and columns of `row`.

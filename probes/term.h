@@ -35,7 +35,7 @@ enum class Op {
              ///< For Field::Phase, the number of the path; 0 outside any phase.
   Operand,   ///< U64: the bits of element `index` of operand `field`, zero-extended. For
              ///< Field::Param, the `element` at byte offset `bits` of parameter `index`. For the
-             ///< others, `bits` is the Fact's. For Field::Phase, 1 if its test `index` holds.
+             ///< others, `bits` is the Fact's. For Field::Phase, 1 if the text test `index` holds.
   Variable,  ///< This thread's Spec::variables[index].
   Call,      ///< Spec::functions[index] of the operands, which have its parameters' types.
   Decode,    ///< Reads the low bits of its U64 operand as `element`. Gives I64, U64 or F64.

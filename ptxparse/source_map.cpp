@@ -64,30 +64,55 @@ SourceMap::SourceMap(const Module& module, const Function& function) {
   };
 
   // `inlined_at` names only the direct caller. The latest `.loc` there continues the chain.
-  std::map<SourcePoint, std::optional<Frame>> outermost_at;
+  struct Chain {
+    size_t innermost = 0;
+    Frame outermost;  ///< Of the user's frames, if there are any.
+  };
+  const auto extend = [&](std::optional<Chain> chain, const std::optional<Frame>& inner) {
+    if (!inner) return chain;
+    links_.push_back({*inner, chain ? std::optional(chain->innermost) : std::nullopt});
+    const bool keeps_outer = chain && (chain->outermost.is_user || !inner->is_user);
+    return std::optional(Chain{links_.size() - 1, keeps_outer ? chain->outermost : *inner});
+  };
+  std::map<SourcePoint, std::optional<Chain>> chain_at;
   std::optional<Frame> last_user;
   for (size_t i = 0; i < function.body.size(); ++i) {
     const auto* loc = std::get_if<Loc>(&function.body[i]);
     if (loc == nullptr) continue;
-    const std::optional<Frame> inner = frame_at(loc->point);
-    std::optional<Frame> outer;
+    std::optional<Chain> chain;
     if (loc->inlined_at) {
-      const auto caller = outermost_at.find(*loc->inlined_at);
-      outer = caller != outermost_at.end() ? caller->second : frame_at(*loc->inlined_at);
+      const auto caller = chain_at.find(*loc->inlined_at);
+      chain = caller != chain_at.end() ? caller->second : extend({}, frame_at(*loc->inlined_at));
     }
-    if (!outer || (!outer->is_user && inner && inner->is_user)) outer = inner;
-    outermost_at[loc->point] = outer;
-    if (!outer) continue;
-    if (outer->is_user) last_user = outer;
-    entries_.push_back({i, last_user.value_or(*outer), inner.value_or(*outer)});
+    chain_at[loc->point] = chain = extend(chain, frame_at(loc->point));
+    if (!chain) continue;
+    if (chain->outermost.is_user) last_user = chain->outermost;
+    entries_.push_back({i, last_user.value_or(chain->outermost), chain->innermost,
+                        last_user && !chain->outermost.is_user});
   }
 }
 
 std::optional<SourceLocation> SourceMap::at(size_t statement) const {
+  constexpr size_t kMostFrames = 64;
   if (entries_.empty()) return std::nullopt;
   const auto after = std::ranges::upper_bound(entries_, statement, {}, &Entry::statement);
-  const auto& [start, user, inner] = after == entries_.begin() ? *after : *std::prev(after);
-  return SourceLocation{files_[user.file], user.line, files_[inner.file], inner.line};
+  const Entry& entry = after == entries_.begin() ? *after : *std::prev(after);
+  const Frame& inner = links_[entry.innermost].frame;
+  SourceLocation location{files_[entry.user.file], entry.user.line, files_[inner.file], inner.line};
+  const auto add = [&](const Frame& frame) {
+    location.frames.push_back({files_[frame.file], frame.line, frame.is_user});
+  };
+  std::optional<size_t> link = entry.innermost;
+  for (; link && location.frames.size() < kMostFrames; link = links_[*link].caller)
+    add(links_[*link].frame);
+  if (entry.is_guess || link) add(entry.user);
+  location.is_guess = entry.is_guess;
+  return location;
+}
+
+const SourceFrame& SourceLocation::user_frame() const {
+  const auto found = std::ranges::find_if(frames, &SourceFrame::is_user);
+  return found != frames.end() ? *found : frames.back();
 }
 
 }  // namespace ptxparse

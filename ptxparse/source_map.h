@@ -13,6 +13,12 @@
 namespace ptxparse {
 
 /// The views last as long as the SourceMap that gave them.
+struct SourceFrame {
+  std::string_view file;
+  uint32_t line = 0;
+  bool is_user = false;  ///< It is not in a library.
+};
+
 struct SourceLocation {
   /// The user's own code: the outermost inlined frame that is not in a library; failing that, the
   /// nearest user line before; failing that, the outermost frame.
@@ -21,6 +27,11 @@ struct SourceLocation {
   /// The innermost frame.
   std::string_view inner_file;
   uint32_t inner_line = 0;
+  std::vector<SourceFrame> frames;  ///< The chain of inlined calls, innermost first.
+  bool is_guess = false;  ///< The last of them is not of that chain, but the user's line before.
+
+  /// The innermost frame that is not in a library; failing that, the outermost.
+  const SourceFrame& user_frame() const;
 };
 
 /// Whether a path lies in the CUDA toolkit's headers, the system's, or Triton's own package.
@@ -45,12 +56,19 @@ class SourceMap {
     uint32_t line = 0;
     bool is_user = false;
   };
+  /// A frame, and the link of the one that it was inlined at.
+  struct Link {
+    Frame frame;
+    std::optional<size_t> caller;
+  };
   struct Entry {
     size_t statement = 0;
     Frame user;
-    Frame inner;
+    size_t innermost = 0;  ///< An index into links_.
+    bool is_guess = false;
   };
 
+  std::vector<Link> links_;
   std::vector<std::string> files_;
   std::vector<Entry> entries_;
 };

@@ -114,7 +114,7 @@ void MergedSpec::add_stored_findings(uint32_t probe, ProbeResults& results) cons
       const auto row = std::ranges::lower_bound(rows, stored.key, less, &collector::Row::key);
       if (row == rows.end() || less(stored.key, row->key)) continue;
       results.findings.push_back(
-          {static_cast<size_t>(row - rows.begin()), stored.message, stored.lets});
+          {static_cast<size_t>(row - rows.begin()), stored.message, stored.lets, stored.stack});
     }
   });
   uint64_t found = 0;

@@ -87,6 +87,11 @@ void TraceRecorder::add_losses(Results& results) {
 
 uint64_t TraceRecorder::record(const SpecResults& results) {
   writer_.flush_host_events();
+  for (const ProbeResults& probe : results.probes) {
+    for (const collector::Row& row : probe.rows) {
+      for (const collector::Row::Part& part : row.parts) writer_.define(part.stack);
+    }
+  }
   trace::Totals totals = stored_totals(results);
   totals.serial = ++serial_;
   const std::vector<std::string> rows = stored_rows(results, totals.serial);

@@ -51,7 +51,7 @@ void ReplayedRun::take(const trace::Chunk& chunk, const Search& search) try {
 
 void ReplayedRun::define(const trace::Chunk& chunk) try {
   if (chunk.type == ChunkType::Run || chunk.type == ChunkType::Spec ||
-      chunk.type == ChunkType::Sites) {
+      chunk.type == ChunkType::Sites || chunk.type == ChunkType::Stack) {
     dispatch(chunk, [] {});
   }
 } catch (const trace::FormatError&) {
@@ -64,7 +64,8 @@ void ReplayedRun::dispatch(const trace::Chunk& chunk, const Search& search) {
     case ChunkType::Spec: return add(decode<trace::Spec>(chunk.payload));
     case ChunkType::Sites: return add(decode<trace::Sites>(chunk.payload), search);
     case ChunkType::Records: return add_records(chunk, search);
-    case ChunkType::Host: return add(decode<trace::Host>(chunk.payload));
+    case ChunkType::Host: return add(decode<trace::Host>(chunk.payload), search);
+    case ChunkType::Stack: return add(decode<trace::Stack>(chunk.payload), search);
     case ChunkType::Summary: return add(decode<trace::Summary>(chunk.payload), chunk.sequence);
     case ChunkType::Totals: {
       auto totals = decode<trace::Totals>(chunk.payload);
@@ -76,6 +77,8 @@ void ReplayedRun::dispatch(const trace::Chunk& chunk, const Search& search) {
     case ChunkType::Rows: {
       auto rows = decode<trace::Rows>(chunk.payload);
       const Spec& its = spec(rows.spec, search);
+      for (trace::Row& row : rows.rows) resolve(row.stack, search);
+      for (trace::Finding& finding : rows.findings) resolve(finding.stack, search);
       collector::Origin origin;
       if (rows.origin) origin = origin_of(rows.origin->first, rows.origin->second);
       its.part.add(std::move(rows), std::move(origin));
@@ -96,6 +99,7 @@ void ReplayedRun::add(const trace::Spec& stored) {
 
 void ReplayedRun::add(trace::Sites sites, const Search& search) {
   const Spec& its = spec(sites.spec, search);
+  for (abi::Emitter& emitter : sites.table.emitters) resolve(emitter.site.stack, search);
   const uint32_t first = sites.first_emitter;
   if (tables_.contains(first)) return;
   check_sites(sites.table, its.merged.spec());
@@ -139,8 +143,28 @@ void ReplayedRun::add_records(const trace::Chunk& chunk, const Search& search) {
   require(!lacks_a_table, "the site table of some records is missing");
 }
 
-void ReplayedRun::add(const trace::Host& host) {
-  for (const trace::HostEntry& entry : host.entries) {
+void ReplayedRun::add(trace::Stack stored, const Search& search) {
+  constexpr size_t kMostLinks = 1024;  // Freeing a longer chain could overflow ptxprobe's stack.
+  resolve(stored.stack.outer, search);
+  const uint32_t number = stored.stack.number;
+  if (stacks_.contains(number)) return;
+  size_t links = 0;
+  for (const abi::CallStack* part = &stored.stack; part != nullptr; part = part->outer.get())
+    ++links;
+  require(links <= kMostLinks, "a stack is too deep");
+  stacks_[number] = merger_.gatherer().stacks().intern(std::move(stored.stack));
+}
+
+void ReplayedRun::resolve(abi::Stack& stack, const Search& search) {
+  if (!stack) return;
+  if (!stacks_.contains(stack->number)) search();
+  const auto found = stacks_.find(stack->number);
+  stack = found != stacks_.end() ? found->second : nullptr;
+}
+
+void ReplayedRun::add(trace::Host host, const Search& search) {
+  for (trace::HostEntry& entry : host.entries) {
+    if (entry.event) resolve(entry.event->stack, search);
     if (entry.event && !is_known(*entry.event)) {
       ++unknown_parts_;
     } else {

@@ -27,7 +27,7 @@ class ReplayedRun {
   /// A duplicate chunk is ignored, and one that makes no sense is counted. If a
   /// definition is missing, `search` is called to give define() the copies further on.
   void take(const trace::Chunk& chunk, const std::function<void()>& search);
-  /// Takes only Run, Spec and Sites chunks, in any order.
+  /// Takes only Run, Spec, Sites and Stack chunks, in any order.
   void define(const trace::Chunk& chunk);
 
   /// Flushes and ends them. More records open new ones.
@@ -55,13 +55,16 @@ class ReplayedRun {
   void dispatch(const trace::Chunk& chunk, const Search& search);
   void add(const trace::Spec& stored);
   void add(trace::Sites sites, const Search& search);
-  void add(const trace::Host& host);
+  void add(trace::Stack stored, const Search& search);
+  void add(trace::Host host, const Search& search);
   void add(trace::Summary summary, uint64_t sequence);
   void add_records(const trace::Chunk& chunk, const Search& search);
   void retire_if_ended(const Spec& spec);
 
   /// Throws trace::FormatError if there is none.
   const Spec& spec(uint32_t number, const Search& search);
+  /// Replaces a stack that has only its number by the whole one, or by null if that is lost.
+  void resolve(abi::Stack& stack, const Search& search);
   /// Null if no site table has that emitter.
   const SiteTableEntry* find_table(uint32_t emitter) const;
   collector::Origin origin_of(uint32_t pid, uint32_t device);
@@ -76,6 +79,7 @@ class ReplayedRun {
   std::optional<trace::Run> run_;
   std::map<uint32_t, std::string> hosts_;  ///< By pid.
   std::map<uint32_t, Spec> specs_;
+  std::map<uint32_t, abi::Stack> stacks_;      ///< By their numbers in the trace.
   std::set<uint32_t> fresh_specs_;             ///< Those with totals since the last summary.
   std::map<uint32_t, SiteTableEntry> tables_;  ///< By their first emitters.
   std::map<std::tuple<uint32_t, uint32_t, uint32_t>, std::unique_ptr<collector::RecordSink>> sinks_;

@@ -41,18 +41,26 @@ void store_probe(const ProbeResults& result, trace::Rows batch,
     batch.rows.clear();
     batch.findings.clear();
   };
+  const auto add_row = [&](const auto& key, const auto& accumulators, const abi::Stack& stack) {
+    if (batch.rows.size() == kRowsInChunk) send();
+    trace::Row& row = batch.rows.emplace_back(trace::Row{.key = key, .stack = stack});
+    for (const auto& accumulator : accumulators) row.cells.push_back(cell_of(accumulator.state()));
+  };
   for (const Finding& finding : result.findings) {
-    batch.findings.push_back({result.rows.at(finding.row).key, finding.message, finding.lets});
+    batch.findings.push_back(
+        {result.rows.at(finding.row).key, finding.message, finding.lets, finding.stack});
     if (batch.findings.size() == kRowsInChunk) send();
   }
   if (!batch.findings.empty()) send();
   for (const collector::Share& share : result.shares) {
     batch.origin = {share.origin.pid, share.origin.device};
-    for (const auto& [key, accumulators] : share.table.entries()) {
-      if (batch.rows.size() == kRowsInChunk) send();
-      trace::Row& row = batch.rows.emplace_back(trace::Row{key});
-      for (const auto& accumulator : accumulators)
-        row.cells.push_back(cell_of(accumulator.state()));
+    for (const auto& [key, whole] : share.table.entries()) {
+      const collector::RowTable::Parts* parts = share.table.parts_of(key);
+      if (parts == nullptr) {
+        add_row(key, whole, nullptr);
+        continue;
+      }
+      for (const auto& [stack, part] : *parts) add_row(key, part, stack);
     }
     send();  // Even with no rows: the share counts towards a mean.
   }
@@ -113,8 +121,9 @@ void check_rows(const trace::Rows& rows, const probes::Probe& probe) {
 
 void add_rows(collector::RowTable& table, const std::vector<trace::Row>& rows) {
   for (const trace::Row& row : rows) {
-    std::vector<collector::Accumulator>& accumulators = table.row(row.key);
+    std::vector<collector::Accumulator> accumulators = table.blank_row();
     for (size_t i = 0; i < row.cells.size(); ++i) accumulators[i].merge(state_of(row.cells[i]));
+    table.add(row.key, accumulators, row.stack);
   }
 }
 

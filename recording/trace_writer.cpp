@@ -83,7 +83,18 @@ void TraceWriter::define(const trace::Spec& spec) {
   if (has_begun_) chunks_.write(type, payload);
 }
 
+void TraceWriter::define(const abi::Stack& stack) {
+  if (!stack) return;
+  define(stack->outer);
+  const std::lock_guard lock(mutex_);
+  if (!stacks_.insert(stack->number).second) return;
+  const auto& [type, payload] =
+      unrepeated_.emplace_back(trace::Stack::kType, trace::encode(trace::Stack{*stack}));
+  chunks_.write(type, payload);
+}
+
 std::optional<uint32_t> TraceWriter::define(uint32_t spec, const abi::SiteTable& table) {
+  for (const abi::Emitter& emitter : table.emitters) define(emitter.site.stack);
   trace::Sites sites{0, spec, {table.kernel, table.probes, table.sites, table.emitters}};
   const std::string unnumbered = trace::encode(sites);
   const std::lock_guard lock(mutex_);
@@ -113,6 +124,7 @@ std::unique_ptr<collector::RecordSink> TraceWriter::open(uint32_t spec,
 }
 
 void TraceWriter::add(trace::HostEntry entry) {
+  if (entry.event) define(entry.event->stack);
   const std::lock_guard lock(mutex_);
   host_.entries.push_back(std::move(entry));
   if (host_.entries.size() == kHostEntriesInChunk) write_host_events();

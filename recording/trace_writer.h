@@ -8,6 +8,7 @@
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -28,6 +29,8 @@ class TraceWriter {
   /// Writes `run`, and the specs that were held back until now. Nothing else may come before it.
   void begin(const trace::Run& run);
   void define(const trace::Spec& spec);
+  /// Writes it and those that continue it, unless they have been written.
+  void define(const abi::Stack& stack);
   /// Writes a second copy of each definition that has none, as all else is useless without them.
   void repeat_definitions();
 
@@ -59,6 +62,7 @@ class TraceWriter {
   /// By the checksum and size of their payloads: processes share equal tables.
   std::map<std::pair<uint64_t, size_t>, std::optional<uint32_t>> tables_;
   uint32_t next_emitter_ = 0;
+  std::set<uint32_t> stacks_;  ///< Those that have been written.
   trace::Host host_;
   std::map<std::pair<uint32_t, uint32_t>, uint64_t> unwritten_;  ///< By spec and probe.
   uint64_t unwritten_host_events_ = 0;

@@ -8,9 +8,10 @@
 namespace ptxprobe::report {
 
 std::vector<std::pair<std::string, ReportFormat>> report_format_names() {
-  return {{"text", ReportFormat::Text}, {"json", ReportFormat::Json},
-          {"csv", ReportFormat::Csv},   {"sqlite", ReportFormat::Sqlite},
-          {"html", ReportFormat::Html}, {"perfetto", ReportFormat::Perfetto}};
+  return {{"text", ReportFormat::Text},  {"json", ReportFormat::Json},
+          {"csv", ReportFormat::Csv},    {"sqlite", ReportFormat::Sqlite},
+          {"html", ReportFormat::Html},  {"perfetto", ReportFormat::Perfetto},
+          {"pprof", ReportFormat::Pprof}};
 }
 
 std::unique_ptr<Format> make_format(ReportFormat format, Output& output, bool is_verbose) {
@@ -33,6 +34,7 @@ std::unique_ptr<Format> make_format(ReportFormat format, Output& output, bool is
     case ReportFormat::Sqlite: return make_sqlite_format(output);
     case ReportFormat::Html: return make_html_format(output);
     case ReportFormat::Perfetto: return make_perfetto_format(output);
+    case ReportFormat::Pprof: return make_pprof_format(output);
   }
   throw std::invalid_argument("no such format");
 }

@@ -11,7 +11,7 @@
 
 namespace ptxprobe::report {
 
-enum class ReportFormat { Text, Json, Csv, Sqlite, Html, Perfetto };
+enum class ReportFormat { Text, Json, Csv, Sqlite, Html, Perfetto, Pprof };
 
 /// As --format takes them.
 std::vector<std::pair<std::string, ReportFormat>> report_format_names();
@@ -27,6 +27,7 @@ std::unique_ptr<Format> make_format(ReportFormat format, Output& output, bool is
 std::unique_ptr<Format> make_text_format(Output& output, bool is_verbose);
 std::unique_ptr<Format> make_json_format(Output& output);
 std::unique_ptr<Format> make_html_format(Output& output);
+std::unique_ptr<Format> make_pprof_format(Output& output);
 
 // These gather in a scratch file. They throw std::runtime_error if there can be none, and finish()
 // does if it has failed.

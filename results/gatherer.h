@@ -40,6 +40,8 @@ class Gatherer {
   /// Adds the host's totals and the tables to `results`, and ends the formats.
   void finish(Results& results);
 
+  collector::Stacks& stacks() { return stacks_; }
+
  private:
   class SpecEvents;
 
@@ -47,6 +49,7 @@ class Gatherer {
 
   const std::vector<Format*> formats_;
   const bool keeps_last_events_;
+  collector::Stacks stacks_;
   HostSummary host_;
   BySpec<SpecEvents> events_;
   mutable std::mutex mutex_;

@@ -19,7 +19,9 @@ struct Location {
   std::optional<uint64_t> pc;  ///< In lifted code, the machine instruction's offset.
 
   static Location of(const std::string& kernel, const abi::Site& site) {
-    return {site.file, site.line, site.ptx_line, kernel,
+    const abi::Frame* own = site.stack ? site.stack->user_frame() : nullptr;
+    return {own != nullptr ? own->file : site.file, own != nullptr ? own->line : site.line,
+            site.ptx_line, kernel,
             site.is_lifted ? std::optional<uint64_t>(site.pc) : std::nullopt};
   }
 

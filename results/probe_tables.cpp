@@ -5,10 +5,12 @@
 #include <algorithm>
 #include <cmath>
 #include <optional>
+#include <set>
 #include <string_view>
 #include <utility>
 
 #include "probes/histogram.h"
+#include "results/callers.h"
 #include "results/cell_text.h"
 #include "results/spread.h"
 #include "support/text.h"
@@ -53,8 +55,9 @@ std::optional<size_t> find_key(const probes::Probe& probe, Field field) {
 
 /// The keys that hold a row's file and its line.
 std::optional<std::pair<size_t, size_t>> location_keys(const probes::Probe& probe) {
-  for (const auto& [file, line] :
-       {std::pair{Field::File, Field::Line}, {Field::InnerFile, Field::InnerLine}}) {
+  for (const auto& [file, line] : {std::pair{Field::UserFile, Field::UserLine},
+                                   {Field::File, Field::Line},
+                                   {Field::InnerFile, Field::InnerLine}}) {
     const auto file_key = find_key(probe, file);
     const auto line_key = find_key(probe, line);
     if (file_key && line_key) return {{*file_key, *line_key}};
@@ -111,6 +114,23 @@ Table key_table(const probes::Probe& probe, const std::vector<const Row*>& rows)
   return table;
 }
 
+/// The caller that gave most to the row's first aggregate, and how many others there are.
+Value callers_of(const probes::Probe& probe, const Row& row) {
+  if (row.parts.empty()) return {};
+  const Row::Part& first = *std::ranges::max_element(
+      row.parts, collector::value_less, [](const Row::Part& part) { return part.values.at(0); });
+  const std::string text = caller_text(first.stack);
+  const abi::Frame* caller = first.stack ? first.stack->caller() : nullptr;
+  const Location shown = location_of(probe, row);
+  const bool says_no_more = caller != nullptr && first.stack->op.empty() &&
+                            first.stack->module.empty() && caller->file == shown.file &&
+                            caller->line == shown.line;
+  if (text.empty() || says_no_more) return {};
+  std::set<std::string> all;
+  for (const Row::Part& part : row.parts) all.insert(caller_text(part.stack));
+  return all.size() == 1 ? text : fmt::format("{}, and {} more", text, all.size() - 1);
+}
+
 std::string bound_text(const Value& bound) {
   const auto* real = std::get_if<double>(&bound);
   // Fewer digits than a double has: three steps of 0.1 are 0.3.
@@ -160,7 +180,8 @@ Column column_of(const probes::NamedExpr& named) {
     column.unit = expr.field == Field::Kernel ? Unit::Kernel : Unit::Text;
   }
   if (is_field(expr, Field::Time)) column.unit = Unit::Timestamp;
-  if (shows_field(expr, Field::File) || shows_field(expr, Field::InnerFile)) {
+  if (shows_field(expr, Field::File) || shows_field(expr, Field::InnerFile) ||
+      shows_field(expr, Field::UserFile) || is_field(expr, Field::Caller)) {
     column.unit = Unit::Path;
   }
   return column;
@@ -178,6 +199,11 @@ Table row_table(const ProbeResults& results, size_t most) {
     TableBuilder(table, rows)
         .add({aggregate.name, aggregate.name, unit_of(aggregate)},
              [&](const Row* row) { return row->values.at(i); });
+  }
+  if (!find_key(probe, Field::Caller)) {
+    TableBuilder(table, rows).add({"", "from", Unit::Text, true}, [&](const Row* row) {
+      return callers_of(probe, *row);
+    });
   }
   return table;
 }

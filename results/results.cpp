@@ -39,6 +39,28 @@ Entry& find_or_insert(std::vector<Entry>& all, Entry entry, Key key) {
                                                          : *all.insert(place, std::move(entry));
 }
 
+abi::Stack best_stack(const probes::Probe& probe, const collector::Row& row) {
+  if (row.parts.empty()) return nullptr;
+  std::vector<probes::ReportRow> parts;
+  parts.reserve(row.parts.size());
+  for (const collector::Row::Part& part : row.parts) parts.push_back({row.key, part.values});
+  return row.parts[probes::best_row(probe, parts)].stack;
+}
+
+/// A field, or `has(user_line) ? FIELD : ...`, which is that field wherever a launch supplies it.
+collector::Shown shown_by(const probes::NamedExpr& named) {
+  using probes::Field;
+  const probes::Expr* expr = &named.expr;
+  if (expr->kind == probes::ExprKind::Select && calls(expr->operands[0], probes::Function::Has) &&
+      (names_field(expr->operands[0], Field::UserLine) ||
+       names_field(expr->operands[0], Field::UserFile))) {
+    expr = &expr->operands[1];
+  }
+  if (is_field(*expr, Field::Location)) return collector::Shown::Location;
+  if (is_field(*expr, Field::UserFile)) return collector::Shown::UserFile;
+  return is_field(*expr, Field::UserLine) ? collector::Shown::UserLine : collector::Shown::Other;
+}
+
 }  // namespace
 
 ProbeResults ProbeResults::of(const probes::Probe& probe) {
@@ -56,7 +78,7 @@ void ProbeResults::make_findings() {
   for (const collector::Row& row : rows) plain.push_back({row.key, row.values});
   auto [top, omitted] = probes::make_findings(*probe, plain);
   for (auto& [row, message, lets] : top) {
-    findings.push_back({row, std::move(message), std::move(lets)});
+    findings.push_back({row, std::move(message), std::move(lets), best_stack(*probe, rows[row])});
   }
   findings_written = findings.size();
   findings_omitted = omitted;
@@ -68,7 +90,9 @@ std::optional<uint32_t> ProbeResults::only_rate() const {
 
 void Coverage::add(abi::Outcome outcome, uint64_t count) {
   launches += count;
-  if (outcome == abi::Outcome::Probed || outcome == abi::Outcome::NoSites) examined += count;
+  if (outcome == abi::Outcome::Probed || outcome == abi::Outcome::NoSites ||
+      outcome == abi::Outcome::TriggerFalse)
+    examined += count;
 }
 
 std::string Coverage::found_nothing() const {
@@ -142,6 +166,8 @@ std::vector<collector::ProbeShape> probe_shapes(const probes::Spec& spec) {
     collector::ProbeShape& shape = shapes.emplace_back();
     shape.has_key = !probe.by.empty();
     shape.limit = probe.limit;
+    std::ranges::transform(probe.by, std::back_inserter(shape.keys), shown_by);
+    std::ranges::transform(probe.captures, std::back_inserter(shape.captures), shown_by);
     for (const probes::Aggregate& aggregate : probe.aggregates) {
       shape.aggregates.push_back(reduction_of(aggregate.kind));
     }

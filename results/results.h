@@ -26,6 +26,7 @@ struct Finding {
   size_t row = 0;  ///< Index in ProbeResults::rows.
   std::string message;
   std::vector<std::pair<std::string, Value>> lets;
+  abi::Stack stack;  ///< Of the part of its row that the report would put first.
 };
 
 struct ProbeResults {
@@ -68,7 +69,7 @@ struct ProbeResults {
 
 /// How much of the program a spec looked at while it was in force.
 struct Coverage {
-  uint64_t examined = 0;  ///< Launches that were probed, or whose kernels have no site.
+  uint64_t examined = 0;  ///< Launches that were probed, or in which no probe could fire.
   uint64_t launches = 0;  ///< 0 if that is not known.
   bool has_gaps = false;
 

@@ -56,21 +56,22 @@ Connection::Connection(Services services, SpecSet& specs, Descriptor socket,
       stop_(stop),
       end_program_(std::move(end_program)),
       peer_(abi::peer_of(socket)),
-      socket_(std::move(socket), [stop] { return !stop.stop_requested(); }) {}
+      socket_(std::move(socket), [stop] { return !stop.stop_requested(); }),
+      stacks_(services.gatherer.stacks()) {}
 
 void Connection::serve() {
   std::string trouble = "it was still running when ptxprobe was told to stop";
   try {
     while (!stop_.stop_requested()) {
-      std::optional<abi::Frame> frame = socket_.receive();
-      if (!frame) {
+      std::optional<abi::Packet> packet = socket_.receive();
+      if (!packet) {
         trouble.clear();
         break;
       }
       if (process_) {
-        handle(*frame);
+        handle(*packet);
       } else {
-        handle_hello(std::move(*frame));
+        handle_hello(std::move(*packet));
       }
     }
   } catch (const std::exception& error) {
@@ -101,9 +102,9 @@ void Connection::reply(T message) {
   }
 }
 
-void Connection::handle_hello(abi::Frame frame) {
-  if (frame.type != MessageType::Hello) throw std::runtime_error("the agent did not say hello");
-  const auto hello = from_bytes<abi::Hello>(frame.payload);
+void Connection::handle_hello(abi::Packet packet) {
+  if (packet.type != MessageType::Hello) throw std::runtime_error("the agent did not say hello");
+  const auto hello = from_bytes<abi::Hello>(packet.payload);
   pid_ = hello.pid;
   services_.notes.note_contact();
   if (hello.version != abi::kProtocolVersion) {
@@ -111,18 +112,17 @@ void Connection::handle_hello(abi::Frame frame) {
   }
   const RunOptions& options = services_.options;
   const bool has_host_log = options.host_trace || !options.phases.empty() || !options.trace.empty();
-  if (has_host_log) memory_ = Descriptor(fcntl(frame.attached.get(), F_DUPFD_CLOEXEC, 0));
-  process_.emplace(services_.collector, pid_, std::move(frame.attached));
+  if (has_host_log) memory_ = Descriptor(fcntl(packet.attached.get(), F_DUPFD_CLOEXEC, 0));
+  process_.emplace(services_.collector, pid_, std::move(packet.attached));
   reply(abi::AgentSettings{options.filter, options.ring_bytes, options.overflow,
                            options.stop_on_event, options.max_overhead, options.flight_recorder,
                            options.phases, has_host_log});
 }
 
-void Connection::handle(const abi::Frame& frame) {
-  const std::string_view payload = frame.payload;
-  switch (frame.type) {
-    case MessageType::Select:
-      return reply(abi::Selection{maker_.select(from_bytes<abi::Select>(payload), peer_.pid)});
+void Connection::handle(const abi::Packet& packet) {
+  const std::string_view payload = packet.payload;
+  switch (packet.type) {
+    case MessageType::Select: return reply(select(from_bytes<abi::Select>(payload)));
     case MessageType::AddImage: {
       auto added = from_bytes<abi::AddImage>(payload);
       std::shared_ptr<SentImage>& image = images_[added.image];
@@ -138,6 +138,7 @@ void Connection::handle(const abi::Frame& frame) {
     case MessageType::BuildTwin: return reply(build(from_bytes<abi::BuildTwin>(payload)));
     case MessageType::DropTwin:
       disturbances_.erase(from_bytes<abi::DropTwin>(payload).twin);
+      fused_.erase(from_bytes<abi::DropTwin>(payload).twin);
       return process_->drop(from_bytes<abi::DropTwin>(payload));
     case MessageType::AddFootprints: return note(from_bytes<abi::AddFootprints>(payload));
     case MessageType::AddCounters: return process_->add(from_bytes<abi::AddCounters>(payload));
@@ -147,7 +148,7 @@ void Connection::handle(const abi::Frame& frame) {
     case MessageType::AddTally: return process_->add(from_bytes<abi::AddTally>(payload));
     case MessageType::AddHostLog:
       if (!memory_) break;
-      host_reader_.emplace(services_, pid_, std::exchange(memory_, Descriptor()),
+      host_reader_.emplace(services_, pid_, stacks_, std::exchange(memory_, Descriptor()),
                            from_bytes<abi::AddHostLog>(payload));
       return;
     case MessageType::ReadHostLog:
@@ -157,6 +158,13 @@ void Connection::handle(const abi::Frame& frame) {
     case MessageType::AddPhase:
       process_->add(from_bytes<abi::AddPhase>(payload));
       return reply(abi::Done{});
+    case MessageType::AddStack: return reply(stacks_.add(from_bytes<abi::AddStack>(payload)));
+    case MessageType::SplitTwin: {
+      const auto split = from_bytes<abi::SplitTwin>(payload);
+      return reply(abi::Emitters{
+          process_->split(split, stacks_.attribute(split.stack, fused_[split.twin]))});
+    }
+    case MessageType::AddCompiled: return add(from_bytes<abi::AddCompiled>(payload));
     case MessageType::Warn: {
       auto warning = from_bytes<abi::Warn>(payload);
       return warning.is_gap ? services_.collector.add_gap(std::move(warning.text))
@@ -181,6 +189,19 @@ void Connection::handle(const abi::Frame& frame) {
 
 injector::DiskCache Connection::framework_cache() const {
   return peer_.uid == geteuid() ? services_.twin_settings.cache : injector::DiskCache();
+}
+
+abi::Selection Connection::select(const abi::Select& request) {
+  std::optional<abi::StackTexts> stack;
+  if (request.stack) stack = abi::StackTexts::of(stacks_.find(*request.stack));
+  return maker_.select(request, stack, peer_.pid);
+}
+
+void Connection::add(const abi::AddCompiled& added) try {
+  stacks_.add(added);
+} catch (const std::exception& error) {
+  services_.notes.warn(
+      fmt::format("some fused kernels lack the lines that they came from: {}", error.what()));
 }
 
 void Connection::note(const abi::AddFootprints& added) {
@@ -219,8 +240,11 @@ abi::TwinCode Connection::build(const abi::BuildTwin& request) {
     const SharedSpec spec(made->spec);  // `present` or an embedded one, so it is alive.
     if (services_.options.verbose) print_twin(built, request.registers);
     spec->matches().add_sites(request.kernel, built.table);
+    const auto fused = stacks_.claim(request.kernel, request.image);
     Disturbance disturbance{built.table.kernel, spec->number(), built.spills()};
-    const auto numbers = process_->add_twin(std::move(built.table), {spec, &spec->ledger()});
+    const auto numbers = process_->add_twin(std::move(built.table), {spec, &spec->ledger()},
+                                            stacks_.attribute(0, fused));
+    fused_[numbers.twin] = fused;
     disturbances_.emplace(numbers.twin, std::move(disturbance));
     code.twin = numbers.twin;
     code.first_emitter = numbers.first_emitter;

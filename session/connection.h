@@ -11,6 +11,7 @@
 #include "runtime/abi/socket.h"
 #include "runtime/collector/process.h"
 #include "session/host_reader.h"
+#include "session/stacks/process_stacks.h"
 #include "session/twin_queue.h"
 
 namespace ptxprobe::session {
@@ -29,10 +30,12 @@ class Connection {
   void finish();
 
  private:
-  void handle_hello(abi::Frame frame);
-  void handle(const abi::Frame& frame);
+  void handle_hello(abi::Packet packet);
+  void handle(const abi::Packet& packet);
+  abi::Selection select(const abi::Select& request);
   abi::TwinCode build(const abi::BuildTwin& request);
   std::optional<MadeTwin> make(const SharedSpec& present, const abi::BuildTwin& request);
+  void add(const abi::AddCompiled& added);
   void note(const abi::AddFootprints& added);
   /// Off for another user's process, which must not supply code to this user's later runs.
   injector::DiskCache framework_cache() const;
@@ -47,12 +50,14 @@ class Connection {
   ucred peer_;
   abi::Socket socket_;
   uint32_t pid_ = 0;
+  ProcessStacks stacks_;
   std::optional<collector::Process> process_;
   Descriptor memory_;  ///< Until the host log has been mapped.
   std::optional<HostReader> host_reader_;
   std::map<uint64_t, std::shared_ptr<SentImage>> images_;
   std::optional<TwinQueue> queue_;
   std::map<uint32_t, Disturbance> disturbances_;  ///< By twin, without their footprints.
+  std::map<uint32_t, std::shared_ptr<const FusedKernel>> fused_;  ///< By twin, if XLA made it.
 };
 
 }  // namespace ptxprobe::session

@@ -124,8 +124,8 @@ void ControlSocket::serve(const std::function<ControlReply(ControlRequest)>& ans
   try {
     if (abi::peer_of(caller).uid != geteuid()) return;
     abi::Socket socket(std::move(caller), [polls = 0]() mutable { return ++polls < kMostPolls; });
-    if (const std::optional<abi::Frame> frame = socket.receive()) {
-      socket.send(MessageType::Reply, abi::to_bytes(reply_to(frame->payload, answer)));
+    if (const std::optional<abi::Packet> packet = socket.receive()) {
+      socket.send(MessageType::Reply, abi::to_bytes(reply_to(packet->payload, answer)));
     }
   } catch (const std::exception&) {
     return;  // The caller has gone or is not ptxprobe. The run goes on.
@@ -155,9 +155,9 @@ ControlReply ask(const std::string& control_socket, const ControlRequest& reques
   try {
     abi::Socket socket(abi::connect_to(control_socket), [] { return true; });
     socket.send(MessageType::Hello, bytes);
-    const std::optional<abi::Frame> frame = socket.receive();
-    if (!frame) throw std::runtime_error("it hung up");
-    return abi::from_bytes<ControlReply>(frame->payload);
+    const std::optional<abi::Packet> packet = socket.receive();
+    if (!packet) throw std::runtime_error("it hung up");
+    return abi::from_bytes<ControlReply>(packet->payload);
   } catch (const std::runtime_error& error) {
     throw std::runtime_error(
         fmt::format("that ptxprobe has ended, or is another user's ({})", error.what()));

@@ -39,11 +39,11 @@ bool runs_on_gpu(const abi::HostEvent& event) {
 
 }  // namespace
 
-HostReader::HostReader(Services services, uint32_t pid, const Descriptor& memory,
-                       abi::AddHostLog log)
+HostReader::HostReader(Services services, uint32_t pid, const ProcessStacks& stacks,
+                       const Descriptor& memory, abi::AddHostLog log)
     : services_(services),
       pid_(pid),
-
+      stacks_(stacks),
       memory_(memory.get(), log.offset, abi::kHostLogStart + abi::kHostLogBytes),
       header_(*memory_.at<abi::HostLogHeader>()),
       thread_([this](const std::stop_token& stop) {
@@ -93,6 +93,7 @@ void HostReader::copy_out(uint64_t position, void* to, uint64_t bytes) const {
 
 void HostReader::take(abi::HostEntry entry) {
   if (entry.event.kind > HostKind::GraphLaunch) throw std::runtime_error("the log is damaged");
+  entry.event.stack = stacks_.find(entry.stack);
   if (entry.id == 0) return deliver(std::move(entry.event));
   open_.emplace(entry.id, std::move(entry.event));
 }

@@ -10,6 +10,7 @@
 
 #include "runtime/abi/host_log.h"
 #include "session/run_spec.h"
+#include "session/stacks/process_stacks.h"
 #include "support/handles.h"
 
 namespace ptxprobe::session {
@@ -17,8 +18,9 @@ namespace ptxprobe::session {
 /// Hands the events to the gatherer, on a thread of its own.
 class HostReader {
  public:
-  /// Throws if `memory` has no such part.
-  HostReader(Services services, uint32_t pid, const Descriptor& memory, abi::AddHostLog log);
+  /// `stacks` must outlive it. Throws if `memory` has no such part.
+  HostReader(Services services, uint32_t pid, const ProcessStacks& stacks, const Descriptor& memory,
+             abi::AddHostLog log);
 
   /// Returns once all that has been written has reached the gatherer. Thread-safe.
   void catch_up();
@@ -39,7 +41,7 @@ class HostReader {
 
   Services services_;
   uint32_t pid_;
-
+  const ProcessStacks& stacks_;
   Mapping memory_;
   abi::HostLogHeader& header_;
 

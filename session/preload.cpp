@@ -4,6 +4,8 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include <algorithm>
+#include <array>
 #include <cstdlib>
 #include <filesystem>
 #include <stdexcept>
@@ -21,6 +23,11 @@ using abi::kNvtxVariable;
 bool may_need_phases(const RunOptions& options, const probes::Spec& spec) {
   return !options.phases.empty() || options.host_trace || !options.trace.empty() || options.watch ||
          spec.probes.empty() || names_field(spec, probes::Field::Phase);
+}
+
+bool may_show_stacks(const RunOptions& options, const probes::Spec& spec) {
+  return options.host_trace || options.watch || spec.probes.empty() ||
+         std::ranges::any_of(spec.probes, probes::needs_stacks);
 }
 
 void inject_into_nvtx(std::vector<std::string>& entries, const std::string& agent) {
@@ -68,27 +75,26 @@ Preload::Preload() {
 
 std::vector<std::string> Preload::environment(const std::string& socket, const RunOptions& options,
                                               const probes::Spec& spec) const {
-  const std::string preload_prefix = "LD_PRELOAD=";
-  const std::string socket_prefix = std::string(abi::kSocketVariable) + '=';
-  const std::string trace_prefix = std::string(abi::kHostTraceVariable) + '=';
-  const std::string map_prefix = std::string(abi::kMemoryMapVariable) + '=';
+  const auto prefix = [](const char* variable) { return std::string(variable) + '='; };
+  const std::array own = {prefix("LD_PRELOAD"), prefix(abi::kSocketVariable),
+                          prefix(abi::kHostTraceVariable), prefix(abi::kMemoryMapVariable),
+                          prefix(abi::kStacksVariable)};
   std::vector<std::string> entries;
   for (char** entry = environ; *entry != nullptr; ++entry) {
     const std::string_view text = *entry;
-    if (!text.starts_with(preload_prefix) && !text.starts_with(socket_prefix) &&
-        !text.starts_with(trace_prefix) && !text.starts_with(map_prefix)) {
+    if (std::ranges::none_of(own, [&](const std::string& each) { return text.starts_with(each); }))
       entries.emplace_back(text);
-    }
   }
   // Last, so that the user's own see the program's calls first.
   const char* earlier = std::getenv("LD_PRELOAD");
   const bool has_earlier = earlier != nullptr && *earlier != '\0';
-  entries.push_back(preload_prefix + (has_earlier ? earlier + std::string(":") : "") + name_);
-  entries.push_back(socket_prefix + socket);
-  if (options.host_trace) entries.push_back(trace_prefix + '1');
+  entries.push_back(prefix("LD_PRELOAD") + (has_earlier ? earlier + std::string(":") : "") + name_);
+  entries.push_back(prefix(abi::kSocketVariable) + socket);
+  if (options.host_trace) entries.push_back(prefix(abi::kHostTraceVariable) + '1');
   if (options.host_trace || names_field(spec, probes::Field::Bounds)) {
-    entries.push_back(map_prefix + '1');
+    entries.push_back(prefix(abi::kMemoryMapVariable) + '1');
   }
+  if (may_show_stacks(options, spec)) entries.push_back(prefix(abi::kStacksVariable) + '1');
   if (may_need_phases(options, spec)) inject_into_nvtx(entries, name_);
   return entries;
 }

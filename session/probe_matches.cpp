@@ -5,17 +5,29 @@
 #include <algorithm>
 
 #include "injector/kernel_names.h"
+#include "probes/placeholders.h"
+#include "probes/specialise.h"
 
 namespace ptxprobe::session {
 namespace {
 
 using abi::Outcome;
 
-bool probe_uses_lines(const probes::Probe& probe) {
-  const auto uses = [](const auto& named) { return names_lines(named.expr); };
+/// In a framework's own kernels, the user's line is that of the program, which needs nothing more.
+bool probe_uses_lines(const probes::Probe& probe, bool has_framework) {
+  const auto uses = [&](const auto& named) {
+    return names_lines(named.expr) &&
+           !(has_framework && (names_field(named.expr, probes::Field::UserFile) ||
+                               names_field(named.expr, probes::Field::UserLine)));
+  };
   return picks_lines(probe) || std::ranges::any_of(probe.captures, uses) ||
          std::ranges::any_of(probe.by, uses) || std::ranges::any_of(probe.aggregates, uses) ||
          std::ranges::any_of(probe.sets, uses);
+}
+
+/// A probe that only sets variables serves the others.
+bool decides_probing(const probes::Probe& probe) {
+  return probe.emits_events() || !probe.aggregates.empty();
 }
 
 }  // namespace
@@ -46,6 +58,27 @@ Outcome ProbeMatches::select(const std::string& kernel, const ProbeSet& silenced
   return named.any() ? Outcome::LimitReached : Outcome::NotSelected;
 }
 
+bool ProbeMatches::depends_on_stack(const std::string& kernel) const {
+  const ProbeSet named = probes_of(kernel);
+  for (size_t i = 0; i < spec_.probes.size(); ++i) {
+    if (named[i] && decides_probing(spec_.probes[i]) && names_stack_field(spec_.probes[i].when))
+      return true;
+  }
+  return false;
+}
+
+bool ProbeMatches::may_fire(const std::string& kernel, const abi::StackTexts& stack) const {
+  const auto text_of = [&](probes::Field field) {
+    return stack.at(probes::placeholder(info(field).name));
+  };
+  const ProbeSet named = probes_of(kernel);
+  for (size_t i = 0; i < spec_.probes.size(); ++i) {
+    if (named[i] && decides_probing(spec_.probes[i]) && may_hold(spec_.probes[i].when, text_of))
+      return true;
+  }
+  return false;
+}
+
 void ProbeMatches::begin_twin(const std::string& kernel) {
   const ProbeSet named = probes_of(kernel);
   const std::lock_guard lock(mutex_);
@@ -69,19 +102,21 @@ void ProbeMatches::add_no_sites(const std::string& kernel, bool has_lines) {
 
 void ProbeMatches::add_sites(const std::string& kernel, const abi::SiteTable& table) {
   const ProbeSet named = probes_of(kernel);
+  const Toolchain toolchain = notes_.toolchain_of(kernel);
+  const bool has_framework = toolchain == Toolchain::Jax || toolchain == Toolchain::PyTorch;
   bool wants_lines = false;
   bool has_lines = false;
   const std::lock_guard lock(mutex_);
   searched_ |= named;
   for (const abi::Site& site : table.sites) {
-    wants_lines = wants_lines || probe_uses_lines(spec_.probes.at(site.probe));
+    wants_lines = wants_lines || probe_uses_lines(spec_.probes.at(site.probe), has_framework);
     has_lines = has_lines || !site.file.empty();
     sites_.at(site.probe).emplace(kernel, site.id, site.is_lifted ? site.pc : site.ptx_line);
   }
   if (has_lines) had_lines_ |= named;
   if (wants_lines && !has_lines) {
     notes_.warn(fmt::format("{}: it has no line information, so `file` and `line` are null: {}",
-                            table.kernel, line_info_remedy(notes_.toolchain_of(kernel))));
+                            table.kernel, line_info_remedy(toolchain)));
   }
 }
 

@@ -28,6 +28,10 @@ class ProbeMatches {
 
   /// Whether `kernel`, which is being launched, needs a twin (Probed), and if not, why.
   abi::Outcome select(const std::string& kernel, const ProbeSet& silenced);
+  /// Whether a probe of the kernel has a trigger that tests `caller`, `op` or `module`.
+  bool depends_on_stack(const std::string& kernel) const;
+  /// Whether one of them can hold in a launch from `stack`.
+  bool may_fire(const std::string& kernel, const abi::StackTexts& stack) const;
 
   /// Notes that a twin of `kernel` is being made, or that this was cut short.
   void begin_twin(const std::string& kernel);

@@ -27,8 +27,8 @@ void check_parameters(const injector::TwinInfo& twin) {
   require(twin.parameter_count <= twin.context_offset &&
               twin.context_offset <= injector::kMaxParameterBytes,
           "a twin has impossible parameters");
-  for (const abi::PhaseTest& test : twin.needs.phase_tests) {
-    require(test.relation <= abi::PhaseRelation::IsMatchedBy,
+  for (const abi::TextTest& test : twin.needs.text_tests) {
+    require(test.relation <= abi::TextRelation::IsMatchedBy && probes::is_placeholder(test.subject),
             "a test of `phase` is of no known kind");
   }
 }
@@ -41,7 +41,9 @@ void check_counts(const abi::SiteTable& table, const probes::Spec& spec) {
   }
   require(uint64_t{cells.integer_sums} + cells.float_sums + cells.maxima <= kMaxCells &&
               cells.slots <= slots && cells.slot_cells <= kMaxCells &&
-              (cells.slots == 0 || cells.slot_cells != 0),
+              (cells.slots == 0 || cells.slot_cells != 0) && std::has_single_bit(cells.shards) &&
+              cells.shards <= abi::kShards &&
+              (cells.shards == abi::kShards || table.emitters.empty()),
           "a twin has an impossible number of counters");
   for (const auto* counters :
        {&table.event_counters, &table.overflow_counters, &table.unclosed_counters}) {
@@ -90,7 +92,13 @@ void check_twin(const injector::TwinInfo& twin, const probes::Spec& spec) try {
   check_parameters(twin);
   check_counts(table, spec);
   const std::vector<collector::ProbeShape> shapes = probe_shapes(spec);
+  const auto check_chain = [&](int32_t chain) {
+    require(chain >= abi::kNoChain && chain < std::ssize(table.chains),
+            "a site's lines are missing");
+  };
+  for (const abi::Emitter& emitter : table.emitters) check_chain(emitter.site.chain);
   for (const abi::Group& group : table.groups) {
+    check_chain(group.chain);
     require(group.probe < spec.probes.size(), "a row names a missing probe");
     check_group(group, spec.probes[group.probe], shapes[group.probe], table.cells);
   }

@@ -66,13 +66,20 @@ bool TwinMaker::is_left_out(const std::string& kernel) const {
   return !probes::selects(services_.options.kernels, injector::kernel_names(kernel));
 }
 
-Outcome TwinMaker::select(const abi::Select& request, pid_t pid) const {
+abi::Selection TwinMaker::select(const abi::Select& request,
+                                 const std::optional<abi::StackTexts>& stack, pid_t pid) const {
   const SharedSpec present = specs_.present();
-  if (!present) return Outcome::NotSelected;
-  Outcome outcome = present->select(request.kernel);
-  if (request.has_own_twin && !is_left_out(request.kernel)) outcome = Outcome::Probed;
-  if (outcome == Outcome::Probed) services_.notes.want(request.kernel, pid);
-  return outcome;
+  if (!present) return {};
+  abi::Selection selection{present->select(request.kernel)};
+  if (request.has_own_twin && !is_left_out(request.kernel)) {
+    selection.outcome = Outcome::Probed;
+  } else if (selection.outcome == Outcome::Probed) {
+    selection.depends_on_stack = present->matches().depends_on_stack(request.kernel);
+    if (stack && !present->matches().may_fire(request.kernel, *stack))
+      selection.outcome = Outcome::TriggerFalse;
+  }
+  if (selection.outcome == Outcome::Probed) services_.notes.want(request.kernel, pid);
+  return selection;
 }
 
 MadeTwin TwinMaker::make(const SharedSpec& present, SentImage& image,

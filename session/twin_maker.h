@@ -39,7 +39,9 @@ class TwinMaker {
  public:
   TwinMaker(Services services, SpecSet& specs) : services_(services), specs_(specs) {}
 
-  abi::Outcome select(const abi::Select& request, pid_t pid) const;
+  /// `stack` is that of the request, if it names one.
+  abi::Selection select(const abi::Select& request, const std::optional<abi::StackTexts>& stack,
+                        pid_t pid) const;
 
   /// A launch runs one twin: that of `present` if it has one, and otherwise the kernel's own.
   /// A failure is the code's outcome and detail.

@@ -2,6 +2,8 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
+#include <string>
 #include <string_view>
 
 namespace ptxprobe {
@@ -23,6 +25,14 @@ constexpr size_t utf8_length(std::string_view text) {
     if ((byte(i) & 0xC0) != 0x80) return 0;
   }
   return length;
+}
+
+/// A number that is no code point becomes the replacement character.
+inline void append_utf8(std::string& text, uint32_t code) {
+  if (code > 0x10FFFF) code = 0xFFFD;
+  const int more = code < 0x80 ? 0 : code < 0x800 ? 1 : code < 0x10000 ? 2 : 3;
+  text += static_cast<char>((more == 0 ? 0 : 0xFF80 >> more) | code >> 6 * more);
+  for (int i = more - 1; i >= 0; --i) text += static_cast<char>(0x80 | (code >> 6 * i & 0x3F));
 }
 
 }  // namespace ptxprobe

@@ -40,7 +40,7 @@ class Run {
   Run(collector::RecordSink& sink, Gatherer& host, uint32_t accesses)
       : sink_(sink), host_(host), accesses_(accesses) {
     for (size_t i = 0; i < twins_.size(); ++i) {
-      twins_[i] = tables_.find_twin(tables_.add(table_of(kKernels[i])).twin);
+      twins_[i] = tables_.find_part(tables_.add(table_of(kKernels[i])).twin, 0);
     }
     host_.add_clock(origin_, {.error = 2000});
     for (const uint64_t address : kBuffers) {
@@ -146,7 +146,7 @@ class Run {
   const uint32_t accesses_;
   const collector::Origin origin_{.pid = 1};
   collector::TwinTables tables_;
-  std::array<const collector::TwinEntry*, std::size(kKernels)> twins_ = {};
+  std::array<const collector::TwinPart*, std::size(kKernels)> twins_ = {};
   collector::Record record_;
   std::minstd_rand random_;
   uint64_t now_ = 1'700'000'000'000'000'000;

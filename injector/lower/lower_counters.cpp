@@ -272,7 +272,7 @@ void flush_count(WarpBuilder& b, Value* cell, Value* count) {
 }  // namespace
 
 Value* shard_offset(WarpBuilder& b, Value* number) {
-  Value* shard = b.CreateAnd(number, abi::kShards - 1);
+  Value* shard = b.CreateAnd(number, b.read({ArgKind::ShardMask}));
   return b.CreateMul(b.widen(shard), b.widen(b.read({ArgKind::ShardBytes})));
 }
 

@@ -125,8 +125,8 @@ namespace Intrinsic = llvm::Intrinsic;
 Value* real(WarpBuilder& b, double value) { return llvm::ConstantFP::get(b.getDoubleTy(), value); }
 
 Value* operand(WarpBuilder& b, const Term& term) {
-  if (term.field == Field::Phase) {  // One bit for each test of `phase`.
-    return b.CreateAnd(b.CreateLShr(fact(b, offsetof(LaunchFacts, phase_tests), 8), term.index), 1);
+  if (term.field == Field::Phase) {  // One bit for each test of the launch's texts.
+    return b.CreateAnd(b.CreateLShr(fact(b, offsetof(LaunchFacts, text_tests), 8), term.index), 1);
   }
   const auto offset = static_cast<uint32_t>(term.bits);
   if (term.field != Field::Param)

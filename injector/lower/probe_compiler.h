@@ -48,7 +48,7 @@ enum class ArgKind {
   CounterLane,   ///< The lane of an accumulator that holds update `index`.
   CounterLanes,  ///< A mask of the lanes that hold a step's updates, or all of a probe's.
   FieldUnit,     ///< The lowest bit of the step's bit field, as a mask.
-  EventCell, OverflowCell, ShardBytes, Emitter, Probe, Group, SlotBytes,
+  EventCell, OverflowCell, ShardBytes, ShardMask, Emitter, Probe, Group, SlotBytes,
   TableOffset, ScratchOffset,  ///< From the start of the twin's counters.
 };
 // clang-format on

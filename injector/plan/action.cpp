@@ -234,7 +234,7 @@ abi::Group make_group(const probes::Probe& probe, const probes::SiteFacts& facts
 }
 
 std::string key_text(const abi::Group& group) {
-  std::string text = std::to_string(group.probe);
+  std::string text = fmt::format("{} {} {}", group.probe, group.chain, group.opcode);
   for (const abi::Capture& capture : group.key) {
     text += fmt::format(" {}{}", value_text(capture.constant), capture.is_list ? "[" : "(");
     for (const abi::WordType word : capture.words) text += std::to_string(static_cast<int>(word));

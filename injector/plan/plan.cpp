@@ -90,6 +90,7 @@ class Planner {
     std::set<uint32_t> probes;
     for (const Step& step : plan_.steps) probes.insert(step.probe);
     plan_.table.probes.assign(probes.begin(), probes.end());
+    choose_shards();
     for (const auto& [probe, ends] : regions_) {
       const auto found = counters_by_name_.find(open_count_name(probe));
       if (found == counters_by_name_.end()) continue;
@@ -165,6 +166,7 @@ class Planner {
     }
 
     plan_.table.sites.push_back(facts.describe(index));
+    if (probe.emits_events()) plan_.table.sites.back().chain = chain_of(facts);
     drafts_.push_back({{site, index, std::move(action)}});
     if (site.point == AttachPoint::WarpExit) plan_.table.cells.scratch_bytes = 4 * kWarpSlots;
     Draft& draft = drafts_.back();
@@ -172,6 +174,7 @@ class Planner {
     if (!probe.aggregates.empty()) {
       draft.group = make_group(probe, facts, draft.step.action);
       draft.group->probe = index;
+      locate(*draft.group, probe, facts);
       check_length(probe, "key", draft.step.action.key.size(), kMaxKeyWords);
     }
     if (site.access && site.access->matrix_rows == 0 &&
@@ -179,6 +182,35 @@ class Planner {
       draft.step.action.access.machine_bytes = sites_.machine_access(site).bytes;
     }
     if (is_judged) gaps_.check_types(site, probe, draft.step.action);
+  }
+
+  int32_t chain_of(const Facts& facts) {
+    const auto [entry, is_new] = chains_.try_emplace(facts.chain(), plan_.table.chains.size());
+    if (is_new) plan_.table.chains.push_back(entry->first);
+    return entry->second;
+  }
+
+  /// A row that names the user's line also says how the code got there.
+  void locate(abi::Group& group, const Probe& probe, const Facts& facts) {
+    const auto is_keyed_by = [&](probes::Field field) {
+      return std::ranges::any_of(probe.by,
+                                 [&](const auto& key) { return names_field(key.expr, field); });
+    };
+    if (!is_keyed_by(probes::Field::UserLine)) return;
+    group.chain = chain_of(facts);
+    if (is_keyed_by(probes::Field::Location) && plan_.table.chains[group.chain].frames.empty())
+      group.opcode = plan_.table.sites.back().opcode;
+  }
+
+  /// Each stack that launches the twin gets its own counters, so large ones have fewer shards.
+  void choose_shards() {
+    constexpr uint32_t kMostBytes = 64 << 10;
+    constexpr uint32_t kLeastShards = 32;
+    abi::CellCounts& cells = plan_.table.cells;
+    const auto is_by_stack = [&](uint32_t probe) { return needs_stacks(spec_.probes[probe]); };
+    if (!plan_.table.emitters.empty() || std::ranges::none_of(plan_.table.probes, is_by_stack))
+      return;
+    while (cells.shards > kLeastShards && cells.slots_offset() > kMostBytes) cells.shards /= 2;
   }
 
   void check_length(const Probe& probe, std::string_view what, size_t words, size_t room) const {
@@ -243,7 +275,8 @@ class Planner {
   const probes::Spec& spec_;
   const TwinOptions& options_;
   std::vector<uint32_t> chosen_;
-  std::map<uint32_t, RegionEnds> regions_;  ///< By probe.
+  std::map<uint32_t, RegionEnds> regions_;      ///< By probe.
+  std::map<abi::InlineChain, int32_t> chains_;  ///< Their indexes in the table.
   Gaps gaps_{sites_};
   std::deque<Draft> drafts_;
   Storage storage_ = Storage::WarpAtomics;

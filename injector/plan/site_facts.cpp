@@ -33,6 +33,12 @@ std::optional<probes::Element> type_as_used(const KernelSites& sites, const Vari
   return element_named(param.type);
 }
 
+std::optional<SourceLocation> source_of(const KernelSites& sites, const CodeSite& site) {
+  const FunctionView& view = sites.view(site);
+  if (view.function.body.empty()) return std::nullopt;
+  return view.source.at(std::min(site.origin, view.function.body.size() - 1));
+}
+
 Fact space_fact(Space space) {
   switch (space) {
     case Space::kGlobal: return Fact::integer(static_cast<uint64_t>(probes::Space::Global));
@@ -105,11 +111,16 @@ Fact Facts::place_in_code(Field field) const {
 }
 
 Fact Facts::location(Field field) const {
-  const FunctionView& view = sites_.view(site_);
-  if (view.function.body.empty()) return Fact::absent();
+  if (sites_.view(site_).function.body.empty()) return Fact::absent();
   if (field == Field::Instructions) return Fact::integer(sites_.block_size(site_));
-  const auto location = view.source.at(std::min(site_.origin, view.function.body.size() - 1));
+  const std::optional<SourceLocation> location = source_of(sites_, site_);
   if (!location) return Fact::absent();
+  if (field == Field::UserFile) return Fact::text(std::string(location->user_frame().file));
+  if (field == Field::UserLine) {
+    return {.kind = Fact::Kind::Integer,
+            .bits = location->user_frame().line,
+            .is_guess = location->is_guess};
+  }
   if (field == Field::File) return Fact::text(std::string(location->file));
   if (field == Field::InnerFile) return Fact::text(std::string(location->inner_file));
   return Fact::integer(field == Field::Line ? location->line : location->inner_line);
@@ -195,6 +206,8 @@ Fact Facts::field(Field field) const {
     case Field::Line:
     case Field::InnerFile:
     case Field::InnerLine:
+    case Field::UserFile:
+    case Field::UserLine:
     case Field::Instructions: return location(field);
     case Field::Opcode:
     case Field::Mnemonic:
@@ -227,17 +240,19 @@ Fact Facts::named_register(const std::string& name) const {
   return id == kNoRegister ? Fact::absent() : operand(Field::Reg, id);
 }
 
-uint32_t Facts::phase_test(probes::PhaseRelation relation, const std::string& text) const {
-  static_assert(static_cast<int>(probes::PhaseRelation::Matches) ==
-                    static_cast<int>(abi::PhaseRelation::Matches) &&
-                static_cast<int>(probes::PhaseRelation::IsMatchedBy) ==
-                    static_cast<int>(abi::PhaseRelation::IsMatchedBy));
-  const abi::PhaseTest test{static_cast<abi::PhaseRelation>(relation), text};
-  std::vector<abi::PhaseTest>& tests = needs().phase_tests;
+uint32_t Facts::text_test(const std::string& subject, probes::TextRelation relation,
+                          const std::string& text) const {
+  static_assert(static_cast<int>(probes::TextRelation::Matches) ==
+                    static_cast<int>(abi::TextRelation::Matches) &&
+                static_cast<int>(probes::TextRelation::IsMatchedBy) ==
+                    static_cast<int>(abi::TextRelation::IsMatchedBy));
+  const abi::TextTest test{static_cast<abi::TextRelation>(relation), text, subject};
+  std::vector<abi::TextTest>& tests = needs().text_tests;
   const size_t index = std::ranges::find(tests, test) - tests.begin();
-  if (index == abi::kMaxPhaseTests) {
-    throw Refusal(abi::Outcome::UnsupportedPtx, "its probes compare `phase` with more than " +
-                                                    std::to_string(index) + " texts; use a glob");
+  if (index == abi::kMaxTextTests) {
+    throw Refusal(abi::Outcome::UnsupportedPtx,
+                  "its probes compare `phase`, `caller`, `op` and `module` with more than " +
+                      std::to_string(index) + " texts; use a glob");
   }
   if (index == tests.size()) tests.push_back(test);
   return index;
@@ -252,6 +267,19 @@ std::optional<probes::Element> Facts::param(const probes::ParamRef& ref) const {
     return sites_.is_lifted() ? type_as_used(sites_, param) : element_named(param.type);
   const uint64_t end = uint64_t{ref.offset.value_or(0)} + probes::bit_width(*ref.element) / 8;
   return end <= param.byte_size() ? ref.element : std::nullopt;
+}
+
+abi::InlineChain Facts::chain() const {
+  const std::optional<SourceLocation> location = source_of(sites_, site_);
+  if (!location) return {};
+  abi::InlineChain chain{.is_guess = location->is_guess};
+  for (const SourceFrame& frame : location->frames) {
+    chain.frames.push_back({.file = std::string(frame.file),
+                            .line = frame.line,
+                            .is_user = frame.is_user,
+                            .is_device = true});
+  }
+  return chain;
 }
 
 abi::Site Facts::describe(uint32_t probe) const {

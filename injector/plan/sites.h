@@ -141,13 +141,15 @@ class Facts : public probes::SiteFacts {
   probes::Fact source(uint32_t index) const override { return operand(probes::Field::Src, index); }
   probes::Fact named_register(const std::string& name) const override;
   /// Throws Refusal if there are too many.
-  uint32_t phase_test(probes::PhaseRelation relation, const std::string& text) const override;
+  uint32_t text_test(const std::string& subject, probes::TextRelation relation,
+                     const std::string& text) const override;
   std::optional<probes::Element> param(const probes::ParamRef& ref) const override;
 
   /// Makes field() give `fact`, to find out what a probe would do in that case.
   void assume(probes::Field field, probes::Fact fact) { assumed_[field] = std::move(fact); }
 
   /// The site as the site table and the results name it.
+  abi::InlineChain chain() const;
   abi::Site describe(uint32_t probe) const;
 
  private:

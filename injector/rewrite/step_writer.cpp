@@ -163,6 +163,7 @@ Operand StepWriter::bind_common(const SnippetArg& arg) const {
   switch (arg.kind) {
     case ArgKind::Request: return name(context_.out.fresh_name("request"));
     case ArgKind::ShardBytes: return integer(cells.shard_bytes());
+    case ArgKind::ShardMask: return integer(cells.shards - 1);
     case ArgKind::SlotBytes: return integer(int64_t{cells.slot_cells} * 8);
     case ArgKind::ScratchOffset: return integer(cells.scratch_offset());
     default: return context_.code.state.register_of(arg);

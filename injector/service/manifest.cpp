@@ -49,16 +49,36 @@ struct nlohmann::adl_serializer<ptxprobe::abi::Value> {
 
 namespace ptxprobe::abi {
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Capture, constant, words, is_list, choices, names)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Site, probe, id, function, opcode, ptx_line, file, line, at)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Frame, file, line, is_user, is_device)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(InlineChain, frames, is_guess)
+
+/// As NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE for the members in parentheses. The others were added to
+/// the format later, and keep their defaults where a manifest lacks them.
+#define EACH_OF(action, ...) NLOHMANN_JSON_EXPAND(NLOHMANN_JSON_PASTE(action, __VA_ARGS__))
+#define UNWRAP(...) __VA_ARGS__
+#define DEFINE_EXTENDED_TYPE(Type, required, ...)                                \
+  void to_json(nlohmann::json& nlohmann_json_j, const Type& nlohmann_json_t) {   \
+    EACH_OF(NLOHMANN_JSON_TO, UNWRAP required, __VA_ARGS__)                      \
+  }                                                                              \
+  void from_json(const nlohmann::json& nlohmann_json_j, Type& nlohmann_json_t) { \
+    static const Type nlohmann_json_default_obj;                                 \
+    EACH_OF(NLOHMANN_JSON_FROM, UNWRAP required)                                 \
+    EACH_OF(NLOHMANN_JSON_FROM_WITH_DEFAULT, __VA_ARGS__)                        \
+  }
+
+DEFINE_EXTENDED_TYPE(Site, (probe, id, function, opcode, ptx_line, file, line, at), is_lifted, pc,
+                     machine_opcode, chain)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Emitter, site, captures)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Contribution, aggregate, reduction, type, cell, constant, count)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Group, probe, key, firings_cell, contributions)
+DEFINE_EXTENDED_TYPE(Group, (probe, key, firings_cell, contributions), chain, opcode)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ProbeCounter, probe, cell)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CellCounts, integer_sums, float_sums, maxima, slots, slot_cells,
-                                   scratch_bytes)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(SiteTable, kernel, probes, sites, emitters, groups,
-                                   event_counters, overflow_counters, unclosed_counters, cells)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(PhaseTest, relation, text)
+DEFINE_EXTENDED_TYPE(CellCounts,
+                     (integer_sums, float_sums, maxima, slots, slot_cells, scratch_bytes), shards)
+DEFINE_EXTENDED_TYPE(SiteTable,
+                     (kernel, probes, sites, emitters, groups, event_counters, overflow_counters,
+                      unclosed_counters, cells),
+                     chains)
+DEFINE_EXTENDED_TYPE(TextTest, (relation, text), subject)
 }  // namespace ptxprobe::abi
 
 namespace ptxprobe::probes {
@@ -179,7 +199,8 @@ std::string write_manifest(const Manifest& manifest) {
   text.resize(text.size() - kClosing.size());
   for (const TwinInfo& twin : manifest.twins) {
     json node = twin;
-    if (twin.needs.phase) node["phase_tests"] = twin.needs.phase_tests;
+    if (twin.needs.any())
+      node[twin.needs.phase ? "phase_tests" : "text_tests"] = twin.needs.text_tests;
     if (!twin.gaps.empty()) node["gaps"] = twin.gaps;
     if (text.back() != '[') text += ',';
     text += dump(node);
@@ -203,8 +224,8 @@ Manifest read_manifest(std::string_view text) try {
     if (twin.contains("gaps")) twin.at("gaps").get_to(manifest.twins[i].gaps);
     abi::LaunchNeeds& needs = manifest.twins[i].needs;
     needs.phase = twin.contains("phase_tests");
-    if (needs.phase) twin.at("phase_tests").get_to(needs.phase_tests);
-    if (needs.phase_tests.size() > abi::kMaxPhaseTests) {
+    needs.text_tests = twin.value(needs.phase ? "phase_tests" : "text_tests", needs.text_tests);
+    if (needs.text_tests.size() > abi::kMaxTextTests) {
       throw std::runtime_error("the manifest is malformed: a twin has too many tests of `phase`");
     }
   }

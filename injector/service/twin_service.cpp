@@ -396,7 +396,10 @@ BuiltTwin TwinService::describe(TwinInfo twin, const probes::Spec& spec) {
                      .probes = twin.table.probes,
                      .needs = std::move(twin.needs)};
   if (twin.has_dynamic_stack) code.stack = kUnmeasuredGrowth;
-  for (const uint32_t probe : code.probes) code.rates.push_back(spec.probes.at(probe).sample);
+  for (const uint32_t probe : code.probes) {
+    code.rates.push_back(spec.probes.at(probe).sample);
+    code.is_by_stack |= needs_stacks(spec.probes[probe]);
+  }
   return {.code = std::move(code),
           .table = std::move(twin.table),
           .warnings = std::move(twin.warnings),

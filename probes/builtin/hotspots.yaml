@@ -10,8 +10,9 @@ probes:
     level: warp
     by:
       kernel: kernel
-      file: 'has(line) ? file : has(pc) ? "SASS" : "PTX"'  # Without lines, a row is ten instructions.
-      line: 'has(line) ? line : has(pc) ? pc / 160 * 160 : ptx_line / 10 * 10'
+      # Without lines, a row is ten instructions.
+      file: 'has(user_line) ? user_file : has(pc) ? "SASS" : "PTX"'
+      line: 'has(user_line) ? user_line : has(pc) ? pc / 160 * 160 : ptx_line / 10 * 10'
     aggregate:
       executed: count()
     report:

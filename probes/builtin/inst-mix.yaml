@@ -18,7 +18,7 @@ probes:
     detail: true
     at: *everywhere
     level: warp
-    by: [kernel, file, line]
+    by: {kernel: kernel, file: user_file, line: user_line}
     aggregate:
       instructions: count()
       doubles: sum(opcode ~ "*.f64*" && mnemonic in ("add", "sub", "mul", "fma", "mad", "cvt", "rcp", "sqrt"))

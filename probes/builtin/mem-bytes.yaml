@@ -9,7 +9,7 @@ probes:
   - name: mem_bytes
     at: memory
     when: space == "global"
-    by: [kernel, file, line, access]
+    by: {kernel: kernel, file: user_file, line: user_line, access: access}
     aggregate:
       bytes: sum(size)
       accesses: count()

@@ -30,6 +30,7 @@ enum class ChunkType : uint16_t {
   Totals = 6,
   Rows = 7,
   Summary = 8,
+  Stack = 9,
 };
 
 struct Chunk {

@@ -47,6 +47,7 @@ class FieldWriter {
     put(static_cast<uint32_t>(text.size()));
     out_ += text;
   }
+  void put(const abi::Stack& stack) { put(stack ? stack->number : 0); }
   void put(const abi::Value& value) {
     if (const auto* flag = std::get_if<bool>(&value)) return (*this)(ValueTag::Bool, *flag);
     if (const auto* n = std::get_if<int64_t>(&value)) return (*this)(ValueTag::Signed, *n);
@@ -109,6 +110,12 @@ class FieldReader {
   }
   void get(double& value) { value = std::bit_cast<double>(take<uint64_t>(in_)); }
   void get(std::string& text) { text = take_bytes(in_, take<uint32_t>(in_)); }
+  /// It has only its number, until the reader replaces it by the one that a Stack chunk defines.
+  void get(abi::Stack& stack) {
+    const auto number = take<uint32_t>(in_);
+    stack = number != 0 ? std::make_shared<const abi::CallStack>(abi::CallStack{.number = number})
+                        : nullptr;
+  }
   void get(abi::Value& value) {
     switch (next<ValueTag>()) {
       case ValueTag::Null: value = std::monostate(); return;

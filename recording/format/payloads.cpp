@@ -27,7 +27,7 @@ void fields(Spec& x, auto& visit) {
 
 void fields(abi::Site& x, auto& visit) {
   visit(x.probe, x.id, x.function, x.opcode, x.ptx_line, x.file, x.line, x.at, x.is_lifted, x.pc,
-        x.machine_opcode);
+        x.machine_opcode, x.stack);
 }
 void fields(abi::Capture& x, auto& visit) {
   visit(x.constant, x.words, x.is_list, x.choices, x.names);
@@ -37,10 +37,18 @@ void fields(Sites& x, auto& visit) {
   visit(x.first_emitter, x.spec, x.table.kernel, x.table.probes, x.table.sites, x.table.emitters);
 }
 
+void fields(abi::Frame& x, auto& visit) {
+  visit(x.file, x.line, x.function, x.is_user, x.is_device);
+}
+void fields(Stack& x, auto& visit) {
+  abi::CallStack& its = x.stack;
+  visit(its.number, its.frames, its.outer, its.op, its.module, its.alternatives, its.is_guess);
+}
+
 void fields(abi::HostEvent& x, auto& visit) {
   visit(x.kind, x.thread, x.device, x.stream, x.begin, x.end, x.gpu_begin, x.gpu_end, x.name,
         x.phase, x.launch, x.grid, x.block, x.bytes, x.address, x.source, x.memory, x.source_memory,
-        x.was_probed);
+        x.was_probed, x.stack);
 }
 void fields(abi::ClockAlignment& x, auto& visit) { visit(x.device, x.offset, x.error); }
 void fields(HostEntry& x, auto& visit) { visit(x.pid, x.device, x.event, x.clock); }
@@ -57,8 +65,8 @@ void fields(Cell& x, auto& visit) {
   visit(x.integer_low, x.integer_high, x.real, x.divisor, x.has_signed, x.has_unsigned, x.has_float,
         x.buckets);
 }
-void fields(Row& x, auto& visit) { visit(x.key, x.cells); }
-void fields(Finding& x, auto& visit) { visit(x.key, x.message, x.lets); }
+void fields(Row& x, auto& visit) { visit(x.key, x.cells, x.stack); }
+void fields(Finding& x, auto& visit) { visit(x.key, x.message, x.lets, x.stack); }
 void fields(Rows& x, auto& visit) {
   visit(x.spec, x.serial, x.probe, x.origin, x.rows, x.findings);
 }
@@ -96,6 +104,7 @@ T decode(std::string_view bytes) {
 template std::string encode(const Run&);
 template std::string encode(const Spec&);
 template std::string encode(const Sites&);
+template std::string encode(const Stack&);
 template std::string encode(const Host&);
 template std::string encode(const Totals&);
 template std::string encode(const Rows&);
@@ -103,6 +112,7 @@ template std::string encode(const Summary&);
 template Run decode(std::string_view);
 template Spec decode(std::string_view);
 template Sites decode(std::string_view);
+template Stack decode(std::string_view);
 template Host decode(std::string_view);
 template Totals decode(std::string_view);
 template Rows decode(std::string_view);

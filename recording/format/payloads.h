@@ -84,6 +84,12 @@ struct Sites {
   abi::SiteTable table;
 };
 
+/// A call stack, which other chunks name by its number.
+struct Stack {
+  static constexpr ChunkType kType = ChunkType::Stack;
+  abi::CallStack stack;
+};
+
 // ---- The host's side
 
 struct HostEntry {
@@ -137,15 +143,18 @@ struct Cell {
   std::vector<std::pair<uint32_t, uint64_t>> buckets;
 };
 
+/// A row with several stacks is stored once for each.
 struct Row {
   std::vector<abi::Value> key;
   std::vector<Cell> cells;
+  abi::Stack stack;
 };
 
 struct Finding {
   std::vector<abi::Value> key;
   std::string message;
   std::vector<std::pair<std::string, abi::Value>> lets;
+  abi::Stack stack;
 };
 
 /// Some of what one device of one process gave to a probe, or some of the probe's findings.

@@ -3,6 +3,8 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include "results/callers.h"
+
 namespace ptxprobe::report {
 namespace {
 
@@ -24,6 +26,7 @@ std::string shape_of(const abi::HostEvent& event) {
 
 void HostTimeline::add(const collector::Origin& origin, const abi::HostEvent& event) {
   const std::string shape = shape_of(event);
+  const std::string caller = caller_text(event.stack);
   const std::lock_guard lock(mutex_);
   for (const auto& [track, begin, end] : slices_of(origin, event)) {
     Layer& layer = track.kind == Track::Kind::Stream ? gpu_work_
@@ -33,13 +36,14 @@ void HostTimeline::add(const collector::Origin& origin, const abi::HostEvent& ev
       ++not_drawn_;
       continue;
     }
-    layer.spans.add({begin,
-                     end,
-                     event.launch,
-                     layer.rows.try_emplace(track, layer.rows.size()).first->second,
-                     names_.number_of(event.name),
-                     {names_.number_of(std::string(name_of(event.kind))),
-                      names_.number_of(event.phase), names_.number_of(shape), event.bytes}});
+    layer.spans.add(
+        {begin,
+         end,
+         event.launch,
+         layer.rows.try_emplace(track, layer.rows.size()).first->second,
+         names_.number_of(event.name),
+         {names_.number_of(std::string(name_of(event.kind))), names_.number_of(event.phase),
+          names_.number_of(shape), event.bytes, names_.number_of(caller)}});
   }
 }
 

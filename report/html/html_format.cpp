@@ -4,6 +4,7 @@
 
 #include "report/formats.h"
 #include "report/html/event_pictures.h"
+#include "report/html/flame_graph.h"
 #include "report/html/host_timeline.h"
 #include "report/html/page_results.h"
 #include "report/html/source_file.h"
@@ -61,6 +62,7 @@ class HtmlFormat : public Format {
                  {"probes", probes_},
                  {"lastEvents", last_events_},
                  {"sources", sources_json(line_counts_)},
+                 {"flameGraph", flame_graph_json(results)},
                  {"hasMorePictures", has_more_pictures_},
                  {"hostTimeline", host_timeline_.json(results.host.devices)},
                  {"timelines", Json::array()},

@@ -7,6 +7,7 @@
 #include <set>
 
 #include "report/html/page_json.h"
+#include "results/callers.h"
 #include "results/cell_text.h"
 #include "results/probe_tables.h"
 
@@ -35,6 +36,7 @@ Json histogram_json(Histogram histogram) {
 Json findings_json(const SpecResults& spec, const ProbeResults& probe) {
   const auto finding_json = [&](const Finding& finding) {
     return Json{{"message", finding.message},
+                {"context", context_text(finding.stack, location_of(probe, finding))},
                 {"place", location_json(location_of(probe, finding))}};
   };
   return {{"shown", json_array(probe.findings | std::views::take(kMostFindings), finding_json)},

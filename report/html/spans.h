@@ -16,7 +16,7 @@ struct Span {
   uint64_t launch = 0;
   uint32_t row = 0;  ///< Below Spans::kMostRows.
   uint32_t name = 0;
-  std::array<uint64_t, 4> details = {};  ///< For the tooltip.
+  std::array<uint64_t, 5> details = {};  ///< For the tooltip.
 };
 
 /// Keeps the spans that begin first, one by one. Of the rest it keeps how busy they made each row

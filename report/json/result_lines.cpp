@@ -3,7 +3,9 @@
 #include <bit>
 
 #include "probes/histogram.h"
+#include "results/callers.h"
 #include "results/probe_exports.h"
+#include "results/probe_tables.h"
 #include "results/spread.h"
 
 namespace ptxprobe::report {
@@ -125,6 +127,7 @@ std::string finding_lines(const SpecResults& spec) {
       lines += probe_line({{"type", "finding"},
                            {"probe", probe.name},
                            {"message", finding.message},
+                           {"where", where_json(finding.stack, location_of(probe, finding))},
                            {"key", key_json(*probe.probe, row)},
                            {"values", values_json(*probe.probe, row, std::move(lets))}},
                           spec, probe);
@@ -157,6 +160,10 @@ std::string host_event_line(const collector::Origin& origin, const abi::HostEven
   if (is(HostKind::Launch, HostKind::GraphLaunch, HostKind::Copy, HostKind::Fill)) {
     line["gpu_begin"] = if_known(event.is_timed(), event.gpu_begin);
     line["gpu_end"] = if_known(event.is_timed(), event.gpu_end);
+    const abi::StackTexts stack = abi::StackTexts::of(event.stack);
+    line.update({{"caller", json_of(text_or_null(stack.caller))},
+                 {"op", json_of(text_or_null(stack.op))},
+                 {"module", json_of(text_or_null(stack.module))}});
   }
   if (is(HostKind::Launch)) {
     line.update({{"grid", event.grid}, {"block", event.block}, {"shared_bytes", event.bytes}});

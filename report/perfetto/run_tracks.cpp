@@ -24,6 +24,10 @@ int32_t rank_of(uint64_t number) {
 EventDetails details_of(const abi::HostEvent& event) {
   EventDetails details(name_of(event.kind), event.name);
   details.add("phase", text_or_null(event.phase));
+  const abi::StackTexts stack = abi::StackTexts::of(event.stack);
+  details.add("caller", text_or_null(stack.caller));
+  details.add("op", text_or_null(stack.op));
+  details.add("module", text_or_null(stack.module));
   if (event.kind == HostKind::Launch) {
     const std::string grid = fmt::format("{}", fmt::join(event.grid, " x "));
     const std::string threads = fmt::format("{}", fmt::join(event.block, " x "));

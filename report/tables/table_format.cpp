@@ -100,6 +100,7 @@ std::vector<Value> host_event_row(const collector::Origin& origin, const abi::Ho
   const bool is_copy = event.kind == HostKind::Copy;
   const bool has_address = is_copy || event.kind == HostKind::Fill ||
                            event.kind == HostKind::Allocate || event.kind == HostKind::Free;
+  const abi::StackTexts stack = abi::StackTexts::of(event.stack);
   // clang-format off
   return {
       text_or_null(origin.host), uint64_t{origin.pid},
@@ -115,7 +116,8 @@ std::vector<Value> host_event_row(const collector::Origin& origin, const abi::Ho
       is_launch ? Value(event.was_probed) : Value(),
       when(is_launch || has_address, event.bytes),
       when(has_address, event.address), memory(event.memory),
-      when(is_copy, event.source), memory(event.source_memory)};
+      when(is_copy, event.source), memory(event.source_memory),
+      text_or_null(stack.caller), text_or_null(stack.op), text_or_null(stack.module)};
   // clang-format on
 }
 
@@ -182,7 +184,8 @@ class TableFormat : public Format {
           {"begin_ns"}, {"end_ns"}, {"gpu_begin_ns"}, {"gpu_end_ns"},
           {"grid_x"}, {"grid_y"}, {"grid_z"}, {"threads_x"}, {"threads_y"}, {"threads_z"},
           {"probed"}, {"bytes"}, {"address"}, {"memory", "", kText}, {"source"},
-          {"source_memory", "", kText}}}, true);
+          {"source_memory", "", kText}, {"caller", "", kText}, {"op", "", kText},
+          {"module", "", kText}}}, true);
     });
     // clang-format on
     return *host_events_;

@@ -6,6 +6,7 @@
 #include <set>
 
 #include "report/text/text_table.h"
+#include "results/callers.h"
 #include "results/cell_text.h"
 #include "support/text.h"
 
@@ -48,6 +49,8 @@ std::string findings_list(const ProbeResults& probe, SourceLines& sources) {
                         printable(with_short_kernel_name(finding.message, location.kernel)));
     const std::string code = sources.text(location);
     if (!code.empty()) text += fmt::format("{}| {}\n", indent, printable(code));
+    const std::string context = context_text(finding.stack, location);
+    if (!context.empty()) text += indent + printable(context) + '\n';
     if (i != 0) continue;
     for (const Histogram& histogram : histograms_of(probe, probe.rows.at(finding.row))) {
       text += histogram_text(histogram, "", indent);

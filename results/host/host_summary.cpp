@@ -1,5 +1,7 @@
 #include "results/host/host_summary.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 
 namespace ptxprobe {
@@ -9,6 +11,8 @@ using abi::HostKind;
 
 /// Pairs of a phase and a kernel. Beyond it, a phase's new kernels only count in its totals.
 constexpr size_t kMostPhaseKernels = size_t{1} << 18;
+/// Pairs of a stack and a kernel. Beyond it, new ones count with no stack.
+constexpr size_t kMostStackEntries = size_t{1} << 18;
 
 bool is_launch(HostKind kind) { return kind == HostKind::Launch || kind == HostKind::GraphLaunch; }
 bool is_transfer(HostKind kind) { return kind == HostKind::Copy || kind == HostKind::Fill; }
@@ -82,6 +86,7 @@ std::optional<Allocation> HostSummary::add(const collector::Origin& origin,
     case HostKind::CreateContext: plain_.context_creation.add(event); break;
     case HostKind::Phase: break;
   }
+  if (kernel != nullptr || is_transfer(event.kind)) add_to_stack(event, kernel);
   if (!event.phase.empty()) add_to_phases(event, kernel);
   return allocation;
 }
@@ -98,6 +103,22 @@ KernelTotals& HostSummary::kernel_of(const abi::HostEvent& event) {
   if (const auto found = kernels_.find(name); found != kernels_.end()) return found->second;
   if (kernels_.size() >= kMostKernels) name = kOtherKernels;
   return kernels_.try_emplace(std::string(name), KernelTotals{std::string(name)}).first->second;
+}
+
+void HostSummary::add_to_stack(const abi::HostEvent& event, const KernelTotals* kernel) {
+  const abi::Stack stack = stacks_.size() < kMostStackEntries ? event.stack : nullptr;
+  const std::string name =
+      kernel != nullptr ? kernel->kernel
+      : event.kind == HostKind::Fill
+          ? fmt::format("fill {}", name_of(event.memory))
+          : fmt::format("copy {} to {}", name_of(event.source_memory), name_of(event.memory));
+  auto found = stacks_.find({event.stack ? event.stack->number : 0, name});
+  if (found == stacks_.end())
+    found = stacks_
+                .try_emplace({stack ? stack->number : 0, name},
+                             StackTotals{stack, name, kernel == nullptr})
+                .first;
+  found->second.calls.add(event);
 }
 
 void HostSummary::add_transfer(const abi::HostEvent& event) {
@@ -177,6 +198,8 @@ HostTotals HostSummary::totals() const {
   totals.kernels.reserve(kernels_.size());
   for (const auto& [name, kernel] : kernels_) totals.kernels.push_back(kernel);
   sort_slowest_first(totals.kernels);
+  totals.stacks.reserve(stacks_.size());
+  for (const auto& [key, stack] : stacks_) totals.stacks.push_back(stack);
   totals.transfers.reserve(transfers_.size());
   for (const auto& [key, transfer] : transfers_) totals.transfers.push_back(transfer);
   totals.memory.reserve(memory_.size());

@@ -58,6 +58,7 @@ class HostSummary {
   };
 
   KernelTotals& kernel_of(const abi::HostEvent& event);
+  void add_to_stack(const abi::HostEvent& event, const KernelTotals* kernel);
   void add_transfer(const abi::HostEvent& event);
   void add_memory(Process& process, const collector::Origin& origin, const abi::HostEvent& event,
                   const std::optional<Allocation>& allocation);
@@ -72,6 +73,7 @@ class HostSummary {
   std::map<std::pair<std::string, uint32_t>, Process> processes_;  ///< By host and pid.
   std::map<std::string, KernelTotals, std::less<>> kernels_;
   std::map<std::tuple<bool, abi::MemoryKind, abi::MemoryKind>, TransferTotals> transfers_;
+  std::map<std::pair<uint32_t, std::string>, StackTotals> stacks_;  ///< By number and name.
   std::map<abi::MemoryKind, MemoryTotals> memory_;
   std::map<std::string, Phase, std::less<>> phases_;
   size_t phase_kernels_ = 0;  ///< In all of phases_.

@@ -27,13 +27,19 @@ std::string_view name_of(abi::MemoryKind kind) {
   return pick(kind, kNames);
 }
 
+void CallTotals::merge(const CallTotals& other) {
+  count += other.count;
+  host_time += other.host_time;
+  if (other.timed == 0) return;
+  gpu_min = timed == 0 ? other.gpu_min : std::min(gpu_min, other.gpu_min);
+  gpu_max = std::max(gpu_max, other.gpu_max);
+  timed += other.timed;
+  gpu_time += other.gpu_time;
+}
+
 void CallTotals::add(const abi::HostEvent& event) {
-  ++count;
-  host_time += event.host_time();
-  if (!event.is_timed()) return;
-  gpu_min = timed++ == 0 ? event.gpu_time() : std::min(gpu_min, event.gpu_time());
-  gpu_max = std::max(gpu_max, event.gpu_time());
-  gpu_time += event.gpu_time();
+  const uint64_t time = event.gpu_time();
+  merge({1, event.host_time(), event.is_timed() ? 1U : 0U, time, time, time});
 }
 
 double TransferTotals::rate() const {

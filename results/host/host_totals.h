@@ -30,6 +30,7 @@ struct CallTotals {
   uint64_t gpu_max = 0;
 
   void add(const abi::HostEvent& event);
+  void merge(const CallTotals& other);
   /// For calls that do nothing on the GPU.
   Json json() const { return {{"count", count}, {"host_ns", host_time}}; }
 };
@@ -39,6 +40,14 @@ struct KernelTotals {
   CallTotals calls;
   uint64_t probed = 0;  ///< Their time includes that of the probes.
   uint64_t probed_gpu_time = 0;
+};
+
+/// The launches of one kernel, or the transfers of one kind, from one stack.
+struct StackTotals {
+  abi::Stack stack;
+  std::string name;
+  bool is_transfer = false;
+  CallTotals calls;
 };
 
 /// Copies in one direction, or fills of one kind of memory.
@@ -109,6 +118,7 @@ struct HostTotals {
   uint64_t span = 0;  ///< From each process's first event to its last, summed over processes.
   std::vector<TimeSpent> devices;     ///< By host, process and device.
   std::vector<KernelTotals> kernels;  ///< Most GPU time first.
+  std::vector<StackTotals> stacks;
   std::vector<TransferTotals> transfers;
   std::vector<MemoryTotals> memory;
   std::vector<NeverFreed> never_freed;  ///< The largest first; at most kLargestNeverFreed.

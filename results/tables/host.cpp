@@ -3,6 +3,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <map>
 #include <string>
 #include <vector>
 
@@ -91,6 +92,34 @@ void add_kernels(const std::vector<KernelTotals>& kernels, Table& table) {
   if (std::ranges::any_of(kernels, &KernelTotals::probed)) {
     table.notes = {"The time of a probed launch includes that of its probes."};
   }
+}
+
+/// What each of the user's lines has put on the GPU, through each operator.
+void add_callers(const HostTotals& totals, Table& table) {
+  struct Caller {
+    Location line;
+    std::string op;
+    CallTotals calls;
+  };
+  std::map<std::pair<Location, std::string>, CallTotals> sums;
+  for (const StackTotals& each : totals.stacks) {
+    if (const abi::Frame* frame = each.stack ? each.stack->caller() : nullptr)
+      sums[{{frame->file, frame->line}, each.stack->op}].merge(each.calls);
+  }
+  std::vector<Caller> callers;
+  callers.reserve(sums.size());
+  for (const auto& [key, calls] : sums) callers.push_back({key.first, key.second, calls});
+  std::ranges::stable_sort(callers, std::greater(),
+                           [](const Caller& each) { return each.calls.gpu_time; });
+
+  TableBuilder columns(table, callers);
+  columns.locate(&Caller::line);
+  columns.add({"caller", "line", Unit::Path, false, true},
+              [](const Caller& each) { return each.line.text(); });
+  columns.add({"op", "operator", Unit::Text, true},
+              [](const Caller& each) { return text_or_null(each.op); });
+  add_calls(columns, "calls");
+  table.most_in_text = 15;
 }
 
 void add_transfers(const HostTotals& totals, Table& table) {
@@ -187,6 +216,7 @@ void add_host_tables(const Results& results, std::vector<Table>& tables) {
   const HostTotals& totals = results.host;
   add_devices(totals, add_host_table(tables, "devices", "Where the time went"));
   add_kernels(totals.kernels, add_host_table(tables, "kernels", "Kernels"));
+  add_callers(totals, add_host_table(tables, "callers", "Launches and transfers by line"));
   add_transfers(totals, add_host_table(tables, "transfers", "Copies and fills"));
   add_memory(totals, add_host_table(tables, "memory", "Memory"));
   add_never_freed(totals, add_host_table(tables, "never_freed", "Never freed"));

@@ -6,6 +6,8 @@
 #include <string>
 #include <tuple>
 
+#include "runtime/abi/call_stack.h"
+
 namespace ptxprobe::abi {
 
 /// Traces store these numbers.
@@ -52,6 +54,7 @@ struct HostEvent {
   MemoryKind memory = MemoryKind::None;  ///< At `address`.
   MemoryKind source_memory = MemoryKind::None;
   bool was_probed = false;
+  Stack stack;  ///< Of a launch or a transfer, in a sink. The log and traces have its number.
 
   bool is_timed() const { return gpu_end != 0; }
   uint64_t host_time() const { return end > begin ? end - begin : 0; }

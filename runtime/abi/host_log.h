@@ -54,7 +54,9 @@ struct HostEntry {
   uint64_t id = 0;  ///< 0 if no HostEnding follows.
   HostEvent event;
 
-  auto members() { return std::tie(id, event); }
+  uint32_t stack = 0;
+
+  auto members() { return std::tie(id, event, stack); }
 };
 
 /// For a phase, `end` is its pop. Otherwise these are the GPU's times, or 0 if they can't be had.

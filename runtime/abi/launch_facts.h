@@ -1,4 +1,5 @@
-// Launch parameters that only the host can supply: the phase, and a map of the program's memory.
+// Launch parameters that only the host can supply: the phase, tests of texts, and a map of the
+// program's memory.
 #pragma once
 
 #include <cstddef>
@@ -7,12 +8,14 @@
 #include <tuple>
 #include <vector>
 
+#include "probes/placeholders.h"
+
 namespace ptxprobe::abi {
 
 /// Lies between the LaunchContext and the thresholds, in a twin that has LaunchNeeds.
 struct LaunchFacts {
   uint64_t phase;        ///< The number of the path; 0 outside any phase.
-  uint64_t phase_tests;  ///< A bit for each of LaunchNeeds::phase_tests that holds.
+  uint64_t text_tests;   ///< A bit for each of LaunchNeeds::text_tests that holds.
   uint64_t memory_map;   ///< The address of `map_entries` map_entry() words, and then UINT64_MAX.
   uint32_t map_entries;  ///< They are sorted, and the first begins at 0.
   uint32_t first_step;   ///< Of the binary search: `map_entries` rounded down to a power of two.
@@ -31,36 +34,38 @@ constexpr uint64_t map_entry(uint64_t begin, Bounds bounds) {
 }
 
 /// Manifests store these numbers.
-enum class PhaseRelation : uint32_t {
-  Equals,       ///< phase == text
-  Matches,      ///< phase ~ text
-  IsMatchedBy,  ///< text ~ phase
+enum class TextRelation : uint32_t {
+  Equals,       ///< subject == text
+  Matches,      ///< subject ~ text
+  IsMatchedBy,  ///< text ~ subject
 };
 
-struct PhaseTest {
-  PhaseRelation relation = PhaseRelation::Equals;
-  std::string text;
+/// A test of `phase`, `caller`, `op` or `module`, which the agent makes at each launch.
+struct TextTest {
+  TextRelation relation = TextRelation::Equals;
+  std::string text;  ///< It may be a placeholder too.
+  std::string subject = probes::placeholder("phase");
 
-  auto members() { return std::tie(relation, text); }
-  bool operator==(const PhaseTest&) const = default;
+  auto members() { return std::tie(relation, text, subject); }
+  bool operator==(const TextTest&) const = default;
 };
 
-inline constexpr size_t kMaxPhaseTests = 64;
+inline constexpr size_t kMaxTextTests = 64;
 
 /// Which LaunchFacts a twin reads.
 struct LaunchNeeds {
   bool phase = false;
-  std::vector<PhaseTest> phase_tests;
+  std::vector<TextTest> text_tests;
 
   bool memory_map = false;
   std::vector<std::string> variables;  ///< Of the module and of the twin's, in device memory.
   bool uses_heap = false;              ///< It calls `malloc` or `free`.
   bool uses_driver_memory = false;     ///< The address of a parameter, or a grid's barrier.
 
-  bool any() const { return phase || memory_map; }
+  bool any() const { return phase || !text_tests.empty() || memory_map; }
   uint32_t facts_bytes() const { return any() ? sizeof(LaunchFacts) : 0; }
   auto members() {
-    return std::tie(phase, phase_tests, memory_map, variables, uses_heap, uses_driver_memory);
+    return std::tie(phase, text_tests, memory_map, variables, uses_heap, uses_driver_memory);
   }
 };
 

@@ -129,10 +129,10 @@ struct MirrorLayout {
 
 // ---- Counters
 
-/// Each counter cell has this many copies in GPU memory, so that no address is hot.
+/// Each counter cell has up to this many copies in GPU memory, so that no address is hot.
 inline constexpr uint32_t kShards = 256;
 
-/// A twin's counters, all zero at first. In GPU memory: kShards shards, the slots of its keyed
+/// A twin's counters, all zero at first. In GPU memory: its shards, the slots of its keyed
 /// tables, and its scratch memory. On the host: the shards folded into one, then a copy of the
 /// slots. A shard's cells are in the order below, and zero is the identity of all three kinds.
 ///
@@ -148,12 +148,13 @@ struct CellCounts {
   uint32_t slots = 0;
   uint32_t slot_cells = 0;  ///< The tag and the key included.
   uint32_t scratch_bytes = 0;
+  uint32_t shards = kShards;  ///< A power of two. The emitter takes it to be kShards.
 
   /// The cells of one shard.
   constexpr uint32_t total() const { return integer_sums + float_sums + maxima; }
   /// Shards start on separate cache lines.
   constexpr uint32_t shard_bytes() const { return (total() * 8 + 127) / 128 * 128; }
-  constexpr uint64_t slots_offset() const { return uint64_t{kShards} * shard_bytes(); }
+  constexpr uint64_t slots_offset() const { return uint64_t{shards} * shard_bytes(); }
   constexpr uint64_t scratch_offset() const {
     return slots_offset() + uint64_t{slots} * slot_cells * 8;
   }
@@ -193,6 +194,7 @@ struct FoldJob {
   uint32_t shard_bytes;
   uint32_t slots;
   uint32_t slot_cells;
+  uint32_t shards;
 };
 
 /// What the flush kernel tells the agent, in host memory.
@@ -201,10 +203,10 @@ struct FlushStatus {
   uint32_t unshipped;  ///< The latest that left records in a ring.
 };
 
-inline constexpr uint32_t kMaxFoldJobs = 16;
+inline constexpr uint32_t kMaxFoldJobs = 80;  ///< So that a request is under 4 KiB.
 inline constexpr uint32_t kFlushBlockThreads = 128;
 
-/// The flush kernel's parameter.
+/// The flush kernel's parameter. Each row of its grid does one job.
 struct FlushRequest {
   uint64_t channel;  ///< 0: no rings to flush.
   uint64_t status;

@@ -3,10 +3,12 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <tuple>
 #include <vector>
 
+#include "runtime/abi/call_stack.h"
 #include "runtime/abi/footprint.h"
 #include "runtime/abi/launch_facts.h"
 #include "runtime/abi/layout.h"
@@ -15,7 +17,7 @@
 namespace ptxprobe::abi {
 
 /// Changes with anything that the agent or ptxprobe could misread.
-inline constexpr uint32_t kProtocolVersion = 2;
+inline constexpr uint32_t kProtocolVersion = 3;
 
 /// Names the abstract Unix socket on which ptxprobe listens.
 inline constexpr const char* kSocketVariable = "PTXPROBE_SOCKET";
@@ -25,6 +27,9 @@ inline constexpr const char* kHostTraceVariable = "PTXPROBE_HOST_TRACE";
 
 /// Set if the spec names `bounds`, which needs every allocation since the start.
 inline constexpr const char* kMemoryMapVariable = "PTXPROBE_MEMORY_MAP";
+
+/// Set if results may show call stacks, for which PyTorch has to be followed from its import on.
+inline constexpr const char* kStacksVariable = "PTXPROBE_STACKS";
 
 /// Where NVTX finds its tool.
 inline constexpr const char* kNvtxVariable = "NVTX_INJECTION64_PATH";
@@ -49,6 +54,9 @@ enum class MessageType : uint32_t {
   AddHostLog,
   ReadHostLog,
   AddPhase,
+  AddStack,
+  SplitTwin,
+  AddCompiled,
   Warn,
   ReadCache,
   WriteCache,
@@ -96,7 +104,9 @@ struct Hello {
 struct Selection {
   Outcome outcome = Outcome::NotSelected;  ///< Probed: go on to ask for a twin.
 
-  auto members() { return std::tie(outcome); }
+  bool depends_on_stack = false;  ///< Ask again for each stack that launches it.
+
+  auto members() { return std::tie(outcome, depends_on_stack); }
 };
 
 /// Asks by name alone, so that the images of unwanted kernels are never sent.
@@ -106,7 +116,9 @@ struct Select {
   std::string kernel;
   bool has_own_twin = false;  ///< Its module has own_twin_name(kernel).
 
-  auto members() { return std::tie(kernel, has_own_twin); }
+  std::optional<uint32_t> stack;  ///< Its number; 0 for a launch that has none.
+
+  auto members() { return std::tie(kernel, has_own_twin, stack); }
 };
 
 struct AddImage {
@@ -176,11 +188,12 @@ struct TwinCode {
   std::vector<uint32_t> rates;
   LaunchNeeds needs;
   uint32_t exact_registers = 0;  ///< With `setmaxnreg`, any other count can deadlock. Else 0.
+  bool is_by_stack = false;      ///< Each stack's launches are to have results of their own.
 
   auto members() {
     return std::tie(outcome, detail, twin, cubin, ptx, table, parameter_count, context_offset,
                     cells, first_emitter, emits_events, takes_jit_options, stack, is_own_twin, spec,
-                    probes, rates, needs, exact_registers);
+                    probes, rates, needs, exact_registers, is_by_stack);
   }
 };
 
@@ -219,8 +232,9 @@ struct AddCounters {
   uint32_t twin = 0;
   uint64_t offset = 0;
   uint32_t device = 0;
+  uint32_t stack = 0;  ///< Whose launches they count, after a SplitTwin.
 
-  auto members() { return std::tie(twin, offset, device); }
+  auto members() { return std::tie(twin, offset, device, stack); }
 };
 
 /// A twin is about to be launched with a new block size or amount of shared memory.
@@ -283,6 +297,52 @@ struct AddPhase {
   std::string path;
 
   auto members() { return std::tie(number, path); }
+};
+
+/// A return address, which ptxprobe turns into lines.
+struct NativeFrame {
+  std::string object;   ///< The path of the program or library.
+  uint64_t offset = 0;  ///< Of the call, as the object's own symbols count.
+
+  auto members() { return std::tie(object, offset); }
+};
+
+/// Precedes the first use of its number. A stack has Python's frames, or else native ones.
+struct AddStack {
+  static constexpr MessageType kType = MessageType::AddStack;
+  using Reply = StackTexts;
+  uint32_t number = 0;  ///< From 1.
+  uint32_t outer = 0;   ///< The stack that continues it, if any.
+  std::vector<Frame> python;
+  std::vector<NativeFrame> native;
+  std::string op;
+  std::string module;
+
+  auto members() { return std::tie(number, outer, python, native, op, module); }
+};
+
+struct Emitters {
+  uint32_t first_emitter = 0;
+
+  auto members() { return std::tie(first_emitter); }
+};
+
+/// Precedes a twin's first launch from a stack, which gets emitters and counters of its own.
+struct SplitTwin {
+  static constexpr MessageType kType = MessageType::SplitTwin;
+  using Reply = Emitters;
+  uint32_t twin = 0;
+  uint32_t stack = 0;
+
+  auto members() { return std::tie(twin, stack); }
+};
+
+/// What a framework's compiler made of the user's lines, as JSON. The agent's scripts write it.
+struct AddCompiled {
+  static constexpr MessageType kType = MessageType::AddCompiled;
+  std::string json;
+
+  auto members() { return std::tie(json); }
 };
 
 /// A warning for the summary.

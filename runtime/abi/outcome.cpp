@@ -20,6 +20,8 @@ const OutcomeInfo& describe(Outcome outcome) {
        "change --phase; --host-trace lists the program's phases"},
       {"autotuning", "an autotuner was timing it, and probes would change its choice",
        "none is needed: the kernel that it chooses is probed"},
+      {"trigger_false", "no probe's `when` can hold for its `caller`, `op` and `module`",
+       "change `when`; `by: [caller, op, module]` lists them"},
       {"no_ptx", "its module has no PTX",
        "rebuild with PTX for this GPU, such as with nvcc -arch=sm_90 for an H100; in PyTorch, use "
        "torch.compile"},

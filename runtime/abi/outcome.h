@@ -17,6 +17,7 @@ enum class Outcome : uint32_t {
   OverBudget,
   PhaseFilter,
   Autotuning,
+  TriggerFalse,
   // Could not be probed.
   NoPtx,
   PtxMismatch,

@@ -7,6 +7,7 @@
 #include <variant>
 #include <vector>
 
+#include "runtime/abi/call_stack.h"
 #include "runtime/abi/layout.h"
 
 namespace ptxprobe::abi {
@@ -29,6 +30,17 @@ struct Capture {
   std::vector<std::string> names;    ///< Of a list's elements, if they have names.
 };
 
+/// The calls that were inlined on the way to an instruction.
+struct InlineChain {
+  std::vector<Frame> frames;  ///< Innermost first. Empty without line information.
+  bool is_guess = false;      ///< As CallStack::is_guess.
+
+  auto operator<=>(const InlineChain&) const = default;
+};
+
+/// In place of an index in SiteTable::chains: it is not known, or several lines are meant.
+inline constexpr int32_t kNoChain = -1;
+
 /// One probe at one site.
 struct Site {
   uint32_t probe = 0;  ///< Index in the spec.
@@ -42,6 +54,8 @@ struct Site {
   bool is_lifted = false;  ///< The twin was made from machine code.
   uint32_t pc = 0;         ///< There, the instruction's offset in the kernel.
   std::string machine_opcode;
+  int32_t chain = kNoChain;
+  Stack stack;  ///< Of an emitter's site, in the copy of its table that one launch's stack has.
 };
 
 /// Site::at of the record that a warp writes as it exits, under --flight-recorder. It is not an
@@ -78,6 +92,8 @@ struct Group {
   std::vector<Capture> key;
   uint32_t firings_cell = 0;
   std::vector<Contribution> contributions;
+  int32_t chain = kNoChain;  ///< If its key has the user's line.
+  std::string opcode;        ///< If its key tells instructions apart.
 };
 
 /// A shard's cell that counts something for a probe.
@@ -96,6 +112,7 @@ struct SiteTable {
   std::vector<ProbeCounter> overflow_counters;  ///< Firings whose key found no slot.
   std::vector<ProbeCounter> unclosed_counters;  ///< Threads that ended inside the region.
   CellCounts cells;
+  std::vector<InlineChain> chains;
 };
 
 /// Minima and maxima are kept as unsigned keys that sort as the values do: a signed value has its

@@ -11,7 +11,7 @@
 namespace ptxprobe::abi {
 namespace {
 
-struct FrameHeader {
+struct PacketHeader {
   MessageType type;
   uint32_t size;
 };
@@ -68,21 +68,21 @@ void Socket::flush() {
 
 void Socket::post(MessageType type, std::string payload, int attached) {
   if (payload.size() > UINT32_MAX) throw std::runtime_error("a message is larger than 4 GiB");
-  const FrameHeader header{type, static_cast<uint32_t>(payload.size())};
+  const PacketHeader header{type, static_cast<uint32_t>(payload.size())};
   payload.insert(0, reinterpret_cast<const char*>(&header), sizeof header);
   outgoing_ = outgoing_.empty() ? std::move(payload) : std::move(outgoing_) + payload;
   write_some(attached);
 }
 
-std::optional<Frame> Socket::receive() {
-  FrameHeader header{};
+std::optional<Packet> Socket::receive() {
+  PacketHeader header{};
   if (!read_up_to(sizeof header)) return {};
   std::memcpy(&header, incoming_.data(), sizeof header);
   if (header.type > MessageType::Stop) throw std::runtime_error("an unknown message came");
   if (!read_up_to(sizeof header + header.size)) return {};
   received_ = 0;
   incoming_.erase(0, sizeof header);
-  return Frame{header.type, std::exchange(incoming_, {}), std::exchange(attached_, Descriptor())};
+  return Packet{header.type, std::exchange(incoming_, {}), std::exchange(attached_, Descriptor())};
 }
 
 bool Socket::write_some(int attached) {

@@ -14,7 +14,7 @@
 
 namespace ptxprobe::abi {
 
-struct Frame {
+struct Packet {
   MessageType type = MessageType::Reply;
   std::string payload;
   Descriptor attached;
@@ -47,7 +47,7 @@ class Socket {
   /// Sends what post() has left.
   void flush();
   /// Empty when the other end has closed.
-  std::optional<Frame> receive();
+  std::optional<Packet> receive();
 
   Descriptor& descriptor() { return fd_; }
 
@@ -62,7 +62,7 @@ class Socket {
   KeepWaiting keep_waiting_;
   std::string outgoing_;
   size_t sent_ = 0;
-  std::string incoming_;  ///< The frame that is arriving.
+  std::string incoming_;  ///< The packet that is arriving.
   size_t received_ = 0;
   Descriptor attached_;
 };

@@ -1,6 +1,8 @@
 add_library(ptxprobe_agent SHARED)
 ptxprobe_sources(ptxprobe_agent standard_headers *.cpp */*.cpp)
-ptxprobe_embed(ptxprobe_agent ptxprobe_frameworks_py ${CMAKE_CURRENT_SOURCE_DIR}/python/frameworks.py)
+foreach(script frameworks torch_lines inductor_lines xla_lines)
+  ptxprobe_embed(ptxprobe_agent ptxprobe_${script}_py ${CMAKE_CURRENT_SOURCE_DIR}/python/${script}.py)
+endforeach()
 target_link_libraries(ptxprobe_agent PRIVATE
   runtime_abi flush_fatbin deps::cuda_headers Threads::Threads ${CMAKE_DL_LIBS})
 

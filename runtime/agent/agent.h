@@ -36,6 +36,7 @@ class Agent {
   Contexts contexts{driver};
   Graphs graphs{driver, modules};
   PhaseFacts phase_facts;
+  StackAnnouncer stacks;
   MemoryFacts memory_facts{hooks.maps_memory()};
   std::atomic<uint64_t> launches = 0;                ///< The number of the next launch.
   Guarded<std::map<CUdevice, int>> primary_retains;  ///< As far as the hooks have seen them.

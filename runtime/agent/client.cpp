@@ -100,7 +100,7 @@ std::string Client::exchange(abi::MessageType type, std::string payload, bool ha
 }
 
 std::string Client::receive_reply() {
-  std::optional<abi::Frame> reply = socket_->receive();
+  std::optional<abi::Packet> reply = socket_->receive();
   if (!reply) throw std::runtime_error("ptxprobe has closed the connection");
   unanswered_.reset();
   return std::move(reply->payload);

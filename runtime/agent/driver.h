@@ -90,6 +90,7 @@ struct Driver {
   Call<CUstream> query_stream{library, "cuStreamQuery"};
   Call<CUstream> synchronize_stream{library, "cuStreamSynchronize"};
   Call<CUstream, CUstreamCaptureStatus*> capture_status{library, "cuStreamIsCapturing"};
+  Call<CUstream, CUstreamCaptureStatus*, cuuint64_t*, CUgraph*, const CUgraphNode**, size_t*> capture_info{library, "cuStreamGetCaptureInfo_v2"};
 
   Call<CUdeviceptr*, size_t> allocate{library, "cuMemAlloc_v2"};
   Call<CUdeviceptr> free{library, "cuMemFree_v2"};

@@ -41,6 +41,10 @@ class Accumulator {
   /// With nothing added, 0 for a sum and null otherwise; so always null for a histogram. Integer
   /// sums wrap at 64 bits. Minima and maxima ignore NaNs unless there was nothing else.
   abi::Value result() const;
+  bool is_blank() const {
+    return !state_.has_signed && !state_.has_unsigned && !state_.has_float && state_.divisor == 0 &&
+           state_.buckets.empty();
+  }
   const Buckets& buckets() const { return state_.buckets; }
   const State& state() const { return state_; }
 

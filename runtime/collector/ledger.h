@@ -22,6 +22,11 @@ class Ledger {
   /// has grown.
   std::bitset<abi::kMaxProbes> silenced() const;
 
+  Shown shown_capture(uint32_t probe, size_t capture) const {
+    const std::vector<Shown>& captures = probes_.at(probe).captures;
+    return capture < captures.size() ? captures[capture] : Shown::Other;
+  }
+
  private:
   friend class Collector;
   friend class Router;

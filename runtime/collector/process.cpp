@@ -25,7 +25,8 @@ void read_cells(int memory, uint64_t offset, std::span<uint64_t> cells) {
   }
 }
 
-/// The agent gives each twin whole pages. If this fails, they stay until the process ends.
+/// The agent gives each of a twin's parts whole pages. If this fails, they stay until the process
+/// ends.
 void free_cells(int memory, uint64_t offset, uint64_t cells) {
   const auto page = static_cast<uint64_t>(sysconf(_SC_PAGESIZE));
   const uint64_t bytes = (cells * sizeof(uint64_t) + page - 1) / page * page;
@@ -97,8 +98,9 @@ Process::~Process() {
   collector_.processes_.erase(this);
 }
 
-TwinNumbers Process::add_twin(abi::SiteTable table, std::shared_ptr<Ledger> ledger) {
-  return tables_.add(std::move(table), std::move(ledger));
+TwinNumbers Process::add_twin(abi::SiteTable table, std::shared_ptr<Ledger> ledger,
+                              Attribution attribution) {
+  return tables_.add(std::move(table), std::move(ledger), std::move(attribution));
 }
 
 void Process::add(const abi::AddRings& rings, uint32_t threads) {
@@ -106,7 +108,7 @@ void Process::add(const abi::AddRings& rings, uint32_t threads) {
 }
 
 void Process::add(const abi::AddCounters& counters) {
-  if (tables_.find_twin(counters.twin) == nullptr) {
+  if (tables_.find_part(counters.twin, counters.stack) == nullptr) {
     throw std::runtime_error("counters belong to an unknown twin");
   }
   const std::lock_guard lock(collector_.mutex_);
@@ -125,7 +127,8 @@ void Process::add(abi::AddTally tally) {
 void Process::drop(const abi::DropTwin& dropped) {
   const TwinEntry* twin = tables_.find_twin(dropped.twin);
   if (twin == nullptr) throw std::runtime_error("an unknown twin was dropped");
-  if (!twin->emitters.empty()) settle_rings();  // Its last records may still be in the mirrors.
+  if (!twin->table.emitters.empty())
+    settle_rings();  // Its last records may still be in the mirrors.
   {
     const std::lock_guard lock(collector_.mutex_);
     while (const auto counters = counters_.extract(dropped.twin)) {
@@ -134,7 +137,8 @@ void Process::drop(const abi::DropTwin& dropped) {
     }
   }
   const std::unique_ptr<TwinEntry> last_owner = tables_.remove(dropped.twin);
-  if (!twin->emitters.empty()) settle_rings();  // A damaged record may have named it meanwhile.
+  if (!twin->table.emitters.empty())
+    settle_rings();  // A damaged record may have named it meanwhile.
 }
 
 void Process::settle_rings() {
@@ -191,7 +195,8 @@ std::string Process::read_counters(const TwinEntry& twin, const abi::AddCounters
   std::vector<uint64_t> cells(twin.table.cells.host_cells());
   read_cells(memory_.get(), counters.offset, cells);
   Totals& its = totals.try_emplace({pid_, counters.device}, twin.ledger->probes_).first->second;
-  const uint64_t damaged = its.add(twin.table, cells, tables_.phases());
+  const TwinPart& part = *tables_.find_part(counters.twin, counters.stack);
+  const uint64_t damaged = its.add(twin.table, cells, tables_.phases(), part.attribution);
   return damaged == 0 ? "" : std::to_string(damaged) + " rows were damaged or cut short";
 } catch (const std::exception& error) {
   return error.what();

@@ -20,7 +20,12 @@ class Process {
   ~Process();
 
   /// `ledger` is held until the twin is dropped or the process is destroyed.
-  TwinNumbers add_twin(abi::SiteTable table, std::shared_ptr<Ledger> ledger);
+  TwinNumbers add_twin(abi::SiteTable table, std::shared_ptr<Ledger> ledger,
+                       Attribution attribution = {});
+  /// Returns the part's first emitter.
+  uint32_t split(const abi::SplitTwin& split, Attribution attribution) {
+    return tables_.split(split.twin, split.stack, std::move(attribution));
+  }
   /// Starts to drain them, on at most `threads` threads.
   void add(const abi::AddRings& rings, uint32_t threads = 1);
   void add(const abi::AddCounters& counters);

@@ -9,28 +9,53 @@ bool RowTable::KeyLess::operator()(const Key& a, const Key& b) const {
 }
 
 RowTable::RowTable(const ProbeShape& probe) : aggregates_(probe.aggregates) {
-  if (!probe.aggregates.empty() && !probe.has_key) row({});
+  if (!probe.aggregates.empty() && !probe.has_key) entries_[{}] = blank_row();
 }
 
-std::vector<Accumulator>& RowTable::row(const Key& key) {
-  return entries_.try_emplace(key, aggregates_.begin(), aggregates_.end()).first->second;
+void RowTable::add(const Key& key, const std::vector<Accumulator>& more, const abi::Stack& stack) {
+  const auto add_to = [&](std::vector<Accumulator>& ours) {
+    if (ours.empty()) ours = blank_row();
+    for (size_t i = 0; i < ours.size(); ++i) ours[i].merge(more.at(i).state());
+  };
+  std::vector<Accumulator>& whole = entries_[key];
+  if (stack || parts_.contains(key)) {
+    Parts& parts = parts_[key];
+    if (parts.empty() && !std::ranges::all_of(whole, &Accumulator::is_blank))
+      parts[nullptr] = whole;
+    add_to(parts[stack]);
+  }
+  add_to(whole);
+}
+
+const RowTable::Parts* RowTable::parts_of(const Key& key) const {
+  const auto found = parts_.find(key);
+  return found != parts_.end() ? &found->second : nullptr;
 }
 
 void RowTable::merge(const RowTable& other) {
-  for (const auto& [key, theirs] : other.entries_) {
-    std::vector<Accumulator>& ours = row(key);
-    for (size_t i = 0; i < ours.size(); ++i) ours[i].merge(theirs.at(i).state());
+  for (const auto& [key, whole] : other.entries_) {
+    const Parts* parts = other.parts_of(key);
+    if (parts == nullptr) {
+      add(key, whole);
+      continue;
+    }
+    for (const auto& [stack, part] : *parts) add(key, part, stack);
   }
 }
 
 std::vector<Row> RowTable::rows() const {
+  const auto results_of = [](const std::vector<Accumulator>& accumulators) {
+    std::vector<abi::Value> values(accumulators.size());
+    std::ranges::transform(accumulators, values.begin(), &Accumulator::result);
+    return values;
+  };
   std::vector<Row> rows;
   for (const auto& [key, accumulators] : entries_) {
-    Row& added = rows.emplace_back();
-    added.key = key;
-    for (const Accumulator& accumulator : accumulators) {
-      added.values.push_back(accumulator.result());
+    Row& added = rows.emplace_back(Row{key, results_of(accumulators)});
+    for (const Accumulator& accumulator : accumulators)
       added.histograms.push_back(accumulator.buckets());
+    if (const Parts* parts = parts_of(key)) {
+      for (const auto& [stack, part] : *parts) added.parts.push_back({stack, results_of(part)});
     }
   }
   return rows;

@@ -66,10 +66,11 @@ bool is_whole_key(uint64_t tag, std::span<const uint64_t> words) {
 }  // namespace
 
 Totals::Totals(const std::vector<ProbeShape>& probes)
-    : tables_(probes.begin(), probes.end()), counts_(probes.size()) {}
+    : probes_(probes), tables_(probes.begin(), probes.end()), counts_(probes.size()) {}
 
 uint64_t Totals::add(const abi::SiteTable& table, std::span<const uint64_t> cells,
-                     const PhasePaths& phases) {
+                     const PhasePaths& phases, const Attribution& attribution) {
+  const Source source{table, phases, attribution};
   const auto count = [&](const std::vector<abi::ProbeCounter>& counters,
                          uint64_t ProbeCounts::* member) {
     for (const auto& [probe, cell] : counters) counts_.at(probe).*member += cell_at(cells, cell);
@@ -78,21 +79,20 @@ uint64_t Totals::add(const abi::SiteTable& table, std::span<const uint64_t> cell
   count(table.overflow_counters, &ProbeCounts::overflow);
   count(table.unclosed_counters, &ProbeCounts::unclosed);
   for (const abi::Group& group : table.groups) {
-    if (word_count(group.key) == 0) add_row(group, {}, cells);
+    if (word_count(group.key) == 0) add_row(source, group, {}, cells);
   }
   uint64_t damaged = 0;
   const size_t slot_cells = table.cells.slot_cells;
   for (size_t slot = 0; slot < table.cells.slots; ++slot) {
-    if (!add_slot(table, part_of(cells, table.cells.total() + slot * slot_cells, slot_cells),
-                  phases)) {
+    if (!add_slot(source, part_of(cells, table.cells.total() + slot * slot_cells, slot_cells))) {
       ++damaged;
     }
   }
   return damaged;
 }
 
-bool Totals::add_slot(const abi::SiteTable& table, std::span<const uint64_t> slot,
-                      const PhasePaths& phases) {
+bool Totals::add_slot(const Source& source, std::span<const uint64_t> slot) {
+  const abi::SiteTable& table = source.table;
   const uint64_t tag = cell_at(slot, 0);
   if (tag == 0) return true;
   const uint32_t index = static_cast<uint32_t>(tag) - 1;
@@ -106,19 +106,28 @@ bool Totals::add_slot(const abi::SiteTable& table, std::span<const uint64_t> slo
   for (const uint32_t column : phase_columns(group.key)) {
     phase_word = std::max(phase_word, key[column]);
   }
-  add_row(group, key, cells, phases.find(phase_word));
+  add_row(source, group, key, cells, source.phases.find(phase_word));
   return true;
 }
 
-void Totals::add_row(const abi::Group& group, std::span<const uint64_t> key,
+void Totals::add_row(const Source& source, const abi::Group& group, std::span<const uint64_t> key,
                      std::span<const uint64_t> cells, std::string_view phase) {
   const uint64_t firings = cell_at(cells, group.firings_cell);
   if (firings == 0) return;
-  std::vector<Accumulator>& accumulators =
-      tables_.at(group.probe).row(read_key(group.key, key, phase));
+  RowTable& table = tables_.at(group.probe);
+  std::vector<Accumulator> accumulators = table.blank_row();
   for (const abi::Contribution& contribution : group.contributions) {
     contribute(accumulators.at(contribution.aggregate), contribution, cells, firings);
   }
+  const abi::Stack stack = source.attribution.stack_at(source.table, group.chain, group.opcode);
+  std::vector<abi::Value> values = read_key(group.key, key, phase);
+  const std::vector<Shown>& shown = probes_[group.probe].keys;
+  for (size_t i = 0; i < values.size(); ++i) {
+    const bool is_placed = i < shown.size() && group.chain != abi::kNoChain;
+    values[i] =
+        source.attribution.fill(std::move(values[i]), is_placed ? shown[i] : Shown::Other, stack);
+  }
+  table.add(values, accumulators, stack);
 }
 
 }  // namespace ptxprobe::collector

@@ -24,9 +24,9 @@ class Totals {
 
   /// Adds one loaded twin's final cells. Returns how many slots made no sense and were left out.
   /// Throws std::out_of_range if the table names a cell, probe or aggregate that does not exist.
-  /// `phases` are those of its process.
+  /// `phases` are those of its process, and `attribution` is that of the launches counted.
   uint64_t add(const abi::SiteTable& table, std::span<const uint64_t> cells,
-               const PhasePaths& phases = {});
+               const PhasePaths& phases = {}, const Attribution& attribution = {});
 
   /// In the order of their keys. A probe with aggregates and no key always has its one row.
   std::vector<Row> rows(uint32_t probe) const { return tables_.at(probe).rows(); }
@@ -34,11 +34,18 @@ class Totals {
   const ProbeCounts& counts(uint32_t probe) const { return counts_.at(probe); }
 
  private:
-  bool add_slot(const abi::SiteTable& table, std::span<const uint64_t> slot,
-                const PhasePaths& phases);
-  void add_row(const abi::Group& group, std::span<const uint64_t> key,
+  /// Of the cells that are being added.
+  struct Source {
+    const abi::SiteTable& table;
+    const PhasePaths& phases;
+    const Attribution& attribution;
+  };
+
+  bool add_slot(const Source& source, std::span<const uint64_t> slot);
+  void add_row(const Source& source, const abi::Group& group, std::span<const uint64_t> key,
                std::span<const uint64_t> cells, std::string_view phase = {});
 
+  std::vector<ProbeShape> probes_;
   std::vector<RowTable> tables_;
   std::vector<ProbeCounts> counts_;
 };

@@ -9,6 +9,7 @@
 
 #include "runtime/abi/site_table.h"
 #include "runtime/collector/phase_paths.h"
+#include "runtime/collector/row_table.h"
 
 namespace ptxprobe::collector {
 
@@ -29,10 +30,17 @@ struct TwinNumbers {
   uint32_t first_emitter = 0;
 };
 
+/// The launches of a twin from one stack.
+struct TwinPart {
+  Attribution attribution;
+  abi::SiteTable table;  ///< If the twin has emitters: the twin's, less its groups, for this stack.
+  std::vector<EmitterInfo> emitters;
+};
+
 struct TwinEntry {
   abi::SiteTable table;
-  std::shared_ptr<Ledger> ledger;  ///< Of the spec that made the twin.
-  std::vector<EmitterInfo> emitters;
+  std::shared_ptr<Ledger> ledger;      ///< Of the spec that made the twin.
+  std::map<uint32_t, TwinPart> parts;  ///< By the number of the stack. Only TwinTables reads it.
 };
 
 /// Thread-safe. What it hands out lives as long as its twin's entry. No number is used twice, so a
@@ -40,11 +48,17 @@ struct TwinEntry {
 class TwinTables {
  public:
   /// Throws std::invalid_argument if an emitter captures more words than a record holds, and
-  /// std::length_error if the numbers have run out.
-  TwinNumbers add(abi::SiteTable table, std::shared_ptr<Ledger> ledger = {});
+  /// std::length_error if the numbers have run out. `attribution` is that of launches with no
+  /// stack.
+  TwinNumbers add(abi::SiteTable table, std::shared_ptr<Ledger> ledger = {},
+                  Attribution attribution = {});
+  /// Adds the part for a stack, unless there is one, and returns its first emitter. Also throws
+  /// std::out_of_range if there is no such twin.
+  uint32_t split(uint32_t twin, uint32_t stack, Attribution attribution);
 
   /// Null if there is none.
   const TwinEntry* find_twin(uint32_t twin) const;
+  const TwinPart* find_part(uint32_t twin, uint32_t stack) const;
   const EmitterInfo* find_emitter(uint32_t number) const;
 
   /// Hands the entry over to the caller. Throws std::out_of_range if there is none.
@@ -54,6 +68,9 @@ class TwinTables {
   const PhasePaths& phases() const { return phases_; }
 
  private:
+  /// Needs the mutex.
+  uint32_t add_part(TwinEntry& twin, uint32_t stack, Attribution attribution);
+
   PhasePaths phases_;
   mutable std::mutex mutex_;
   TwinNumbers next_;

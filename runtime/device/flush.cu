@@ -15,7 +15,7 @@ __device__ uint64_t combine(const abi::FoldJob& job, uint32_t cell, uint64_t a, 
 
 __device__ void fold(const abi::FoldJob& job, uint32_t cell) {
   uint64_t total = 0;
-  for (uint32_t shard = lane_id(); shard < abi::kShards; shard += 32) {
+  for (uint32_t shard = lane_id(); shard < job.shards; shard += 32) {
     total = combine(job, cell, total,
                     load64(job.counters + uint64_t{shard} * job.shard_bytes + cell * 8));
   }
@@ -29,8 +29,7 @@ __device__ void fold(const abi::FoldJob& job, uint32_t cell) {
 /// key missing, which its tag shows; the next flush completes it.
 __device__ void copy_slots(const abi::FoldJob& job, uint32_t first) {
   const uint64_t slot_bytes = job.slot_cells * 8;
-  const uint64_t from =
-      job.counters + uint64_t{abi::kShards} * job.shard_bytes + first * slot_bytes;
+  const uint64_t from = job.counters + uint64_t{job.shards} * job.shard_bytes + first * slot_bytes;
   const uint64_t to = job.totals + job.end * 8 + first * slot_bytes;
   const bool is_used = first + lane_id() < job.slots && load64(from + lane_id() * slot_bytes) != 0;
   for (uint32_t used = __ballot_sync(kAllLanes, is_used); used != 0; used &= used - 1) {
@@ -66,15 +65,15 @@ extern "C" __global__ void __launch_bounds__(abi::kFlushBlockThreads)
   const uint32_t thread = blockIdx.x * blockDim.x + threadIdx.x;
   const uint32_t warp = thread / 32;
   const uint32_t warps = gridDim.x * blockDim.x / 32;
-  if (thread == 0) {
+  if (thread == 0 && blockIdx.y == 0) {
     store32_release_to_host(request.status + offsetof(abi::FlushStatus, started), request.sequence);
   }
-  for (uint32_t i = 0; i < request.job_count; ++i) {
-    const abi::FoldJob& job = request.jobs[i];
+  if (blockIdx.y < request.job_count) {
+    const abi::FoldJob& job = request.jobs[blockIdx.y];
     for (uint32_t cell = warp; cell < job.end; cell += warps) fold(job, cell);
     for (uint32_t slot = warp * 32; slot < job.slots; slot += warps * 32) copy_slots(job, slot);
   }
-  if (request.channel == 0) return;
+  if (request.channel == 0 || blockIdx.y != 0) return;
   // The call clears the flag, which twins in older rewritten PTX never do themselves.
   if (thread == 0) is_abandoned(request.channel);
   for (uint32_t index = warp; index < channel_at(request.channel).ring_count; index += warps) {

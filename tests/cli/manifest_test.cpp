@@ -21,16 +21,26 @@ std::vector<abi::Value> every_kind_of_value() {
 }
 
 injector::Manifest example() {
-  const abi::Site site{1, 2, "f", "ld.u32", 3, "a.cu", 4, "load"};
+  const abi::Site site{1, 2, "f", "ld.u32", 3, "a.cu", 4, "load", true, 32, "LDG", 0};
   const abi::Capture capture{
       std::nan(""), {WordType::Choice, WordType::Float}, true, {"x", "y"}, {"%r1", "%r2"}};
   const abi::Contribution contribution{5,  abi::Reduction::Max, WordType::Signed,
                                        -1, int64_t{-6},         21};
-  abi::Group group{7, {}, 8, {contribution}};
+  abi::Group group{7, {}, 8, {contribution}, 0, "div"};
   for (const abi::Value& value : every_kind_of_value()) group.key.push_back({value});
-  const abi::SiteTable table{"k",       {1, 7},     {site},     {{site, {capture}}},     {group},
-                             {{9, 10}}, {{22, 23}}, {{24, 25}}, {11, 12, 13, 26, 27, 28}};
-  const abi::LaunchNeeds needs{true, {{abi::PhaseRelation::Matches, "epoch*"}}};
+  const abi::SiteTable table{"k",
+                             {1, 7},
+                             {site},
+                             {{site, {capture}}},
+                             {group},
+                             {{9, 10}},
+                             {{22, 23}},
+                             {{24, 25}},
+                             {11, 12, 13, 26, 27, 28, 64},
+                             {{{{"b.cu", 5, "", true, true}}, true}}};
+  const abi::LaunchNeeds needs{true,
+                               {{abi::TextRelation::Matches, "epoch*"},
+                                {abi::TextRelation::Equals, "x", probes::placeholder("op")}}};
   return {{{"-e", "at: load # é", true}},
           {{{"n", "2"}}, 64},
           {{"_Z1k", "twin", 14, 16, table, {"w"}, true, needs, {"g"}}}};
@@ -57,17 +67,18 @@ TEST(Manifest, EveryMemberComesBack) {
   EXPECT_TRUE(has_dynamic_stack);
   EXPECT_TRUE(needs.phase);
   EXPECT_EQ(gaps, std::vector<std::string>{"g"});
-  EXPECT_EQ(needs.phase_tests, example().twins.at(0).needs.phase_tests);
+  EXPECT_EQ(needs.text_tests, example().twins.at(0).needs.text_tests);
   EXPECT_EQ(std::tie(original, name, parameters, offset, warnings.at(0)),
             std::tuple("_Z1k", "twin", 14U, 16U, "w"));
   const auto& [kernel, probes, sites, emitters, groups, event_counters, overflow_counters,
-               unclosed_counters, cells] = table;
+               unclosed_counters, cells, chains] = table;
+  EXPECT_EQ(chains, example().twins.at(0).table.chains);
   EXPECT_EQ(kernel, "k");
   EXPECT_EQ(probes, (std::vector{1U, 7U}));
   const auto& [emitter_site, captures] = emitters.at(0);
   for (const auto& [probe, id, function, opcode, ptx_line, file, line, at, is_lifted, pc,
-                    machine_opcode] : {sites.at(0), emitter_site}) {
-    EXPECT_FALSE(is_lifted);
+                    machine_opcode, chain, stack] : {sites.at(0), emitter_site}) {
+    EXPECT_EQ(std::tie(is_lifted, pc, machine_opcode, chain), std::tuple(true, 32U, "LDG", 0));
     EXPECT_EQ(std::tie(probe, id, function, opcode, ptx_line, file, line, at),
               std::tuple(1U, 2U, "f", "ld.u32", 3U, "a.cu", 4U, "load"));
   }
@@ -77,8 +88,9 @@ TEST(Manifest, EveryMemberComesBack) {
   EXPECT_TRUE(is_list);
   EXPECT_EQ(choices, (std::vector<std::string>{"x", "y"}));
   EXPECT_EQ(names, (std::vector<std::string>{"%r1", "%r2"}));
-  const auto& [group_probe, key, firings, contributions] = groups.at(0);
-  EXPECT_EQ(std::tie(group_probe, firings), std::tuple(7U, 8U));
+  const auto& [group_probe, key, firings, contributions, group_chain, group_opcode] = groups.at(0);
+  EXPECT_EQ(std::tie(group_probe, firings, group_chain, group_opcode),
+            std::tuple(7U, 8U, 0, "div"));
   std::vector<abi::Value> constants;
   constants.reserve(key.size());
   for (const abi::Capture& part : key) constants.push_back(part.constant);
@@ -87,10 +99,10 @@ TEST(Manifest, EveryMemberComesBack) {
   EXPECT_EQ(std::tie(aggregate, reduction, type, cell, std::get<int64_t>(each), count),
             std::tuple(5U, abi::Reduction::Max, WordType::Signed, -1, -6, 21U));
   const auto& [counter_probe, counter_cell] = event_counters.at(0);
-  const auto& [integer_sums, float_sums, maxima, slots, slot_cells, scratch_bytes] = cells;
+  const auto& [integer_sums, float_sums, maxima, slots, slot_cells, scratch_bytes, shards] = cells;
   EXPECT_EQ(std::tie(counter_probe, counter_cell, integer_sums, float_sums, maxima),
             std::tuple(9U, 10U, 11U, 12U, 13U));
-  EXPECT_EQ(std::tie(slots, slot_cells, scratch_bytes), std::tuple(26U, 27U, 28U));
+  EXPECT_EQ(std::tie(slots, slot_cells, scratch_bytes, shards), std::tuple(26U, 27U, 28U, 64U));
   EXPECT_EQ(std::tie(overflow_counters.at(0).cell, unclosed_counters.at(0).cell),
             std::tuple(23U, 25U));
 }

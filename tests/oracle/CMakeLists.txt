@@ -36,7 +36,8 @@ ptxprobe_test(drain_race_test
   SOURCES drain_race_test.cpp ${collector}/captures.cpp ${collector}/decoder.cpp
           ${collector}/drain.cpp ${collector}/mirrors.cpp
           ${PROJECT_SOURCE_DIR}/tests/runtime/collector/drain_threads_test.cpp
-          ${collector}/shared_words.cpp ${collector}/twin_tables.cpp
+          ${collector}/shared_words.cpp ${collector}/stacks.cpp ${collector}/twin_tables.cpp
+          ${PROJECT_SOURCE_DIR}/runtime/abi/call_stack.cpp
   LIBRARIES support Threads::Threads)
 if(PTXPROBE_HAS_TSAN AND NOT PTXPROBE_SANITIZE)
   set_target_properties(drain_race_test PROPERTIES DISABLE_PRECOMPILE_HEADERS ON)

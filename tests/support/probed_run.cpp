@@ -25,7 +25,8 @@ Row to_row(const Json& line) {
   return {.probe = line.at("probe"),
           .key = line.value("key", Json::object()),
           .values = line.at("values"),
-          .message = line.value("message", "")};
+          .message = line.value("message", ""),
+          .where = line.value("where", Json())};
 }
 
 Summary to_summary(const Json& line) {

@@ -39,7 +39,8 @@ struct Row {
   std::string probe;
   Json key;  ///< An empty object for a probe with no `by`.
   Json values;
-  std::string message;  ///< Findings only.
+  std::string message;  ///< These two are only of findings.
+  Json where;
 };
 
 /// A kernel that ran unprobed.

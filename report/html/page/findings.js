@@ -1,6 +1,6 @@
 // What the probes' reports found, each with its source line.
 
-function findingCard({probe, message, place}) {
+function findingCard({probe, message, context, place}) {
   const text = place && sourceText(place).trim();
   // The built-ins start with the place, which the link gives.
   const prefix = place && !place.code && `${placeName(place)} in `;
@@ -8,7 +8,8 @@ function findingCard({probe, message, place}) {
     "li.card.finding",
     element("div.heading", place && sourceLink(place), element("span.badge", probe)),
     element("p", prefix && message.startsWith(prefix) ? `In ${message.slice(prefix.length)}` : message),
-    text && element("pre", highlighted(text, place.file)));
+    text && element("pre", highlighted(text, place.file)),
+    context && element("p.note", context));
 }
 
 function allFindings(data) {

@@ -3,6 +3,7 @@
 const SECTIONS = [
   ["findings", "Findings", findingsSection],
   ["source", "Source", sourceSection],
+  ["stacks", "Call stacks", flameGraphSection],
   ["timeline", "Timeline", timelineSection],
   ["memory", "Memory", heatMapSection],
   ["histograms", "Histograms", histogramsSection],

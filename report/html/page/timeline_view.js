@@ -80,6 +80,7 @@ class TimelineView {
         const size = span.details[3] > 0 && bytes(span.details[3]);
         const where = layer === "gpuWork" ? "on the GPU" : "on the host";
         return [["what", `${kind.replace("_", " ")}, ${where}`], ["phase", phase],
+                ["from", this.names[span.details[4]]],
                 kind === "launch" && ["launch", String(span.launch)],
                 [kind === "launch" ? "shape" : "where", shape],
                 [kind === "launch" ? "shared memory" : "size", size]];

@@ -1,6 +1,6 @@
 // Turns the spans in the data into the tracks of a timeline, on one axis of nanoseconds.
 
-const SPAN_FIELDS = 9;
+const SPAN_FIELDS = 10;
 const MOST_LANES = 128;
 
 /** How many spans run at each moment, kept as its integral over time. */

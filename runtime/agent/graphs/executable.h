@@ -10,7 +10,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "runtime/agent/graphs/nodes.h"
+#include "runtime/agent/graphs/captured_stacks.h"
 
 namespace ptxprobe::agent {
 
@@ -22,14 +22,16 @@ class ExecutableGraph {
   using Released = std::vector<std::pair<size_t, CUgraphNode>>;
 
   /// `source` has to outlive this, as its nodes name those of `handle`. Throws DriverError.
-  ExecutableGraph(const Driver& driver, Modules& modules, CUgraphExec handle, CUgraph source,
-                  bool is_device_launchable)
+  ExecutableGraph(const Driver& driver, Modules& modules, CapturedStacks& captured,
+                  CUgraphExec handle, CUgraph source, bool is_device_launchable)
       : driver_(driver),
         modules_(modules),
+        captured_(captured),
         handle_(handle),
         creating_context_(current_context(driver)),
         is_device_launchable_(is_device_launchable) {
     GraphContents contents = read_graph(driver, modules, source);
+    captured.fill(source, contents.nodes);
     is_device_updatable_ = contents.is_device_updatable;
     has_conditional_nodes_ = contents.has_conditional_nodes;
     for (GraphNode& node : contents.nodes) nodes_.push_back({std::move(node)});
@@ -42,7 +44,9 @@ class ExecutableGraph {
     return change(handle, proceed, [&](Node& node) {
       drop_twin(node);
       node.is_known = false;
+      const HostStack* stack = node.launch ? node.launch->stack : nullptr;
       node.launch = std::make_unique<NodeLaunch>(driver_, modules_, parameters);
+      node.launch->stack = stack;
       node.is_known = true;
     });
   }
@@ -144,6 +148,7 @@ class ExecutableGraph {
       node.is_known = false;
     }
     GraphContents fresh = read_graph(driver_, modules_, graph);
+    captured_.fill(graph, fresh.nodes);
     const bool is_paired =
         !fresh.is_ambiguous &&
         std::ranges::equal(nodes, fresh.nodes, {}, &Node::shape, &GraphNode::shape);
@@ -207,6 +212,7 @@ class ExecutableGraph {
 
   const Driver& driver_;
   Modules& modules_;
+  CapturedStacks& captured_;
   CUgraphExec handle_;
   CUcontext creating_context_;  ///< The context that was current when it was made.
   bool is_device_launchable_;

@@ -20,11 +20,13 @@ class Graphs {
         modules_(modules),
         plans_(std::pmr::pool_options{.largest_required_pool_block = 2 * sizeof(PlannedLaunch)}) {}
 
+  CapturedStacks captured;
+
   /// Throws DriverError.
   void instantiated(CUgraphExec handle, CUgraph source, bool is_device_launchable) {
     release_source(remove(handle));
-    auto executable =
-        std::make_shared<ExecutableGraph>(driver_, modules_, handle, source, is_device_launchable);
+    auto executable = std::make_shared<ExecutableGraph>(driver_, modules_, captured, handle, source,
+                                                        is_device_launchable);
     ++(*sources_.lock())[source].users;
     entries_->insert_or_assign(handle, Entry{std::move(executable), source});
   }
@@ -45,6 +47,7 @@ class Graphs {
   }
 
   CUresult destroy(CUgraph graph, const Proceed& proceed) {
+    captured.forget(graph);
     if (const auto sources = sources_.lock(); sources->contains(graph)) {
       return std::exchange(sources->at(graph).is_destroyed, true) ? CUDA_ERROR_INVALID_VALUE
                                                                   : CUDA_SUCCESS;
@@ -54,6 +57,7 @@ class Graphs {
   }
 
   CUresult destroy(CUgraphNode node, const Proceed& proceed) {
+    captured.forget(node);
     const auto list = [&] {
       std::vector<CUgraphNode> nodes = nested_nodes(driver_, {node});
       nodes.push_back(node);

@@ -35,7 +35,8 @@ class NodeLaunch : NonCopyable {
     return {handle_,
             LaunchShape::of(parameters_),
             stream,
-            {parameters_.kernelParams, parameters_.extra}};
+            {parameters_.kernelParams, parameters_.extra},
+            stack};
   }
 
   /// False if the driver would not say how large the arguments are.
@@ -43,6 +44,7 @@ class NodeLaunch : NonCopyable {
 
   /// Expires when its module is unloaded, after which the function must not be used.
   std::weak_ptr<Kernel> kernel;
+  const HostStack* stack = nullptr;  ///< Where it was captured, if that is known.
 
  private:
   template <class Handle>

@@ -35,8 +35,8 @@ struct Startup {
     if (std::getenv(abi::kSocketVariable) == nullptr) return;
     if (dladdr(reinterpret_cast<void*>(&setting), &own) == 0) return;
     agent = own.dli_fname;
-    for (const char* name :
-         {abi::kSocketVariable, abi::kHostTraceVariable, abi::kMemoryMapVariable}) {
+    for (const char* name : {abi::kSocketVariable, abi::kHostTraceVariable, abi::kMemoryMapVariable,
+                             abi::kStacksVariable}) {
       if (const char* value = std::getenv(name))
         entries.push_back(name + ('=' + std::string(value)));
     }

@@ -92,7 +92,8 @@ HookTable::HookTable(const Driver& driver)
     : driver_(driver),
       is_enabled_(setting(abi::kSocketVariable) != nullptr && *setting(abi::kSocketVariable) != 0),
       traces_host_(is_enabled_ && setting(abi::kHostTraceVariable) != nullptr),
-      maps_memory_(is_enabled_ && setting(abi::kMemoryMapVariable) != nullptr) {
+      maps_memory_(is_enabled_ && setting(abi::kMemoryMapVariable) != nullptr),
+      may_show_stacks_(is_enabled_ && setting(abi::kStacksVariable) != nullptr) {
   for (size_t i = 0; i < kHookCount; ++i)
     real_[i] = driver_function(driver.library, kHooks[i].symbol);
 }

@@ -64,6 +64,7 @@ class HookTable {
 
   bool traces_host() const { return traces_host_; }
   bool maps_memory() const { return maps_memory_; }
+  bool may_show_stacks() const { return may_show_stacks_; }
   /// If not, look-ups give the driver's function, and the hook only passes its calls on. Outside
   /// ptxprobe no hook is active.
   bool is_active(Hook hook) const;
@@ -79,6 +80,7 @@ class HookTable {
   bool is_enabled_;
   bool traces_host_;
   bool maps_memory_;
+  bool may_show_stacks_;
   std::array<void*, kHookCount> real_{};
   mutable std::atomic<bool> misses_graph_changes_ = false;
 };

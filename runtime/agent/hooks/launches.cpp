@@ -21,21 +21,33 @@ TracedCall trace_launch(HostTrace* trace, const PlannedLaunch& planned) {
   return {trace, abi::HostKind::Launch, kernel ? kernel->name.c_str() : "(unknown)"};
 }
 
-void log_launch(TracedCall& traced, const PlannedLaunch& planned, const CUlaunchConfig& config) {
+void log_launch(TracedCall& traced, PlannedLaunch& planned, const CUlaunchConfig& config) {
   abi::HostEvent& event = traced.event();
   event.launch = planned.number();
   event.grid = {config.gridDimX, config.gridDimY, config.gridDimZ};
   event.block = {config.blockDimX, config.blockDimY, config.blockDimZ};
   event.bytes = config.sharedMemBytes;
   event.was_probed = planned.twin() != nullptr;
+  traced.from(planned);
   traced.log();
+}
+
+CUresult capture_launch(const HookCall& call, Stream stream) {
+  const CUresult result = call.proceed();
+  if (result == CUDA_SUCCESS && call.agent.hooks.may_show_stacks()) {
+    quietly([&] {
+      call.agent.graphs.captured.add(call.agent.driver, stream, HostStacks::get().take());
+    });
+  }
+  return result;
 }
 
 /// `submit(function, arguments)` makes the program's call with the original or its twin.
 CUresult run_launch(const HookCall& call, const CUlaunchConfig& config, CUfunction function,
                     Arguments arguments, const auto& submit) {
   const Stream stream = call.stream(config.hStream);
-  if (function == nullptr || call.agent.is_capturing(stream)) return call.proceed();
+  if (function == nullptr) return call.proceed();
+  if (call.agent.is_capturing(stream)) return capture_launch(call, stream);
   PlannedLaunch planned(call.agent, {function, LaunchShape::of(config), stream, arguments}, {},
                         true);
   HostTrace* trace = call.agent.host_trace();

@@ -6,6 +6,7 @@
 #include <type_traits>
 
 #include "runtime/agent/host/phases.h"
+#include "support/utf8.h"
 
 using namespace ptxprobe::agent;
 
@@ -19,12 +20,7 @@ std::string text_of(const char* text) { return text != nullptr ? text : ""; }
 /// As UTF-8, whatever the program's locale.
 std::string text_of(const wchar_t* text) {
   std::string out;
-  for (; text != nullptr && *text != 0; ++text) {
-    const uint32_t code = static_cast<uint32_t>(*text) <= 0x10FFFF ? *text : 0xFFFD;
-    const int more = code < 0x80 ? 0 : code < 0x800 ? 1 : code < 0x10000 ? 2 : 3;
-    out += static_cast<char>((more == 0 ? 0 : 0xFF80 >> more) | code >> 6 * more);
-    for (int i = more - 1; i >= 0; --i) out += static_cast<char>(0x80 | (code >> 6 * i & 0x3F));
-  }
+  for (; text != nullptr && *text != 0; ++text) ptxprobe::append_utf8(out, *text);
   return out;
 }
 

@@ -34,15 +34,6 @@ bool matches_some_names(const std::string& glob, const std::string& path) {
   return false;
 }
 
-bool holds(const abi::PhaseTest& test, const std::string& path) {
-  switch (test.relation) {
-    case abi::PhaseRelation::Equals: return path == test.text;
-    case abi::PhaseRelation::Matches: return probes::glob_matches(test.text, path);
-    case abi::PhaseRelation::IsMatchedBy: return probes::glob_matches(path, test.text);
-  }
-  return false;
-}
-
 }  // namespace
 
 bool PhasePath::is_selected_by(const std::vector<std::string>& globs) const {
@@ -217,7 +208,7 @@ void Phases::log_ending(const Range& range, bool is_unpopped) {
   }
 }
 
-void PhaseFacts::fill(abi::LaunchFacts& facts, const abi::LaunchNeeds& needs, Client& client) {
+std::shared_ptr<const PhasePath> PhaseFacts::current(Client& client) {
   if (!has_checked_nvtx_.exchange(true)) {
     if (const char* tool = std::getenv(abi::kNvtxVariable); tool == nullptr || *tool == '\0') {
       client.send(abi::Warn{
@@ -225,16 +216,12 @@ void PhaseFacts::fill(abi::LaunchFacts& facts, const abi::LaunchNeeds& needs, Cl
           "start it with a spec that names `phase`, or with none"});
     }
   }
-  const std::shared_ptr<const PhasePath> path = Phases::current();
-  if (!path) return;
-  facts.phase = path->number;
-  for (size_t i = 0; i < needs.phase_tests.size(); ++i) {
-    if (holds(needs.phase_tests[i], path->text)) facts.phase_tests |= uint64_t{1} << i;
-  }
+  std::shared_ptr<const PhasePath> path = Phases::current();
+  if (!path) return path;
 
   const std::lock_guard lock(mutex_);
   is_announced_.resize(std::max<size_t>(is_announced_.size(), path->number + 1));
-  if (is_announced_[path->number]) return;
+  if (is_announced_[path->number]) return path;
   const bool is_numbered = path->number != PhasePath::kUnnumbered;
   client.ask(abi::AddPhase{path->number, is_numbered ? path->text : "(later phases)"});
   if (!is_numbered) {
@@ -243,6 +230,7 @@ void PhaseFacts::fill(abi::LaunchFacts& facts, const abi::LaunchNeeds& needs, Cl
                           "are still exact"});
   }
   is_announced_[path->number] = true;
+  return path;
 }
 
 }  // namespace ptxprobe::agent

@@ -114,8 +114,8 @@ class Phases {
 /// Gives launches their phase, and tells ptxprobe the path of each number. Thread-safe.
 class PhaseFacts {
  public:
-  /// Sets `phase` and `phase_tests` for the calling thread. Throws Detached.
-  void fill(abi::LaunchFacts& facts, const abi::LaunchNeeds& needs, Client& client);
+  /// As Phases::current(), once ptxprobe knows the path. Throws Detached.
+  std::shared_ptr<const PhasePath> current(Client& client);
 
  private:
   std::atomic<bool> has_checked_nvtx_ = false;

@@ -65,8 +65,22 @@ class TracedCall : NonCopyable {
     return result;
   }
 
+  /// For a launch, whose plan may have taken its stack already.
+  void from(PlannedLaunch& launch) {
+    if (trace_ != nullptr) quietly([&] { entry_.stack = launch.stack(); });
+  }
+
   void log() {
     if (trace_ == nullptr) return;
+    using enum abi::HostKind;
+    if (const abi::HostKind kind = event().kind;
+        kind == GraphLaunch || kind == Copy || kind == Fill) {
+      quietly([&] {
+        const HostStack& stack = HostStacks::get().take();
+        trace_->agent.stacks.announce(stack, trace_->agent.client());
+        entry_.stack = stack.number;
+      });
+    }
     quietly([&] {
       if (events_) entry_.id = HostLog::next_id();
       if (!trace_->log.write(entry_) || !events_) return;

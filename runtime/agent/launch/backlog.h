@@ -4,11 +4,12 @@
 #include <algorithm>
 #include <cstdint>
 #include <memory>
+#include <unordered_map>
 #include <vector>
 
 namespace ptxprobe::agent {
 
-struct LoadedTwin;
+struct TwinPart;
 
 /// A stream of one context. The per-thread default stream is another one in each thread.
 struct StreamKey {
@@ -28,25 +29,22 @@ class Backlog {
  public:
   /// What a flush that starts now has to fold.
   struct Snapshot {
-    std::vector<std::shared_ptr<LoadedTwin>> twins;
+    std::vector<std::shared_ptr<const TwinPart>> twins;
     uint64_t horizon = 0;  ///< All launches with earlier tickets are complete.
   };
 
-  void begin_launch(const std::shared_ptr<LoadedTwin>& twin) {
+  void begin_launch(const std::shared_ptr<const TwinPart>& twin) {
     streams_.reserve(streams_.size() + launching_ + 1);
-    auto entry = std::ranges::find(twins_, twin, &Launched::twin);
-    if (entry == twins_.end()) entry = twins_.insert(entry, {twin});
-    ++entry->launching;
+    ++twins_.try_emplace(twin.get(), twin).first->second.launching;
     ++launching_;
   }
 
   /// Follows each begin_launch(), and cannot fail. `stream` is null if the launch was rejected.
-  void end_launch(const LoadedTwin& twin, const StreamKey* stream, uint64_t ticket) {
-    const auto entry =
-        std::ranges::find(twins_, &twin, [](const Launched& each) { return each.twin.get(); });
-    --entry->launching;
+  void end_launch(const TwinPart& twin, const StreamKey* stream, uint64_t ticket) {
+    Launched& entry = twins_.find(&twin)->second;
+    --entry.launching;
     --launching_;
-    entry->last = latest_ = ticket;
+    entry.last = latest_ = ticket;
     if (stream != nullptr) add({*stream, ticket, ticket});
   }
 
@@ -72,7 +70,8 @@ class Backlog {
 
   Snapshot snapshot() const {
     Snapshot result{.horizon = latest_ + 1};
-    for (const Launched& entry : twins_) result.twins.push_back(entry.twin);
+    result.twins.reserve(twins_.size());
+    for (const auto& [twin, entry] : twins_) result.twins.push_back(entry.twin);
     for (const Running& running : streams_)
       result.horizon = std::min(result.horizon, running.first);
     return result;
@@ -80,8 +79,8 @@ class Backlog {
 
   /// A flush that started after the snapshot has left nothing behind.
   void flushed(const Snapshot& snapshot) {
-    std::erase_if(twins_, [&](const Launched& entry) {
-      return entry.launching == 0 && entry.last < snapshot.horizon;
+    std::erase_if(twins_, [&](const auto& entry) {
+      return entry.second.launching == 0 && entry.second.last < snapshot.horizon;
     });
   }
 
@@ -99,7 +98,7 @@ class Backlog {
 
  private:
   struct Launched {
-    std::shared_ptr<LoadedTwin> twin;
+    std::shared_ptr<const TwinPart> twin;
     uint32_t launching = 0;
     uint64_t last = 0;
   };
@@ -120,7 +119,7 @@ class Backlog {
     }
   }
 
-  std::vector<Launched> twins_;
+  std::unordered_map<const TwinPart*, Launched> twins_;
   std::vector<Running> streams_;
   uint32_t launching_ = 0;
   uint64_t latest_ = 0;

@@ -215,8 +215,9 @@ Backlog::Snapshot Context::start_flush(bool wait) {
     constexpr uint32_t kBlockItems = abi::kFlushBlockThreads / 32 * kFlushItemsPerWarp;
     request.sequence = sequence_ + 1;
     void* argument = &request;
-    driver_.launch.must(flush_kernel_, (items + kBlockItems - 1) / kBlockItems, 1, 1,
-                        abi::kFlushBlockThreads, 1, 1, 0, stream_, &argument, nullptr);
+    driver_.launch.must(flush_kernel_, (items + kBlockItems - 1) / kBlockItems,
+                        std::max(request.job_count, 1U), 1, abi::kFlushBlockThreads, 1, 1, 0,
+                        stream_, &argument, nullptr);
     ++sequence_;
     request.job_count = 0;
     items = 1;
@@ -230,6 +231,7 @@ Backlog::Snapshot Context::start_flush(bool wait) {
     items = std::max({items, twin->fold.end, twin->fold.slots / 32});
   }
   if (has_events) {
+    if (request.job_count > 1) launch();  // Rings take far more blocks than a job does.
     request.channel = channel_;
     items = std::max(items, rings_.layout.ring_count);
   }

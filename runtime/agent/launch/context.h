@@ -52,6 +52,8 @@ class Context {
   bool is_part_of(CUcontext whole) const { return whole == handle() || whole == owner(); }
   const Device& device() const { return device_; }
   const std::shared_ptr<Garbage>& garbage() const { return garbage_; }
+  /// The GPU memory that its twins' parts have taken since those were loaded.
+  const std::shared_ptr<std::atomic<uint64_t>>& grown_bytes() const { return grown_bytes_; }
   StackLimit& stack_limit() { return stack_limit_; }
   bool is_alive() const { return identity_.is_alive(); }
 
@@ -73,14 +75,14 @@ class Context {
   void recycle_events(std::array<CUevent, 2> events) { spare_events_->push_back(events); }
 
   /// These go around each launch of a twin. `stream` is null if the launch was rejected.
-  void begin_launch(const std::shared_ptr<LoadedTwin>& twin) {
+  void begin_launch(const std::shared_ptr<const TwinPart>& twin) {
     const auto backlog = backlog_.lock();
     const bool was_empty = backlog->empty();
     backlog->begin_launch(twin);
     if (was_empty) ++shared(client_.header().unflushed);
   }
 
-  void end_launch(const LoadedTwin& twin, const StreamKey* stream) {
+  void end_launch(const TwinPart& twin, const StreamKey* stream) {
     const auto backlog = backlog_.lock();  // Before the ticket is drawn.
     backlog->end_launch(twin, stream, ++tickets_);
   }
@@ -125,6 +127,7 @@ class Context {
   std::optional<ContextIdentity> primary_;
   Device device_;
   std::shared_ptr<Garbage> garbage_ = std::make_shared<Garbage>();
+  std::shared_ptr<std::atomic<uint64_t>> grown_bytes_ = std::make_shared<std::atomic<uint64_t>>();
   StackLimit stack_limit_{driver_};
 
   std::mutex setup_mutex_;

@@ -40,15 +40,26 @@ Outcome Kernel::select(Client& client, const Driver& driver) {
     quietly([&] { has_own_twin_ = image_->has_kernel(driver, abi::own_twin_name(name)); });
   }
   try {
-    selection_ = client.ask(abi::Select{name, has_own_twin_}).outcome;
+    const abi::Selection selection = client.ask(abi::Select{name, has_own_twin_});
+    selection_ = selection.outcome;
+    depends_on_stack_ = selection.depends_on_stack;
   } catch (const Stalled&) {
     return Outcome::Detached;  // The next launch asks again.
   } catch (const Detached&) {
     selection_ = Outcome::Detached;
   }
   generation_ = generation;
+  selection_by_stack_.clear();
   bindings_.clear();  // A twin that still has results lives on in its context's backlog.
   return selection_;
+}
+
+Outcome Kernel::select_for(uint32_t stack, Client& client) {
+  const std::lock_guard lock(mutex_);
+  const auto known = selection_by_stack_.find(stack);
+  if (known != selection_by_stack_.end()) return known->second;
+  const Outcome outcome = client.ask(abi::Select{name, has_own_twin_, stack}).outcome;
+  return selection_by_stack_[stack] = outcome;
 }
 
 Decision Kernel::choose(const std::shared_ptr<Context>& context, const KernelHandle& handle,

@@ -72,6 +72,9 @@ class Kernel {
 
   /// Probed if ptxprobe wants a kernel of this name. Asks once in each generation.
   abi::Outcome select(Client& client, const Driver& driver);
+  /// Whether what select() said may not hold for all launches. Then this has the last word.
+  bool depends_on_stack() const { return depends_on_stack_; }
+  abi::Outcome select_for(uint32_t stack, Client& client);
   /// Releases the twins of any earlier generation, unless it is busy.
   void drop_stale_twins(uint32_t generation) {
     // If it is busy it is being launched, and the next launch drops them.
@@ -140,6 +143,8 @@ class Kernel {
   bool has_own_twin_ = false;
   std::optional<uint32_t> generation_;
   abi::Outcome selection_ = abi::Outcome::NotSelected;
+  std::atomic<bool> depends_on_stack_ = false;
+  std::map<uint32_t, abi::Outcome> selection_by_stack_;
   std::vector<Binding> bindings_;
   std::vector<Tally> tallies_;
 };

@@ -1,6 +1,7 @@
 #include "runtime/agent/launch/planned_launch.h"
 
 #include "runtime/agent/agent.h"
+#include "runtime/agent/launch/text_tests.h"
 
 namespace ptxprobe::agent {
 namespace {
@@ -43,6 +44,9 @@ PlannedLaunch::PlannedLaunch(Agent& agent, const Launch& launch, const Decision&
     if (decision_.outcome == Outcome::Probed && !index_) {
       decision_.outcome = is_trial ? Outcome::Autotuning : Outcome::PhaseFilter;
     }
+    if (decision_.outcome == Outcome::Probed && handle_.kernel->depends_on_stack()) {
+      decision_.outcome = handle_.kernel->select_for(stack(), client);
+    }
     if (decision_.outcome != Outcome::Probed) return;
     decision_ = client.settings().filter.admits(index_->number()) ? refusal
                                                                   : Decision{Outcome::LaunchFilter};
@@ -61,7 +65,31 @@ PlannedLaunch::PlannedLaunch(Agent& agent, const Launch& launch, const Decision&
 }
 
 PlannedLaunch::~PlannedLaunch() {
-  if (twin_arguments_) context_->end_launch(*decision_.twin, nullptr);
+  if (twin_arguments_) context_->end_launch(*part_, nullptr);
+}
+
+uint32_t PlannedLaunch::stack() {
+  if (stack_ == nullptr) stack_ = &HostStacks::get().take();
+  if (stack_texts_ == nullptr) stack_texts_ = &agent_.stacks.announce(*stack_, agent_.client());
+  return stack_->number;
+}
+
+const TwinPart& PlannedLaunch::choose_part(LoadedTwin& twin) {
+  if (!twin.code().is_by_stack) return *twin.parts->find_or_add(*context_, 0, true);
+  if (const TwinPart* own = twin.parts->find_or_add(*context_, stack(), false)) return *own;
+  const HostStack& later = HostStacks::get().later_stacks();
+  agent_.stacks.announce(later, agent_.client());
+  return *twin.parts->find_or_add(*context_, later.number, true);
+}
+
+void PlannedLaunch::fill_texts(abi::LaunchFacts& facts, const abi::TwinCode& code) {
+  const abi::StackTexts no_stack;
+  const std::string no_phase;
+  const std::shared_ptr<const PhasePath> path =
+      code.needs.phase ? agent_.phase_facts.current(agent_.client()) : nullptr;
+  if (path) facts.phase = path->number;
+  facts.text_tests = make_text_tests(code.needs.text_tests, path ? path->text : no_phase,
+                                     stack_texts_ != nullptr ? *stack_texts_ : no_stack);
 }
 
 void PlannedLaunch::choose_twin() {
@@ -75,14 +103,14 @@ void PlannedLaunch::choose_twin() {
   }
   agent_.begin_probing();
 
-  TwinContext context = twin.context_for(number_.number(), agent_.client().header());
-  if (code.needs.any()) context.facts.emplace();
-  if (code.needs.phase) agent_.phase_facts.fill(*context.facts, code.needs, agent_.client());
+  part_ = &choose_part(twin);
+  TwinContext context = twin.context_for(*part_, number_.number(), agent_.client().header());
+  if (code.needs.any()) fill_texts(context.facts.emplace(), code);
   if (code.needs.memory_map)
     memory_map_ = agent_.memory_facts.fill(*context.facts, twin, *context_);
   twin_arguments_.emplace(launch_.arguments, code.parameter_count, twin.context_offset, context);
   try {
-    context_->begin_launch(decision_.twin);
+    context_->begin_launch({decision_.twin, part_});
   } catch (const std::exception&) {
     twin_arguments_.reset();
     throw;
@@ -112,7 +140,7 @@ CUresult PlannedLaunch::submit(const Submit& call) {
 }
 
 void PlannedLaunch::fall_back(const std::exception& error) {
-  if (twin_arguments_) context_->end_launch(*decision_.twin, nullptr);
+  if (twin_arguments_) context_->end_launch(*part_, nullptr);
   twin_arguments_.reset();
   decision_ = {Outcome::DriverError};
   quietly([&] { decision_ = Decision::of(error); });
@@ -121,7 +149,7 @@ void PlannedLaunch::fall_back(const std::exception& error) {
 void PlannedLaunch::commit() {
   if (twin_arguments_) {
     const StreamKey stream = launch_.stream.key_with_kind(agent_.driver);
-    context_->end_launch(*decision_.twin, &stream);
+    context_->end_launch(*part_, &stream);
     twin_arguments_.reset();
   }
   number_.keep();

@@ -9,6 +9,7 @@
 #include "runtime/agent/launch/contexts.h"
 #include "runtime/agent/launch/kernel.h"
 #include "runtime/agent/launch/launch_arguments.h"
+#include "runtime/agent/stacks/host_stacks.h"
 
 namespace ptxprobe::agent {
 
@@ -20,6 +21,7 @@ struct Launch {
   LaunchShape shape;
   Stream stream;  ///< Of a graph's node: the one that the graph is launched in.
   Arguments arguments;
+  const HostStack* stack = nullptr;  ///< Of a node that was captured; else it is the thread's.
 };
 
 /// Makes the program's own call, with another function and arguments if need be.
@@ -63,6 +65,8 @@ class PlannedLaunch : NonCopyable {
   }
   uint64_t number() const { return number_.number(); }
   Stream stream() const { return launch_.stream; }
+  /// The number of its call stack, which the first call takes. Throws Detached.
+  uint32_t stack();
   const KernelHandle& handle() const { return handle_; }
   /// Null if the kernel is not wanted.
   const std::shared_ptr<Context>& context() const { return context_; }
@@ -76,6 +80,8 @@ class PlannedLaunch : NonCopyable {
 
  private:
   void choose_twin();
+  const TwinPart& choose_part(LoadedTwin& twin);
+  void fill_texts(abi::LaunchFacts& facts, const abi::TwinCode& code);
 
   Agent& agent_;
   const Launch launch_;
@@ -84,6 +90,9 @@ class PlannedLaunch : NonCopyable {
   KernelHandle handle_;
   Decision decision_;
   std::shared_ptr<Context> context_;
+  const HostStack* stack_ = launch_.stack;
+  const abi::StackTexts* stack_texts_ = nullptr;  ///< Set by stack().
+  const TwinPart* part_ = nullptr;                ///< Of the twin.
   OverheadBudget::Charge charge_;
   std::shared_ptr<void> memory_map_;             ///< Keeps the twin's map allocated.
   std::optional<TwinArguments> twin_arguments_;  ///< Set between begin_launch and end_launch.

@@ -42,31 +42,12 @@ void locate_variables(const Driver& driver, LoadedTwin& twin, const Image& origi
   }
 }
 
-void add_counters(Context& context, LoadedTwin& twin, const abi::TwinCode& code) {
-  const abi::CellCounts& cells = code.cells;
-  const CUdeviceptr counters = twin.allocations.allocate(cells.device_bytes());
-  context.driver().fill.must(counters, 0, cells.device_bytes(), context.stream());
-  twin.launch_context.counters = counters;
-  if (cells.host_cells() == 0) return;
-  const Pinned totals =
-      twin.allocations.pin(context.client().allocate(cells.host_cells() * sizeof(uint64_t)));
-  context.client().send(abi::AddCounters{code.twin, totals.host->offset(),
-                                         static_cast<uint32_t>(context.device().ordinal)});
-  twin.fold = {.counters = counters,
-               .totals = totals.device,
-               .integer_end = cells.integer_sums,
-               .float_end = cells.integer_sums + cells.float_sums,
-               .end = cells.total(),
-               .shard_bytes = cells.shard_bytes(),
-               .slots = cells.slots,
-               .slot_cells = cells.slot_cells};
-}
-
 }  // namespace
 
-TwinContext LoadedTwin::context_for(uint64_t launch, abi::SessionHeader& header) const {
+TwinContext LoadedTwin::context_for(const TwinPart& part, uint64_t launch,
+                                    abi::SessionHeader& header) const {
   TwinContext context;
-  context.fixed = launch_context;
+  context.fixed = part.launch_context;
   context.fixed.launch = launch;
   const std::vector<uint32_t>& probes = code().probes;
   context.probes = probes.size();
@@ -111,11 +92,11 @@ std::shared_ptr<LoadedTwin> load_twin(Context& context,
   }
   locate_variables(driver, *twin, original, module);
   if (code.emits_events) twin->limits = context.limit_counters(code.spec);
-  twin->launch_context = {.channel = code.emits_events ? context.channel() : 0,
-                          .admitted = twin->limits ? twin->limits->address : 0,
-                          .first_emitter = code.first_emitter,
-                          .pid = context.client().pid(),
-                          .device = static_cast<uint32_t>(context.device().ordinal)};
+  const abi::LaunchContext common{.channel = code.emits_events ? context.channel() : 0,
+                                  .admitted = twin->limits ? twin->limits->address : 0,
+                                  .first_emitter = code.first_emitter,
+                                  .pid = context.client().pid(),
+                                  .device = static_cast<uint32_t>(context.device().ordinal)};
 
   if (!variables.empty()) {
     CUdeviceptr table = 0;
@@ -123,7 +104,7 @@ std::shared_ptr<LoadedTwin> load_twin(Context& context,
     driver.upload.must(table, variables.data(), variables.size() * sizeof(CUdeviceptr),
                        context.stream());
   }
-  if (code.cells.device_bytes() != 0) add_counters(context, *twin, code);
+  twin->parts.emplace(context, code, common);
   driver.synchronize_stream.must(context.stream());
   for (std::string* image : {&code.cubin, &code.ptx}) std::string().swap(*image);
   return twin;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <stdexcept>
 #include <string>
 #include <vector>
@@ -10,6 +11,7 @@
 #include "runtime/agent/client.h"
 #include "runtime/agent/launch/device_memory.h"
 #include "runtime/agent/launch/launch_arguments.h"
+#include "runtime/agent/launch/twin_parts.h"
 
 namespace ptxprobe::agent {
 
@@ -46,15 +48,14 @@ struct LoadedTwin {
   CUfunction function = nullptr;
   uint32_t registers = 0;
   uint32_t context_offset = 0;
-  abi::LaunchContext launch_context{};  ///< All but the launch's number.
-  abi::FoldJob fold{};                  ///< `totals` is 0 if it has nothing to fold.
+  std::optional<TwinParts> parts;
   /// The addresses and sizes of abi::LaunchNeeds::variables, until MemoryFacts takes them.
   std::vector<std::pair<CUdeviceptr, size_t>> variables;
 
   const abi::TwinCode& code() const { return received->code; }
   /// Its appended parameter for one launch, with the sampling rates that hold now.
-  TwinContext context_for(uint64_t launch, abi::SessionHeader& header) const;
-  bool emits_events() const { return launch_context.channel != 0; }
+  TwinContext context_for(const TwinPart& part, uint64_t launch, abi::SessionHeader& header) const;
+  bool emits_events() const { return code().emits_events; }
 };
 
 /// Makes it ready to launch in `context`, which must be current. Throws CannotProbe, DriverError or

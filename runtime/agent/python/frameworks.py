@@ -39,6 +39,12 @@ class Agent:
         finally:
             self._library.ptxprobe_python_autotuning(-1, is_xla)
 
+    def call(self, name: str, *arguments: int | bytes) -> None:
+        """For a function that takes only pointers."""
+        pointer = self._ctypes.c_void_p
+        function = getattr(self._library, "ptxprobe_python_" + name)
+        function(*[pointer(each) if isinstance(each, int) else each for each in arguments])
+
     def warn(self, text: str) -> None:
         self._library.ptxprobe_python_warn(text.encode(errors="replace"))
 
@@ -240,29 +246,36 @@ def adapt_cupy(compiler: ModuleType) -> None:
 
 # ---- Adapting each module as it is imported
 
+Adapter = Callable[[ModuleType], None]
+ADAPTERS: dict[str, list[tuple[Adapter, str]]] = {}
+
+
+def watch(module: str, adapter: Adapter, consequence: str) -> None:
+    """`consequence` says what the user lacks if the adapter fails."""
+    ADAPTERS.setdefault(module, []).append((adapter, consequence))
+
+
 TIMES_PROBES = "its autotuner times probed kernels, and may choose otherwise"
-ADAPTERS = {
-    "triton.runtime.autotuner": (adapt_triton, TIMES_PROBES),
-    "torch._inductor.runtime.benchmarking": (adapt_inductor_timers, TIMES_PROBES),
-    "torch._inductor.utils": (adapt_inductor_profiler, TIMES_PROBES),
-    "jax._src.compiler": (adapt_jax_compiler, "its kernels have no PTX"),
-    "jax._src.compilation_cache": (adapt_jax_cache, "its cache gets larger executables"),
-    "cupy.cuda.compiler": (adapt_cupy, "its kernels have no PTX"),
-}
+watch("triton.runtime.autotuner", adapt_triton, TIMES_PROBES)
+watch("torch._inductor.runtime.benchmarking", adapt_inductor_timers, TIMES_PROBES)
+watch("torch._inductor.utils", adapt_inductor_profiler, TIMES_PROBES)
+watch("jax._src.compiler", adapt_jax_compiler, "its kernels have no PTX")
+watch("jax._src.compilation_cache", adapt_jax_cache, "its cache gets larger executables")
+watch("cupy.cuda.compiler", adapt_cupy, "its kernels have no PTX")
 
 
 def adapt(name: str) -> None:
     if name not in sys.modules:  # Its import failed.
         return
-    adapter, consequence = ADAPTERS[name]
     try:
         agent()
     except Exception:  # This Python has no ctypes, without which no framework runs.
         return
-    try:
-        adapter(sys.modules[name])
-    except Exception as error:
-        agent().warn(f"this version of {name} is not known ({error}), so {consequence}")
+    for adapter, consequence in ADAPTERS[name]:
+        try:
+            adapter(sys.modules[name])
+        except Exception as error:
+            agent().warn(f"this version of {name} is not known ({error}), so {consequence}")
 
 
 class WatchedSpec(ModuleSpec):
@@ -289,6 +302,7 @@ class Finder:
 
 
 def start() -> None:
+    """The agent calls this last."""
     sys.meta_path.insert(0, Finder())
     for name in ADAPTERS.keys() & sys.modules.keys():
         spec = sys.modules[name].__spec__
@@ -296,6 +310,3 @@ def start() -> None:
             spec.__class__ = WatchedSpec
         else:
             adapt(name)
-
-
-start()

@@ -1,5 +1,6 @@
-// Runs frameworks.py in a Python program, once that has begun to import a framework. It needs no
-// variable in the environment and no file on Python's path, and works with any CPython from 3.9 on.
+// Runs the scripts of this folder in a Python program, once that has begun to import a
+// framework. It needs no variable in the environment and no file on Python's path, and works with
+// any CPython from 3.9 on.
 #include <dlfcn.h>
 
 #include <algorithm>
@@ -7,8 +8,12 @@
 #include <atomic>
 
 #include "runtime/agent/agent.h"
+#include "runtime/agent/stacks/torch_operators.h"
 
 extern "C" const char ptxprobe_frameworks_py[];
+extern "C" const char ptxprobe_torch_lines_py[];
+extern "C" const char ptxprobe_inductor_lines_py[];
+extern "C" const char ptxprobe_xla_lines_py[];
 
 namespace ptxprobe::agent {
 namespace {
@@ -35,13 +40,20 @@ bool is_importing_a_framework() {
 void run_frameworks_module() {
   constexpr int kFileInput = 257;  // Py_file_input
   void* globals = python("PyDict_New");
-  void* code = python("Py_CompileString", ptxprobe_frameworks_py, "<ptxprobe>", kFileInput);
-  if (globals != nullptr && code != nullptr &&
+  const auto run = [&](const char* text) {
+    void* code = python("Py_CompileString", text, "<ptxprobe>", kFileInput);
+    return code != nullptr && python("PyEval_EvalCode", code, globals, globals) != nullptr;
+  };
+  const std::array for_stacks = {ptxprobe_torch_lines_py, ptxprobe_inductor_lines_py,
+                                 ptxprobe_xla_lines_py};
+  if (globals != nullptr &&
       python<int>("PyDict_SetItemString", globals, "__name__",
                   python("PyUnicode_FromString", "ptxprobe")) == 0 &&
       python<int>("PyDict_SetItemString", globals, "__builtins__", python("PyEval_GetBuiltins")) ==
           0 &&
-      python("PyEval_EvalCode", code, globals, globals) != nullptr) {
+      run(ptxprobe_frameworks_py) &&
+      (setting(abi::kStacksVariable) == nullptr || std::ranges::all_of(for_stacks, run)) &&
+      run("start()")) {
     return;
   }
   python<void>("PyErr_Clear");
@@ -110,6 +122,28 @@ void ptxprobe_python_write_cache(const char* key, const char* bytes, size_t size
   if (Agent* agent = Agent::get()) {
     quietly([&] { agent->client().send(abi::WriteCache{key, {bytes, size}}); });
   }
+}
+
+// What the other scripts call.
+
+void ptxprobe_python_follow_torch(const TorchInterface* interface) { follow_torch(*interface); }
+
+void ptxprobe_python_set_module_call(const void* code) {
+  quietly([&] { HostStacks::get().set_module_call(code); });
+}
+
+void ptxprobe_python_adopt_layer(const void* parent, const void* child, const char* name) {
+  quietly([&] {
+    HostStacks::get().change_layers([&](Layers& all) { all.adopt(parent, child, name); });
+  });
+}
+
+void ptxprobe_python_forget_layer(const void* layer) {
+  quietly([&] { HostStacks::get().change_layers([&](Layers& all) { all.forget(layer); }); });
+}
+
+void ptxprobe_python_add_compiled(const char* json) {
+  if (Agent* agent = Agent::get()) quietly([&] { agent->client().send(abi::AddCompiled{json}); });
 }
 
 }  // extern "C"

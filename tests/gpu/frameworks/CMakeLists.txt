@@ -1,5 +1,5 @@
-foreach(script cupy_program inductor_tuning_program jax_program jax_tuning_program report
-               torch_eager_program torch_program triton_kernels triton_program triton_tuning_program)
-  configure_file(${script}.py ${PROJECT_BINARY_DIR}/share/ptxprobe/tests/${script}.py COPYONLY)
-  install(FILES ${script}.py DESTINATION share/ptxprobe/tests)
+file(GLOB programs CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.py *.cu)
+foreach(program ${programs})
+  configure_file(${program} ${PROJECT_BINARY_DIR}/share/ptxprobe/tests/${program} COPYONLY)
+  install(FILES ${program} DESTINATION share/ptxprobe/tests)
 endforeach()

@@ -10,13 +10,7 @@ namespace {
 
 class BacklogTest : public testing::Test {
  protected:
-  /// Only a twin's address matters to a backlog.
-  static std::shared_ptr<LoadedTwin> some_twin() {
-    const auto storage =
-        std::make_shared<std::aligned_storage_t<sizeof(LoadedTwin), alignof(LoadedTwin)>>();
-    return {storage, reinterpret_cast<LoadedTwin*>(storage.get())};
-  }
-  void launch(const std::shared_ptr<LoadedTwin>& twin, const StreamKey& stream) {
+  void launch(const std::shared_ptr<const TwinPart>& twin, const StreamKey& stream) {
     backlog.begin_launch(twin);
     backlog.end_launch(*twin, &stream, ++ticket);
   }
@@ -24,8 +18,8 @@ class BacklogTest : public testing::Test {
 
   Backlog backlog;
   uint64_t ticket = 0;
-  const std::shared_ptr<LoadedTwin> a = some_twin();
-  const std::shared_ptr<LoadedTwin> b = some_twin();
+  const std::shared_ptr<const TwinPart> a = std::make_shared<TwinPart>();
+  const std::shared_ptr<const TwinPart> b = std::make_shared<TwinPart>();
   const StreamKey one{&backlog};
   const StreamKey two{&ticket};
 };

@@ -21,7 +21,7 @@ class ClientTest : public testing::Test {
     const Descriptor listener = abi::listen_on(name);
     auto connecting = std::async([&] { client.emplace(name); });
     peer.emplace(Descriptor(accept(listener.get(), nullptr, nullptr)), [] { return true; });
-    abi::Frame hello = peer->receive().value();
+    abi::Packet hello = peer->receive().value();
     EXPECT_EQ(abi::from_bytes<abi::Hello>(hello.payload).pid, getpid());
     memory = std::move(hello.attached);
     header = Mapping(memory.get(), 0, sizeof(abi::SessionHeader));

@@ -105,6 +105,20 @@ CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus* status) {
   return Machine::enter([&](Machine& m) { give(status, m.stream(stream).capture); });
 }
 
+extern "C" CUresult cuStreamGetCaptureInfo_v2(CUstream handle, CUstreamCaptureStatus* status,
+                                              cuuint64_t* /*id*/, CUgraph* graph,
+                                              const CUgraphNode** dependencies, size_t* count) {
+  return Machine::enter([&](Machine& m) {
+    const CUstream_st& stream = m.stream(handle);
+    give(status, stream.capture);
+    if (stream.capture != CU_STREAM_CAPTURE_STATUS_ACTIVE) return;
+    const std::vector<CUgraphNode>& nodes = stream.captured->nodes;
+    give(graph, stream.captured);
+    give(count, nodes.empty() ? 0 : 1);
+    give(dependencies, nodes.empty() ? nullptr : &nodes.back());
+  });
+}
+
 CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode* mode) {
   if (mode == nullptr) return CUDA_ERROR_INVALID_VALUE;
   std::swap(*mode, Machine::capture_mode());

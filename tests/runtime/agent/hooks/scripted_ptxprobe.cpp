@@ -81,7 +81,7 @@ std::unique_lock<std::mutex> ScriptedPtxprobe::catch_up() {
   return lock;
 }
 
-void ScriptedPtxprobe::handle(abi::Frame frame) {
+void ScriptedPtxprobe::handle(abi::Packet frame) {
   const auto reply = [&](auto message) {
     socket_->send(MessageType::Reply, abi::to_bytes(std::move(message)));
   };

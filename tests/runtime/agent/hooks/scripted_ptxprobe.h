@@ -36,7 +36,7 @@ class ScriptedPtxprobe {
 
   void serve();
   std::unique_lock<std::mutex> catch_up();
-  void handle(abi::Frame frame);
+  void handle(abi::Packet frame);
 
   Descriptor listener_;
   std::mutex mutex_;

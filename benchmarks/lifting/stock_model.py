@@ -1,5 +1,9 @@
-"""stock_model.py gpt2|llama|resnet: a few eager steps with random weights. Prints one JSON line."""
+"""stock_model.py gpt2|llama|resnet [--profile-stacks]: eager steps with random weights.
 
+Prints one JSON line. With the option, torch.profiler takes stacks while the steps are timed.
+"""
+
+import contextlib
 import json
 import statistics
 import sys
@@ -59,12 +63,14 @@ def main() -> None:
     torch.manual_seed(0)
     step = resnet() if sys.argv[1] == "resnet" else language_model(sys.argv[1])
     losses, seconds = [], []
-    for _ in range(2 + TIMED_STEPS):
-        torch.cuda.synchronize()
-        start = time.perf_counter()
-        losses.append(step().item())
-        torch.cuda.synchronize()
-        seconds.append(time.perf_counter() - start)
+    is_profiled = "--profile-stacks" in sys.argv
+    with torch.profiler.profile(with_stack=True) if is_profiled else contextlib.nullcontext():
+        for _ in range(2 + TIMED_STEPS):
+            torch.cuda.synchronize()
+            start = time.perf_counter()
+            losses.append(step().item())
+            torch.cuda.synchronize()
+            seconds.append(time.perf_counter() - start)
     with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
         for _ in range(3):
             step()

@@ -43,8 +43,9 @@ std::string Layers::path(const void* ancestor, const void* module,
   const auto links = parents_.find(module);
   if (links == parents_.end() || std::ranges::count(seen, module) != 0) return {};
   seen.push_back(module);
+  const auto direct = std::ranges::find(links->second, ancestor, &Link::parent);
+  if (direct != links->second.end()) return direct->name;
   for (const Link& link : links->second) {
-    if (link.parent == ancestor) return link.name;
     const std::string above = path(ancestor, link.parent, seen);
     if (!above.empty() || ancestor == nullptr) return dotted(above, link.name);
   }

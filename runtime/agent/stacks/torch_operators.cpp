@@ -12,8 +12,8 @@ namespace {
 /// Returned as the std::unique_ptr that PyTorch expects is: through memory.
 struct NoObserverContext {
   void* pointer = nullptr;
-  ~NoObserverContext() {
-  }  // NOLINT(modernize-use-equals-default): that would return it in a register.
+  // NOLINTNEXTLINE(modernize-use-equals-default): that would return it in a register.
+  ~NoObserverContext() {}
 };
 
 /// As at::RecordFunctionCallback.
@@ -21,12 +21,10 @@ struct TorchCallback {
   NoObserverContext (*start)(const void* record);
   void (*end)(const void* record, void* context);
   double sampling_probability;
-  uint64_t scopes;
-  bool needs_inputs, needs_outputs, needs_ids;
+  bool for_operators;
+  bool for_backward_nodes;
+  std::array<bool, 14> other_scopes_and_needs{};
 };
-
-constexpr uint64_t kOperatorScope = 1 << 0;
-constexpr uint64_t kBackwardScope = 1 << 1;
 
 constinit TorchInterface torch{};
 
@@ -143,8 +141,8 @@ void end_operator(const void* record, void* /*context*/) {
 void follow_torch(const TorchInterface& interface) {
   torch = interface;
   const auto add = reinterpret_cast<uint64_t (*)(TorchCallback)>(torch.add_global_callback);
-  add({begin_operator, end_operator, 1, kOperatorScope});
-  add({begin_node, end_operator, 1, kBackwardScope});
+  add({begin_operator, end_operator, 1, true, false});
+  add({begin_node, end_operator, 1, false, true});
 }
 
 TorchActivity torch_activity() {

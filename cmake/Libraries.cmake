@@ -13,4 +13,4 @@ ptxprobe_install_headers(ptxparse ast builder cfg compact_vector diagnostic fact
                          liveness loops names parser printer source_map symbols)
 ptxprobe_install_headers(probes catalogue diagnostic expr kernel_pattern spec term user_code)
 ptxprobe_install_headers(injector injector refusal)
-ptxprobe_install_headers(runtime/abi footprint launch_facts layout messages outcome site_table)
+ptxprobe_install_headers(runtime/abi call_stack footprint launch_facts layout messages outcome site_table)

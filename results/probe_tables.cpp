@@ -200,11 +200,9 @@ Table row_table(const ProbeResults& results, size_t most) {
         .add({aggregate.name, aggregate.name, unit_of(aggregate)},
              [&](const Row* row) { return row->values.at(i); });
   }
-  if (!find_key(probe, Field::Caller)) {
-    TableBuilder(table, rows).add({"", "from", Unit::Text, true}, [&](const Row* row) {
-      return callers_of(probe, *row);
-    });
-  }
+  const auto callers = [&](const Row* row) { return callers_of(probe, *row); };
+  if (!find_key(probe, Field::Caller) && !std::ranges::all_of(rows, is_null, callers))
+    TableBuilder(table, rows).add({"", "from", Unit::Text}, callers);
   return table;
 }
 

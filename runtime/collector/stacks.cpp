@@ -30,13 +30,13 @@ abi::Value Attribution::fill(abi::Value value, Shown shown, const abi::Stack& st
     return texts.at(*text).empty() ? abi::Value() : texts.at(*text);
   }
   const abi::Frame* frame = shown != Shown::Other && stack ? stack->user_frame() : nullptr;
-  if (frame == nullptr || frame->is_device) return value;
+  if (frame == nullptr || (frame->is_device && !frame->is_user)) return value;
   if (shown == Shown::UserFile) return frame->file;
   if (shown == Shown::UserLine) return int64_t{frame->line};
   std::string location = (stack->is_guess ? "near " : "") + probes::base_name(frame->place());
   for (const abi::Frame& other : stack->alternatives)
     location += " or " + probes::base_name(other.place());
-  return text != nullptr ? location + " (" + *text + ')' : location;
+  return text != nullptr && !frame->is_device ? location + " (" + *text + ')' : location;
 }
 
 }  // namespace ptxprobe::collector

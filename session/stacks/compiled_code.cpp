@@ -58,11 +58,25 @@ std::vector<const FusedKernel::Operation*> FusedKernel::candidates(const abi::In
   return found;
 }
 
+void Literals::trace_back(abi::Frame& frame) const {
+  const auto source = places.find(probes::base_name(frame.file));
+  if (source == places.end()) return;
+  const auto place = source->second.find(frame.line);
+  frame.is_user = place != source->second.end();
+  if (frame.is_user) std::tie(frame.file, frame.line) = place->second;
+}
+
 void CompiledCode::add(const std::string& json) {
   const Json all = Json::parse(json);
   for (const Json& file : all.value("generated", Json::array()))
     generated_.insert(file.get<std::string>());
-  for (const Json& kernel : all.at("kernels")) {
+  if (all.contains("source")) {
+    Literals more = *literals_;
+    auto& lines = more.places[all.at("source")];
+    for (const Json& place : all.at("places")) lines[place.at(0)] = {place.at(1), place.at(2)};
+    literals_ = std::make_shared<const Literals>(std::move(more));
+  }
+  for (const Json& kernel : all.value("kernels", Json::array())) {
     if (kernel.contains("launched_at")) {
       calls_[kernel.at("launched_at").get<std::pair<std::string, uint32_t>>()] =
           std::make_shared<const FusedKernel>(kernel_from(kernel));

@@ -32,6 +32,15 @@ struct FusedKernel {
   bool is_uncertain = false;  ///< It may be another kernel of the same name.
 };
 
+/// Sources that were put together from the program's string literals, as CuPy's are.
+struct Literals {
+  /// Moves a frame in such a source to its literal. If it is in none, it is not the user's.
+  void trace_back(abi::Frame& frame) const;
+
+  /// A file and a line, by the source's base name and line.
+  std::map<std::string, std::map<uint32_t, std::pair<std::string, uint32_t>>> places;
+};
+
 /// Not thread-safe.
 class CompiledCode {
  public:
@@ -39,6 +48,9 @@ class CompiledCode {
   void add(const std::string& json);
 
   bool is_generated(const std::string& file) const { return generated_.contains(file); }
+
+  /// Those known so far.
+  std::shared_ptr<const Literals> literals() const { return literals_; }
 
   /// Inductor's kernel that is launched at this frame of its generated code, or null.
   std::shared_ptr<const FusedKernel> launched_at(const abi::Frame& frame) const;
@@ -48,6 +60,7 @@ class CompiledCode {
 
  private:
   std::set<std::string> generated_;
+  std::shared_ptr<const Literals> literals_ = std::make_shared<const Literals>();
   std::map<std::pair<std::string, uint32_t>, std::shared_ptr<const FusedKernel>> calls_;
   std::map<std::string, std::vector<FusedKernel>> unclaimed_;  ///< By name, oldest first.
   std::map<std::pair<std::string, uint64_t>, std::shared_ptr<const FusedKernel>> claimed_;

@@ -96,18 +96,17 @@ std::shared_ptr<const FusedKernel> ProcessStacks::claim(const std::string& kerne
 collector::Attribution ProcessStacks::attribute(uint32_t number,
                                                 std::shared_ptr<const FusedKernel> fused) {
   const abi::Stack launch = find(number);
-  if (launch) {
-    const std::lock_guard lock(mutex_);
-    for (size_t i = 0; i < launch->frames.size() && !fused; ++i)
-      fused = compiled_.launched_at(launch->frames[i]);
-  }
-  const auto locate = [&stacks = stacks_, launch, fused](const abi::InlineChain& chain,
-                                                         std::string_view opcode) {
+  const std::lock_guard lock(mutex_);
+  for (size_t i = 0; launch && i < launch->frames.size() && !fused; ++i)
+    fused = compiled_.launched_at(launch->frames[i]);
+  const auto locate = [&stacks = stacks_, launch, fused, literals = compiled_.literals()](
+                          const abi::InlineChain& chain, std::string_view opcode) {
     abi::CallStack stack{chain.frames, launch};
     if (launch) std::tie(stack.op, stack.module) = std::tie(launch->op, launch->module);
     for (abi::Frame& frame : stack.frames) {
       const bool is_generated = fused && probes::base_name(frame.file) == fused->file;
       frame.is_user = frame.is_user && is_user_source(frame.file) && !is_generated;
+      literals->trace_back(frame);
     }
     if (std::ranges::any_of(stack.frames, &abi::Frame::is_user)) {
       stack.is_guess = chain.is_guess;

@@ -24,7 +24,8 @@ class UserLines : public GpuTest {
 
   RunOptions options() const {
     return {
-        .environment = {"TRITON_CACHE_DIR=" + dir_.file("triton"),
+        .environment = {"CUPY_CACHE_DIR=" + dir_.file("cupy"),
+                        "TRITON_CACHE_DIR=" + dir_.file("triton"),
                         "TORCHINDUCTOR_CACHE_DIR=" + dir_.file("inductor"),
                         "TORCHINDUCTOR_COMPILE_THREADS=1", "XLA_PYTHON_CLIENT_PREALLOCATE=false"},
         .timeout_seconds = 150};
@@ -114,6 +115,19 @@ TEST_F(UserLines, OfTritonWithInlinedCallsAndTheLaunch) {
             (std::vector{line_marked(file_, "helper"), line_marked(file_, "inlined"),
                          line_marked(file_, "launch")}));
   EXPECT_THAT(own_lines(where("sum")), Contains(line_marked(file_, "launch")));
+}
+
+TEST_F(UserLines, OfCuPyInTheLiteralsThatHoldItsKernels) {
+  if (!take("lines_cupy.py", "cupy")) GTEST_SKIP() << "needs CuPy";
+  for (const char* option : {"-DCOMPILED_THEN_CACHED", "-DCOMPILED_THEN_CACHED", "-lineinfo"}) {
+    SCOPED_TRACE(option);
+    find_nans({"python3", file_, option});
+    EXPECT_EQ(own_lines(where("helper")),
+              (std::vector{line_marked(file_, "helper"), line_marked(file_, "inlined"),
+                           line_marked(file_, "launch")}));
+    EXPECT_EQ(where("elementwise").value("kernel", ""), "ratio");
+    EXPECT_THAT(where("operator").value("kernel", ""), HasSubstr("divide"));
+  }
 }
 
 TEST_F(UserLines, OfCudaCppWithInlinedCallsAndTheLaunch) {

@@ -11,7 +11,11 @@ namespace {
 FakeSite without_lines() { return FakeSite().with(Field::PtxLine, Fact::integer(207)); }
 
 FakeSite on_line_41_of(const std::string& path) {
-  return without_lines().with(Field::File, Fact::text(path)).with(Field::Line, Fact::integer(41));
+  return without_lines()
+      .with(Field::File, Fact::text(path))
+      .with(Field::Line, Fact::integer(41))
+      .with(Field::UserFile, Fact::text(path))
+      .with(Field::UserLine, Fact::integer(41));
 }
 
 /// "name=value" for each key at the site, with an implied one in parentheses.
@@ -47,7 +51,7 @@ TEST(Location, IsStaticText) {
   EXPECT_EQ(to_string(specialise_condition(probe.from, on_line_41_of("/src/spmv.cu"))), "true");
   EXPECT_EQ(to_string(specialise_condition(probe.from, without_lines())), "false");
   EXPECT_TRUE(picks_lines(probe));
-  EXPECT_TRUE(names_field(probe.from, Field::Line));
+  EXPECT_TRUE(names_field(probe.from, Field::UserLine));
   expect_errors({{"at: load, when: @location > 4", "this is text"}});
 }
 

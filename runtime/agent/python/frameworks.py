@@ -1,4 +1,4 @@
-"""What ptxprobe needs of Triton, PyTorch, JAX and CuPy. The agent runs it inside the program.
+"""What ptxprobe needs of Triton, PyTorch and JAX. The agent runs it inside the program.
 
 It tells the agent when an autotuner is timing kernels, which then run unprobed, and it gets PTX out
 of the frameworks that would drop theirs. It leaves the environment, the frameworks' settings and
@@ -174,76 +174,6 @@ def adapt_jax_cache(compilation_cache: ModuleType) -> None:
     wrap(compilation_cache, "_get_cache", get_jax_cache)
 
 
-# ---- CuPy. NVRTC makes PTX on its way to a cubin, and CuPy keeps only the cubin.
-
-
-class Compiled(BaseException):
-    """Ends a compilation that is only for its PTX, before CuPy loads or stores anything."""
-
-
-class Compilation(threading.local):
-    cubin = b""
-    ptx = b""
-    is_for_ptx = False
-
-
-compilation = Compilation()
-
-
-def compile_with_nvrtc(original: Function, /, program: Any, *args: Any, **kwargs: Any) -> Any:
-    result = original(program, *args, **kwargs)
-    if getattr(program, "method", None) == "cubin":
-        with contextlib.suppress(Exception):
-            compilation.ptx = sys.modules["cupy.cuda.compiler"].nvrtc.getPTX(program.ptr)
-            compilation.cubin = result[0]
-        if compilation.is_for_ptx:
-            raise Compiled
-    return result
-
-
-def ptx_of(cubin: bytes, compile_again: Callable[[], object]) -> bytes:
-    """Empty unless a compilation gave that very cubin."""
-    import hashlib
-
-    def is_compiled() -> bool:
-        return compilation.cubin.rstrip(b"\0") == cubin.rstrip(b"\0")
-
-    key = "cupy " + hashlib.sha256(cubin).hexdigest()
-    if not is_compiled():  # CuPy had it in its cache.
-        if ptx := agent().read_cache(key):
-            return ptx
-        compilation.is_for_ptx = True
-        try:
-            with contextlib.suppress(Compiled):
-                compile_again()
-        finally:
-            compilation.is_for_ptx = False
-    if not is_compiled():
-        return b""
-    agent().write_cache(key, compilation.ptx)
-    return compilation.ptx
-
-
-def load_for_cupy(original: Function, /, *args: Any, **kwargs: Any) -> Any:
-    import inspect
-
-    module = original(*args, **kwargs)
-    with contextlib.suppress(Exception):  # Its kernels are then reported as having no PTX.
-        call = inspect.signature(original).bind(*args, **kwargs)
-        cubin = agent().module_bytes(module.ptr)
-        lacks_ptx = cubin.startswith(b"\x7fELF") and b"nv_debug_ptx_txt" not in cubin
-        if lacks_ptx and call.arguments.get("backend", "nvrtc") == "nvrtc":
-            call.arguments.update(cache_in_memory=True, log_stream=None)
-            if ptx := ptx_of(cubin, lambda: original(*call.args, **call.kwargs)):
-                agent().add_ptx(module.ptr, ptx)
-    return module
-
-
-def adapt_cupy(compiler: ModuleType) -> None:
-    wrap(compiler._NVRTCProgram, "compile", compile_with_nvrtc)
-    wrap(compiler, "_compile_with_cache_cuda", load_for_cupy)
-
-
 # ---- Adapting each module as it is imported
 
 Adapter = Callable[[ModuleType], None]
@@ -261,7 +191,6 @@ watch("torch._inductor.runtime.benchmarking", adapt_inductor_timers, TIMES_PROBE
 watch("torch._inductor.utils", adapt_inductor_profiler, TIMES_PROBES)
 watch("jax._src.compiler", adapt_jax_compiler, "its kernels have no PTX")
 watch("jax._src.compilation_cache", adapt_jax_cache, "its cache gets larger executables")
-watch("cupy.cuda.compiler", adapt_cupy, "its kernels have no PTX")
 
 
 def adapt(name: str) -> None:

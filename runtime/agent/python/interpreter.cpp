@@ -11,6 +11,7 @@
 #include "runtime/agent/stacks/torch_operators.h"
 
 extern "C" const char ptxprobe_frameworks_py[];
+extern "C" const char ptxprobe_cupy_kernels_py[];
 extern "C" const char ptxprobe_torch_lines_py[];
 extern "C" const char ptxprobe_inductor_lines_py[];
 extern "C" const char ptxprobe_xla_lines_py[];
@@ -51,7 +52,7 @@ void run_frameworks_module() {
                   python("PyUnicode_FromString", "ptxprobe")) == 0 &&
       python<int>("PyDict_SetItemString", globals, "__builtins__", python("PyEval_GetBuiltins")) ==
           0 &&
-      run(ptxprobe_frameworks_py) &&
+      run(ptxprobe_frameworks_py) && run(ptxprobe_cupy_kernels_py) &&
       (setting(abi::kStacksVariable) == nullptr || std::ranges::all_of(for_stacks, run)) &&
       run("start()")) {
     return;

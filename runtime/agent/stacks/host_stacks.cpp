@@ -4,6 +4,7 @@
 
 #include <array>
 
+#include "runtime/agent/hooks/hook_table.h"
 #include "runtime/agent/stacks/native_frames.h"
 #include "runtime/agent/stacks/torch_operators.h"
 
@@ -21,6 +22,11 @@ void for_each_frame(PythonFrame frame, PythonFrame end, const Visit& visit) {
 }
 
 void warn_of_what_stacks_lack(Client& client) {
+  if (setting(abi::kStacksVariable) == nullptr) {
+    client.send(abi::Warn{
+        "results lack operators, layers and where a graph was captured, because nothing asked for "
+        "stacks when the program started; start it with --watch, or with no spec"});
+  }
   if (const std::string version = PythonFrame::unknown_version(); !version.empty()) {
     client.send(abi::Warn{"Python " + version +
                           " is not known, so results lack its lines; CPython 3.10 to 3.14 are"});

@@ -167,11 +167,11 @@ TEST(SpanBins, TheEarliestAreKeptAndEachBinHoldsTheTimeOfTheRest) {
 
   EXPECT_EQ(made["count"], all.size());
   EXPECT_EQ(origin + made["cutoff"].get<uint64_t>(), all[kKept].begin);
-  ASSERT_EQ(made["kept"].size(), kKept * 9);
+  ASSERT_EQ(made["kept"].size(), kKept * 10);
   for (size_t i = 0; i < kKept; ++i) {
-    EXPECT_EQ(made["kept"][9 * i], all[i].begin - origin);
-    EXPECT_EQ(made["kept"][9 * i + 1], all[i].end - all[i].begin);
-    EXPECT_EQ(made["kept"][9 * i + 4], all[i].launch);
+    EXPECT_EQ(made["kept"][10 * i], all[i].begin - origin);
+    EXPECT_EQ(made["kept"][10 * i + 1], all[i].end - all[i].begin);
+    EXPECT_EQ(made["kept"][10 * i + 4], all[i].launch);
   }
 
   const uint64_t width = made["width"];
@@ -208,9 +208,9 @@ TEST(SpanBins, WarpsMakeTheirLaunchAndImpossibleOnesAreCounted) {
   EXPECT_EQ(u64(timeline["warps"]["origin"]), kEpoch);
   EXPECT_EQ(timeline["names"][2], "k");
   EXPECT_EQ(timeline["warps"]["kept"],
-            json({0, 200, 0, 2, 4, 0, 0, 0, 0, 10, 490, 3, 2, 4, 0, 0, 0, 0}));
+            json({0, 200, 0, 2, 4, 0, 0, 0, 0, 0, 10, 490, 3, 2, 4, 0, 0, 0, 0, 0}));
   EXPECT_EQ(timeline["warps"]["cutoff"], nullptr);
-  EXPECT_EQ(timeline["launches"]["kept"], json({0, 500, 0, 2, 4, 2, 0, 0, 0}));
+  EXPECT_EQ(timeline["launches"]["kept"], json({0, 500, 0, 2, 4, 2, 0, 0, 0, 0}));
   EXPECT_EQ(timeline["notDrawn"], 3);
 }
 

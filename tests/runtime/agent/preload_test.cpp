@@ -37,6 +37,9 @@ TEST(Preload, ExportsExactlyTheHooks) {
   expected.insert({"ptxprobe_mark_phase", "ptxprobe_python_add_ptx", "ptxprobe_python_autotuning",
                    "ptxprobe_python_module_bytes", "ptxprobe_python_read_cache",
                    "ptxprobe_python_warn", "ptxprobe_python_write_cache"});
+  expected.insert({"ptxprobe_python_add_compiled", "ptxprobe_python_adopt_layer",
+                   "ptxprobe_python_follow_torch", "ptxprobe_python_forget_layer",
+                   "ptxprobe_python_set_module_call"});
   EXPECT_EQ(exported, expected);
 }
 

@@ -111,8 +111,9 @@ TEST_F(Page, ALiveRunLeadsFromAFindingToItsLine) {
   ASSERT_EQ(result.status, 0) << result.err;
   browser_->open(dir.file("page.html"));
 
-  EXPECT_THAT(texts("h2"), ElementsAre("Findings", "Source", "Timeline", "Memory", "Histograms",
-                                       "Tables", "Phases and time", "Skipped or lost"));
+  EXPECT_THAT(texts("h2"),
+              ElementsAre("Findings", "Source", "Call stacks", "Timeline", "Memory", "Histograms",
+                          "Tables", "Phases and time", "Skipped or lost"));
   EXPECT_THAT(text(".finding"), AllOf(HasSubstr("mem-trace.cu:5"), HasSubstr("in 32 sectors"),
                                       HasSubstr("matrix[row * row_stride]")));
   click(".finding a");
@@ -144,10 +145,49 @@ TEST_F(Page, ShowsLastEventsAndWhatProbesDidToAKernel) {
 TEST_F(Page, ASectionWithNoDataNamesTheOptionThatWouldFillIt) {
   MadeUpRun run({"{at: load}"});
   browser_->open(run.finish());
-  EXPECT_THAT(texts(".empty"), ElementsAre(HasSubstr("-p coalescing"), HasSubstr("-p hotspots"),
-                                           HasSubstr("-p warp-timeline"), HasSubstr("-p mem-trace"),
-                                           HasSubstr("-p mem-latency"), HasSubstr("-p inst-mix"),
-                                           HasSubstr("--host-trace")));
+  EXPECT_THAT(texts(".empty"),
+              ElementsAre(HasSubstr("-p coalescing"), HasSubstr("-p hotspots"),
+                          HasSubstr("by call stack"), HasSubstr("-p warp-timeline"),
+                          HasSubstr("-p mem-trace"), HasSubstr("-p mem-latency"),
+                          HasSubstr("-p inst-mix"), HasSubstr("--host-trace")));
+}
+
+TEST_F(Page, TheFlameGraphSharesGpuTimeAmongStacksAndZooms) {
+  MadeUpRun run({"{at: load}"});
+  uint32_t number = 0;
+  const auto launch = [&](uint32_t line, const char* op, uint64_t nanoseconds) {
+    const abi::CallStack stack{.frames = {{"/site-packages/nn.py", 1, "call"},
+                                          {"/m.py", line, "forward", true},
+                                          {"/m.py", 90, "<module>", true}},
+                               .op = op,
+                               .number = ++number};
+    run.host_event({.begin = kEpoch,
+                    .end = kEpoch + 1,
+                    .gpu_begin = kEpoch,
+                    .gpu_end = kEpoch + nanoseconds,
+                    .name = "k<b>",
+                    .stack = std::make_shared<const abi::CallStack>(stack)});
+  };
+  launch(7, "aten::add", 1000);
+  launch(8, "aten::mm", 3000);
+  browser_->open(run.finish());
+
+  const auto shares = [] {
+    return browser_
+        ->evaluate(R"js([...document.querySelectorAll("#stacks .box")].map((box, _, all) =>
+        Math.round(20 * box.offsetWidth / all[0].offsetWidth) * 5))js")
+        .get<std::vector<int>>();
+  };
+  EXPECT_THAT(texts("#stacks .box"),
+              ElementsAre("All GPU time", "<module> m.py:90", "forward m.py:8", "aten::mm", "k<b>",
+                          "forward m.py:7", "aten::add", "k<b>"));
+  EXPECT_THAT(shares(), ElementsAre(100, 100, 75, 75, 75, 25, 25, 25));
+  click("#stacks .branch + .branch > .box");
+  EXPECT_THAT(texts("#stacks .box"), ElementsAre("All GPU time", "<module> m.py:90",
+                                                 "forward m.py:7", "aten::add", "k<b>"));
+  EXPECT_THAT(shares(), testing::Each(100));
+  click("#stacks input");
+  EXPECT_THAT(texts("#stacks .box"), testing::Contains("call nn.py:1").Times(2));
 }
 
 TEST_F(Page, TheTimelinePutsWarpsOnTheHostsAxisAndZooms) {

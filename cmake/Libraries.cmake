@@ -11,6 +11,6 @@ function(ptxprobe_install_headers folder)
 endfunction()
 ptxprobe_install_headers(ptxparse ast builder cfg compact_vector diagnostic facts image limits
                          liveness loops names parser printer source_map symbols)
-ptxprobe_install_headers(probes catalogue diagnostic expr kernel_pattern spec term user_code)
+ptxprobe_install_headers(probes catalogue diagnostic expr kernel_pattern placeholders spec term user_code)
 ptxprobe_install_headers(injector injector refusal)
 ptxprobe_install_headers(runtime/abi call_stack footprint launch_facts layout messages outcome site_table)

@@ -62,7 +62,7 @@ bool moves_stack_by_a_variable(const Step& step) {
   });
 }
 
-void lift_node(Lifting& lifting, NodeId id, const std::map<NodeId, Restored>& restored) {
+void lift_node(Lifting& lifting, NodeId id, const Expansions& restored) {
   const Node& node = lifting.program.node(id);
   lifting.out.move_to(id, Slot::Own);
   if (id == lifting.program.blocks()[node.block].begin) lifting.forget_lanes();
@@ -72,7 +72,8 @@ void lift_node(Lifting& lifting, NodeId id, const std::map<NodeId, Restored>& re
   if (node.is_taken) {
     lifting.out.add(
         {ptxparse::make_instruction("bra", {ptxparse::name(label_of(node.targets[0]))}), true});
-  } else if (const auto whole = restored.find(id); whole != restored.end()) {
+  } else if (const auto whole = restored.by_last_step.find(id);
+             whole != restored.by_last_step.end()) {
     const auto& [opcode, inputs] = whole->second;
     PtxList sources;
     for (const auto& [reader, operand] : inputs) {
@@ -83,10 +84,11 @@ void lift_node(Lifting& lifting, NodeId id, const std::map<NodeId, Restored>& re
   } else {
     show_integer_division(step);
     node.instruction->form->lift(step);
+    if (restored.earlier_steps.contains(id)) lifting.out.hide_node();
   }
 }
 
-void lift_nodes(Lifting& lifting, const std::map<NodeId, Restored>& restored) {
+void lift_nodes(Lifting& lifting, const Expansions& restored) {
   for (const Node& node : lifting.program.nodes())
     lifting.mnemonics.insert(node.instruction->mnemonic());
   for_each_reachable(lifting.program, [&](NodeId id) {
@@ -198,7 +200,7 @@ LiftedKernel lift(const CubinKernel& kernel, std::vector<Instruction> instructio
   for (Instruction& instruction : lifted.instructions)
     match_form(instruction, kernel.architecture.sm);
   Program program(kernel, lifted.instructions);
-  const std::map<NodeId, Restored> restored = restore_operations(program);
+  const Expansions restored = restore_operations(program);
 
   Obstacles obstacles;
   for_each_reachable(program, [&](NodeId id) {

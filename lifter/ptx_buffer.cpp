@@ -73,6 +73,11 @@ void PtxBuffer::add(Entry entry) {
   entries_.push_back(std::move(entry));
 }
 
+void PtxBuffer::hide_node() {
+  const auto own = std::ranges::find_if(entries_.rbegin(), entries_.rend(), &Entry::is_main);
+  if (own != entries_.rend() && own->node == place_.first) own->is_main = false;
+}
+
 Ptx PtxBuffer::compute(Width width, std::string_view opcode, PtxList sources) {
   Ptx result = variable(width).written_lanes();
   sources.insert(sources.begin(), result);

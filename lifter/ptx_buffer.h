@@ -48,6 +48,8 @@ class PtxBuffer {
 
   Variable variable(Width width);
   void add(Entry entry);
+  /// Makes helper code of what was just added for the current node.
+  void hide_node();
   /// Comes before a write with a guard.
   void keep_old_value(Variable variable, Ptx old);
 

@@ -195,6 +195,21 @@ Ptx Registers::write_high(RegisterId reg, ValueId low) {
   return variable.written_lanes();
 }
 
+/// ptxas would keep the second copy, and so wait for a load at each of a series of early exits.
+bool Registers::is_passed_before(const Phi& phi, BlockId from) const {
+  const std::vector<Block>& blocks = program_.blocks();
+  const std::vector<BlockId>& before = blocks[from].predecessors;
+  const std::vector<BlockId>& all =
+      blocks[program_.node(values_[phi.value].node).block].predecessors;
+  if (from == 0 || before.size() != 1 || std::ranges::count(all, before[0]) == 0) return false;
+  const auto is_unchanged = [&](RegisterId reg) {
+    const ValueId value = values_.at_end(from, reg);
+    return value == values_.at_end(before[0], reg) && roles_[value] == AccumulatorRole::None;
+  };
+  const RegisterId reg = values_[phi.value].reg;
+  return is_unchanged(reg) && (phi.width != Width::B64 || is_unchanged(reg + 1));
+}
+
 void Registers::finish() {
   for (ValueId value = 0; value < roles_.size(); ++value) {
     if (roles_[value] != AccumulatorRole::Input) continue;
@@ -207,6 +222,7 @@ void Registers::finish() {
     pending_phis_.pop_back();
     const Definition& phi = values_[value];
     for (const BlockId from : program_.blocks()[program_.node(phi.node).block].predecessors) {
+      if (is_passed_before({value, carrier, width}, from)) continue;
       const NodeId last = program_.blocks()[from].end - 1;
       out_.move_to(
           last, program_.instruction(last).form->flow == Flow::Next ? Slot::After : Slot::Before);

@@ -63,6 +63,9 @@ class Registers {
   Ptx read_origin(const Origin& origin, Condition lanes);
   /// A value, or for Width::B64 two. Nothing if they are undefined.
   std::optional<Ptx> read_defined(Width width, ValueId low, ValueId high, Condition lanes);
+  /// Whether an earlier branch to the phi's block, on the only way to `from`, passed the same
+  /// value.
+  bool is_passed_before(const Phi& phi, BlockId from) const;
   void keep_old_value(Variable variable, Width width, ValueId low, ValueId high);
 
   const Program& program_;

@@ -67,7 +67,51 @@ class Restorer {
       branches.emplace_back(id, !branch.guard.inverted);
   }
 
+  std::set<NodeId> earlier_steps() const {
+    std::set<NodeId> steps;
+    for (const auto& [last, whole] : restored) add_steps_before(last, whole.inputs, steps);
+    // ptxas may share an estimate with an approximation that the source asks for.
+    std::map<RegisterId, std::map<ValueId, NodeId>> estimates;
+    for (const NodeId step : steps) {
+      const RegisterId reg = operand(step, 0).reg;
+      if (program_.instruction(step).mnemonic() == "MUFU")
+        estimates[reg][values_.after(step, reg)] = step;
+    }
+    std::set<NodeId> unshared = steps;
+    for (NodeId id = 0; id < program_.nodes().size(); ++id) {
+      const Instruction& reader = program_.instruction(id);
+      if (steps.contains(id) || restored.contains(id) || copied_operand(reader) != nullptr ||
+          !program_.blocks()[program_.node(id).block].is_reachable) {
+        continue;
+      }
+      for (const auto& [reg, makers] : estimates) {
+        if (!reads_register(reader, reg)) continue;
+        if (const auto read = makers.find(values_.before(id, reg)); read != makers.end())
+          unshared.erase(read->second);
+      }
+    }
+    return unshared;
+  }
+
  private:
+  void add_steps_before(NodeId node, const Inputs& inputs, std::set<NodeId>& steps) const {
+    static const std::set<std::string_view> kSteps = {"MUFU", "FADD", "FMUL",
+                                                      "FFMA", "DMUL", "DFMA"};
+    const std::vector<Operand>& operands = program_.instruction(node).operands;
+    // The high word of a double is the one that an estimate writes.
+    const uint32_t word = program_.instruction(node).opcode.starts_with('D') ? 1 : 0;
+    for (size_t i = 1; i < operands.size(); ++i) {
+      if (operands[i].kind != Operand::Kind::Register) continue;
+      const auto maker = values_.maker(values_.origin(node, operands[i], word, {}), {});
+      const auto makes = [&](const Restored::Input& input) {
+        return maker == values_.maker(values_.origin(input.node, input.operand, 0, {}), {});
+      };
+      if (!maker || std::ranges::any_of(inputs, makes) || restored.contains(*maker)) continue;
+      if (kSteps.contains(program_.instruction(*maker).mnemonic()) && steps.insert(*maker).second)
+        add_steps_before(*maker, inputs, steps);
+    }
+  }
+
   bool is_live(BlockId start, RegisterId reg) const {
     std::set<BlockId> seen = {start};
     std::deque<BlockId> work = {start};
@@ -192,7 +236,7 @@ class Restorer {
 
 }  // namespace
 
-std::map<NodeId, Restored> restore_operations(Program& program) {
+Expansions restore_operations(Program& program) {
   const auto has_slow_path = [](const Node& node) {
     return !node.callee.empty() || node.instruction->mnemonic() == "ATOM";
   };
@@ -202,8 +246,9 @@ std::map<NodeId, Restored> restore_operations(Program& program) {
     if (!program.node(id).callee.empty()) restorer.visit(id);
     restorer.skip_atomic_retry(id);
   }
+  Expansions expansions{restorer.restored, restorer.earlier_steps()};
   program.fix_branches(restorer.branches);
-  return std::move(restorer.restored);
+  return expansions;
 }
 
 }  // namespace ptxprobe::lifter

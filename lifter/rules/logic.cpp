@@ -90,7 +90,14 @@ void shift(Step& step) {
   step.set(0, is_left ? "shl.b32" : "shr" + step.sign(), {step.i32(is_left ? 1 : 3), count});
 }
 
-void permute(Step& step) { step.set(0, "prmt.b32", {step.i32(1), step.i32(3), step.i32(2)}); }
+void permute(Step& step) {
+  const Ptx low = step.i32(1);
+  const Ptx high = step.i32(3);
+  // That is how half a register is cleared. ptxas doesn't fold it.
+  if (is_immediate(low, 0) && is_immediate(high, 0)) return step.set(0, "mov.b32", {integer(0)});
+  step.set(0, "prmt.b32", {low, high, step.i32(2)});
+}
+
 void count_bits(Step& step) { step.set(0, "popc.b32", {step.i32(1)}); }
 void reverse_bits(Step& step) { step.set(0, "brev.b32", {step.i32(1)}); }
 void find_bit(Step& step) {

@@ -39,7 +39,8 @@ std::vector<const FusedKernel::Operation*> FusedKernel::candidates(const abi::In
   std::vector<const Operation*> found;
   const auto add = [&](const std::vector<size_t>& indexes) {
     for (const size_t index : indexes) {
-      if (index < operations.size()) found.push_back(&operations[index]);
+      if (index < operations.size() && !operations[index].frames.empty())
+        found.push_back(&operations[index]);
     }
   };
   // Helpers come first in the generated file, so the outermost of its frames is the kernel's line.
@@ -53,7 +54,7 @@ std::vector<const FusedKernel::Operation*> FusedKernel::candidates(const abi::In
   }
   is_guess = is_uncertain || found.empty() || chain.is_guess;
   if (found.empty()) {
-    for (const Operation& operation : operations) found.push_back(&operation);
+    for (size_t index = 0; index < operations.size(); ++index) add({index});
   }
   return found;
 }

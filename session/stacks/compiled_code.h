@@ -20,7 +20,8 @@ struct FusedKernel {
     std::string module;
   };
 
-  /// Those that an instruction may have come from. `is_guess` is set if nothing narrows them down.
+  /// Those with frames that an instruction may have come from. `is_guess` is set if nothing narrows
+  /// them down.
   std::vector<const Operation*> candidates(const abi::InlineChain& chain, std::string_view opcode,
                                            bool& is_guess) const;
 

@@ -27,9 +27,8 @@ std::string layer_below(const std::string& compiled, const std::string& path) {
 /// Continues the kernel's own frames with those of the operation that the instruction came from.
 void add_source(abi::CallStack& stack, const FusedKernel& fused, const abi::InlineChain& chain,
                 std::string_view opcode) {
-  std::vector<const FusedKernel::Operation*> found =
+  const std::vector<const FusedKernel::Operation*> found =
       fused.candidates(chain, opcode, stack.is_guess);
-  std::erase_if(found, [](const auto* operation) { return operation->frames.empty(); });
   if (found.empty()) return;
   const FusedKernel::Operation& first = *found.front();
   for (const FusedKernel::Operation* other : found) {
@@ -38,7 +37,10 @@ void add_source(abi::CallStack& stack, const FusedKernel& fused, const abi::Inli
         std::ranges::count(stack.alternatives, line) == 0)
       stack.alternatives.push_back(line);
   }
-  if (stack.alternatives.empty()) stack.is_guess = fused.is_uncertain;
+  const auto is_on_that_line = [&](const FusedKernel::Operation& other) {
+    return other.frames.empty() || user_frame_of(other)->place() == user_frame_of(first)->place();
+  };
+  if (std::ranges::all_of(fused.operations, is_on_that_line)) stack.is_guess = fused.is_uncertain;
   if (stack.alternatives.size() > kMostAlternatives) {
     stack.alternatives.resize(kMostAlternatives);
     stack.is_guess = true;

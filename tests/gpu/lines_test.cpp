@@ -9,7 +9,6 @@
 namespace ptxprobe::test {
 namespace {
 
-using testing::Contains;
 using testing::HasSubstr;
 
 class UserLines : public GpuTest {
@@ -81,6 +80,7 @@ TEST_F(UserLines, OfEagerPyTorchForwardBackwardAndInAGraph) {
   EXPECT_EQ(where("layer").value("op", ""), "aten::sqrt");
   EXPECT_EQ(where("layer").value("module", ""), "layers.2");
   EXPECT_EQ(where("backward").value("op", ""), "SqrtBackward0");
+  EXPECT_EQ(run_.findings_of("nan").size(), 3U);
   EXPECT_EQ(where("graph").value("op", ""), "aten::div");
   for (const Json& module : {Json("layers.0"), Json("layers.1"), Json("layers.2"), Json()})
     EXPECT_EQ(run_.total("roots", "n", {{"module", module}}), 1U) << module;
@@ -114,7 +114,9 @@ TEST_F(UserLines, OfTritonWithInlinedCallsAndTheLaunch) {
   EXPECT_EQ(own_lines(where("helper")),
             (std::vector{line_marked(file_, "helper"), line_marked(file_, "inlined"),
                          line_marked(file_, "launch")}));
-  EXPECT_THAT(own_lines(where("sum")), Contains(line_marked(file_, "launch")));
+  EXPECT_EQ(own_lines(where("sum")),
+            (std::vector{line_marked(file_, "sum"), line_marked(file_, "launch")}));
+  EXPECT_FALSE(where("sum").contains("guess"));
 }
 
 TEST_F(UserLines, OfCuPyInTheLiteralsThatHoldItsKernels) {

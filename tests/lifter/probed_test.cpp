@@ -208,6 +208,22 @@ TEST_F(Probed, NanNamesTheDivisionAndItsLine) {
           "k.cu:6 in k: div.rn.f32 made a NaN or Inf from finite inputs (warp executions: 1)"));
 }
 
+// As in the last block of PyTorch's elementwise kernels. The results that are skipped are
+// undefined, so ptxas lets them share registers with the estimates.
+TEST_F(Probed, NanIsQuietAboutTheEstimatesOfRootsAndQuotients) {
+  build(R"(float x[8], y[8];
+  const unsigned n = in[0] | 256;
+  for (int i = 0; i < 8; ++i) if (t + 32 * i < n) x[i] = (in[t + i] & 1) * 1e-42f;
+  for (int i = 0; i < 8; ++i) if (t + 32 * i < n) y[i] = i % 2 ? sqrtf(x[i]) : 1e-9f / (x[i] + 1e-41f);
+  for (int i = 0; i < 8; ++i) if (t + 32 * i < n) ((float*)out)[t + 32 * (i % 4)] += y[i];
+  out[t + 128] = __float_as_uint(sqrtf(x[0] * 0) + rsqrtf(x[0] * 0));)",
+        {"-lineinfo"});
+  const oracle::Observation seen =
+      probe("- {at: kernel.entry, aggregate: {n: count()}}\n", {"-p", "nan"});
+  ASSERT_EQ(seen.findings.size(), 1U);
+  EXPECT_THAT(seen.findings[0].message, HasSubstr("k.cu:10 in k: rsqrt"));
+}
+
 TEST_F(Probed, ValuesHaveTheTypesThatTheyAreUsedAs) {
   build(R"(const __nv_bfloat162 pair = ((const __nv_bfloat162*)in)[t];
   ((float*)out)[t] = fminf(fmaxf(__low2float(pair) * __high2float(pair), -1), 1);

@@ -79,6 +79,28 @@ TEST(TorchStacks, NameOperatorsLayersAndTheForwardLineOfBackwardKernels) {
   EXPECT_EQ(run.findings_of("nan")[0].where.at("op"), "RootBackward");
 }
 
+TEST(FusedStacks, NameTheModelsLineOrItsCandidatesOrAGuess) {
+  const Args program = {"python3", "-B",
+                        PTXPROBE_SOURCE_DIR "/tests/session/stacks/xla_program.py"};
+  for (const auto& [lines, start] : std::vector<std::pair<Args, std::string>>{
+           {{"5"}, "model.py:5 (PTX:7) in root"},
+           {{"5", "6"}, "model.py:5 or model.py:6 (PTX:7) in root"},
+           {{"5", "6", "7", "8"}, "near model.py:5 or model.py:6 or model.py:7 (PTX:7) in root"}}) {
+    const ProbedRun run = run_json({"-p", "nan"}, program + lines);
+    ASSERT_EQ(run.findings_of("nan").size(), 1U) << brief(run.process);
+    const Row finding = run.findings_of("nan")[0];
+    EXPECT_THAT(finding.message, testing::StartsWith(start));
+    EXPECT_EQ(finding.where.at("op"), "jit(f)/sqrt");
+    EXPECT_EQ(finding.where.contains("guess"), lines.size() == 4);
+  }
+}
+
+TEST(FusedStacks, TheScriptsReadTheFrameworksTexts) {
+  const RunResult result =
+      run({"python3", "-B", PTXPROBE_SOURCE_DIR "/tests/session/stacks/scripts_test.py"});
+  EXPECT_EQ(result.status, 0) << result.err;
+}
+
 TEST(NativeStacks, TellLaunchesAndCapturedNodesApart) {
   const ProbedRun run = run_json({"-e", kByCaller}, {STACKS_PROGRAM});
   for (uint64_t threads = 1; threads <= 7; ++threads)

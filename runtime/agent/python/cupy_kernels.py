@@ -28,8 +28,8 @@ def statement(line: str) -> str:
 
 
 @functools.cache
-def literals_in(file: str) -> list[dict[int, str]]:
-    """The statements of each string literal, by line."""
+def literals_in(file: str) -> list[list[tuple[str, int]]]:
+    """For each line of each string literal, its statement and the file's line that holds it."""
     import ast
     import linecache
 
@@ -48,11 +48,17 @@ def literals_in(file: str) -> list[dict[int, str]]:
             own = [each.replace("{{", "{") for each in lines[node.lineno - 1 : node.end_lineno]]
         else:
             continue
-        # Counting from the end also suits a literal that starts with a backslash.
-        first = (node.end_lineno or 0) - len(own) + 1
-        if first >= node.lineno:
-            literals.append({i: text for i, text in enumerate(map(statement, own), first) if text})
-    return [each for each in literals if each]
+        first, last = node.lineno, node.end_lineno or node.lineno
+        literal: list[tuple[str, int]] = []
+        for i, text in enumerate(own):
+            if len(own) == last - first + 1:
+                line = first + i
+            else:  # It has escapes, or is made of several.
+                rest = range(literal[-1][1] if literal else first, last + 1)
+                line = next((at for at in rest if text.strip() in lines[at - 1]), rest[0])
+            literal.append((statement(text), line))
+        literals.append(literal)
+    return [each for each in literals if any(text for text, _ in each)]
 
 
 def program_files() -> list[str]:
@@ -76,15 +82,13 @@ def written_at(source: str) -> list[tuple[int, str, int]]:
     matches = []
     for file in program_files():
         for literal in literals_in(file):
-            shifts = [at - line for line, text in literal.items() for at in numbers.get(text, ())]
-            shift = max(set(shifts), key=shifts.count, default=0)
-            if (count := shifts.count(shift)) * 2 > len(literal):
-                span = range(min(literal), max(literal) + 1)
-                matches.append(((count, count / len(literal)), file, span, shift))
-    places: dict[int, tuple[int, str, int]] = {}
-    for _, file, span, shift in sorted(matches, key=lambda each: each[0], reverse=True):
-        for line in span:
-            places.setdefault(line + shift, (line + shift, file, line))
+            own = [i for i, (text, _) in enumerate(literal) if text]
+            starts = [at - i for i in own for at in numbers.get(literal[i][0], ())]
+            start = max(set(starts), key=starts.count, default=0)
+            if (count := starts.count(start)) * 2 > len(own):
+                found = [(start + i, file, literal[i][1]) for i in range(own[0], own[-1] + 1)]
+                matches.append((count, count / len(own), found))
+    places = {place[0]: place for *_, found in sorted(matches) for place in found}
     return list(places.values())
 
 
@@ -136,7 +140,9 @@ def with_lines(ptx: bytes, file: str, compile_again: CompileAgain) -> bytes:
     compile_again(("-lineinfo",))
     if code(compilation.ptx) != code(ptx):
         return ptx
-    return re.sub(rb'(\.file\s+\d+\s+")[^"]*default_program', rb"\g<1>" + file.encode(), compilation.ptx)
+    return re.sub(
+        rb'(\.file\s+\d+\s+")[^"]*default_program', rb"\g<1>" + file.encode(), compilation.ptx
+    )
 
 
 def describe_module(original: Function, call: Any, module: int) -> None:
@@ -144,7 +150,11 @@ def describe_module(original: Function, call: Any, module: int) -> None:
     import json
 
     def compile_again(options: tuple[str, ...]) -> None:
-        changes = {"options": call["options"] + options, "cache_in_memory": True, "log_stream": None}
+        changes = {
+            "options": call["options"] + options,
+            "cache_in_memory": True,
+            "log_stream": None,
+        }
         compilation.is_for_ptx = True
         try:
             with contextlib.suppress(Compiled):

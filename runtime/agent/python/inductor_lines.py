@@ -123,7 +123,9 @@ class Step:
     def __init__(self, op: str, inputs: list[Step], numbers: list[float]) -> None:
         self.op = op
         self.inputs = [each.source() for each in inputs]
-        self.numbers = numbers + [n for each in self.inputs if each.op == "full" for n in each.numbers]
+        self.numbers: list[float] = numbers + [
+            n for each in self.inputs if each.op == "full" for n in each.numbers
+        ]
 
     def source(self) -> Step:
         return self.inputs[0] if self.op in ONLY_MOVES and self.inputs else self
@@ -155,7 +157,9 @@ def step_of(tree: Any, known: dict[str, Step]) -> Step:
         return Step("full", [], [-number for number in step_of(tree.operand, known).numbers])
     if kind in ("BinOp", "UnaryOp", "Compare"):
         name = type(tree.ops[0] if kind == "Compare" else tree.op).__name__
-        parts = [getattr(tree, part) for part in ("left", "right", "operand") if hasattr(tree, part)]
+        parts = [
+            getattr(tree, part) for part in ("left", "right", "operand") if hasattr(tree, part)
+        ]
         parts += getattr(tree, "comparators", [])
         return Step(SPELLINGS.get(name, name), [step_of(part, known) for part in parts], [])
     if kind != "Call":
@@ -178,7 +182,11 @@ def match_lines(source: str, nodes: list[Step]) -> list[tuple[int, list[int]]]:
         if isinstance(statement, (ast.Assign, ast.Expr)):
             lines.append((statement.lineno, step_of(statement.value, known).source()))
             for target in getattr(statement, "targets", []):
-                known.update((name.id, lines[-1][1]) for name in ast.walk(target) if isinstance(name, ast.Name))
+                known.update(
+                    (name.id, lines[-1][1])
+                    for name in ast.walk(target)
+                    if isinstance(name, ast.Name)
+                )
 
     def owners(step: Step) -> list[int]:
         alike = [i for i, node in enumerate(nodes) if step.may_be_part_of(node)]
@@ -189,7 +197,10 @@ def match_lines(source: str, nodes: list[Step]) -> list[tuple[int, list[int]]]:
             return [user for _, user in lines if step in user.inputs]
         return step.inputs if step.op == "store" else [step]
 
-    found = [(line, sorted({i for each in neighbours(step) for i in owners(each)})) for line, step in lines]
+    found = [
+        (line, sorted({i for each in neighbours(step) for i in owners(each)}))
+        for line, step in lines
+    ]
     return [(line, indexes) for line, indexes in found if indexes]
 
 
@@ -197,7 +208,8 @@ def match_lines(source: str, nodes: list[Step]) -> list[tuple[int, list[int]]]:
 
 SOURCE_NODES = re.compile(r"Source Nodes: \[(.*?)\]")
 DEFINITION = re.compile(
-    r"^# kernel path: (.+)\n((?:#.*\n)*)(\w+) = async_compile\.triton\('\w+', '''((?s:.*?))'''", re.M
+    r"^# kernel path: (.+)\n((?:#.*\n)*)(\w+) = async_compile\.triton\('\w+', '''((?s:.*?))'''",
+    re.M,
 )
 
 
@@ -222,27 +234,40 @@ class GeneratedKernel:
         for name, target, arguments in re.findall(pattern, comments, re.M):
             op = target.split(".")[3 if target.startswith("torch.ops.") else -1]
             inputs = [self.nodes.get(each) for each in re.findall(r"%(\w+)", arguments)]
-            numbers = re.findall(r"[(,] ?(-?\d[\d.]*(?:e[-+]?\d+)?)(?=[,)])", re.sub(r"\[.*?\]", "", arguments))
-            self.nodes[name] = Step(op, [each for each in inputs if each], list(map(float, numbers)))
+            numbers = re.findall(
+                r"[(,] ?(-?\d[\d.]*(?:e[-+]?\d+)?)(?=[,)])", re.sub(r"\[.*?\]", "", arguments)
+            )
+            self.nodes[name] = Step(
+                op, [each for each in inputs if each], list(map(float, numbers))
+            )
         self.by_line = match_lines(source, list(self.nodes.values()))
 
-    def operations(self, sources: list[str], traced: dict[str, TracedNode], backward: dict[str, TracedNode]) -> list[dict[str, Any]]:
+    def operations(
+        self, sources: list[str], traced: dict[str, TracedNode], backward: dict[str, TracedNode]
+    ) -> list[dict[str, Any]]:
         is_paired = len(sources) == len(self.sources)
         own_name = dict(zip(self.sources, sources)) if is_paired else {}  # noqa: B905 (Python 3.9)
         operations = []
         for name, step in self.nodes.items():
             source = self.source_of.get(name, "")
             # A backward node is its own source.
-            node = (backward if backward and source == name else traced).get(own_name.get(source, ""))
+            node = (backward if backward and source == name else traced).get(
+                own_name.get(source, "")
+            )
             frames, module = (node.frames, node.module) if node else ([], "")
             operations.append({"frames": frames, "module": module, "op": "aten::" + step.op})
         return operations
 
 
-def describe_generated(path: str, text: str, traced: dict[str, TracedNode], printed_backward: str) -> dict[str, Any]:
+def describe_generated(
+    path: str, text: str, traced: dict[str, TracedNode], printed_backward: str
+) -> dict[str, Any]:
     """As session/stacks/compiled_code.h reads it."""
     backward = nodes_by_printed_line(printed_backward, traced)
-    defined = {name: GeneratedKernel(file, comments, source) for file, comments, name, source in DEFINITION.findall(text)}
+    defined = {
+        name: GeneratedKernel(file, comments, source)
+        for file, comments, name, source in DEFINITION.findall(text)
+    }
     kernels: list[dict[str, Any]] = []
     sources: list[str] = []
     for number, line in enumerate(text.split("\n"), 1):
@@ -251,10 +276,18 @@ def describe_generated(path: str, text: str, traced: dict[str, TracedNode], prin
             continue
         if (call := re.match(r"\s+(\w+)\.run\(", line)) and call[1] in defined:
             kernel = defined[call[1]]
-            own = {"operations": kernel.operations(sources, traced, backward), "file": kernel.file, "by_line": kernel.by_line}
+            own = {
+                "operations": kernel.operations(sources, traced, backward),
+                "file": kernel.file,
+                "by_line": kernel.by_line,
+            }
         elif "extern_kernels." in line or "torch.ops." in line:
             nodes = [backward.get(name) or traced.get(name) for name in sources[-1:]]
-            own = {"operations": [{"frames": n.frames, "module": n.module, "op": ""} for n in nodes if n]}
+            own = {
+                "operations": [
+                    {"frames": n.frames, "module": n.module, "op": ""} for n in nodes if n
+                ]
+            }
         else:
             continue
         if not line.lstrip().startswith("#"):
@@ -269,7 +302,9 @@ def note_generated(original: Function, /, graph: Any, *args: Any, **kwargs: Any)
         path = sys.modules["torch._inductor.codecache"].get_path(graph.cache_key, "py")[2]
         printed = graph.inductor_post_grad_graph_str if graph.fx_kwargs.get("is_backward") else ""
         with open(path, encoding="utf-8") as file:
-            described = describe_generated(path, file.read(), traced_graphs.get(compile_id(), {}), printed)
+            described = describe_generated(
+                path, file.read(), traced_graphs.get(compile_id(), {}), printed
+            )
         agent().call("add_compiled", json.dumps(described).encode())
     except Exception as error:
         warn_of_lacking_lines(error)

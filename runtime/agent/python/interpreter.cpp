@@ -12,6 +12,7 @@
 
 extern "C" const char ptxprobe_frameworks_py[];
 extern "C" const char ptxprobe_cupy_kernels_py[];
+extern "C" const char ptxprobe_triton_calls_py[];
 extern "C" const char ptxprobe_torch_lines_py[];
 extern "C" const char ptxprobe_inductor_lines_py[];
 extern "C" const char ptxprobe_xla_lines_py[];
@@ -45,6 +46,8 @@ void run_frameworks_module() {
     void* code = python("Py_CompileString", text, "<ptxprobe>", kFileInput);
     return code != nullptr && python("PyEval_EvalCode", code, globals, globals) != nullptr;
   };
+  const std::array always = {ptxprobe_frameworks_py, ptxprobe_cupy_kernels_py,
+                             ptxprobe_triton_calls_py};
   const std::array for_stacks = {ptxprobe_torch_lines_py, ptxprobe_inductor_lines_py,
                                  ptxprobe_xla_lines_py};
   if (globals != nullptr &&
@@ -52,7 +55,7 @@ void run_frameworks_module() {
                   python("PyUnicode_FromString", "ptxprobe")) == 0 &&
       python<int>("PyDict_SetItemString", globals, "__builtins__", python("PyEval_GetBuiltins")) ==
           0 &&
-      run(ptxprobe_frameworks_py) && run(ptxprobe_cupy_kernels_py) &&
+      std::ranges::all_of(always, run) &&
       (setting(abi::kStacksVariable) == nullptr || std::ranges::all_of(for_stacks, run)) &&
       run("start()")) {
     return;

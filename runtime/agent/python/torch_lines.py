@@ -34,7 +34,7 @@ def follow_operators(torch: ModuleType) -> None:
     if version not in KNOWN_TORCH_VERSIONS:
         raise LookupError(str(torch.__version__))
     library = ctypes.CDLL("libtorch_cpu.so", os.RTLD_NOLOAD)
-    functions = [ctypes.cast(library[name], ctypes.c_void_p).value for name in TORCH_SYMBOLS]
+    functions = [ctypes.cast(library[name], ctypes.c_void_p).value or 0 for name in TORCH_SYMBOLS]
     interface = (ctypes.c_uint64 * 6)(*functions, *RECORD_OFFSETS[torch._C._GLIBCXX_USE_CXX11_ABI])
     agent().call("follow_torch", ctypes.addressof(interface))
 

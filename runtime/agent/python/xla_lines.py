@@ -14,7 +14,10 @@ if TYPE_CHECKING:
     from frameworks import Function, agent, watch, wrap
 
 # XLA computes these with polynomials and divisions.
-APPROXIMATED = "exponential exponential-minus-one log log-plus-one logistic tanh erf power sine cosine tan atan2 cbrt"
+APPROXIMATED = (
+    "exponential exponential-minus-one log log-plus-one logistic tanh erf power "
+    "sine cosine tan atan2 cbrt"
+)
 # The HLO operations that an instruction with such a PTX opcode may be part of.
 HLO_OF_OPCODE = {
     "add*.*f[136][624]*": "add subtract reduce reduce-window scatter dot " + APPROXIMATED,
@@ -82,7 +85,7 @@ def unquoted(text: str) -> str:
 
 
 def describe_hlo(text: str, traced_text: str) -> dict[str, Any]:
-    """As session/stacks/compiled_code.h reads it. `traced_text` is the MLIR that it was made from."""
+    """As session/stacks/compiled_code.h reads it. `traced_text` is the MLIR behind it."""
     hlo = HloText(text)
     # An executable from a cache has the lines of the program as it was then.
     places = set(re.findall(r'loc\("[^"]*":(\d+):(\d+)', traced_text))
@@ -102,7 +105,10 @@ def describe_hlo(text: str, traced_text: str) -> dict[str, Any]:
         traced = [each for each in traced if each[0] not in ("parameter", "constant") and each[2]]
         if not is_current:
             traced = []
-        operations = [{"frames": frames, "op": attribute("op_name", line), "module": ""} for _, line, frames in traced]
+        operations = [
+            {"frames": frames, "op": attribute("op_name", line), "module": ""}
+            for _, line, frames in traced
+        ]
         by_opcode = [
             (glob, [i for i, each in enumerate(traced) if each[0] in opcodes.split()])
             for glob, opcodes in HLO_OF_OPCODE.items()
@@ -111,7 +117,9 @@ def describe_hlo(text: str, traced_text: str) -> dict[str, Any]:
     return {"kernels": kernels}
 
 
-def note_executable(original: Function, /, backend: Any, computation: Any, *args: Any, **kwargs: Any) -> Any:
+def note_executable(
+    original: Function, /, backend: Any, computation: Any, *args: Any, **kwargs: Any
+) -> Any:
     executable = original(backend, computation, *args, **kwargs)
     if "cuda" not in backend.platform_version:
         return executable

@@ -73,6 +73,7 @@ const Layers::Name& Layers::name_of(std::span<const void* const> running) {
     caller = module;
   }
   if (name.empty()) name = class_name_of(running.front());
+  if (name == "OptimizedModule") name.clear();  // What torch.compile wraps a model in.
   return entry->second = {name, std::hash<std::string>()(name)};
 }
 

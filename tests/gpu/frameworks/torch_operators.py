@@ -4,9 +4,9 @@ It needs the package expecttest. Every sample runs plain and then under ptxprobe
 bits differ is a fault, with two exceptions:
 
 - It also varies between plain runs, as uninitialised memory does.
-- It is a gradient that threads add up with atomics, in an order that changes with any new assembly
-  of the kernel. It must then be within rounding of the plain one, and the same to the bit whenever
-  only one element of the output's gradient is non-zero, which leaves no order to choose.
+- It is a gradient of one of ADD_WITH_ATOMICS, which threads add up in an order that changes with
+  any new assembly of the kernel. It must then be within rounding of the plain one, and the same to
+  the bit whenever only one element of the output's gradient is non-zero, which leaves no order.
 """
 
 import argparse
@@ -28,6 +28,7 @@ SINGLE_ELEMENTS = 24  # Of each output, evenly spread.
 MOST_ROUNDINGS = 8  # The norm of a difference, in epsilons of its type times the gradient's norm.
 PROBE = "{name: launched, at: kernel.entry, level: warp, aggregate: {warps: count()}}"
 UNINITIALISED = ("empty", "new_empty", "resize")
+ADD_WITH_ATOMICS = ("upsample", "interpolate", "grid_sample", "_pool", "pad.re", "stft", "cumm")
 
 
 def flatten(torch, value):
@@ -101,7 +102,7 @@ def roundings(torch, one, other):
     return ((a - b).norm() / a.norm()).item() / torch.finfo(dtype).eps
 
 
-def judge(torch, run, plain, lifted):
+def judge(torch, op, run, plain, lifted):
     """A verdict on each result that differs. `run` runs the sample plain."""
     varying = set()
     for _ in range(REPEATS):
@@ -115,6 +116,7 @@ def judge(torch, run, plain, lifted):
     again = run(by_element=True)
     elements = [name for name in [*again, *lifted] if name.startswith("element")]
     adds_alike = elements and all(again.get(name) == lifted.get(name) for name in elements)
+    adds_alike = adds_alike and any(part in op.full_name for part in ADD_WITH_ATOMICS)
     for name in sorted(differing(plain, lifted)):
         if name in varying:
             yield "varies", name
@@ -141,7 +143,7 @@ def run_job(torch, op, dtype, stage, plain, lifted):
 
         if stage == "verdicts":
             if differing(plain[index], lifted[index]):
-                stored[index] = list(judge(torch, run, plain[index], lifted[index]))
+                stored[index] = list(judge(torch, op, run, plain[index], lifted[index]))
             continue
         stored[index] = run()
         if stage == "lifted" and differing(plain[index], stored[index]):

@@ -19,6 +19,11 @@ uint64_t align_up(uint64_t offset, uint64_t to) { return (offset + to - 1) / to 
 /// A twin in its own module has its own copies of functions, at other addresses, and can link only
 /// with what the driver supplies. Throws Refusal if the kernel needs more.
 void check_standalone(const Slice& slice) {
+  for (const Function* external : slice.externals) {
+    const std::string& name = external->name;
+    if (name.find("cuda") != name.npos && name.find("LaunchDevice") != name.npos)
+      throw Refusal(abi::Outcome::DeviceLaunch, "it calls " + name, external->position);
+  }
   if (slice.function_pointer) {
     throw Refusal(abi::Outcome::IndirectCall, "the address of a function is used here",
                   *slice.function_pointer);

@@ -11,8 +11,9 @@ namespace ptxprobe::lifter {
 /// By the name of a shared library or an archive, without its folder.
 inline bool is_closed_library(std::string_view file) {
   static constexpr auto kNames = std::to_array<std::string_view>(
-      {"libcublas", "libcudnn", "libcudss", "libcufft", "libcurand", "libcusolver", "libcusparse",
-       "libcustatevec", "libcutensor", "libnpp", "libnvcomp", "libnvinfer", "libnvjpeg"});
+      {"libcublas", "libcudadevrt", "libcudnn", "libcudss", "libcufft", "libcurand", "libcusolver",
+       "libcusparse", "libcustatevec", "libcutensor", "libnpp", "libnvcomp", "libnvinfer",
+       "libnvjpeg"});
   return std::ranges::any_of(kNames, [&](std::string_view name) { return file.starts_with(name); });
 }
 
@@ -21,7 +22,7 @@ inline bool is_closed_kernel(std::string_view kernel) {
   // PyTorch has kernels of its own that are named after the library that they serve.
   if (kernel.starts_with("_ZN2at")) return false;
   static constexpr auto kParts = std::to_array<std::string_view>(
-      {"cublas", "cudnn", "cufft", "cusolver", "cusparse", "nvjet", "xmma"});
+      {"cublas", "cuda_device_runtime", "cudnn", "cufft", "cusolver", "cusparse", "nvjet", "xmma"});
   static constexpr auto kStarts =
       std::to_array<std::string_view>({"maxwell_", "volta_", "turing_", "ampere_", "hopper_"});
   return std::ranges::any_of(

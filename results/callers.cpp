@@ -2,6 +2,7 @@
 
 #include <fmt/ranges.h>
 
+#include <algorithm>
 #include <vector>
 
 #include "probes/glob.h"
@@ -20,6 +21,7 @@ std::string operator_text(const abi::CallStack& stack) {
 
 std::string list_text(const char* start, std::vector<std::string> places) {
   if (places.empty()) return {};
+  places.erase(std::ranges::unique(places).begin(), places.end());  // A recursion.
   if (places.size() > kMostNamedFrames) {
     places.resize(kMostNamedFrames);
     places.emplace_back("...");

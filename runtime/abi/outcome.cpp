@@ -39,6 +39,8 @@ const OutcomeInfo& describe(Outcome outcome) {
        "call the functions directly"},
       {"external_call", "it calls a function that is defined in another module",
        "build it in one translation unit, without -rdc"},
+      {"device_launch", "it launches other kernels, which run unprobed too",
+       "launch those from the host to probe them"},
       {"module_state", "it uses module state that probed code cannot share",
        "pass that state as a kernel parameter"},
       {"fused_arithmetic", "probes could change which multiplies and adds are fused",

@@ -27,6 +27,7 @@ enum class Outcome : uint32_t {
   UnsupportedPtx,
   IndirectCall,
   ExternalCall,
+  DeviceLaunch,
   ModuleState,
   FusedArithmetic,
   Registers,

@@ -95,6 +95,8 @@ TEST_F(Modules, WhatATwinCannotShareIsRefused) {
   const std::tuple<const char*, const char*, Outcome> cases[] = {
       {"mov.u64 z, f;", ".func f() { ret; }", Outcome::IndirectCall},
       {"t1: .callprototype _ (); call q, t1;", "", Outcome::IndirectCall},
+      {"mov.u64 z, child; call __cudaCDP2LaunchDeviceV2;",
+       ".extern .func __cudaCDP2LaunchDeviceV2(); .entry child() { ret; }", Outcome::DeviceLaunch},
       {"call f;", ".extern .func f();", Outcome::ExternalCall},
       {"tex.1d.v4.f32.s32 {t, u, v, c}, [image, {i}];", ".global .texref image;",
        Outcome::ModuleState},

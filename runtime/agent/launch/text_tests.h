@@ -13,14 +13,14 @@ namespace ptxprobe::agent {
 /// As LaunchFacts::text_tests. `phase` is empty outside any.
 inline uint64_t make_text_tests(std::span<const abi::TextTest> tests, const std::string& phase,
                                 const abi::StackTexts& stack) {
-  const auto value_of = [&](const std::string& text) -> const std::string& {
-    if (!probes::is_placeholder(text)) return text;
-    return text.ends_with("phase") ? phase : stack.at(text);
+  const auto value_of = [&](const std::string& text) {
+    if (!probes::is_placeholder(text)) return &text;
+    return text.ends_with("phase") ? &phase : &stack.at(text);
   };
   uint64_t bits = 0;
   for (size_t i = 0; i < tests.size(); ++i) {
-    const std::string& subject = value_of(tests[i].subject);
-    const std::string& text = value_of(tests[i].text);
+    const std::string& subject = *value_of(tests[i].subject);
+    const std::string& text = *value_of(tests[i].text);
     const auto fits = [&](const std::string& own) {
       switch (tests[i].relation) {
         case abi::TextRelation::Equals: return own == text;

@@ -4,6 +4,7 @@
 #include <map>
 
 #include "report/html/page_json.h"
+#include "results/cell_text.h"
 #include "results/profile.h"
 
 namespace ptxprobe::report {
@@ -32,12 +33,15 @@ const char* kind_name(const ProfileNode& node) {
 void add_boxes(const Box& above, size_t depth, uint64_t least_time, Json& boxes) {
   for (const auto& [node, box] : above.below) {
     if (box.gpu_time < least_time || boxes.size() == kMostBoxes) continue;
-    boxes.push_back({{"depth", depth},
-                     {"kind", kind_name(node)},
-                     {"name", node.frame.function},
-                     {"place", location_json({node.frame.file, node.frame.line})},
-                     {"calls", box.calls},
-                     {"time", box.gpu_time}});
+    boxes.push_back(
+        {{"depth", depth},
+         {"kind", kind_name(node)},
+         {"name", node.frame.function},
+         {"label", node.kind == ProfileNode::Kind::Kernel ? short_kernel_name(node.frame.function)
+                                                          : node.frame.function},
+         {"place", location_json({node.frame.file, node.frame.line})},
+         {"calls", box.calls},
+         {"time", box.gpu_time}});
     add_boxes(box, depth + 1, least_time, boxes);
   }
 }

@@ -56,7 +56,7 @@ class FlameGraph {
     const box = path.at(-1);
     const bar = element("button.box", {type: "button", onclick: () => this.zoom(path),
                                        style: {background: `var(--${FLAME_KINDS[box.kind][1]})`}},
-                        flameLabel(box));
+                        flameLabel({...box, name: box.label ?? box.name}));
     giveTooltip(bar, {title: flameLabel(box), facts: [
       ["GPU time", duration(box.time)], ["share", percent(box.time / path[0].time)],
       ["calls", box.calls ? grouped(box.calls) : ""], ["file", box.place?.file ?? ""],

@@ -11,7 +11,7 @@ namespace {
 Coverage coverage_of(const Results& results) {
   Coverage coverage{results.launches_probed, results.launches_probed + results.launches_skipped};
   for (const SkippedKernel& entry : results.skipped) {
-    if (entry.outcome == abi::Outcome::NoSites) coverage.examined += entry.launches;
+    if (Coverage::examines(entry.outcome)) coverage.examined += entry.launches;
   }
   return coverage;
 }

@@ -22,7 +22,7 @@ bool counts_instructions_by_line(const ProbeResults& results) {
          probe->when.kind == probes::ExprKind::Number && !probe->aggregates.empty() &&
          probe->aggregates[0].kind == probes::AggregateKind::Count &&
          std::ranges::any_of(probe->by, [](const auto& key) {
-           return names_field(key.expr, probes::Field::UserLine) || key.name == "line";
+           return names_field(key.expr, probes::Field::UserLine);
          });
 }
 

@@ -87,12 +87,15 @@ void ProbeResults::make_findings() {
 std::optional<uint32_t> ProbeResults::only_rate() const {
   return rates_used.size() == 1 ? std::optional(rates_used.front()) : std::nullopt;
 }
+bool Coverage::examines(abi::Outcome outcome) {
+  return outcome == abi::Outcome::Probed || outcome == abi::Outcome::NoSites ||
+         outcome == abi::Outcome::TriggerFalse;
+}
+
 
 void Coverage::add(abi::Outcome outcome, uint64_t count) {
   launches += count;
-  if (outcome == abi::Outcome::Probed || outcome == abi::Outcome::NoSites ||
-      outcome == abi::Outcome::TriggerFalse)
-    examined += count;
+  if (examines(outcome)) examined += count;
 }
 
 std::string Coverage::found_nothing() const {

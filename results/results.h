@@ -73,6 +73,7 @@ struct Coverage {
   uint64_t launches = 0;  ///< 0 if that is not known.
   bool has_gaps = false;
 
+  static bool examines(abi::Outcome outcome);
   void add(abi::Outcome outcome, uint64_t count);
   /// "found nothing in 3 of 5 launches; 2 ran unprobed".
   std::string found_nothing() const;

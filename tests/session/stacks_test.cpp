@@ -120,6 +120,17 @@ TEST(NativeStacks, ATriggerThatIsFalseForALaunchLeavesItUnprobed) {
   EXPECT_EQ(run.skipped_launches("k", "trigger_false"), 3U * 6);
 }
 
+TEST(NativeStacks, LaunchesWithAFalseTriggerCountAsLookedAtAlsoInATrace) {
+  const TempDir dir;
+  const std::string probe = "{name: n, at: store, when: 'caller == \"" +
+                            short_place(kNativeSource, "3") +
+                            "\"', aggregate: {n: count()}, report: {having: n == 0, message: m}}";
+  const char* const expected = "found nothing in 21 launches\n";  // 7 places, 3 times each.
+  EXPECT_THAT(run_text({"-e", probe, "--trace", dir.file("t")}, {STACKS_PROGRAM}).err,
+              HasSubstr(expected));
+  EXPECT_THAT(run({PTXPROBE, "report", dir.file("t")}).out, HasSubstr(expected));
+}
+
 TEST(NativeStacks, TestsAndCapturesHoldInLaunchesThatOtherProbesWant) {
   const ProbedRun run =
       run_json({"-e", kCountStores, "-e",

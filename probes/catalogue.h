@@ -80,10 +80,9 @@ constexpr bool is_path(Field field) {
          field == Field::Caller;
 }
 
-/// The fields that come from the call stack of a launch.
-inline constexpr Field kStackFields[] = {Field::Caller, Field::Op, Field::Module};
+/// Whether it comes from the call stack of a launch.
 constexpr bool is_from_stack(Field field) {
-  return field >= Field::Caller && field <= Field::Module;
+  return field == Field::Caller || field == Field::Op || field == Field::Module;
 }
 
 enum class FieldGroup { Static, Thread, Launch, History, Operands, Memory, Warp, Control };

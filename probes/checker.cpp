@@ -2,7 +2,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <array>
 #include <iterator>
 #include <string>
 #include <vector>
@@ -285,13 +284,18 @@ bool names_field(const Expr& expr, Field field) {
 }
 
 bool names_stack_field(const Expr& expr) {
-  return std::ranges::any_of(kStackFields, [&](Field field) { return names_field(expr, field); });
+  return (expr.kind == ExprKind::Field && is_from_stack(expr.field)) ||
+         std::ranges::any_of(expr.operands, names_stack_field);
+}
+
+bool names_user_line(const Expr& expr) {
+  return names_field(expr, Field::UserFile) || names_field(expr, Field::UserLine);
 }
 
 bool names_lines(const Expr& expr) {
-  return std::ranges::any_of(std::array{Field::File, Field::Line, Field::InnerFile,
-                                        Field::InnerLine, Field::UserFile, Field::UserLine},
-                             [&](Field field) { return names_field(expr, field); });
+  return names_field(expr, Field::File) || names_field(expr, Field::Line) ||
+         names_field(expr, Field::InnerFile) || names_field(expr, Field::InnerLine) ||
+         names_user_line(expr);
 }
 
 Checked check(const Expr& expr, AttachSet points) {

@@ -85,6 +85,8 @@ bool shows_field(const Expr& expr, Field field);
 bool names_field(const Expr& expr, Field field);
 /// Whether `expr` uses `caller`, `op` or `module`.
 bool names_stack_field(const Expr& expr);
+/// Whether `expr` uses `user_file`, `user_line` or `location`.
+bool names_user_line(const Expr& expr);
 /// Whether `expr` uses a source file or line field.
 bool names_lines(const Expr& expr);
 

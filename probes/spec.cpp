@@ -197,8 +197,7 @@ bool names_field(const Spec& spec, Field field) {
 
 bool needs_stacks(const Probe& probe) {
   const auto shows = [](const auto& named) {
-    return names_stack_field(named.expr) || names_field(named.expr, Field::UserFile) ||
-           names_field(named.expr, Field::UserLine);
+    return names_stack_field(named.expr) || names_user_line(named.expr);
   };
   return probe.report || probe.emits_events() || names_stack_field(probe.when) ||
          std::ranges::any_of(probe.by, shows) || std::ranges::any_of(probe.aggregates, shows) ||

@@ -79,7 +79,7 @@ SiteValue specialise(const Expr& expr, const SiteFacts& facts);
 Term specialise_condition(const Expr& expr, const SiteFacts& facts);
 
 /// False if the trigger `expr` cannot hold at any site in a launch with these values of
-/// kStackFields.
+/// `caller`, `op` and `module`.
 bool may_hold(const Expr& expr, const std::function<std::string(Field)>& text_of);
 
 /// Computes `expr` on the host, with the meaning that it has on the GPU. Its leaves must be

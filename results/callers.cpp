@@ -56,8 +56,9 @@ std::string context_text(const abi::Stack& stack, const Location& shown) {
   std::vector<std::string> inlined;
   std::vector<std::string> callers;
   bool has_passed_shown = false;
+  const abi::Frame* const caller = stack->caller();
   for (const abi::Frame* frame : stack->all_frames()) {
-    if (!frame->is_user && frame != stack->caller()) continue;
+    if (!frame->is_user && frame != caller) continue;
     const bool is_shown = frame->file == shown.file && frame->line == shown.line;
     if (is_shown && !std::exchange(has_passed_shown, true)) continue;
     (frame->is_device ? inlined : callers).push_back(short_place(*frame));

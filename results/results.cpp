@@ -52,8 +52,7 @@ collector::Shown shown_by(const probes::NamedExpr& named) {
   using probes::Field;
   const probes::Expr* expr = &named.expr;
   if (expr->kind == probes::ExprKind::Select && calls(expr->operands[0], probes::Function::Has) &&
-      (names_field(expr->operands[0], Field::UserLine) ||
-       names_field(expr->operands[0], Field::UserFile))) {
+      names_user_line(expr->operands[0])) {
     expr = &expr->operands[1];
   }
   if (is_field(*expr, Field::Location)) return collector::Shown::Location;
@@ -87,11 +86,11 @@ void ProbeResults::make_findings() {
 std::optional<uint32_t> ProbeResults::only_rate() const {
   return rates_used.size() == 1 ? std::optional(rates_used.front()) : std::nullopt;
 }
+
 bool Coverage::examines(abi::Outcome outcome) {
   return outcome == abi::Outcome::Probed || outcome == abi::Outcome::NoSites ||
          outcome == abi::Outcome::TriggerFalse;
 }
-
 
 void Coverage::add(abi::Outcome outcome, uint64_t count) {
   launches += count;

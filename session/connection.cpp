@@ -136,10 +136,12 @@ void Connection::handle(const abi::Packet& packet) {
       return;
     }
     case MessageType::BuildTwin: return reply(build(from_bytes<abi::BuildTwin>(payload)));
-    case MessageType::DropTwin:
-      disturbances_.erase(from_bytes<abi::DropTwin>(payload).twin);
-      fused_.erase(from_bytes<abi::DropTwin>(payload).twin);
-      return process_->drop(from_bytes<abi::DropTwin>(payload));
+    case MessageType::DropTwin: {
+      const auto dropped = from_bytes<abi::DropTwin>(payload);
+      disturbances_.erase(dropped.twin);
+      fused_.erase(dropped.twin);
+      return process_->drop(dropped);
+    }
     case MessageType::AddFootprints: return note(from_bytes<abi::AddFootprints>(payload));
     case MessageType::AddCounters: return process_->add(from_bytes<abi::AddCounters>(payload));
     case MessageType::AddRings:

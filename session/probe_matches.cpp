@@ -16,9 +16,7 @@ using abi::Outcome;
 /// In a framework's own kernels, the user's line is that of the program, which needs nothing more.
 bool probe_uses_lines(const probes::Probe& probe, bool has_framework) {
   const auto uses = [&](const auto& named) {
-    return names_lines(named.expr) &&
-           !(has_framework && (names_field(named.expr, probes::Field::UserFile) ||
-                               names_field(named.expr, probes::Field::UserLine)));
+    return names_lines(named.expr) && !(has_framework && names_user_line(named.expr));
   };
   return picks_lines(probe) || std::ranges::any_of(probe.captures, uses) ||
          std::ranges::any_of(probe.by, uses) || std::ranges::any_of(probe.aggregates, uses) ||

@@ -148,8 +148,8 @@ class Facts : public probes::SiteFacts {
   /// Makes field() give `fact`, to find out what a probe would do in that case.
   void assume(probes::Field field, probes::Fact fact) { assumed_[field] = std::move(fact); }
 
-  /// The site as the site table and the results name it.
   abi::InlineChain chain() const;
+  /// The site as the site table and the results name it.
   abi::Site describe(uint32_t probe) const;
 
  private:

@@ -35,9 +35,10 @@ Json histogram_json(Histogram histogram) {
 
 Json findings_json(const SpecResults& spec, const ProbeResults& probe) {
   const auto finding_json = [&](const Finding& finding) {
+    const Location location = location_of(probe, finding);
     return Json{{"message", finding.message},
-                {"context", context_text(finding.stack, location_of(probe, finding))},
-                {"place", location_json(location_of(probe, finding))}};
+                {"context", context_text(finding.stack, location)},
+                {"place", location_json(location)}};
   };
   return {{"shown", json_array(probe.findings | std::views::take(kMostFindings), finding_json)},
           {"total", probe.finding_count()},

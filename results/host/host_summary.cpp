@@ -14,6 +14,11 @@ constexpr size_t kMostPhaseKernels = size_t{1} << 18;
 /// Pairs of a stack and a kernel. Beyond it, new ones count with no stack.
 constexpr size_t kMostStackEntries = size_t{1} << 18;
 
+std::string transfer_name(const abi::HostEvent& event) {
+  if (event.kind == HostKind::Fill) return fmt::format("fill {}", name_of(event.memory));
+  return fmt::format("copy {} to {}", name_of(event.source_memory), name_of(event.memory));
+}
+
 bool is_launch(HostKind kind) { return kind == HostKind::Launch || kind == HostKind::GraphLaunch; }
 bool is_transfer(HostKind kind) { return kind == HostKind::Copy || kind == HostKind::Fill; }
 
@@ -106,19 +111,12 @@ KernelTotals& HostSummary::kernel_of(const abi::HostEvent& event) {
 }
 
 void HostSummary::add_to_stack(const abi::HostEvent& event, const KernelTotals* kernel) {
-  const abi::Stack stack = stacks_.size() < kMostStackEntries ? event.stack : nullptr;
-  const std::string name =
-      kernel != nullptr ? kernel->kernel
-      : event.kind == HostKind::Fill
-          ? fmt::format("fill {}", name_of(event.memory))
-          : fmt::format("copy {} to {}", name_of(event.source_memory), name_of(event.memory));
-  auto found = stacks_.find({event.stack ? event.stack->number : 0, name});
-  if (found == stacks_.end())
-    found = stacks_
-                .try_emplace({stack ? stack->number : 0, name},
-                             StackTotals{stack, name, kernel == nullptr})
-                .first;
-  found->second.calls.add(event);
+  const std::string name = kernel != nullptr ? kernel->kernel : transfer_name(event);
+  const uint32_t number = event.stack ? event.stack->number : 0;
+  const bool has_room = stacks_.size() < kMostStackEntries || stacks_.contains({number, name});
+  const auto [entry, is_new] = stacks_.try_emplace({has_room ? number : 0, name});
+  if (is_new) entry->second = {has_room ? event.stack : nullptr, name, kernel == nullptr};
+  entry->second.calls.add(event);
 }
 
 void HostSummary::add_transfer(const abi::HostEvent& event) {

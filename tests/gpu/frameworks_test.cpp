@@ -2,9 +2,9 @@
 #include <filesystem>
 #include <future>
 #include <map>
-#include <sstream>
 
-#include "tests/gpu/gpu_test.h"
+#include "tests/gpu/framework_programs.h"
+#include "tests/support/marked_lines.h"
 #include "tests/support/temp_dir.h"
 
 namespace ptxprobe::test {
@@ -13,26 +13,9 @@ namespace {
 constexpr std::uint64_t kN = 256;  // The programs' N.
 constexpr std::uint64_t kMatrixBytes = kN * kN * sizeof(float);
 
-std::string script(const std::string& name) {
-  return program("../../share/ptxprobe/tests/" + name);
-}
-
 /// The line of triton_kernels.py that is marked `site`.
 int line_of(const std::string& site) {
-  std::istringstream lines(read_file(script("triton_kernels.py")));
-  int number = 1;
-  for (std::string line; std::getline(lines, line); ++number) {
-    if (line.ends_with("# site: " + site)) return number;
-  }
-  throw std::runtime_error("no line is marked " + site);
-}
-
-bool has_modules(const Words& modules) {
-  Words command = {"python3", "-c",
-                   "import importlib.util as u, sys; "
-                   "sys.exit(not all(map(u.find_spec, sys.argv[1:])))"};
-  command.insert(command.end(), modules.begin(), modules.end());
-  return run(command).status == 0;
+  return line_marked(script("triton_kernels.py"), site, "# site: ");
 }
 
 /// The bytes stored by the kernels that have `part` in their names.

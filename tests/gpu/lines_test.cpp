@@ -3,7 +3,7 @@
 
 #include <filesystem>
 
-#include "tests/gpu/gpu_test.h"
+#include "tests/gpu/framework_programs.h"
 #include "tests/support/marked_lines.h"
 
 namespace ptxprobe::test {
@@ -13,13 +13,7 @@ using testing::HasSubstr;
 
 class UserLines : public GpuTest {
  protected:
-  /// False if python3 lacks `module`.
-  bool take(const std::string& name, const std::string& module) {
-    file_ = dir_.write(name, read_file(program("../../share/ptxprobe/tests/" + name)));
-    return run({"python3", "-c",
-                "import importlib.util as u; assert u.find_spec('" + module + "')"})
-               .status == 0;
-  }
+  void copy_program(const std::string& name) { file_ = dir_.write(name, read_file(script(name))); }
 
   RunOptions options() const {
     return {
@@ -72,7 +66,8 @@ class UserLines : public GpuTest {
 };
 
 TEST_F(UserLines, OfEagerPyTorchForwardBackwardAndInAGraph) {
-  if (!take("lines_torch.py", "torch")) GTEST_SKIP() << "needs PyTorch";
+  if (!has_modules({"torch"})) GTEST_SKIP() << "needs PyTorch";
+  copy_program("lines_torch.py");
   find_nans({"python3", file_},
             {"-e", R"({name: roots, at: kernel.entry, when: op ~ "aten::sqrt*" && thread == 0,
                                            by: [module], aggregate: {n: count()}})"});
@@ -87,7 +82,8 @@ TEST_F(UserLines, OfEagerPyTorchForwardBackwardAndInAGraph) {
 }
 
 TEST_F(UserLines, OfCompiledPyTorchAlsoFromItsCachesAfterAnEdit) {
-  if (!take("lines_compiled.py", "torch")) GTEST_SKIP() << "needs PyTorch";
+  if (!has_modules({"torch"})) GTEST_SKIP() << "needs PyTorch";
+  copy_program("lines_compiled.py");
   for (int round = 0; round < 2; ++round) {
     SCOPED_TRACE(round);
     find_nans({"python3", file_}, {"--kernel", "triton*"});
@@ -101,7 +97,8 @@ TEST_F(UserLines, OfCompiledPyTorchAlsoFromItsCachesAfterAnEdit) {
 }
 
 TEST_F(UserLines, OfJax) {
-  if (!take("lines_jax.py", "jax")) GTEST_SKIP() << "needs JAX";
+  if (!has_modules({"jax"})) GTEST_SKIP() << "needs JAX";
+  copy_program("lines_jax.py");
   find_nans({"python3", file_});
   EXPECT_EQ(run_.process.out, "1024\n1024\n");
   EXPECT_FALSE(where("helper").contains("guess"));
@@ -109,7 +106,8 @@ TEST_F(UserLines, OfJax) {
 }
 
 TEST_F(UserLines, OfTritonWithInlinedCallsAndTheLaunch) {
-  if (!take("lines_triton.py", "triton")) GTEST_SKIP() << "needs Triton";
+  if (!has_modules({"triton"})) GTEST_SKIP() << "needs Triton";
+  copy_program("lines_triton.py");
   find_nans({"python3", file_}, {"--kernel", "kernel"});
   EXPECT_EQ(own_lines(where("helper")),
             (std::vector{line_marked(file_, "helper"), line_marked(file_, "inlined"),
@@ -120,7 +118,8 @@ TEST_F(UserLines, OfTritonWithInlinedCallsAndTheLaunch) {
 }
 
 TEST_F(UserLines, OfCuPyInTheLiteralsThatHoldItsKernels) {
-  if (!take("lines_cupy.py", "cupy")) GTEST_SKIP() << "needs CuPy";
+  if (!has_modules({"cupy"})) GTEST_SKIP() << "needs CuPy";
+  copy_program("lines_cupy.py");
   for (const char* option : {"-DCOMPILED_THEN_CACHED", "-DCOMPILED_THEN_CACHED", "-lineinfo"}) {
     SCOPED_TRACE(option);
     find_nans({"python3", file_, option});
@@ -133,7 +132,7 @@ TEST_F(UserLines, OfCuPyInTheLiteralsThatHoldItsKernels) {
 }
 
 TEST_F(UserLines, OfCudaCppWithInlinedCallsAndTheLaunch) {
-  take("lines.cu", "os");
+  copy_program("lines.cu");
   if (run({"sh", "-c", "command -v nvcc"}).status != 0) GTEST_SKIP() << "needs nvcc";
   for (const char* level : {"-O0", "-O2"}) {
     SCOPED_TRACE(level);

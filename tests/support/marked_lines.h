@@ -1,4 +1,4 @@
-// Lines of a test's program that say "Here: NAME" in a comment.
+// Lines of a test's program that end in a comment such as "Here: NAME".
 #pragma once
 
 #include <sstream>
@@ -9,11 +9,12 @@
 
 namespace ptxprobe::test {
 
-inline int line_marked(const std::string& file, const std::string& name) {
+inline int line_marked(const std::string& file, const std::string& name,
+                       const std::string& mark = "Here: ") {
   std::istringstream lines(read_file(file));
   int number = 1;
   for (std::string line; std::getline(lines, line); ++number) {
-    if (line.ends_with("Here: " + name)) return number;
+    if (line.ends_with(mark + name)) return number;
   }
   throw std::runtime_error("no line is marked " + name);
 }

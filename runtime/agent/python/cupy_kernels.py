@@ -147,7 +147,6 @@ def with_lines(ptx: bytes, file: str, compile_again: CompileAgain) -> bytes:
 
 def describe_module(original: Function, call: Any, module: int) -> None:
     import hashlib
-    import json
 
     def compile_again(options: tuple[str, ...]) -> None:
         changes = {
@@ -178,7 +177,7 @@ def describe_module(original: Function, call: Any, module: int) -> None:
         if ptx:
             agent().add_ptx(module, ptx)
     if places or own_name:
-        agent().call("add_compiled", json.dumps({"source": file, "places": places}).encode())
+        agent().add_compiled({"source": file, "places": places})
 
 
 def load_for_cupy(original: Function, /, *args: Any, **kwargs: Any) -> Any:

@@ -47,6 +47,14 @@ class Agent:
     def warn(self, text: str) -> None:
         self._library.ptxprobe_python_warn(text.encode(errors="replace"))
 
+    def warn_of_version(self, name: str, cause: str, consequence: str) -> None:
+        self.warn(f"this version of {name} is not known ({cause}), so {consequence}")
+
+    def add_compiled(self, described: object) -> None:
+        import json
+
+        self.call("add_compiled", json.dumps(described).encode())
+
     def module_bytes(self, module: int) -> bytes:
         function = self._library.ptxprobe_python_module_bytes
         return self._bytes_from(function, self._ctypes.c_void_p(module))
@@ -203,7 +211,7 @@ def adapt(name: str) -> None:
         try:
             adapter(sys.modules[name])
         except Exception as error:
-            agent().warn(f"this version of {name} is not known ({error}), so {consequence}")
+            agent().warn_of_version(name, str(error), consequence)
 
 
 class WatchedSpec(ModuleSpec):

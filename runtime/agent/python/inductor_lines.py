@@ -297,15 +297,13 @@ def describe_generated(
 
 def note_generated(original: Function, /, graph: Any, *args: Any, **kwargs: Any) -> Any:
     try:
-        import json
-
         path = sys.modules["torch._inductor.codecache"].get_path(graph.cache_key, "py")[2]
         printed = graph.inductor_post_grad_graph_str if graph.fx_kwargs.get("is_backward") else ""
         with open(path, encoding="utf-8") as file:
             described = describe_generated(
                 path, file.read(), traced_graphs.get(compile_id(), {}), printed
             )
-        agent().call("add_compiled", json.dumps(described).encode())
+        agent().add_compiled(described)
     except Exception as error:
         warn_of_lacking_lines(error)
     return original(graph, *args, **kwargs)
@@ -315,7 +313,7 @@ LACKS_LINES = "the kernels of torch.compile lack the model's lines"
 
 
 def warn_of_lacking_lines(error: Exception) -> None:
-    agent().warn(f"this version of torch._inductor is not known ({error!r}), so {LACKS_LINES}")
+    agent().warn_of_version("torch._inductor", repr(error), LACKS_LINES)
 
 
 def follow_tracing(compile_fx: ModuleType) -> None:

@@ -124,14 +124,12 @@ def note_executable(
     if "cuda" not in backend.platform_version:
         return executable
     try:
-        import json
-
         traced = computation.operation.get_asm(enable_debug_info=True, large_elements_limit=16)
         for module in executable.hlo_modules():
             described = describe_hlo(module.to_string(), traced)
-            agent().call("add_compiled", json.dumps(described).encode())
+            agent().add_compiled(described)
     except Exception as error:
-        agent().warn(f"this version of jax is not known ({error!r}), so {LACKS_JAX_LINES}")
+        agent().warn_of_version("jax", repr(error), LACKS_JAX_LINES)
     return executable
 
 

@@ -1,5 +1,5 @@
 # Installs ptxparse and the injector, for cmake/package/ptxprobeLibraries.cmake.in to import.
-install(TARGETS support ptxparse probes injector runtime_abi emit_ptx flight_emit_ptx
+install(TARGETS support ptxparse probes injector runtime_abi emit_ptx flight_emit_ptx checks_ptx
                 fmt_static
         ARCHIVE DESTINATION lib/ptxprobe COMPONENT libraries)
 file(REAL_PATH ${pcre2_ARCHIVE} pcre2_file)
@@ -11,6 +11,7 @@ function(ptxprobe_install_headers folder)
 endfunction()
 ptxprobe_install_headers(ptxparse ast builder cfg compact_vector diagnostic facts image limits
                          liveness loops names parser printer source_map symbols)
-ptxprobe_install_headers(probes catalogue diagnostic expr kernel_pattern placeholders spec term user_code)
+ptxprobe_install_headers(probes catalogue checks diagnostic expr kernel_pattern placeholders spec term user_code)
 ptxprobe_install_headers(injector injector refusal)
-ptxprobe_install_headers(runtime/abi call_stack footprint launch_facts layout messages outcome site_table)
+ptxprobe_install_headers(runtime/abi call_stack checks footprint launch_facts layout messages outcome
+                         site_table)

@@ -49,7 +49,9 @@ void check_votes(const Slice& slice, const Plan& plan) {
   constexpr int kPredicates = 7;
   const bool has_calls =
       slice.functions.size() > 1 || !slice.externals.empty() || slice.function_pointer;
-  if (!has_calls || (plan.table.emitters.empty() && plan.table.cells.slots == 0)) return;
+  if (!has_calls ||
+      (plan.table.emitters.empty() && plan.table.cells.slots == 0 && plan.checks.empty()))
+    return;
   for (const FunctionView& view : slice.functions) {
     std::vector<int> votes(view.cfg.size());
     for (const auto& [at, instruction] : view.instructions()) {
@@ -117,7 +119,7 @@ ProbedFunctions probe(const Slice& slice, const probes::Spec& spec, ProbeCompile
     if (code.needs_state.contains(i))
       instrument(function, i, code, fusions[i], points, result.info.warnings);
     inline_user_code(function, spec);
-    if (slice.has_setmaxnreg) inline_emitter(function, plan.delivery);
+    if (slice.has_setmaxnreg) inline_device_functions(function, plan.delivery);
   }
   dump("snippets.txt", [&] { return dump_snippets(compiler); });
   dump("placement.txt", [&] { return dump_placement(sites, spec, plan, points); });
@@ -148,7 +150,8 @@ Twin Injector::make_twin(const Module& module, std::string_view kernel,
   const Slice slice(module, kernel);
   check_standalone(slice);  // First: the matching sites may be in code that is not here.
   ProbedFunctions probed = probe(slice, spec_, *compiler_, options);
-  if (probed.info.needs.memory_map) note_reached_memory(slice, probed.info.needs);
+  if (probed.info.needs.memory_map && probed.info.needs.variables.empty())
+    note_reached_memory(slice, probed.info.needs);
   SharedVariables variables = share_variables(probed.functions, slice);
   Module twin = standalone_module(slice, std::move(variables.declarations),
                                   std::move(probed.functions), probed.delivery);

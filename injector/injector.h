@@ -44,6 +44,9 @@ struct TwinOptions {
   /// False if the original was assembled without fusing multiplies and adds (--fmad=false, -O0,
   /// -g).
   bool fuses = true;
+  /// The kernel can be lifted instead. A check then refuses it, as FusedArithmetic, if a fused pair
+  /// keeps it from judging an access before that is made.
+  bool can_lift = false;
   /// The most captured words for each lane that fit a ring.
   uint32_t max_record_words = abi::kMaxRecordWords;
   /// Assembles a module and returns its machine code, or nothing if that cannot be done. Needed

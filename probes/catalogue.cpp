@@ -199,6 +199,8 @@ constexpr KeyInfo kProbeKeys[] = {
     {"name", "scalar", "What the results call the probe"},
     {"kernel", "scalars", "Which kernels: globs, or regex:PATTERN; all by default"},
     {"at", "at", "Where it fires: an attach point or a list of them"},
+    {"check", "check", "In place of 'at': one of ptxprobe's own checks, whose table the report reads"},
+    {"timeout", "scalar", "For check: hang, the seconds without progress that make a hang"},
     {"from", "condition", "The instructions that open a region: a condition on static fields"},
     {"to", "condition", "The instructions that close it"},
     {"code", "text", "CUDA C++ functions that the probe's expressions can call"},

@@ -201,7 +201,7 @@ void check_probe_keys(const YamlNode& probe) {
     }
     entry.check(names_of(probe_keys()));
   }
-  if (probe.find("at") == nullptr) {
+  if (probe.find("at") == nullptr && probe.find("check") == nullptr) {
     probe.fail("this probe has no 'at'",
                fmt::format("add one of: {}", fmt::join(attach_names(), ", ")));
   }
@@ -254,6 +254,7 @@ class ProbeReader {
       name->check_name(probe_.name);
     }
     if (const YamlNode* kernel = node_.get("kernel")) read_kernel(*kernel);
+    if (node_.find("check") != nullptr) read_check(node_, scope_, probe_);
     read_region();
     if (const YamlNode* when = node_.get("when")) probe_.when = reader_.condition(*when);
     if (const YamlNode* level = node_.get("level")) probe_.level = read_level(*level);
@@ -298,6 +299,7 @@ class ProbeReader {
   }
 
   void check_combinations() const {
+    if (!probe_.check) refuse("timeout", "is only for check: hang", "");
     if (probe_.aggregates.empty()) {
       refuse("by", "groups aggregates, and this probe has none", "add aggregate: {n: count()}");
       refuse("report", "reads aggregates, and this probe has none", "add aggregate: {n: count()}");
@@ -366,19 +368,15 @@ class ProbeReader {
     if (probe_.aggregates.empty()) value.fail("'aggregate' is empty", "try {n: count()}");
   }
 
-  // `location` is for printing. Results also need the whole path, and the line as a number.
   void add_implied_keys() {
     std::vector<NamedExpr>& by = probe_.by;
     auto at = std::ranges::find_if(
         by, [](const NamedExpr& key) { return is_field(key.expr, Field::Location); });
     if (at == by.end()) return;
-    for (const auto& [name, text] :
-         {std::pair{"file", R"(has(user_line) ? user_file : has(pc) ? "SASS" : "PTX")"},
-          {"line", "has(user_line) ? user_line : has(pc) ? pc : ptx_line"}}) {
-      if (std::ranges::count(by, name, &NamedExpr::name) != 0 ||
-          std::ranges::count(probe_.aggregates, name, &Aggregate::name) != 0)
-        continue;
-      at = by.insert(at + 1, {name, parse_expression(text, scope_), /*is_implied=*/true});
+    for (NamedExpr& key : keys_of_location(scope_)) {
+      if (std::ranges::count(by, key.name, &NamedExpr::name) == 0 &&
+          std::ranges::count(probe_.aggregates, key.name, &Aggregate::name) == 0)
+        at = by.insert(at + 1, std::move(key));
     }
   }
 
@@ -427,7 +425,8 @@ Probe read_probe(const YamlNode& node, Scope scope, const CodeCompiler& compile,
                  std::vector<UserFunction>& functions) {
   check_probe_keys(node);
   // These two come first, since expressions are checked against them.
-  const AttachSet at = read_at(*node.get("at"));
+  const AttachSet at = node.find("check") != nullptr ? AttachSet{AttachPoint::Instruction}
+                                                     : read_at(*node.get("at"));
   read_code(node, compile, scope, functions);
   return ProbeReader(node, scope, at).read();
 }

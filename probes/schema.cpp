@@ -5,6 +5,7 @@
 #include <span>
 
 #include "probes/catalogue.h"
+#include "probes/checks.h"
 
 namespace ptxprobe::probes {
 namespace {
@@ -69,7 +70,7 @@ Json condition() {
 
 Json definitions() {
   Json probe = closed_map(probe_keys());
-  probe["required"] = Json::array({"at"});
+  probe["oneOf"] = {{{"required", Json::array({"at"})}}, {{"required", Json::array({"check"})}}};
   return {
       {"scalar", {{"type", Json::array({"string", "number", "boolean"})}}},
       {"scalars", one_or_list(shape("scalar"))},
@@ -83,6 +84,7 @@ Json definitions() {
       {"probe", probe},
       {"attach_point", attach_point()},
       {"at", one_or_list(shape("attach_point"))},
+      {"check", {{"enum", names_of(checks())}}},
       {"level", {{"enum", Json::array({"lane", "warp"})}}},
       {"expression", expression()},
       {"expressions", one_or_list(shape("expression"))},

@@ -78,7 +78,7 @@ class Loader {
     }
     for (size_t i = 0; i < spec_.probes.size(); ++i) {
       Probe& probe = spec_.probes[i];
-      probe.sample = overrides_.sample.value_or(probe.sample);
+      if (!probe.check) probe.sample = overrides_.sample.value_or(probe.sample);
       if (!probe.name.empty()) continue;
       probe.name = fmt::format("probe{}", i + 1);
       while (named_.contains(probe.name)) probe.name += '_';
@@ -157,6 +157,11 @@ class Loader {
       }
       const Probe& probe =
           spec_.probes.emplace_back(read_probe(*node, scope, compile_code_, spec_.functions));
+      if (probe.check && std::ranges::count(spec_.probes, probe.check, &Probe::check) > 1) {
+        node->get("check")->fail(
+            fmt::format("two probes have the check '{}'", info(*probe.check).name),
+            "keep one, and list the kernels of both in its 'kernel'");
+      }
       if (probe.name.empty()) continue;
       const auto [first, is_new] =
           named_.emplace(probe.name, fmt::format("{}:{}", probe.file, probe.line));
@@ -192,6 +197,12 @@ bool names_field(const Spec& spec, Field field) {
   return std::ranges::any_of(spec.probes, [&](const Probe& probe) {
     return names_field(probe.when, field) || in(probe.captures) || in(probe.by) ||
            in(probe.aggregates) || in(probe.sets);
+  });
+}
+
+bool needs_buffers(const Spec& spec) {
+  return std::ranges::any_of(spec.probes, [](const Probe& probe) {
+    return probe.check == Check::Nan || probe.check == Check::Bounds;
   });
 }
 

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "probes/catalogue.h"
+#include "probes/checks.h"
 #include "probes/diagnostic.h"
 #include "probes/expr.h"
 #include "probes/kernel_pattern.h"
@@ -61,7 +62,10 @@ struct Report;  // probes/report.h
 struct Probe {
   std::string name;                    ///< Unique in its Spec.
   std::vector<KernelPattern> kernels;  ///< Empty: every kernel.
-  AttachSet at;                        ///< Never empty.
+  /// With one, `at` is `instruction`, and the keys and aggregates only name the check's columns.
+  std::optional<Check> check;
+  double timeout = 10;  ///< For Check::Hang, in seconds.
+  AttachSet at;         ///< Never empty.
   Expr when;
   Expr from, to;  ///< Static conditions for the ends of a region. Unused elsewhere.
   Level level = Level::Lane;
@@ -109,6 +113,9 @@ Spec load_specs(const std::vector<SpecSource>& sources, const Overrides& overrid
 
 /// Whether some probe reads the field at run time, or tests for it.
 bool names_field(const Spec& spec, Field field);
+
+/// Whether one of its checks needs to know the program's tensors and who wrote them.
+bool needs_buffers(const Spec& spec);
 
 /// Whether its results say where their launches came from, so that those need call stacks.
 bool needs_stacks(const Probe& probe);

@@ -168,6 +168,8 @@ std::vector<collector::ProbeShape> probe_shapes(const probes::Spec& spec) {
     collector::ProbeShape& shape = shapes.emplace_back();
     shape.has_key = !probe.by.empty();
     shape.limit = probe.limit;
+    if (probe.check) shape.identity_keys = info(*probe.check).location_key();
+    shape.timeout = probe.timeout;
     std::ranges::transform(probe.by, std::back_inserter(shape.keys), shown_by);
     std::ranges::transform(probe.captures, std::back_inserter(shape.captures), shown_by);
     for (const probes::Aggregate& aggregate : probe.aggregates) {

@@ -167,6 +167,17 @@ void Connection::handle(const abi::Packet& packet) {
           process_->split(split, stacks_.attribute(split.stack, fused_[split.twin]))});
     }
     case MessageType::AddCompiled: return add(from_bytes<abi::AddCompiled>(payload));
+    case MessageType::AddPlace: {
+      const auto added = from_bytes<abi::AddPlace>(payload);
+      return process_->places().add(
+          added.number,
+          {added.kind, injector::kernel_names(added.name).short_name, stacks_.find(added.stack)});
+    }
+    case MessageType::AddFlow: return process_->places().add(from_bytes<abi::AddFlow>(payload));
+    case MessageType::LongLaunches:
+      for (const std::string& notice : process_->add(from_bytes<abi::LongLaunches>(payload)))
+        print_notice(notice);
+      return;
     case MessageType::Warn: {
       auto warning = from_bytes<abi::Warn>(payload);
       return warning.is_gap ? services_.collector.add_gap(std::move(warning.text))

@@ -76,8 +76,11 @@ Preload::Preload() {
 std::vector<std::string> Preload::environment(const std::string& socket, const RunOptions& options,
                                               const probes::Spec& spec) const {
   const auto prefix = [](const char* variable) { return std::string(variable) + '='; };
-  const std::array own = {prefix("LD_PRELOAD"), prefix(abi::kSocketVariable),
-                          prefix(abi::kHostTraceVariable), prefix(abi::kMemoryMapVariable),
+  const std::array own = {prefix("LD_PRELOAD"),
+                          prefix(abi::kSocketVariable),
+                          prefix(abi::kHostTraceVariable),
+                          prefix(abi::kMemoryMapVariable),
+                          prefix(abi::kBuffersVariable),
                           prefix(abi::kStacksVariable)};
   std::vector<std::string> entries;
   for (char** entry = environ; *entry != nullptr; ++entry) {
@@ -94,6 +97,7 @@ std::vector<std::string> Preload::environment(const std::string& socket, const R
   if (options.host_trace || names_field(spec, probes::Field::Bounds)) {
     entries.push_back(prefix(abi::kMemoryMapVariable) + '1');
   }
+  if (needs_buffers(spec)) entries.push_back(prefix(abi::kBuffersVariable) + '1');
   if (may_show_stacks(options, spec)) entries.push_back(prefix(abi::kStacksVariable) + '1');
   if (may_need_phases(options, spec)) inject_into_nvtx(entries, name_);
   return entries;

@@ -32,7 +32,8 @@ bool await_activity(const Server& server, const SignalRelay& signals, int millis
   return poll(requests.data(), requests.size(), milliseconds) != 0;
 }
 
-int serve_program(Program& program, Server& server, SignalRelay& signals) {
+int serve_program(Program& program, Server& server, SignalRelay& signals,
+                  collector::Collector& collector) {
   for (;;) {
     server.accept();
     if (server.has_event_to_stop_on()) {
@@ -40,7 +41,9 @@ int serve_program(Program& program, Server& server, SignalRelay& signals) {
       server.kill_peers();
     }
     // Signals first: the one that ends the program must not also cut short the wait for the rest.
-    signals.relay_to(program.pid());
+    if (signals.relay_to(program.pid())) {
+      for (const std::string& notice : collector.report_hangs()) print_notice(notice);
+    }
     if (const std::optional<int> status = program.status()) return *status;
     await_activity(server, signals, kNoTimeout);
   }
@@ -124,7 +127,7 @@ int run_or_throw(CompiledSpec spec, const RunOptions& options) {
       checkpoints = start_checkpoints(specs, *trace);
     }
     controller.start();
-    program_status = serve_program(program, server, signals);
+    program_status = serve_program(program, server, signals, collector);
     serve_remaining_children(server, signals);
     stopped = server.has_event_to_stop_on();
   }

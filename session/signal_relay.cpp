@@ -72,10 +72,12 @@ SignalRelay::SignalRelay() {
   detector_.emplace();
 }
 
-void SignalRelay::relay_to(pid_t program) {
+bool SignalRelay::relay_to(pid_t program) {
+  bool is_interrupt = false;
   bool is_detector_spent = false;
   for (const signalfd_siginfo& info : take_signals(fd())) {
     const auto signal = static_cast<int>(info.ssi_signo);
+    is_interrupt = is_interrupt || signal == SIGINT;
     const bool is_for_group = detector_->has_seen(signal);
     is_detector_spent = is_detector_spent || is_for_group;
     const bool is_from_keyboard = info.ssi_code == SI_KERNEL && signal != SIGHUP;
@@ -84,6 +86,7 @@ void SignalRelay::relay_to(pid_t program) {
     if (!has_arrived && static_cast<pid_t>(info.ssi_pid) != program) kill(program, signal);
   }
   if (is_detector_spent) detector_.emplace();
+  return is_interrupt;
 }
 
 bool SignalRelay::take_stop_request() {

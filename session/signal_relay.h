@@ -37,8 +37,8 @@ class SignalRelay {
   /// Readable when a signal has come, or a child has ended.
   int fd() const { return fd_.get(); }
 
-  /// Passes what has come on to `program`.
-  void relay_to(pid_t program);
+  /// Passes what has come on to `program`. Returns whether Ctrl-C was among it.
+  bool relay_to(pid_t program);
 
   /// For when there is no program any more: whether a request to stop has come.
   bool take_stop_request();

@@ -85,6 +85,8 @@ void SpecSet::set_rate(const std::string& probe, uint32_t rate) {
         fmt::format("there is no probe '{}' whose rate can be changed; {}", probe,
                     names.empty() ? "no spec is loaded" : "the loaded spec has: " + names));
   }
+  if (found->check)
+    throw std::runtime_error(fmt::format("the check of '{}' cannot be sampled", probe));
   note_rates_used();
   present_->set_rate(found - probes.begin(), rate);
 }

@@ -53,6 +53,30 @@ void check_counts(const abi::SiteTable& table, const probes::Spec& spec) {
   }
 }
 
+void check_checks(const injector::TwinInfo& twin, const probes::Spec& spec) {
+  const abi::SiteTable& table = twin.table;
+  const abi::CheckNeeds& needs = twin.needs.checks;
+  uint32_t all = 0;
+  for (const abi::CheckTable& check : table.checks) {
+    require(check.probe < spec.probes.size() &&
+                spec.probes[check.probe].check == static_cast<probes::Check>(check.check),
+            "a check is not its probe's");
+    all |= 1U << static_cast<uint32_t>(check.check);
+    for (const abi::CheckSite& site : check.sites) {
+      require(site.site < table.sites.size() && site.loop <= check.sites.size() &&
+                  site.inputs.size() <= std::size(abi::Origin().values),
+              "a check's site is impossible");
+      const int32_t chain = table.sites[site.site].chain;
+      require(chain >= abi::kNoChain && chain < std::ssize(table.chains),
+              "a site's lines are missing");
+    }
+  }
+  require(needs.checks == all && table.cells.checks == table.checks.size() &&
+              std::popcount(all) == std::ssize(table.checks) &&
+              needs.extents.size() <= abi::CheckNeeds::kMostExtents,
+          "a twin's checks are not what it needs");
+}
+
 bool is_possible_key(const abi::Capture& column) {
   const auto is_known = [](abi::WordType type) {
     return type >= abi::WordType::Bool && type <= abi::WordType::Phase;
@@ -91,6 +115,7 @@ void check_twin(const injector::TwinInfo& twin, const probes::Spec& spec) try {
   recording::check_sites(table, spec);
   check_parameters(twin);
   check_counts(table, spec);
+  check_checks(twin, spec);
   const std::vector<collector::ProbeShape> shapes = probe_shapes(spec);
   const auto check_chain = [&](int32_t chain) {
     require(chain >= abi::kNoChain && chain < std::ssize(table.chains),

@@ -1,22 +1,19 @@
-"""stock_model.py gpt2|llama|resnet [--profile-stacks]: eager steps with random weights.
+"""Training or inference steps of a stock model, with random weights. Prints one JSON line."""
 
-Prints one JSON line. With the option, torch.profiler takes stacks while the steps are timed.
-"""
-
+import argparse
 import contextlib
+import fcntl
 import json
 import statistics
-import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch  # type: ignore[import-not-found]
+from liger_step import liger
 
-TIMED_STEPS = 25
 
-
-def language_model(name: str) -> Callable[[], Any]:
+def language_model(name: str, is_compiled: bool) -> Callable[[], Any]:
     import transformers  # type: ignore[import-not-found]
 
     with torch.device("cuda"):
@@ -26,6 +23,8 @@ def language_model(name: str) -> Callable[[], Any]:
             model = transformers.LlamaForCausalLM(transformers.LlamaConfig(num_hidden_layers=8))
         tokens = torch.randint(0, 32000, (8, 1024))
     model.to(torch.bfloat16)
+    if is_compiled:
+        model.compile()
     if name == "gpt2":
         return training(model, lambda: model(tokens, labels=tokens).loss)
 
@@ -59,23 +58,53 @@ def training(model: Any, loss_of_batch: Callable[[], Any]) -> Callable[[], Any]:
     return step
 
 
+@contextlib.contextmanager
+def holding(lock_file: str | None, kind: int) -> Iterator[None]:
+    with open(lock_file or "/dev/null") as lock:
+        if lock_file:
+            fcntl.flock(lock, kind)
+        yield
+
+
+def kernel_times(step: Callable[[], Any]) -> dict[str, float]:
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
+        for _ in range(3):
+            step()
+        torch.cuda.synchronize()
+    return {each.key: each.device_time_total / 3 for each in profile.key_averages()}
+
+
 def main() -> None:
-    torch.manual_seed(0)
-    step = resnet() if sys.argv[1] == "resnet" else language_model(sys.argv[1])
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("model", choices=["gpt2", "llama", "resnet", "liger"])
+    parser.add_argument("--compiled", action="store_true", help="a language model")
+    parser.add_argument("--profile-stacks", action="store_true", help="with torch.profiler")
+    parser.add_argument("--steps", type=int, default=25, help="timed, after two others")
+    parser.add_argument("--no-kernel-times", action="store_true", help="leave CUPTI to another tool")
+    parser.add_argument("--turns", help="a lock file: runs warm up together, and are timed alone")
+    options = parser.parse_args()
     losses, seconds = [], []
-    is_profiled = "--profile-stacks" in sys.argv
-    with torch.profiler.profile(with_stack=True) if is_profiled else contextlib.nullcontext():
-        for _ in range(2 + TIMED_STEPS):
+
+    def take_steps(count: int) -> None:
+        for _ in range(count):
             torch.cuda.synchronize()
             start = time.perf_counter()
             losses.append(step().item())
             torch.cuda.synchronize()
             seconds.append(time.perf_counter() - start)
-    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
-        for _ in range(3):
-            step()
-        torch.cuda.synchronize()
-    kernels = {each.key: each.device_time_total / 3 for each in profile.key_averages()}
+
+    with holding(options.turns, fcntl.LOCK_SH):
+        torch.manual_seed(0)
+        maker = {"resnet": resnet, "liger": liger}.get(options.model)
+        step = maker() if maker else language_model(options.model, options.compiled)
+        take_steps(2)
+        torch.cuda.empty_cache()
+    with holding(options.turns, fcntl.LOCK_EX):
+        stacks = options.profile_stacks
+        with torch.profiler.profile(with_stack=True) if stacks else contextlib.nullcontext():
+            take_steps(options.steps)
+        kernels = {} if options.no_kernel_times else kernel_times(step)
+        torch.cuda.empty_cache()
     result = {"losses": losses, "first_s": seconds[0], "step_s": statistics.median(seconds[2:])}
     print(json.dumps({**result, "kernel_us": kernels}))
 

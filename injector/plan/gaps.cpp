@@ -188,19 +188,23 @@ void Gaps::check_types(const CodeSite& site, const Probe& probe, const Action& a
   }
 }
 
+std::string gap_message(const std::string& probe, const abi::Site& first, size_t count,
+                        const std::string& cause) {
+  const std::string place =
+      first.file.empty()
+          ? (first.is_lifted ? fmt::format("SASS:{:#x}", first.pc)
+                             : fmt::format("PTX line {}", first.ptx_line))
+          : fmt::format("{}:{}", first.file.substr(first.file.rfind('/') + 1), first.line);
+  return fmt::format("probe '{}' cannot judge {} at {}{}: {}", probe, first.opcode, place,
+                     count == 1 ? "" : fmt::format(" and {} more", count - 1), cause);
+}
+
 std::vector<std::string> Gaps::messages() const {
   std::vector<std::string> messages;
   messages.reserve(gaps_.size());
   for (const auto& [key, ids] : gaps_) {
     const abi::Site first = Facts(sites_, sites_.all()[ids.front()]).describe(0);
-    const std::string place =
-        first.file.empty()
-            ? (first.is_lifted ? fmt::format("SASS:{:#x}", first.pc)
-                               : fmt::format("PTX line {}", first.ptx_line))
-            : fmt::format("{}:{}", first.file.substr(first.file.rfind('/') + 1), first.line);
-    messages.push_back(fmt::format(
-        "probe '{}' cannot judge {} at {}{}: {}", key.first, first.opcode, place,
-        ids.size() == 1 ? "" : fmt::format(" and {} more", ids.size() - 1), key.second));
+    messages.push_back(gap_message(key.first, first, ids.size(), key.second));
   }
   return messages;
 }

@@ -7,6 +7,7 @@
 #include <deque>
 #include <set>
 
+#include "injector/checks/check.h"
 #include "injector/plan/planning.h"
 #include "probes/term_builder.h"
 #include "runtime/abi/site_table.h"
@@ -44,6 +45,10 @@ class Planner {
       const Probe& probe = spec.probes[i];
       const bool is_done = options.silenced[i] && probe.aggregates.empty() && probe.sets.empty();
       if (is_done || !probe.matches(sites.names())) continue;
+      if (probe.check) {
+        plan_check(sites, spec, i, options, plan_);
+        continue;
+      }
       chosen_.push_back(i);
       if (!probe.at.contains(AttachPoint::Region)) continue;
       RegionEnds ends = find_region_ends(sites, probe, plan_.warnings);
@@ -57,8 +62,8 @@ class Planner {
     for (const CodeSite& site : sites_.all()) {
       for (const uint32_t probe : chosen_) match(site, probe);
     }
-    plan_.gaps = gaps_.messages();
-    if (!drafts_.empty()) return;
+    std::ranges::move(gaps_.messages(), std::back_inserter(plan_.gaps));
+    if (!drafts_.empty() || !plan_.checks.empty()) return;
     const auto picks = [&](uint32_t probe) { return picks_lines(spec_.probes[probe]); };
     const bool lacks_lines =
         std::ranges::any_of(chosen_, picks) && !sites_.slice().functions[0].source.at(0);
@@ -89,6 +94,7 @@ class Planner {
     lay_out_counters(plan_, counters_);
     std::set<uint32_t> probes;
     for (const Step& step : plan_.steps) probes.insert(step.probe);
+    for (const abi::CheckTable& check : plan_.table.checks) probes.insert(check.probe);
     plan_.table.probes.assign(probes.begin(), probes.end());
     choose_shards();
     for (const auto& [probe, ends] : regions_) {

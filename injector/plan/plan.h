@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <map>
+#include <memory>
 #include <vector>
 
 #include "injector/injector.h"
@@ -59,7 +60,10 @@ struct Step {
   uint32_t overflow_cell = 0;
 };
 
+class Check;
+
 struct Plan {
+  std::vector<std::shared_ptr<const Check>> checks;  ///< As in the site table.
   std::vector<Step> steps;  ///< In the order of the sites, then of the probes.
   std::vector<Accumulator> accumulators;
   abi::SiteTable table;
@@ -69,10 +73,11 @@ struct Plan {
   std::vector<std::string> warnings;
   std::vector<std::string> gaps;  ///< The instructions that a probe cannot judge, and why.
 
-  /// The size of the twin's extra parameter.
-  uint32_t context_bytes() const {
+  /// Of the abi::CheckFacts in the twin's extra parameter, and of that parameter's end.
+  uint32_t check_facts_offset() const {
     return abi::context_bytes(table.probes.size()) + needs.facts_bytes();
   }
+  uint32_t context_bytes() const { return check_facts_offset() + needs.checks.facts_bytes(); }
 };
 
 /// Throws Refusal if nothing matches, or if a record or a key would be too long.

@@ -14,6 +14,10 @@
 
 namespace ptxprobe::injector {
 
+/// What the summary says of `count` instructions that a probe cannot judge.
+std::string gap_message(const std::string& probe, const abi::Site& first, size_t count,
+                        const std::string& cause);
+
 /// Collects gaps: sites at which a probe cannot give a true answer, because it asks for something
 /// that exists there but cannot be known. `sites` must outlive it.
 class Gaps {

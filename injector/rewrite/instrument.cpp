@@ -14,6 +14,7 @@
 #include <ranges>
 
 #include "injector/analysis/placement.h"
+#include "injector/checks/check_code.h"
 #include "injector/rewrite/step_writer.h"
 
 namespace ptxprobe::injector {
@@ -219,6 +220,9 @@ class Instrumenter {
       store_points_.insert(placement_.before_call(at));
       load_points_.insert(placement_.sink(at + 1, false));
     }
+    for (const std::shared_ptr<const Check>& check : code.plan.checks)
+      checks_.push_back(
+          check->rewrite(check_code_.emplace_back(context_, index, fusion, checks_.size())));
   }
 
   void run() {
@@ -262,6 +266,7 @@ class Instrumenter {
     product_copies_.enter();
     steps_.run_in_place(steps_at(0, When::AtEntry));
     own_state_.enter();
+    for (const auto& check : checks_) check->enter();
   }
 
   /// Adds the code that is due at the point, before any of its statement's own steps.
@@ -269,6 +274,7 @@ class Instrumenter {
     if (load_points_.contains(point)) code_.state.load(out_);
     steps_.run_pending(point);
     own_state_.reach(point);
+    for (const auto& check : checks_) check->before(point);
   }
 
   void rewrite(size_t at) {
@@ -291,6 +297,7 @@ class Instrumenter {
     out_.add(std::move(function_.body[at]));
     if (reads_clocks_) await_barrier(at);
     product_copies_.after(at);
+    for (const auto& check : checks_) check->after(at);
     steps_.end(steps);
   }
 
@@ -376,6 +383,7 @@ class Instrumenter {
     }
     for (size_t i = 1; i < path.size(); ++i) steps_.run_in_place(steps_at(path[i]));
     steps_.run_at_end(steps_at(path.back(), When::AtThreadEnd));
+    for (const auto& check : checks_) check->end_thread();
     out_.add("exit", {});
     if (guard) out_.add(make_label(skip));
   }
@@ -393,6 +401,8 @@ class Instrumenter {
   const FunctionContext context_{code_, view_, out_, own_state_, product_copies_};
   StepWriter writer_{context_};
   StepScheduler steps_;
+  std::deque<CheckCode> check_code_;
+  std::vector<std::unique_ptr<FunctionCheck>> checks_;
   std::set<size_t> store_points_;  ///< Where the state is stored to the frame for a call.
   std::set<size_t> load_points_;   ///< Where it is loaded again.
   std::vector<std::string>& warnings_;

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "injector/checks/check_code.h"
+
 namespace ptxprobe::injector {
 namespace {
 
@@ -17,7 +19,9 @@ std::set<size_t> functions_needing_state(const KernelCode& code) {
   for (size_t caller = 0; caller < functions.size(); ++caller) {
     for (const auto& [statement, callee] : functions[caller].calls)
       callers[callee].push_back(caller);
-    if (!code.by_function[caller].empty()) probed.push_back(caller);
+    const auto has_code = [&](const auto& check) { return check->has_code_in(caller); };
+    if (!code.by_function[caller].empty() || std::ranges::any_of(code.plan.checks, has_code))
+      probed.push_back(caller);
   }
   for (const CodeSite& site : code.sites.all()) {
     if (site.ends_thread() && code.ends_threads()) probed.push_back(site.function);
@@ -165,7 +169,13 @@ KernelCode::KernelCode(const KernelSites& kernel_sites, const Plan& kernel_plan,
     starts.push_back(use(compiler.get("seed", lower_seed)));
     draw = use(compiler.get("draw", lower_draw));
   }
+  require_check_state(plan, state);
   needs_state = functions_needing_state(*this);
+}
+
+bool KernelCode::ends_threads() const {
+  return !flushes.empty() || warp_end != nullptr ||
+         std::ranges::any_of(plan.checks, &Check::ends_threads);
 }
 
 SnippetArg KernelCode::threshold_of(uint32_t probe) const {

@@ -111,7 +111,7 @@ class KernelCode {
     return {has_fields ? ArgKind::BitFields : ArgKind::Accumulator, index};
   }
   /// Whether code runs wherever a thread ends, even with no probe there.
-  bool ends_threads() const { return !flushes.empty() || warp_end != nullptr; }
+  bool ends_threads() const;
 
   const KernelSites& sites;
   const Plan& plan;

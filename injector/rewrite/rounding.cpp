@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "injector/checks/check.h"
 #include "injector/rewrite/twin_module.h"
 #include "ptxparse/facts.h"
 
@@ -24,7 +25,9 @@ std::vector<Fusion> keep_rounding(std::vector<Function>& copies, const Slice& sl
       return step.site.function == i && step.site.point != probes::AttachPoint::KernelEntry &&
              !step.site.ends_thread();
     };
-    if (std::ranges::none_of(plan.steps, is_inside)) continue;
+    const auto has_code = [&](const auto& check) { return check->has_code_in(i); };
+    if (std::ranges::none_of(plan.steps, is_inside) && std::ranges::none_of(plan.checks, has_code))
+      continue;
     fusions[i] = find_fusion(slice.functions[i]);
     for (const size_t at : fusions[i].cross_block) {
       doubtful.push_back(&std::get<Instruction>(copies[i].body[at]));
@@ -52,7 +55,9 @@ std::vector<Fusion> keep_rounding(std::vector<Function>& copies, const Slice& sl
 ProductCopies::ProductCopies(const KernelCode& code, size_t function, const Fusion& fusion,
                              BodyBuilder& out)
     : view_(code.sites.slice().functions[function]), out_(out) {
-  if (std::ranges::none_of(code.by_function[function], &CompiledStep::reads_registers)) return;
+  if (std::ranges::none_of(code.by_function[function], &CompiledStep::reads_registers) &&
+      std::ranges::none_of(code.plan.checks, &Check::reads_products))
+    return;
   zero_ = code.state.register_of(kOpaqueZero);
   for (const size_t at : fusion.product_writers) {
     product_writers_.insert(at);

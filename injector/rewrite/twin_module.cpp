@@ -8,6 +8,7 @@
 #include <unordered_set>
 #include <utility>
 
+#include "injector/checks/check_code.h"
 #include "injector/code/compile.h"
 #include "injector/rewrite/body_builder.h"
 #include "ptxparse/facts.h"
@@ -105,19 +106,24 @@ const Function& emitter(Delivery delivery) {
   return buffered;
 }
 
-bool calls_emitter(const Instruction& instruction) {
-  const auto call = call_parts(instruction);
-  return call && call->callee == kEmitFunction;
+/// The function of runtime/device that has the name, or null.
+const Function* device_function(std::string_view name, Delivery delivery) {
+  return name == kEmitFunction ? &emitter(delivery) : find_check_function(name);
 }
 
-/// Callees are declared first, since they may call one another.
+/// Callees are declared first, since they may call one another. `host` indexes the module, if that
+/// may have device functions already.
 void add_functions(Module& module, std::vector<Function> functions,
-                   Delivery delivery = Delivery::Buffered, bool has_emitter = false) {
+                   Delivery delivery = Delivery::Buffered, const ModuleIndex* host = nullptr) {
+  std::set<const Function*> linked;
   for (Function& function : functions) {
     strip_debug_information(function);
-    if (!has_emitter && has_instruction(function, calls_emitter)) {
-      module.items.emplace_back(emitter(delivery));
-      has_emitter = true;
+    for (Statement& statement : function.body) {
+      const std::string* callee = callee_of(statement);
+      const Function* own = callee != nullptr ? device_function(*callee, delivery) : nullptr;
+      if (own != nullptr && linked.insert(own).second &&
+          (host == nullptr || host->find_function(own->name) == nullptr))
+        module.items.emplace_back(*own);
     }
     if (function.is_kernel) continue;
     function.linkage = Linkage::kNone;
@@ -292,16 +298,17 @@ std::string append_clones(HostModule& host, std::vector<Function> functions) {
     }
   }
   std::string kernel = functions.front().name;
-  add_functions(module, std::move(functions), Delivery::Buffered,
-                host.index().find_function(kEmitFunction) != nullptr);
+  add_functions(module, std::move(functions), Delivery::Buffered, &host.index());
   return kernel;
 }
 
-void inline_emitter(Function& function, Delivery delivery) {
-  Function body = emitter(delivery);
-  lower_parameters(body);
-  inline_calls(function, [&](const Instruction&, std::string_view callee) {
-    return callee == kEmitFunction ? &body : nullptr;
+void inline_device_functions(Function& function, Delivery delivery) {
+  std::map<const Function*, Function> bodies;
+  inline_calls(function, [&](const Instruction&, std::string_view callee) -> const Function* {
+    const Function* own = device_function(callee, delivery);
+    if (own == nullptr) return nullptr;
+    if (!bodies.contains(own)) lower_parameters(bodies[own] = *own);
+    return &bodies[own];
   });
 }
 

@@ -51,16 +51,17 @@ std::vector<ptxparse::Function> copy_functions(const Slice& slice);
 /// `functions` and the declarations that they need: fit to be assembled, but not to run.
 ptxparse::Module unprobed_module(const Slice& slice, std::vector<ptxparse::Function> functions);
 
-/// A module of `variables` and `functions` alone, and the emitter if they call it.
+/// A module of `variables` and `functions` alone, and the device functions that they call.
 ptxparse::Module standalone_module(const Slice& slice, std::vector<ptxparse::Variable> variables,
                                    std::vector<ptxparse::Function> functions, Delivery delivery);
 
 /// Appends `functions` to the module under fresh names, and returns the kernel's.
 std::string append_clones(HostModule& host, std::vector<ptxparse::Function> functions);
 
-/// Inlines the emitter (runtime/device/emit.cu) at each call. That makes far more code, but ptxas
-/// needs it with `setmaxnreg`: a callee has one register count, while its callers have several.
-void inline_emitter(ptxparse::Function& function, Delivery delivery);
+/// Inlines the emitter and the checks' functions (runtime/device) at each call. That makes far more
+/// code, but ptxas needs it with `setmaxnreg`: a callee has one register count, while its callers
+/// have several.
+void inline_device_functions(ptxparse::Function& function, Delivery delivery);
 
 struct SharedVariables {
   abi::VariableTable table;

@@ -73,11 +73,18 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Contribution, aggregate, reduction, type, cel
 DEFINE_EXTENDED_TYPE(Group, (probe, key, firings_cell, contributions), chain, opcode)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ProbeCounter, probe, cell)
 DEFINE_EXTENDED_TYPE(CellCounts,
-                     (integer_sums, float_sums, maxima, slots, slot_cells, scratch_bytes), shards)
+                     (integer_sums, float_sums, maxima, slots, slot_cells, scratch_bytes), shards,
+                     checks)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CheckSite, site, role, location, file, line, inputs, space, name,
+                                   loop)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CheckTable, probe, check, sites)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ParameterWord, argument, offset)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CheckNeeds, checks, extents, table, written, writes_elsewhere,
+                                   hides_values)
 DEFINE_EXTENDED_TYPE(SiteTable,
                      (kernel, probes, sites, emitters, groups, event_counters, overflow_counters,
                       unclosed_counters, cells),
-                     chains)
+                     chains, checks)
 DEFINE_EXTENDED_TYPE(TextTest, (relation, text), subject)
 }  // namespace ptxprobe::abi
 
@@ -201,6 +208,7 @@ std::string write_manifest(const Manifest& manifest) {
     json node = twin;
     if (twin.needs.any())
       node[twin.needs.phase ? "phase_tests" : "text_tests"] = twin.needs.text_tests;
+    if (twin.needs.checks.checks != 0) node["check_needs"] = twin.needs.checks;
     if (!twin.gaps.empty()) node["gaps"] = twin.gaps;
     if (text.back() != '[') text += ',';
     text += dump(node);
@@ -223,6 +231,7 @@ Manifest read_manifest(std::string_view text) try {
     const json& twin = root.at("twins").at(i);
     if (twin.contains("gaps")) twin.at("gaps").get_to(manifest.twins[i].gaps);
     abi::LaunchNeeds& needs = manifest.twins[i].needs;
+    needs.checks = twin.value("check_needs", needs.checks);
     needs.phase = twin.contains("phase_tests");
     needs.text_tests = twin.value(needs.phase ? "phase_tests" : "text_tests", needs.text_tests);
     if (needs.text_tests.size() > abi::kMaxTextTests) {

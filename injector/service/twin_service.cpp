@@ -170,11 +170,21 @@ class TwinService::Job {
         return build_from_machine_code();
       } catch (const Refusal& second) {
         if (second.outcome() != abi::Outcome::Unliftable || outcome == abi::Outcome::NoPtx) throw;
+        if (std::exchange(can_lift_, false) && outcome == abi::Outcome::FusedArithmetic &&
+            has_bounds_check()) {
+          lifted_.reset();
+          return build_or_throw();
+        }
         // The first reason has the better remedy.
         throw Refusal(outcome,
                       fmt::format("{}; and it cannot be lifted: {}", detail, second.what()));
       }
     }
+  }
+
+  bool has_bounds_check() const {
+    return std::ranges::count(service_.spec_.probes, probes::Check::Bounds,
+                              &probes::Probe::check) != 0;
   }
 
   std::optional<ptxparse::ImageEntry> running_cubin() const try {
@@ -275,10 +285,12 @@ class TwinService::Job {
   Twin make_twin() {
     const uint32_t ring_words =
         (settings_.ring_bytes - sizeof(abi::RecordHeader)) / sizeof(uint64_t);
-    TwinOptions options{.mode = settings_.mode,
-                        .silenced = silenced_,
-                        .fuses = source_.options.fuses,
-                        .max_record_words = std::min<uint32_t>(abi::kMaxRecordWords, ring_words)};
+    TwinOptions options{
+        .mode = settings_.mode,
+        .silenced = silenced_,
+        .fuses = source_.options.fuses,
+        .can_lift = can_lift_ && !lifted_ && !source_.is_closed && source_.machine_code,
+        .max_record_words = std::min<uint32_t>(abi::kMaxRecordWords, ring_words)};
     options.machine_code = [&](const ptxparse::Module& module) -> std::optional<std::string> {
       const Ptxas* ptxas = assembler(0);
       if (ptxas == nullptr) return std::nullopt;
@@ -309,13 +321,26 @@ class TwinService::Job {
     });
   }
 
+  /// A check that calls its device code needs registers for that, and ptxas would spill on the
+  /// common path to find them. Without a bound it takes twice as many as it needs.
+  abi::RegisterBudget budget_for(const abi::CheckNeeds& needs) const {
+    constexpr uint32_t kRoom = 28;
+    abi::RegisterBudget budget = request_.registers;
+    if (needs.has(abi::Check::Nan) || needs.has(abi::Check::Bounds) ||
+        needs.has(abi::Check::Races)) {
+      const uint32_t wanted = (std::max(budget.original, 24U) + kRoom + 7) / 8 * 8;
+      budget.preferred = std::min(std::max(budget.preferred, wanted), budget.limit);
+    }
+    return budget;
+  }
+
   BuiltTwin assemble(Twin twin) {
     std::future<uint32_t> spills = original_spills();
     // Written twice, so that a twin that ptxas rejects can be seen too.
     if (is_dumped()) dump("twin.ptx", ptxparse::print(twin.module));
-    AssembledTwin assembled =
-        assemble_twin(std::move(twin.module), twin.info.name, source_, request_.registers,
-                      settings_.driver_assembles ? nullptr : &*settings_.ptxas);
+    AssembledTwin assembled = assemble_twin(
+        std::move(twin.module), twin.info.name, source_, budget_for(twin.info.needs.checks),
+        settings_.driver_assembles ? nullptr : &*settings_.ptxas);
     dump("twin.ptx", assembled.ptx);
 
     BuiltTwin built = describe(std::move(twin.info), service_.spec_);
@@ -363,6 +388,7 @@ class TwinService::Job {
   const std::bitset<probes::kMaxProbes>& silenced_;
   KernelSource source_;
   std::optional<lifter::LiftedKernel> lifted_;
+  bool can_lift_ = settings_.code != CodeChoice::Ptx;
   uint32_t dump_number_ = 0;
   std::vector<std::string> dump_warnings_;
 };

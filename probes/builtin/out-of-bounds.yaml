@@ -1,25 +1,14 @@
-# Which global accesses lie outside every allocation that is live at the launch?
+# Which accesses leave the tensor, allocation or array that their pointer came from?
 #
-# One that begins inside and ends outside counts. One that lands in another allocation does not, and
-# a framework's caching allocator hides its tensors' bounds. The summary warns of memory that could
-# not be checked.
-#
-# An access that faults takes the counts of its launch along. With --flight-recorder its event is
-# out before that.
+# One that lands in a live neighbour counts, and so does one to freed memory. The finding arrives
+# even if the access faults.
 probes:
   - name: out_of_bounds
-    at: memory
-    when: bounds == "outside"
-    limit: 1000  # Of events. The counts go on.
-    capture: [access, addr, size, file, line]
-    by: [kernel, location, access]
-    aggregate:
-      accesses: count()
-      lowest: min(addr)
+    detail: true
+    check: out-of-bounds
     report:
-      order_by: accesses
+      order_by: -first_time
       top: 10
       message: >-
-        {location} in {kernel}: {access} outside every live allocation, from address
-        {lowest:#x} (accesses: {accesses:,}). Check the index against the size, and that the
-        buffer is not freed.
+        {location} in {kernel}: {what} (launch {launch}, block {block}, thread {thread}; accesses:
+        {accesses:,}).

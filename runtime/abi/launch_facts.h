@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "probes/placeholders.h"
+#include "runtime/abi/checks.h"
 
 namespace ptxprobe::abi {
 
@@ -52,6 +53,46 @@ struct TextTest {
 
 inline constexpr size_t kMaxTextTests = 64;
 
+/// Eight bytes of a kernel's parameters, which may be a pointer.
+struct ParameterWord {
+  uint32_t argument = 0;
+  uint32_t offset = 0;
+
+  auto operator<=>(const ParameterWord&) const = default;
+};
+
+/// The buffers that CheckFacts::table lists. Manifests store these numbers.
+enum class ExtentTable : uint32_t {
+  None,
+  Arguments,
+  All,
+  /// The kernel polls memory, and so may be handed a buffer at a place that was free at its launch.
+  AllLive,
+};
+
+/// What the host must do for a twin's checks.
+struct CheckNeeds {
+  static constexpr size_t kMostExtents = 96;  ///< The parameters of old PTX end at 4 KiB.
+  static constexpr size_t kMostFactsBytes =
+      sizeof(CheckFacts) + (1 + kMostExtents) * sizeof(Extent);
+
+  uint32_t checks = 0;  ///< A bit for each Check.
+  std::vector<ParameterWord> extents;
+  ExtentTable table = ExtentTable::None;
+  // These three are for Check::Nan.
+  std::vector<ParameterWord> written;
+  bool writes_elsewhere = false;  ///< Through a pointer that is not known to be one of those.
+  bool hides_values = false;      ///< A NaN may pass through it unseen.
+
+  bool has(Check check) const { return (checks >> static_cast<uint32_t>(check) & 1) != 0; }
+  uint32_t facts_bytes() const {
+    return checks == 0 ? 0 : sizeof(CheckFacts) + (1 + extents.size()) * sizeof(Extent);
+  }
+  auto members() {
+    return std::tie(checks, extents, table, written, writes_elsewhere, hides_values);
+  }
+};
+
 /// Which LaunchFacts a twin reads.
 struct LaunchNeeds {
   bool phase = false;
@@ -62,10 +103,13 @@ struct LaunchNeeds {
   bool uses_heap = false;              ///< It calls `malloc` or `free`.
   bool uses_driver_memory = false;     ///< The address of a parameter, or a grid's barrier.
 
+  CheckNeeds checks;
+
   bool any() const { return phase || !text_tests.empty() || memory_map; }
   uint32_t facts_bytes() const { return any() ? sizeof(LaunchFacts) : 0; }
   auto members() {
-    return std::tie(phase, text_tests, memory_map, variables, uses_heap, uses_driver_memory);
+    return std::tie(phase, text_tests, memory_map, variables, uses_heap, uses_driver_memory,
+                    checks);
   }
 };
 

@@ -26,6 +26,8 @@
 
 #include <cstdint>
 
+#include "runtime/abi/checks.h"
+
 namespace ptxprobe::abi {
 
 /// Changes with anything that probed code relies on. Rewritten PTX states it, so code of every
@@ -133,8 +135,9 @@ struct MirrorLayout {
 inline constexpr uint32_t kShards = 256;
 
 /// A twin's counters, all zero at first. In GPU memory: its shards, the slots of its keyed
-/// tables, and its scratch memory. On the host: the shards folded into one, then a copy of the
-/// slots. A shard's cells are in the order below, and zero is the identity of all three kinds.
+/// tables, its checks' tallies, and its scratch memory. On the host: the shards folded into one, a
+/// copy of the slots and the tallies, then its checks' reports. A shard's cells are in the order
+/// below, and zero is the identity of all three kinds.
 ///
 /// A slot holds one row of a table with run-time keys: a tag, the key's words, then the cells. The
 /// tag is the group's index plus 1, and above that, from bit 32, a bit for each word that is zero.
@@ -150,16 +153,27 @@ struct CellCounts {
   uint32_t scratch_bytes = 0;
   uint32_t shards = kShards;  ///< A power of two. The emitter takes it to be kShards.
 
+  uint32_t checks = 0;
+
   /// The cells of one shard.
   constexpr uint32_t total() const { return integer_sums + float_sums + maxima; }
   /// Shards start on separate cache lines.
   constexpr uint32_t shard_bytes() const { return (total() * 8 + 127) / 128 * 128; }
   constexpr uint64_t slots_offset() const { return uint64_t{shards} * shard_bytes(); }
-  constexpr uint64_t scratch_offset() const {
+  constexpr uint64_t tallies_offset() const {
     return slots_offset() + uint64_t{slots} * slot_cells * 8;
   }
+  constexpr uint32_t tally_cells() const { return checks * kReportSlots * sizeof(Tally) / 8; }
+  constexpr uint64_t scratch_offset() const {
+    return tallies_offset() + uint64_t{tally_cells()} * 8;
+  }
   constexpr uint64_t device_bytes() const { return scratch_offset() + scratch_bytes; }
-  constexpr uint64_t host_cells() const { return total() + uint64_t{slots} * slot_cells; }
+
+  constexpr uint64_t first_host_tally() const { return total() + uint64_t{slots} * slot_cells; }
+  constexpr uint64_t first_report() const { return first_host_tally() + tally_cells(); }
+  constexpr uint64_t host_cells() const {
+    return first_report() + uint64_t{checks} * kReportSlots * sizeof(Report) / 8;
+  }
 };
 
 // ---- Kernel parameters
@@ -195,6 +209,7 @@ struct FoldJob {
   uint32_t slots;
   uint32_t slot_cells;
   uint32_t shards;
+  uint32_t tally_cells;
 };
 
 /// What the flush kernel tells the agent, in host memory.

@@ -17,7 +17,7 @@
 namespace ptxprobe::abi {
 
 /// Changes with anything that the agent or ptxprobe could misread.
-inline constexpr uint32_t kProtocolVersion = 3;
+inline constexpr uint32_t kProtocolVersion = 4;
 
 /// Names the abstract Unix socket on which ptxprobe listens.
 inline constexpr const char* kSocketVariable = "PTXPROBE_SOCKET";
@@ -27,6 +27,9 @@ inline constexpr const char* kHostTraceVariable = "PTXPROBE_HOST_TRACE";
 
 /// Set if the spec names `bounds`, which needs every allocation since the start.
 inline constexpr const char* kMemoryMapVariable = "PTXPROBE_MEMORY_MAP";
+
+/// Set if a check needs to know the program's tensors, and which launch or copy wrote each.
+inline constexpr const char* kBuffersVariable = "PTXPROBE_BUFFERS";
 
 /// Set if results may show call stacks, for which PyTorch has to be followed from its import on.
 inline constexpr const char* kStacksVariable = "PTXPROBE_STACKS";
@@ -57,6 +60,9 @@ enum class MessageType : uint32_t {
   AddStack,
   SplitTwin,
   AddCompiled,
+  AddPlace,
+  AddFlow,
+  LongLaunches,
   Warn,
   ReadCache,
   WriteCache,
@@ -343,6 +349,54 @@ struct AddCompiled {
   std::string json;
 
   auto members() { return std::tie(json); }
+};
+
+enum class PlaceKind : uint32_t {
+  Allocation,  ///< Or a free.
+  CheckedLaunch,
+  UncheckedLaunch,
+  CopyFromHost,
+  Copy,
+  Fill,
+};
+
+/// A kernel or a driver function, and the stack that calls it. It precedes the use of its number.
+struct AddPlace {
+  static constexpr MessageType kType = MessageType::AddPlace;
+  uint32_t number = 0;  ///< From 1.
+  PlaceKind kind = PlaceKind::Allocation;
+  std::string name;  ///< A kernel's is mangled.
+  uint32_t stack = 0;
+
+  auto members() { return std::tie(number, kind, name, stack); }
+};
+
+/// `to`, through which a NaN can pass unseen, was given a buffer that `from` may have written.
+struct AddFlow {
+  static constexpr MessageType kType = MessageType::AddFlow;
+  uint32_t from = 0;
+  uint32_t to = 0;
+
+  auto members() { return std::tie(from, to); }
+};
+
+struct LongLaunch {
+  uint64_t launch = 0;
+  double seconds = 0;  ///< Since it was last seen to make progress.
+  /// Those that have not exited. `seen` is 1 if the warp moved since the last look, and else 0.
+  std::vector<WarpState> warps;
+
+  auto members() { return std::tie(launch, seconds, warps); }
+};
+
+/// The launches under `hang` that ran at both of the agent's last two looks at a device.
+struct LongLaunches {
+  static constexpr MessageType kType = MessageType::LongLaunches;
+  uint32_t device = 0;
+  uint32_t sm = 0;
+  std::vector<LongLaunch> launches;
+
+  auto members() { return std::tie(device, sm, launches); }
 };
 
 /// A warning for the summary.

@@ -102,6 +102,52 @@ struct ProbeCounter {
   uint32_t cell = 0;
 };
 
+/// What a check sees in an instruction. Manifests store these numbers.
+enum class CheckRole : uint32_t {
+  // Where a NaN or an Inf can come from.
+  Arithmetic,
+  Selection,  ///< A function's result for a special case, as -inf is for log(0).
+  Constant,
+  Argument,
+  Load,
+  Atomic,
+  Product,           ///< Of a tensor core.
+  UncheckedProduct,  ///< The same, from inputs that were copied to shared memory unseen.
+  Untraced,          ///< It uses a value whose origin was lost.
+  // Accesses.
+  Read,
+  Write,
+  Update,
+  AsyncRead,
+  AsyncWrite,
+  // Where a warp can stay.
+  Barrier,
+  Mbarrier,
+  Loop,
+};
+
+/// How to read the top 32 bits of a number. Manifests store these numbers.
+enum class NumberFormat : uint32_t { F32, F16, F64, E4M3, Signed, Unsigned };
+
+struct CheckSite {
+  uint32_t site = 0;  ///< Index in SiteTable::sites.
+  CheckRole role = CheckRole::Arithmetic;
+  // The keys `location`, `file` and `line`, before a launch's stack is known.
+  std::string location;
+  std::string file;
+  uint64_t line = 0;
+  std::vector<NumberFormat> inputs;
+  std::string space;  ///< Of an access.
+  std::string name;   ///< Of the variable that it is to, or of the barrier.
+  uint32_t loop = 0;  ///< The number of the outermost loop around it that may never end, or 0.
+};
+
+struct CheckTable {
+  uint32_t probe = 0;
+  Check check = Check::Nan;
+  std::vector<CheckSite> sites;  ///< The device code numbers them from 1.
+};
+
 struct SiteTable {
   std::string kernel;            ///< Demangled, without return type and arguments.
   std::vector<uint32_t> probes;  ///< Those that have a site, in order.
@@ -113,6 +159,7 @@ struct SiteTable {
   std::vector<ProbeCounter> unclosed_counters;  ///< Threads that ended inside the region.
   CellCounts cells;
   std::vector<InlineChain> chains;
+  std::vector<CheckTable> checks;  ///< In the order of their tallies and reports.
 };
 
 /// Minima and maxima are kept as unsigned keys that sort as the values do: a signed value has its

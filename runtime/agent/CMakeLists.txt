@@ -1,6 +1,6 @@
 add_library(ptxprobe_agent SHARED)
 ptxprobe_sources(ptxprobe_agent standard_headers *.cpp */*.cpp)
-foreach(script frameworks cupy_kernels triton_calls torch_lines inductor_lines xla_lines)
+foreach(script frameworks cupy_kernels triton_calls torch_lines inductor_lines xla_lines tensors)
   ptxprobe_embed(ptxprobe_agent ptxprobe_${script}_py ${CMAKE_CURRENT_SOURCE_DIR}/python/${script}.py)
 endforeach()
 target_link_libraries(ptxprobe_agent PRIVATE

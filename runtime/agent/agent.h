@@ -38,6 +38,7 @@ class Agent {
   PhaseFacts phase_facts;
   StackAnnouncer stacks;
   MemoryFacts memory_facts{hooks.maps_memory()};
+  Buffers buffers{*this, hooks.follows_buffers()};
   std::atomic<uint64_t> launches = 0;                ///< The number of the next launch.
   Guarded<std::map<CUdevice, int>> primary_retains;  ///< As far as the hooks have seen them.
   Guarded<std::multiset<CUcontext>> context_attachments;

@@ -23,7 +23,15 @@ void Collector::set_sample_rates(const SampleRates& rates) {
 
 void Collector::add_gap(std::string reason) {
   const std::lock_guard lock(mutex_);
-  if (std::ranges::count(finished_.gaps, reason) == 0) finished_.gaps.push_back(std::move(reason));
+  finished_.add_gap(std::move(reason));
+}
+
+std::vector<std::string> Collector::report_hangs() {
+  const std::lock_guard lock(mutex_);
+  std::vector<std::string> notices;
+  for (Process* process : processes_)
+    std::ranges::move(process->report_hangs(true), std::back_inserter(notices));
+  return notices;
 }
 
 Collected Collector::collected() const {

@@ -1,6 +1,7 @@
 // Everything that one run gathers, from all its processes.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <compare>
 #include <cstdint>
@@ -51,6 +52,10 @@ struct Collected {
   uint64_t untallied = 0;                   ///< Unprobed launches of unknown kernels.
   std::vector<std::string> gaps;            ///< Each a reason why results may be missing.
   std::set<uint32_t> processes;             ///< Those that are still running.
+
+  void add_gap(std::string reason) {
+    if (std::ranges::count(gaps, reason) == 0) gaps.push_back(std::move(reason));
+  }
 };
 
 /// As abi::SessionHeader::sample_rates.
@@ -67,6 +72,8 @@ class Collector {
   void set_sample_rates(const SampleRates& rates);
 
   void add_gap(std::string reason);
+  /// For Ctrl-C: launches that make no progress count as hung now. Returns a line for each.
+  std::vector<std::string> report_hangs();
 
   Collected collected() const;
   /// One for each probe. Twins that still run are included as of their latest flush.

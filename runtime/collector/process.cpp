@@ -124,6 +124,39 @@ void Process::add(abi::AddTally tally) {
   tallies_[tally.slot] = {tally.outcome, std::move(tally.kernel), std::move(tally.detail)};
 }
 
+std::vector<std::string> Process::add(abi::LongLaunches launches) {
+  std::erase_if(launches.launches, [](const abi::LongLaunch& own) { return own.warps.empty(); });
+  const std::lock_guard lock(collector_.mutex_);
+  const uint32_t device = launches.device;
+  long_launches_[device] = std::move(launches);
+  return report_hangs(false);
+}
+
+std::vector<std::string> Process::report_hangs(bool is_ending) {
+  std::vector<std::string> notices;
+  for (const auto& [device, latest] : long_launches_) {
+    for (const abi::LongLaunch& launch : latest.launches) try {
+        const abi::WarpState& warp = launch.warps.front();
+        const TwinPart* part = tables_.find_part(warp.twin, warp.stack);
+        if (part == nullptr) continue;
+        const TwinEntry& twin = *tables_.find_twin(warp.twin);
+        const auto check =
+            std::ranges::find(twin.table.checks, abi::Check::Hang, &abi::CheckTable::check);
+        if (check == twin.table.checks.end() ||
+            (!is_ending && launch.seconds < twin.ledger->probes_.at(check->probe).timeout))
+          continue;
+        const CheckRow row = hang_row({twin.table, *check, part->attribution}, launch, latest.sm);
+        Totals& totals = totals_in(twin.ledger->totals_, *twin.ledger, device);
+        if (totals.checks().at(check->probe).set_hang(launch.launch, row))
+          notices.push_back("hang: " + row.site.location + " in " + row.site.kernel + ": " +
+                            row.what + '.');
+      } catch (const std::out_of_range&) {
+        add_gap("the states of its warps were damaged");
+      }
+  }
+  return notices;
+}
+
 void Process::drop(const abi::DropTwin& dropped) {
   const TwinEntry* twin = tables_.find_twin(dropped.twin);
   if (twin == nullptr) throw std::runtime_error("an unknown twin was dropped");
@@ -131,6 +164,11 @@ void Process::drop(const abi::DropTwin& dropped) {
     settle_rings();  // Its last records may still be in the mirrors.
   {
     const std::lock_guard lock(collector_.mutex_);
+    for (auto& [device, latest] : long_launches_) {
+      std::erase_if(latest.launches, [&](const abi::LongLaunch& own) {
+        return own.warps.front().twin == dropped.twin;
+      });
+    }
     while (const auto counters = counters_.extract(dropped.twin)) {
       close_counters(*twin, counters.mapped());
       free_cells(memory_.get(), counters.mapped().offset, twin->table.cells.host_cells());
@@ -162,6 +200,7 @@ void Process::finish() {
     add_gap(std::to_string(untallied) + " of its launches ran unprobed and could not be named");
   }
   if (shared(header_.unflushed).load() != 0) {
+    report_hangs(true);
     add_gap(
         "it ended with results still in GPU memory (a crash, a kill, a GPU fault, or ptxprobe "
         "standing still)");
@@ -186,30 +225,39 @@ void Process::read_running_counters(const Ledger& ledger, std::map<Origin, Total
   for (const auto& [number, counters] : counters_) {
     const TwinEntry& twin = *tables_.find_twin(number);
     // A row that is being written is no fault. Any other shows again when the twin ends.
-    if (twin.ledger.get() == &ledger) read_counters(twin, counters, totals);
+    if (twin.ledger.get() == &ledger) read_counters(twin, counters, totals, false);
   }
 }
 
 std::string Process::read_counters(const TwinEntry& twin, const abi::AddCounters& counters,
-                                   std::map<Origin, Totals>& totals) const try {
+                                   std::map<Origin, Totals>& totals, bool is_final) const try {
   std::vector<uint64_t> cells(twin.table.cells.host_cells());
   read_cells(memory_.get(), counters.offset, cells);
-  Totals& its = totals.try_emplace({pid_, counters.device}, twin.ledger->probes_).first->second;
+  Totals& its = totals_in(totals, *twin.ledger, counters.device);
   const TwinPart& part = *tables_.find_part(counters.twin, counters.stack);
-  const uint64_t damaged = its.add(twin.table, cells, tables_.phases(), part.attribution);
+  const uint64_t damaged = its.add(twin.table, cells, tables_.phases(), part.attribution, is_final);
   return damaged == 0 ? "" : std::to_string(damaged) + " rows were damaged or cut short";
 } catch (const std::exception& error) {
   return error.what();
 }
 
+Totals& Process::totals_in(std::map<Origin, Totals>& totals, const Ledger& ledger,
+                           uint32_t device) const {
+  return totals.try_emplace({pid_, device}, ledger.probes_, places_).first->second;
+}
+
 void Process::close_counters(const TwinEntry& twin, const abi::AddCounters& counters) {
-  const std::string problem = read_counters(twin, counters, twin.ledger->totals_);
+  const std::string problem = read_counters(twin, counters, twin.ledger->totals_, true);
+  for (const CheckReports& check :
+       totals_in(twin.ledger->totals_, *twin.ledger, counters.device).checks()) {
+    for (const std::string& gap : check.gaps()) collector_.finished_.add_gap(gap);
+  }
   if (problem.empty()) return;
   add_gap("the counters of " + twin.table.kernel + " could not all be read: " + problem);
 }
 
 void Process::add_gap(const std::string& what) {
-  collector_.finished_.gaps.push_back("process " + std::to_string(pid_) + ": " + what);
+  collector_.finished_.add_gap("process " + std::to_string(pid_) + ": " + what);
 }
 
 }  // namespace ptxprobe::collector

@@ -31,6 +31,9 @@ class Process {
   void add(const abi::AddCounters& counters);
   void add(abi::AddTally tally);
   void add(abi::AddPhase phase) { tables_.phases().add(phase.number, std::move(phase.path)); }
+  Places& places() { return *places_; }
+  /// Returns a line for each launch that has now made no progress for too long.
+  std::vector<std::string> add(abi::LongLaunches launches);
 
   /// Gives the twin's ledger its last records and its totals, and frees its part of the memory.
   void drop(const abi::DropTwin& dropped);
@@ -43,13 +46,16 @@ class Process {
   friend class Collector;
   class Rings;
 
-  // These six need the collector's mutex.
+  // These need the collector's mutex.
   void write_sample_rates();
   void read_tallies(Collected& collected) const;
   void read_running_counters(const Ledger& ledger, std::map<Origin, Totals>& totals) const;
   /// Returns what went wrong, or nothing.
   std::string read_counters(const TwinEntry& twin, const abi::AddCounters& counters,
-                            std::map<Origin, Totals>& totals) const;
+                            std::map<Origin, Totals>& totals, bool is_final) const;
+  Totals& totals_in(std::map<Origin, Totals>& totals, const Ledger& ledger, uint32_t device) const;
+  /// With `is_ending`, however short a time they have waited. Returns as add() does.
+  std::vector<std::string> report_hangs(bool is_ending);
   void close_counters(const TwinEntry& twin, const abi::AddCounters& counters);
   void add_gap(const std::string& what);
 
@@ -63,10 +69,12 @@ class Process {
   SharedWords::Member heartbeat_;
   SharedWords::Member generation_;
   TwinTables tables_;
+  const std::shared_ptr<Places> places_ = std::make_shared<Places>();
   std::vector<std::unique_ptr<Rings>> rings_;
   // Changed under the collector's mutex.
   std::multimap<uint32_t, abi::AddCounters> counters_;  ///< By twin.
   std::map<uint32_t, LaunchKind> tallies_;
+  std::map<uint32_t, abi::LongLaunches> long_launches_;  ///< The latest, by device.
 };
 
 }  // namespace ptxprobe::collector

@@ -8,11 +8,31 @@ bool RowTable::KeyLess::operator()(const Key& a, const Key& b) const {
   return std::ranges::lexicographical_compare(a, b, value_less);
 }
 
-RowTable::RowTable(const ProbeShape& probe) : aggregates_(probe.aggregates) {
+RowTable::RowTable(const ProbeShape& probe)
+    : aggregates_(probe.aggregates), identity_keys_(probe.identity_keys) {
   if (!probe.aggregates.empty() && !probe.has_key) entries_[{}] = blank_row();
 }
 
-void RowTable::add(const Key& key, const std::vector<Accumulator>& more, const abi::Stack& stack) {
+const RowTable::Key& RowTable::adopt_details(const Key& key, const std::vector<Accumulator>& more) {
+  if (identity_keys_ == 0 || key.size() < identity_keys_) return key;
+  const Key identity(key.begin(), key.begin() + static_cast<ptrdiff_t>(identity_keys_));
+  const auto row = entries_.lower_bound(identity);
+  if (row == entries_.end() || std::ranges::mismatch(identity, row->first).in1 != identity.end())
+    return key;
+  if (!value_less(more.at(1).result(), row->second.at(1).result())) return row->first;
+  if (auto parts = parts_.extract(row->first)) {
+    parts.key() = key;
+    parts_.insert(std::move(parts));
+  }
+  auto entry = entries_.extract(row);
+  entry.key() = key;
+  entries_.insert(std::move(entry));
+  return key;
+}
+
+void RowTable::add(const Key& given, const std::vector<Accumulator>& more,
+                   const abi::Stack& stack) {
+  const Key& key = adopt_details(given, more);
   const auto add_to = [&](std::vector<Accumulator>& ours) {
     if (ours.empty()) ours = blank_row();
     for (size_t i = 0; i < ours.size(); ++i) ours[i].merge(more.at(i).state());

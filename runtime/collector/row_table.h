@@ -18,6 +18,10 @@ struct ProbeShape {
   std::optional<uint64_t> limit;
   std::vector<Shown> keys;
   std::vector<Shown> captures;
+  /// In a check, how many keys tell rows apart. The rest are those of the row's earliest part,
+  /// which has the least second aggregate. 0 in other probes.
+  size_t identity_keys = 0;
+  double timeout = 0;  ///< Of `hang`, in seconds.
 };
 
 struct Row {
@@ -48,7 +52,8 @@ class RowTable {
   /// For what is to be given to add().
   std::vector<Accumulator> blank_row() const { return {aggregates_.begin(), aggregates_.end()}; }
   /// Makes the row if there is none.
-  void add(const Key& key, const std::vector<Accumulator>& more, const abi::Stack& stack = nullptr);
+  void add(const Key& given, const std::vector<Accumulator>& more,
+           const abi::Stack& stack = nullptr);
   /// As if this had also been given all that `other` was, which is of the same probe.
   void merge(const RowTable& other);
 
@@ -61,7 +66,11 @@ class RowTable {
   abi::Value value(const Key& key, size_t aggregate) const;
 
  private:
+  /// The key of the row that `key` belongs to, once that has the earlier one's details.
+  const Key& adopt_details(const Key& key, const std::vector<Accumulator>& more);
+
   std::vector<abi::Reduction> aggregates_;
+  size_t identity_keys_;
   Entries entries_;
   std::map<Key, Parts, KeyLess> parts_;
 };

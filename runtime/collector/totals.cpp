@@ -65,11 +65,15 @@ bool is_whole_key(uint64_t tag, std::span<const uint64_t> words) {
 
 }  // namespace
 
-Totals::Totals(const std::vector<ProbeShape>& probes)
-    : probes_(probes), tables_(probes.begin(), probes.end()), counts_(probes.size()) {}
+Totals::Totals(const std::vector<ProbeShape>& probes, std::shared_ptr<const Places> places)
+    : probes_(probes),
+      tables_(probes.begin(), probes.end()),
+      counts_(probes.size()),
+      checks_(probes.size()),
+      places_(std::move(places)) {}
 
 uint64_t Totals::add(const abi::SiteTable& table, std::span<const uint64_t> cells,
-                     const PhasePaths& phases, const Attribution& attribution) {
+                     const PhasePaths& phases, const Attribution& attribution, bool is_final) {
   const Source source{table, phases, attribution};
   const auto count = [&](const std::vector<abi::ProbeCounter>& counters,
                          uint64_t ProbeCounts::* member) {
@@ -80,6 +84,16 @@ uint64_t Totals::add(const abi::SiteTable& table, std::span<const uint64_t> cell
   count(table.unclosed_counters, &ProbeCounts::unclosed);
   for (const abi::Group& group : table.groups) {
     if (word_count(group.key) == 0) add_row(source, group, {}, cells);
+  }
+  for (size_t i = 0; i < table.checks.size(); ++i) {
+    const auto own = [&](uint64_t first, size_t slot_bytes) {
+      const size_t size = abi::kReportSlots * slot_bytes / sizeof(uint64_t);
+      return part_of(cells, first + i * size, size);
+    };
+    checks_.at(table.checks[i].probe)
+        .add({table, table.checks[i], attribution},
+             own(table.cells.first_host_tally(), sizeof(abi::Tally)),
+             own(table.cells.first_report(), sizeof(abi::Report)), is_final);
   }
   uint64_t damaged = 0;
   const size_t slot_cells = table.cells.slot_cells;

@@ -1,13 +1,14 @@
-# The device code ships inside the programs: emit.cu as PTX, which the injector links into twins,
-# and flush.cu as a fatbin, which the agent loads.
+# The device code ships inside the programs: emit.cu and checks.cu as PTX, which the injector links
+# into twins, and flush.cu as a fatbin, which the agent loads.
 
 function(ptxprobe_device_code target source output)
   add_custom_command(
     OUTPUT ${output}
     COMMAND ${CUDAToolkit_NVCC_EXECUTABLE} -std=c++17 -I${PROJECT_SOURCE_DIR} ${ARGN}
             "$<$<BOOL:${PTXPROBE_WERROR}>:--Werror;all-warnings>"
-            ${CMAKE_CURRENT_SOURCE_DIR}/${source} -o ${output}
-    DEPENDS ${source} ring.cuh memory_order.cuh ${PROJECT_SOURCE_DIR}/runtime/abi/layout.h
+            -MD -MF ${output}.d ${CMAKE_CURRENT_SOURCE_DIR}/${source} -o ${output}
+    DEPENDS ${source}
+    DEPFILE ${CMAKE_CURRENT_BINARY_DIR}/${output}.d
     COMMAND_EXPAND_LISTS VERBATIM)
   add_library(${target} STATIC ${CMAKE_CURRENT_BINARY_DIR}/${output})
   ptxprobe_embed(${target} ptxprobe_${target} ${CMAKE_CURRENT_BINARY_DIR}/${output})
@@ -16,7 +17,8 @@ endfunction()
 ptxprobe_device_code(emit_ptx emit.cu emit.ptx -ptx -rdc=true -arch=compute_75)
 ptxprobe_device_code(flight_emit_ptx emit.cu flight_emit.ptx -ptx -rdc=true -arch=compute_75
                      -DPTXPROBE_FLIGHT_RECORDER)
-target_link_libraries(emit_ptx INTERFACE flight_emit_ptx)
+ptxprobe_device_code(checks_ptx checks.cu checks.ptx -ptx -rdc=true -arch=compute_75)
+target_link_libraries(emit_ptx INTERFACE flight_emit_ptx checks_ptx)
 
 # Machine code for every family of GPUs from sm_75 on that this toolkit knows, since a driver that
 # is older than the toolkit cannot assemble its PTX.

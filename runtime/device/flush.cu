@@ -40,6 +40,12 @@ __device__ void copy_slots(const abi::FoldJob& job, uint32_t first) {
   }
 }
 
+__device__ void copy_tally(const abi::FoldJob& job, uint32_t cell) {
+  const uint64_t offset = (uint64_t{job.slots} * job.slot_cells + cell) * 8;
+  const uint64_t value = load64(job.counters + uint64_t{job.shards} * job.shard_bytes + offset);
+  if (value != 0) store64(job.totals + job.end * 8 + offset, value);
+}
+
 /// Ships all that the ring holds now. False if some of it had to stay.
 __device__ bool empty_ring(uint64_t channel, uint32_t index, bool wait) {
   const uint64_t ring = ring_at(channel, index);
@@ -72,6 +78,7 @@ extern "C" __global__ void __launch_bounds__(abi::kFlushBlockThreads)
     const abi::FoldJob& job = request.jobs[blockIdx.y];
     for (uint32_t cell = warp; cell < job.end; cell += warps) fold(job, cell);
     for (uint32_t slot = warp * 32; slot < job.slots; slot += warps * 32) copy_slots(job, slot);
+    for (uint32_t cell = thread; cell < job.tally_cells; cell += warps * 32) copy_tally(job, cell);
   }
   if (request.channel == 0 || blockIdx.y != 0) return;
   // The call clears the flag, which twins in older rewritten PTX never do themselves.

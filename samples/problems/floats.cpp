@@ -56,7 +56,7 @@ void nan_tensor(const Module& module, bool fixed) {
   constexpr unsigned kNans = 0x7fc07fc0;
   const unsigned pair = fixed ? kOnes : kHuge;
   const DriverBuffer<float> out("out", 128);
-  // A NaN that comes in is not made here. Four lanes hold the results of its row.
+  // A NaN that comes in as an argument. Four lanes hold the results of its row.
   module.run("mma_product", 1, 32, out.get(), kOnes, kNans);
   verify_non_finite("passed on", out, 4);
   module.run("mma_product", 1, 32, out.get(), pair, pair);

@@ -3,7 +3,8 @@
 #include <cstdint>
 
 // One lane's part of A is `first_pair`. A NaN there reaches the results of other lanes.
-extern "C" __global__ void mma_product(float* out, unsigned pair, unsigned first_pair) {
+extern "C" __global__ void mma_product(float* out, unsigned pair,  // Problem: argument
+                                       unsigned first_pair) {
   float d[4] = {};
   const unsigned a = threadIdx.x == 0 ? first_pair : pair;
   asm volatile(

@@ -36,11 +36,13 @@ injector::Manifest example() {
                              {{9, 10}},
                              {{22, 23}},
                              {{24, 25}},
-                             {11, 12, 13, 26, 27, 28, 64},
-                             {{{{"b.cu", 5, "", true, true}}, true}}};
-  const abi::LaunchNeeds needs{true,
-                               {{abi::TextRelation::Matches, "epoch*"},
-                                {abi::TextRelation::Equals, "x", probes::placeholder("op")}}};
+                             {11, 12, 13, 26, 27, 28, 64, 1},
+                             {{{{"b.cu", 5, "", true, true}}, true}},
+                             {{7, abi::Check::Bounds, {{.name = "tile"}}}}};
+  abi::LaunchNeeds needs{true,
+                         {{abi::TextRelation::Matches, "epoch*"},
+                          {abi::TextRelation::Equals, "x", probes::placeholder("op")}}};
+  needs.checks = {2, {{2, 8}}};
   return {{{"-e", "at: load # é", true}},
           {{{"n", "2"}}, 64},
           {{"_Z1k", "twin", 14, 16, table, {"w"}, true, needs, {"g"}}}};
@@ -71,7 +73,9 @@ TEST(Manifest, EveryMemberComesBack) {
   EXPECT_EQ(std::tie(original, name, parameters, offset, warnings.at(0)),
             std::tuple("_Z1k", "twin", 14U, 16U, "w"));
   const auto& [kernel, probes, sites, emitters, groups, event_counters, overflow_counters,
-               unclosed_counters, cells, chains] = table;
+               unclosed_counters, cells, chains, checks] = table;
+  EXPECT_EQ(checks.at(0).sites.at(0).name, "tile");
+  EXPECT_EQ(needs.checks.extents, (std::vector<abi::ParameterWord>{{2, 8}}));
   EXPECT_EQ(chains, example().twins.at(0).table.chains);
   EXPECT_EQ(kernel, "k");
   EXPECT_EQ(probes, (std::vector{1U, 7U}));
@@ -99,10 +103,12 @@ TEST(Manifest, EveryMemberComesBack) {
   EXPECT_EQ(std::tie(aggregate, reduction, type, cell, std::get<int64_t>(each), count),
             std::tuple(5U, abi::Reduction::Max, WordType::Signed, -1, -6, 21U));
   const auto& [counter_probe, counter_cell] = event_counters.at(0);
-  const auto& [integer_sums, float_sums, maxima, slots, slot_cells, scratch_bytes, shards] = cells;
+  const auto& [integer_sums, float_sums, maxima, slots, slot_cells, scratch_bytes, shards,
+               check_count] = cells;
   EXPECT_EQ(std::tie(counter_probe, counter_cell, integer_sums, float_sums, maxima),
             std::tuple(9U, 10U, 11U, 12U, 13U));
-  EXPECT_EQ(std::tie(slots, slot_cells, scratch_bytes, shards), std::tuple(26U, 27U, 28U, 64U));
+  EXPECT_EQ(std::tie(slots, slot_cells, scratch_bytes, shards, check_count),
+            std::tuple(26U, 27U, 28U, 64U, 1U));
   EXPECT_EQ(std::tie(overflow_counters.at(0).cell, unclosed_counters.at(0).cell),
             std::tuple(23U, 25U));
 }

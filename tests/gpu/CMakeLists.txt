@@ -55,6 +55,7 @@ add_dependencies(gpu_fault_tests fault-scenario)
 
 include(Pipeline.cmake)
 add_subdirectory(frameworks)
+add_subdirectory(planted)
 
 # Not a ptxprobe_test: this program is installed, so it must know no path of the source tree.
 file(GLOB suites CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.cpp)
@@ -66,7 +67,7 @@ add_dependencies(ptxprobe-gpu-tests gpu-scenarios driver-scenarios jit-scenario 
                  sample-spmv-driver sample-despeckle sample-matmul sample-vector-add sample-questions)
 add_dependencies(ptxprobe-gpu-tests sample-problems process-scenarios nvrtc-scenario launch-logger)
 add_dependencies(ptxprobe-gpu-tests sample-pipeline clip_ptx clip_cubin clip_fatbin)
-add_dependencies(ptxprobe-gpu-tests live-scenario host-scenarios bounds-scenario)
+add_dependencies(ptxprobe-gpu-tests live-scenario host-scenarios bounds-scenario planted-faults)
 add_dependencies(ptxprobe-gpu-tests plugin plugin-host plugin-host-asan)
 ptxprobe_libexec(ptxprobe-gpu-tests)
 gtest_discover_tests(ptxprobe-gpu-tests DISCOVERY_MODE PRE_TEST TEST_PREFIX gpu. NO_PRETTY_VALUES
@@ -77,4 +78,8 @@ add_test(NAME standin.gpu_suites
          COMMAND ${CMAKE_COMMAND} -E env PTXPROBE_TEST_STANDIN=1
                  LD_LIBRARY_PATH=${PROJECT_BINARY_DIR}/tests/standin
                  $<TARGET_FILE:ptxprobe-gpu-tests> --gtest_filter=Live.*:*Question*:*Builtin*:EmbeddedProbes.*:Contexts.*:Children.*:AnotherPreload.*:Programs.*:TwoGpus.*:HostTrace.*:Phases.*:PhaseField.*:Bounds.*:Traces.*)
-set_tests_properties(standin.gpu_suites PROPERTIES TIMEOUT 900)
+add_test(NAME standin.planted_faults
+         COMMAND ${CMAKE_COMMAND} -E env PTXPROBE_TEST_STANDIN=1
+                 LD_LIBRARY_PATH=${PROJECT_BINARY_DIR}/tests/standin
+                 $<TARGET_FILE:ptxprobe-gpu-tests> --gtest_filter=PlantedInCuda.*:Checks.*)
+set_tests_properties(standin.gpu_suites standin.planted_faults PROPERTIES TIMEOUT 900)

@@ -1,4 +1,5 @@
-// The field `bounds` and the built-in on it, with the programs of scenarios/bounds_main.cpp.
+// The field `bounds` and the built-in `out-of-bounds`, with the programs of
+// scenarios/bounds_main.cpp.
 #include <gmock/gmock.h>
 
 #include <cstdlib>
@@ -15,6 +16,9 @@ using testing::HasSubstr;
 
 const std::string kVerdicts =
     "{name: v, at: memory, when: space == 'global', by: [launch, bounds], aggregate: {n: count()}}";
+
+const std::string kOutside =
+    "{name: e, at: memory, when: bounds == 'outside', capture: [addr, size]}";
 
 class Bounds : public BuiltinTest {
  public:
@@ -40,10 +44,9 @@ Json verdicts(const Results& results) {
 TEST_F(Bounds, TheBuiltinFindsThePlantedRead) {
   const Probed planted = find_planted("out-of-bounds");
   EXPECT_EQ(planted.value("out_of_bounds", "accesses"), 1);
-  ASSERT_EQ(planted.events.size(), 1U);
-  EXPECT_EQ(planted.events[0].thread(128), 999U);
-  EXPECT_EQ(planted.events[0].u64("addr"), planted.notes.at("in") + 4000);
-  EXPECT_TRUE(run_fixed("out-of-bounds", planted).events.empty());
+  EXPECT_THAT(planted.findings.at(0).message, HasSubstr("block 7, thread 103;"));  // Thread 999.
+  EXPECT_EQ(planted.value("out_of_bounds", "lowest"), planted.notes.at("in") + 4000);
+  run_fixed("out-of-bounds", planted);
 }
 
 TEST_F(Bounds, AnAccessThatEndsOutsideCounts) {
@@ -76,15 +79,15 @@ TEST_F(Bounds, EachLaunchHasTheAllocationsOfItsTime) {
 
 TEST_F(Bounds, AParameterIsNoFindingAndTheSummarySaysWhatIsUnchecked) {
   if (gpu().major_version < 8) GTEST_SKIP() << "its module is for sm_80";
-  const Probed probed = run({"-p", "out-of-bounds"}, "parameter");
+  const Probed probed = run(inline_spec({kOutside}), "parameter");
   ASSERT_EQ(probed.events.size(), 1U);
   EXPECT_EQ(probed.events[0].u64("size"), 4U);
   EXPECT_THAT(probed.summary.warnings, Contains(HasSubstr("takes a parameter's address")));
 }
 
 TEST_F(Bounds, TheFlightRecorderHasTheAccessThatFaults) {
-  const Probed null = run({"-p", "out-of-bounds", "--flight-recorder"}, "null", 1);
-  EXPECT_TRUE(has_events(null, "out_of_bounds", {"addr"}, {{8}}));
+  const Probed null = run(inline_spec({kOutside}, {"--flight-recorder"}), "null", 1);
+  EXPECT_TRUE(has_events(null, "e", {"addr"}, {{8}}));
 
   // Where the GPU can use host memory, what is far from all allocations is "unknown".
   const Probed freed =
@@ -115,8 +118,8 @@ TEST_F(Bounds, ASpecThatComesLaterNeedsTheAllocationsWatched) {
 }
 
 TEST_F(Bounds, RewriteRefusesIt) {
-  const RunResult result = run_ptxprobe(
-      {"rewrite", "-p", "out-of-bounds", sample_spec("vector_add.ptx").back(), "-o", "-"});
+  const RunResult result =
+      run_ptxprobe({"rewrite", "-e", kOutside, sample_spec("vector_add.ptx").back(), "-o", "-"});
   EXPECT_EQ(result.status, 1);
   EXPECT_THAT(result.err, HasSubstr("`bounds` cannot be embedded"));
 }

@@ -27,7 +27,7 @@ TEST_F(BuiltinNan, FindsTheOverflowButNeitherTheMaskNorTheDivisionThatFollows) {
   EXPECT_EQ(messages(fixed), Words());
 }
 
-TEST_F(BuiltinNan, SeesEveryTypeInTheOrderOfTime) {
+TEST_F(BuiltinNan, SeesEveryTypeWithTheFirstNanFirst) {
   const auto at = [](const char* label) { return marked_line("nan-types", label); };
   const Probed run = probe({"-p", "nan"}, problem_command("nan-types"));
   EXPECT_EQ(origins(run), (Origins{{at("f16"), 1},
@@ -37,16 +37,19 @@ TEST_F(BuiltinNan, SeesEveryTypeInTheOrderOfTime) {
                                    {at("f64"), 1},
                                    {at("narrowing"), 1},
                                    {at("integer"), 1},
-                                   {at("logarithm"), 1}}));
-  std::vector<std::uint64_t> times;
-  times.reserve(run.findings.size());
+                                   {at("logarithm"), 1},
+                                   {at("masked row"), 1}}));
+  std::vector<std::pair<bool, std::uint64_t>> order;
+  order.reserve(run.findings.size());
   for (const Row& finding : run.findings) {
-    times.push_back(run.value("nan", "first_time", finding.key));
+    const Json nan_time = run.value("nan", "nan_time", finding.key);
+    order.emplace_back(nan_time.is_null(),
+                       nan_time.is_null() ? run.value("nan", "first_time", finding.key) : nan_time);
   }
-  EXPECT_TRUE(std::ranges::is_sorted(times));
+  EXPECT_TRUE(std::ranges::is_sorted(order)) << testing::PrintToString(order);
 }
 
-TEST_F(BuiltinNan, FallsBackOnANanThatCameFromAMask) {
+TEST_F(BuiltinNan, FindsANanThatCameFromAMask) {
   const Probed run =
       probe_only({"-p", "nan", "--kernel", "masked_row"}, problem_command("nan-types"));
   EXPECT_EQ(origins(run), (Origins{{marked_line("nan-types", "masked row"), 1}}));
@@ -62,13 +65,14 @@ TEST_F(BuiltinNan, IsQuietOnFiniteValuesOfEveryType) {
 TEST_F(BuiltinNan, SeesTensorCoreResults) {
   if (on_standin() || !supports("warp_specialised")) GTEST_SKIP() << "needs compute capability 9.0";
   const Probed run = probe({"-p", "nan", "-p", "inst-mix"}, problem_command("nan-tensor"));
-  EXPECT_EQ(origins(run), (Origins{{marked_line("nan-tensor", "mma"), 1},
+  EXPECT_EQ(origins(run), (Origins{{marked_line("nan-tensor", "argument"), 1},
+                                   {marked_line("nan-tensor", "mma"), 1},
                                    {marked_line("nan-tensor", "wgmma"), 4}}));
   EXPECT_EQ(run.value("inst_mix", "tensor", {{"kernel", "mma_product"}}), 2);
   EXPECT_EQ(run.value("inst_mix", "tensor", {{"kernel", "wgmma_product"}}), 4);
   const Probed fixed = probe_only({"-p", "nan"}, problem_command("nan-tensor", true));
   EXPECT_EQ(fixed.summary.launches_probed, 3U);
-  EXPECT_EQ(messages(fixed), Words());
+  EXPECT_EQ(origins(fixed), (Origins{{marked_line("nan-tensor", "argument"), 1}}));
 }
 
 }  // namespace

@@ -251,7 +251,7 @@ Words builtin_names() {
 TEST_F(Builtins, AllTogetherLeaveResultsAlone) {
   Words options;
   for (const std::string& name : builtin_names()) options.insert(options.end(), {"-p", name});
-  ASSERT_EQ(options.size(), 2 * 14U);
+  ASSERT_EQ(options.size(), 2 * 16U);
   std::vector<Words> commands = {{program("sample-spmv-driver")}, problem_command("nan", true)};
   if (!on_standin()) {
     commands.insert(commands.end(), {{program("sample-matmul")}, scenario_command("fused_pairs")});

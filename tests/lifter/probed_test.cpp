@@ -202,10 +202,8 @@ TEST_F(Probed, NanNamesTheDivisionAndItsLine) {
   const oracle::Observation seen =
       probe("- {at: kernel.entry, aggregate: {n: count()}}\n", {"-p", "nan"});
   ASSERT_EQ(seen.findings.size(), 1U);
-  EXPECT_THAT(
-      seen.findings[0].message,
-      HasSubstr(
-          "k.cu:6 in k: div.rn.f32 made a NaN or Inf from finite inputs (warp executions: 1)"));
+  EXPECT_THAT(seen.findings[0].message, HasSubstr("k.cu:6 in k: div.rn.f32 made a NaN from finite "
+                                                  "inputs (0, 0) (launch 0, block 0, thread 5;"));
 }
 
 // As in the last block of PyTorch's elementwise kernels. The results that are skipped are

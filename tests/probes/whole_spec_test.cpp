@@ -64,6 +64,8 @@ probes:
       }
     when: crosses_page(addr, size)
     aggregate: {n: count()}
+
+  - {name: stuck, check: hang, timeout: 2.5}
 )yaml";
 
 std::string with_line_endings(std::string_view ending) {
@@ -84,7 +86,8 @@ TEST(WholeSpec, LoadsHoweverItWasSaved) {
   for (const std::string& text : {std::string(kSpec), "\xef\xbb\xbf" + with_line_endings("\r\n"),
                                   with_line_endings(" \t \n"), with_line_endings("\n\n")}) {
     const Spec spec = load_specs({{"spec.yaml", text}}, {}, fake_compiler);
-    ASSERT_EQ(spec.probes.size(), 5U);
+    ASSERT_EQ(spec.probes.size(), 6U);
+    EXPECT_EQ(spec.probes[5].timeout, 2.5);
     EXPECT_EQ(spec.variables.size(), 1U);
     EXPECT_EQ(spec.functions.size(), 1U);
     EXPECT_EQ(spec.probes[0].sample, 16U);

@@ -10,7 +10,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "runtime/agent/graphs/captured_stacks.h"
+#include "runtime/agent/graphs/captures.h"
 
 namespace ptxprobe::agent {
 
@@ -22,8 +22,8 @@ class ExecutableGraph {
   using Released = std::vector<std::pair<size_t, CUgraphNode>>;
 
   /// `source` has to outlive this, as its nodes name those of `handle`. Throws DriverError.
-  ExecutableGraph(const Driver& driver, Modules& modules, CapturedStacks& captured,
-                  CUgraphExec handle, CUgraph source, bool is_device_launchable)
+  ExecutableGraph(const Driver& driver, Modules& modules, Captures& captured, CUgraphExec handle,
+                  CUgraph source, bool is_device_launchable)
       : driver_(driver),
         modules_(modules),
         captured_(captured),
@@ -44,9 +44,9 @@ class ExecutableGraph {
     return change(handle, proceed, [&](Node& node) {
       drop_twin(node);
       node.is_known = false;
-      const HostStack* stack = node.launch ? node.launch->stack : nullptr;
+      Capture capture = node.launch ? node.launch->capture : Capture();
       node.launch = std::make_unique<NodeLaunch>(driver_, modules_, parameters);
-      node.launch->stack = stack;
+      node.launch->capture = std::move(capture);
       node.is_known = true;
     });
   }
@@ -212,7 +212,7 @@ class ExecutableGraph {
 
   const Driver& driver_;
   Modules& modules_;
-  CapturedStacks& captured_;
+  Captures& captured_;
   CUgraphExec handle_;
   CUcontext creating_context_;  ///< The context that was current when it was made.
   bool is_device_launchable_;

@@ -20,7 +20,7 @@ class Graphs {
         modules_(modules),
         plans_(std::pmr::pool_options{.largest_required_pool_block = 2 * sizeof(PlannedLaunch)}) {}
 
-  CapturedStacks captured;
+  Captures captured;
 
   /// Throws DriverError.
   void instantiated(CUgraphExec handle, CUgraph source, bool is_device_launchable) {

@@ -36,7 +36,7 @@ class NodeLaunch : NonCopyable {
             LaunchShape::of(parameters_),
             stream,
             {parameters_.kernelParams, parameters_.extra},
-            stack};
+            capture};
   }
 
   /// False if the driver would not say how large the arguments are.
@@ -44,7 +44,7 @@ class NodeLaunch : NonCopyable {
 
   /// Expires when its module is unloaded, after which the function must not be used.
   std::weak_ptr<Kernel> kernel;
-  const HostStack* stack = nullptr;  ///< Where it was captured, if that is known.
+  Capture capture;
 
  private:
   template <class Handle>

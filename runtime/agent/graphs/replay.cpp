@@ -29,8 +29,10 @@ class Replay : NonCopyable {
     const auto allocates = [](const Node& node) {
       return node.shape.type == CU_GRAPH_NODE_TYPE_MEM_ALLOC;
     };
-    if (agent_.hooks.maps_memory() && std::ranges::any_of(graph_.nodes_, allocates)) {
+    if ((agent_.hooks.maps_memory() || agent_.buffers.is_following()) &&
+        std::ranges::any_of(graph_.nodes_, allocates)) {
       agent_.memory_facts.mark_incomplete("a graph allocates memory");
+      agent_.buffers.note_untracked();
     }
     const CUresult result = is_wanted() ? run_wanted(proceed) : run_unwanted(proceed);
     if (result != CUDA_SUCCESS) return result;

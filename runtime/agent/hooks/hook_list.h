@@ -127,40 +127,40 @@ using PFN_cuCtxSynchronize_v13000 = CUresult (*)(CUcontext);
   X(cuCtxCreate, _v3, 11040, 5, Traced, create_context)                \
   PTXPROBE_SINCE_12050(X(cuCtxCreate, _v4, 12050, 4, Traced, create_context))
 
-#define PTXPROBE_MEMSET_HOOKS(X, bits)                             \
-  X(cuMemsetD##bits, _v2, 3020, 3, Traced, fill_linear, _ptds)     \
-  X(cuMemsetD##bits##Async, , 3020, 4, Traced, fill_linear, _ptsz) \
-  X(cuMemsetD2D##bits, _v2, 3020, 5, Traced, fill_2d, _ptds)       \
-  X(cuMemsetD2D##bits##Async, , 3020, 6, Traced, fill_2d, _ptsz)
+#define PTXPROBE_MEMSET_HOOKS(X, bits)                               \
+  X(cuMemsetD##bits, _v2, 3020, 3, Followed, fill_linear, _ptds)     \
+  X(cuMemsetD##bits##Async, , 3020, 4, Followed, fill_linear, _ptsz) \
+  X(cuMemsetD2D##bits, _v2, 3020, 5, Followed, fill_2d, _ptds)       \
+  X(cuMemsetD2D##bits##Async, , 3020, 6, Followed, fill_2d, _ptsz)
 
 // Results are flushed after a copy that may have waited for kernels, so those are always hooked.
-#define PTXPROBE_TRANSFER_HOOKS(X)                                                      \
-  X(cuMemcpy, , 4000, 3, Always, copy_unified, _ptds)                                   \
-  X(cuMemcpyAsync, , 4000, 4, Always, copy_unified, _ptsz)                              \
-  X(cuMemcpyPeer, , 4000, 5, Traced, copy_peer, _ptds)                                  \
-  X(cuMemcpyPeerAsync, , 4000, 6, Traced, copy_peer, _ptsz)                             \
-  X(cuMemcpyDtoH, _v2, 3020, 3, Always, copy_to_host, _ptds)                            \
-  X(cuMemcpyHtoD, _v2, 3020, 3, Always, copy_linear, _ptds)                             \
-  X(cuMemcpyDtoD, _v2, 3020, 3, Traced, copy_linear, _ptds)                             \
-  X(cuMemcpyDtoHAsync, _v2, 3020, 4, Always, copy_linear, _ptsz)                        \
-  X(cuMemcpyHtoDAsync, _v2, 3020, 4, Traced, copy_linear, _ptsz)                        \
-  X(cuMemcpyDtoDAsync, _v2, 3020, 4, Traced, copy_linear, _ptsz)                        \
-  X(cuMemcpyHtoA, _v2, 3020, 4, Always, copy_to_array, _ptds)                           \
-  X(cuMemcpyDtoA, _v2, 3020, 4, Traced, copy_to_array, _ptds)                           \
-  X(cuMemcpyHtoAAsync, _v2, 3020, 5, Traced, copy_to_array, _ptsz)                      \
-  X(cuMemcpyAtoH, _v2, 3020, 4, Always, copy_from_array, _ptds)                         \
-  X(cuMemcpyAtoD, _v2, 3020, 4, Traced, copy_from_array, _ptds)                         \
-  X(cuMemcpyAtoHAsync, _v2, 3020, 5, Always, copy_from_array, _ptsz)                    \
-  X(cuMemcpyAtoA, _v2, 3020, 5, Traced, copy_between_arrays, _ptds)                     \
-  X(cuMemcpy2D, _v2, 3020, 1, Always, copy_box, _ptds)                                  \
-  X(cuMemcpy2DUnaligned, _v2, 3020, 1, Always, copy_box, _ptds)                         \
-  X(cuMemcpy2DAsync, _v2, 3020, 2, Always, copy_box, _ptsz)                             \
-  X(cuMemcpy3D, _v2, 3020, 1, Always, copy_box, _ptds)                                  \
-  X(cuMemcpy3DAsync, _v2, 3020, 2, Always, copy_box, _ptsz)                             \
-  X(cuMemcpy3DPeer, , 4000, 1, Traced, copy_box, _ptds)                                 \
-  X(cuMemcpy3DPeerAsync, , 4000, 2, Traced, copy_box, _ptsz)                            \
-  PTXPROBE_SINCE_12080(X(cuMemcpyBatchAsync, , 12080, 9, Traced, copy_batch, _ptsz))    \
-  PTXPROBE_SINCE_13000(X(cuMemcpyBatchAsync, _v2, 13000, 8, Traced, copy_batch, _ptsz)) \
+#define PTXPROBE_TRANSFER_HOOKS(X)                                                        \
+  X(cuMemcpy, , 4000, 3, Always, copy_unified, _ptds)                                     \
+  X(cuMemcpyAsync, , 4000, 4, Always, copy_unified, _ptsz)                                \
+  X(cuMemcpyPeer, , 4000, 5, Followed, copy_peer, _ptds)                                  \
+  X(cuMemcpyPeerAsync, , 4000, 6, Followed, copy_peer, _ptsz)                             \
+  X(cuMemcpyDtoH, _v2, 3020, 3, Always, copy_to_host, _ptds)                              \
+  X(cuMemcpyHtoD, _v2, 3020, 3, Always, copy_linear, _ptds)                               \
+  X(cuMemcpyDtoD, _v2, 3020, 3, Followed, copy_linear, _ptds)                             \
+  X(cuMemcpyDtoHAsync, _v2, 3020, 4, Always, copy_linear, _ptsz)                          \
+  X(cuMemcpyHtoDAsync, _v2, 3020, 4, Followed, copy_linear, _ptsz)                        \
+  X(cuMemcpyDtoDAsync, _v2, 3020, 4, Followed, copy_linear, _ptsz)                        \
+  X(cuMemcpyHtoA, _v2, 3020, 4, Always, copy_to_array, _ptds)                             \
+  X(cuMemcpyDtoA, _v2, 3020, 4, Traced, copy_to_array, _ptds)                             \
+  X(cuMemcpyHtoAAsync, _v2, 3020, 5, Traced, copy_to_array, _ptsz)                        \
+  X(cuMemcpyAtoH, _v2, 3020, 4, Always, copy_from_array, _ptds)                           \
+  X(cuMemcpyAtoD, _v2, 3020, 4, Traced, copy_from_array, _ptds)                           \
+  X(cuMemcpyAtoHAsync, _v2, 3020, 5, Always, copy_from_array, _ptsz)                      \
+  X(cuMemcpyAtoA, _v2, 3020, 5, Traced, copy_between_arrays, _ptds)                       \
+  X(cuMemcpy2D, _v2, 3020, 1, Always, copy_box, _ptds)                                    \
+  X(cuMemcpy2DUnaligned, _v2, 3020, 1, Always, copy_box, _ptds)                           \
+  X(cuMemcpy2DAsync, _v2, 3020, 2, Always, copy_box, _ptsz)                               \
+  X(cuMemcpy3D, _v2, 3020, 1, Always, copy_box, _ptds)                                    \
+  X(cuMemcpy3DAsync, _v2, 3020, 2, Always, copy_box, _ptsz)                               \
+  X(cuMemcpy3DPeer, , 4000, 1, Followed, copy_box, _ptds)                                 \
+  X(cuMemcpy3DPeerAsync, , 4000, 2, Followed, copy_box, _ptsz)                            \
+  PTXPROBE_SINCE_12080(X(cuMemcpyBatchAsync, , 12080, 9, Followed, copy_batch, _ptsz))    \
+  PTXPROBE_SINCE_13000(X(cuMemcpyBatchAsync, _v2, 13000, 8, Followed, copy_batch, _ptsz)) \
   PTXPROBE_MEMSET_HOOKS(X, 8) PTXPROBE_MEMSET_HOOKS(X, 16) PTXPROBE_MEMSET_HOOKS(X, 32)
 
 #define PTXPROBE_MEMORY_HOOKS(X)                                                     \

@@ -26,8 +26,9 @@ inline constexpr auto kHookCount = static_cast<size_t>(Hook::Count);
 /// In which runs a hook is active.
 enum class HookUse {
   Always,
-  Traced,  ///< With `--host-trace`.
-  Mapped,  ///< With that, or a spec that needs the memory map.
+  Traced,    ///< With `--host-trace`.
+  Followed,  ///< With that, or a check that needs to know the program's buffers.
+  Mapped,    ///< With either, or a spec that needs the memory map.
 };
 
 struct HookInfo {
@@ -64,6 +65,7 @@ class HookTable {
 
   bool traces_host() const { return traces_host_; }
   bool maps_memory() const { return maps_memory_; }
+  bool follows_buffers() const { return follows_buffers_; }
   bool may_show_stacks() const { return may_show_stacks_; }
   /// If not, look-ups give the driver's function, and the hook only passes its calls on. Outside
   /// ptxprobe no hook is active.
@@ -80,6 +82,7 @@ class HookTable {
   bool is_enabled_;
   bool traces_host_;
   bool maps_memory_;
+  bool follows_buffers_;
   bool may_show_stacks_;
   std::array<void*, kHookCount> real_{};
   mutable std::atomic<bool> misses_graph_changes_ = false;

@@ -32,13 +32,20 @@ void log_launch(TracedCall& traced, PlannedLaunch& planned, const CUlaunchConfig
   traced.log();
 }
 
-CUresult capture_launch(const HookCall& call, Stream stream) {
+CUresult capture_launch(const HookCall& call, Stream stream, CUfunction function,
+                        Arguments arguments) {
   const CUresult result = call.proceed();
-  if (result == CUDA_SUCCESS && call.agent.hooks.may_show_stacks()) {
-    quietly([&] {
-      call.agent.graphs.captured.add(call.agent.driver, stream, HostStacks::get().take());
-    });
-  }
+  Agent& agent = call.agent;
+  if (result != CUDA_SUCCESS || !(agent.hooks.may_show_stacks() || agent.buffers.is_following()))
+    return result;
+  quietly([&] {
+    Capture capture{&HostStacks::get().take()};
+    if (agent.buffers.is_following()) {
+      capture.tensors = std::make_shared<const Pointees>(
+          agent.buffers.capture({agent.driver, agent.modules.identify(function), arguments}));
+    }
+    agent.graphs.captured.add(agent.driver, stream, std::move(capture));
+  });
   return result;
 }
 
@@ -47,7 +54,7 @@ CUresult run_launch(const HookCall& call, const CUlaunchConfig& config, CUfuncti
                     Arguments arguments, const auto& submit) {
   const Stream stream = call.stream(config.hStream);
   if (function == nullptr) return call.proceed();
-  if (call.agent.is_capturing(stream)) return capture_launch(call, stream);
+  if (call.agent.is_capturing(stream)) return capture_launch(call, stream, function, arguments);
   PlannedLaunch planned(call.agent, {function, LaunchShape::of(config), stream, arguments}, {},
                         true);
   HostTrace* trace = call.agent.host_trace();

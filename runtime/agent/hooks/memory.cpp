@@ -1,5 +1,5 @@
 // Hooks on allocations and frees, and on the other ways in which a program gets global memory. They
-// feed the host trace and the memory map.
+// feed the host trace, the memory map and the checks.
 #include <bit>
 
 #include "runtime/agent/hooks/intercept.h"
@@ -13,6 +13,12 @@ struct Allocator {
   MemoryKind memory;
   Padding padding;
   bool outlives_context = false;
+
+  Buffer::Kind kind() const {
+    using enum Buffer::Kind;
+    if (padding == Padding::Unknown) return outlives_context ? Mapped : Unpadded;
+    return outlives_context ? Pooled : Allocation;
+  }
 };
 
 /// `*place` and `*unit` are read after the call. The size is `count` times `*unit`.
@@ -26,6 +32,7 @@ CUresult allocate(const HookCall& call, Allocator allocator, const auto* place, 
   event.bytes = count * (unit != nullptr ? *unit : 1);
   event.memory = allocator.memory;
   traced.log_allocation(!allocator.outlives_context);
+  call.agent.buffers.add(allocator.kind(), event.address, event.bytes);
   MemoryFacts& facts = call.agent.memory_facts;
   if (!quietly([&] { facts.map().add(event.address, event.bytes, allocator.padding); })) {
     facts.mark_incomplete("an allocation could not be noted");
@@ -72,6 +79,7 @@ CUresult free_memory(const HookCall& call, auto address, size_t bytes = 0,
   HostTrace* trace = call.agent.host_trace();
   const uint64_t map_version = map.version();
   const uint64_t trace_version = trace != nullptr ? trace->allocations.version() : 0;
+  call.agent.buffers.free(false, std::bit_cast<uint64_t>(address), bytes);
   TracedCall traced = call.traced(abi::HostKind::Free);
   if (stream) traced.in(*stream);
   const CUresult result = traced.make(call.proceed);
@@ -98,6 +106,7 @@ void got_variable(const HookCall& call, const CUdeviceptr* place, const size_t* 
   if (CUdeviceptr same = 0; size == nullptr)
     (call.agent.driver.*LookUp)(&same, &bytes, owner, name);
   call.agent.memory_facts.map().add_variable(*place, bytes);
+  call.agent.buffers.add_variable(*place, bytes);
 }
 
 void got_device_alias(const HookCall& call, const CUdeviceptr* alias, const void* host, unsigned) {
@@ -111,6 +120,7 @@ constexpr char kGraphics[] = "the program has a graphics buffer";
 template <const char* Cause>
 void got_untracked(const HookCall& call, auto...) {
   call.agent.memory_facts.mark_incomplete(Cause);
+  call.agent.buffers.note_untracked();
 }
 
 }  // namespace

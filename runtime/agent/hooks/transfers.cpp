@@ -27,6 +27,8 @@ bool is_blocking(const HookCall& call) {
 CUresult trace_transfer(const HookCall& call, Endpoint to, std::optional<Endpoint> from,
                         uint64_t bytes, CUstream handle) {
   const Stream stream = call.stream(handle);
+  if (bytes != 0)
+    call.agent.buffers.note_transfer(call.hook.name, to.address, from ? from->address : 0);
   HostTrace* trace = call.agent.host_trace();
   // In a capture it is not carried out, and an event would become part of the graph.
   if (trace == nullptr || bytes == 0 || call.agent.is_capturing(stream)) return call.proceed();
@@ -130,6 +132,8 @@ CUresult copy_box(const HookCall& call, const auto* box, CUstream stream = nullp
 CUresult copy_batch(const HookCall& call, const CUdeviceptr* to, const CUdeviceptr* from,
                     const size_t* sizes, size_t count, auto... rest) {
   if (to == nullptr || from == nullptr || sizes == nullptr || count == 0) return call.proceed();
+  for (size_t i = 1; i < count; ++i)
+    call.agent.buffers.note_transfer(call.hook.name, to[i], from[i]);
   const uint64_t bytes = std::accumulate(sizes, sizes + count, uint64_t{0});
   return copy(call, {*to}, {*from}, bytes, std::get<CUstream>(std::tuple(rest...)));
 }

@@ -11,9 +11,11 @@
 #include <optional>
 #include <vector>
 
+#include "runtime/agent/checks/check_memory.h"
 #include "runtime/agent/client.h"
 #include "runtime/agent/launch/backlog.h"
 #include "runtime/agent/launch/device_memory.h"
+#include "runtime/agent/launch/device_tables.h"
 #include "runtime/agent/launch/idle_waits.h"
 #include "runtime/agent/launch/register_budget.h"
 #include "runtime/agent/launch/stack_limit.h"
@@ -55,6 +57,8 @@ class Context {
   /// The GPU memory that its twins' parts have taken since those were loaded.
   const std::shared_ptr<std::atomic<uint64_t>>& grown_bytes() const { return grown_bytes_; }
   StackLimit& stack_limit() { return stack_limit_; }
+  DeviceTables& tables() { return tables_; }
+  CheckMemory& checks() { return checks_; }
   bool is_alive() const { return identity_.is_alive(); }
 
   /// Precedes each driver call that waits for the context's kernels, since one of them may be
@@ -129,6 +133,8 @@ class Context {
   std::shared_ptr<Garbage> garbage_ = std::make_shared<Garbage>();
   std::shared_ptr<std::atomic<uint64_t>> grown_bytes_ = std::make_shared<std::atomic<uint64_t>>();
   StackLimit stack_limit_{driver_};
+  DeviceTables tables_;
+  CheckMemory checks_{*this};
 
   std::mutex setup_mutex_;
   DeviceResources allocations_{driver_, garbage_};

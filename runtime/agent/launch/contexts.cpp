@@ -123,8 +123,10 @@ void Contexts::start_timer(std::function<void()> tidy) {
       const std::lock_guard lock(timer_mutex_);
       if (is_exiting_) return;
       quietly(tidy);
-      for (const auto& context : contexts_.copy())
+      for (const auto& context : contexts_.copy()) {
+        quietly([&] { context->checks().look_for_hangs(); });
         quietly([&] { context->flush_without_waiting(); });
+      }
     }
   });
   // A second thread, because the timer pauses during a teardown, whose flush may hang too.

@@ -108,6 +108,21 @@ void Kernel::report_footprints(const Context& context, CUfunction original, Atte
     context.client().send(abi::AddFootprints{twin.code().twin, *known});
 }
 
+const std::vector<Parameter>& Kernel::parameters(const Driver& driver, const KernelHandle& handle) {
+  std::call_once(reads_parameters_, [&] {
+    const RelaxedCapture relaxed(driver);
+    const auto describe = [&](Parameter& next) {
+      const size_t index = parameters_.size();
+      return handle.is_kernel
+                 ? driver.kernel_parameter.ok(reinterpret_cast<CUkernel>(handle.handle), index,
+                                              &next.offset, &next.bytes)
+                 : driver.function_parameter.ok(handle.handle, index, &next.offset, &next.bytes);
+    };
+    for (Parameter next; describe(next);) parameters_.push_back(next);
+  });
+  return parameters_;
+}
+
 void Kernel::tally(Client& client, const Decision& decision, uint64_t count) {
   const std::string_view detail = decision.detail ? *decision.detail : std::string_view();
   const std::lock_guard lock(mutex_);

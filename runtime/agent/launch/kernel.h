@@ -27,6 +27,11 @@ struct KernelHandle {
   CUcontext context = nullptr;  ///< Otherwise, the one that it belongs to.
 };
 
+struct Parameter {
+  size_t offset = 0;
+  size_t bytes = 0;
+};
+
 struct LaunchShape {
   uint64_t grid_blocks = 0;
   uint64_t block_threads = 0;
@@ -86,6 +91,8 @@ class Kernel {
   /// or a CannotProbe that holds for this launch only.
   Decision choose(const std::shared_ptr<Context>& context, const KernelHandle& handle,
                   const LaunchShape& shape);
+  /// Empty if the driver cannot say. `handle` is one of its own.
+  const std::vector<Parameter>& parameters(const Driver& driver, const KernelHandle& handle);
   /// Counts launches that the driver has taken.
   void tally(Client& client, const Decision& decision, uint64_t count = 1);
 
@@ -138,6 +145,8 @@ class Kernel {
   std::shared_ptr<Image> image_;
   std::atomic<uint64_t> attribute_epoch_ = 0;
   Guarded<CachePreferences> cache_preferences_;
+  std::once_flag reads_parameters_;
+  std::vector<Parameter> parameters_;
 
   std::mutex mutex_;
   bool has_own_twin_ = false;

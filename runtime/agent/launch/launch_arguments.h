@@ -11,6 +11,7 @@
 #include <optional>
 #include <span>
 #include <stdexcept>
+#include <string_view>
 #include <vector>
 
 #include "runtime/abi/launch_facts.h"
@@ -48,6 +49,7 @@ struct TwinContext {
   std::array<uint32_t, abi::kMaxProbes> thresholds;
   uint32_t probes;                        ///< No part of the parameter.
   std::optional<abi::LaunchFacts> facts;  ///< In the parameter they come before the thresholds.
+  std::string_view checks;                ///< Its last bytes.
 };
 
 /// Allocates only for kernels with very many arguments.
@@ -58,13 +60,15 @@ class TwinArguments : NonCopyable {
   TwinArguments(Arguments original, uint32_t parameter_count, uint32_t context_offset,
                 const TwinContext& context) {
     const size_t facts_bytes = context.facts ? sizeof(abi::LaunchFacts) : 0;
-    const size_t context_bytes = abi::context_bytes(context.probes) + facts_bytes;
+    const size_t checks_offset = abi::context_bytes(context.probes) + facts_bytes;
+    const size_t context_bytes = checks_offset + context.checks.size();
     char* const after_fixed = context_.data() + sizeof context.fixed;
     std::memset(context_.data(), 0, context_bytes);
     std::memcpy(context_.data(), &context.fixed, sizeof context.fixed);
     if (context.facts) std::memcpy(after_fixed, &*context.facts, facts_bytes);
     std::memcpy(after_fixed + facts_bytes, context.thresholds.data(),
                 context.probes * sizeof(uint32_t));
+    std::ranges::copy(context.checks, context_.data() + checks_offset);
     const std::span<const char> buffer = buffer_in(original.extra);
     if (original.pointers != nullptr || parameter_count == 0) {
       void** pointers = storage((parameter_count + 1) * sizeof(void*));
@@ -95,7 +99,8 @@ class TwinArguments : NonCopyable {
     return large_.data();
   }
 
-  alignas(abi::LaunchContext) std::array<char, sizeof(TwinContext)> context_;
+  alignas(abi::LaunchContext)
+      std::array<char, sizeof(TwinContext) + abi::CheckNeeds::kMostFactsBytes> context_;
   Arguments result_;
   size_t buffer_size_ = 0;
   std::array<void*, 5> options_{};

@@ -30,38 +30,35 @@ class MemoryFacts {
 
   /// Sets the members that describe the map, which it uploads if it has changed. The result must
   /// be held until the driver has the launch. Throws.
-  std::shared_ptr<void> fill(abi::LaunchFacts& facts, LoadedTwin& twin, Context& context) {
+  std::shared_ptr<void> fill(abi::LaunchFacts& facts, const LoadedTwin& twin, Context& context) {
     const std::lock_guard lock(mutex_);
-    for (const auto& [address, bytes] : std::exchange(twin.variables, {})) {
-      map_.add_variable(address, bytes);
-    }
     if (twin.code().needs.uses_heap) mark_incomplete("kernels use the device's heap");
     MapBuffer& buffer = buffer_of(context);
     const Untracked untracked = untracked_for(twin, buffer, context.client());
     const auto known = buffer.latest.find(untracked);
     if (known == buffer.latest.end() || known->second.version != map_.version()) {
-      upload(buffer, untracked, context);
+      const uint64_t version = map_.version();
+      const std::vector<uint64_t> words = map_.entries(untracked);
+      buffer.latest.erase(untracked);
+      const DeviceTable table = context.tables().upload(context, std::as_bytes(std::span(words)));
+      buffer.latest[untracked] = {version, table, static_cast<uint32_t>(words.size() - 1)};
     }
     const Upload& latest = buffer.latest.at(untracked);
-    facts.memory_map = latest.address;
+    facts.memory_map = latest.table.address;
     facts.map_entries = latest.entries;
     facts.first_step = std::bit_floor(latest.entries);
-    return buffer.memory;
+    return latest.table.memory;
   }
 
  private:
   struct Upload {
     uint64_t version = 0;
-    CUdeviceptr address = 0;
+    DeviceTable table;
     uint32_t entries = 0;
   };
-  /// A running kernel may be reading any of a context's maps, so none is ever overwritten.
   struct MapBuffer {
     std::weak_ptr<Garbage> context;  ///< Its garbage(), which no other context shares.
     bool reaches_host_memory = false;
-    std::shared_ptr<DeviceResources> memory;
-    CUdeviceptr next = 0;
-    size_t room = 0;
     std::map<Untracked, Upload> latest;
   };
 
@@ -96,33 +93,6 @@ class MemoryFacts {
     if (!buffer.reaches_host_memory) return Untracked::None;
     warn(" far from known allocations", "the GPU can use ordinary host memory", client);
     return Untracked::HostMemory;
-  }
-
-  void upload(MapBuffer& buffer, Untracked untracked, Context& context) {
-    const Driver& driver = context.driver();
-    const uint64_t version = map_.version();
-    const std::vector<uint64_t> words = map_.entries(untracked);
-    const size_t bytes = words.size() * sizeof(uint64_t);
-    const size_t taken = round_up(bytes, MemoryMap::kAlignment);
-
-    const RelaxedScope scope(driver, context.handle());
-    if (taken > buffer.room) {
-      const bool was_used = buffer.memory != nullptr;
-      buffer = {buffer.context, buffer.reaches_host_memory};
-      quietly([&] {
-        if (was_used && context.require_idle()) context.garbage()->collect(driver);
-      });
-      // Whole blocks, so that a small overrun by the program cannot land in the map.
-      const size_t room = std::max<size_t>(MemoryMap::kBlockBytes, std::bit_ceil(16 * taken));
-      buffer.memory = std::make_shared<DeviceResources>(driver, context.garbage());
-      buffer.next = buffer.memory->allocate(room);
-      buffer.room = room;
-    }
-    driver.upload.must(buffer.next, words.data(), bytes, context.stream());
-    driver.synchronize_stream.must(context.stream());
-    buffer.latest[untracked] = {version, buffer.next, static_cast<uint32_t>(words.size() - 1)};
-    buffer.next += taken;
-    buffer.room -= taken;
   }
 
   void warn(const char* where, const char* cause, Client& client) {

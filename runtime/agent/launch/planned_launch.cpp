@@ -33,35 +33,40 @@ PlannedLaunch::PlannedLaunch(Agent& agent, const Launch& launch, const Decision&
     : agent_(agent), launch_(launch), number_(agent.launches) {
   agent.hold_if_stopping();
   try {
-    handle_ = agent.modules.identify(launch.function);
-    // How many trials an autotuner makes varies, so launch filters don't count them.
-    const bool is_trial = is_autotuning();
-    Client& client = agent.client();
-    if (!is_trial && is_in_chosen_phase(client.settings().phases)) {
-      index_.emplace(handle_.kernel->launches);
-    }
-    decision_.outcome = handle_.kernel->select(client, agent.driver);
-    if (decision_.outcome == Outcome::Probed && !index_) {
-      decision_.outcome = is_trial ? Outcome::Autotuning : Outcome::PhaseFilter;
-    }
-    if (decision_.outcome == Outcome::Probed && handle_.kernel->depends_on_stack()) {
-      decision_.outcome = handle_.kernel->select_for(stack(), client);
-    }
-    if (decision_.outcome != Outcome::Probed) return;
-    decision_ = client.settings().filter.admits(index_->number()) ? refusal
-                                                                  : Decision{Outcome::LaunchFilter};
-    if (decision_.outcome == Outcome::Probed || decision_.outcome == Outcome::OverBudget) {
-      context_ = context_for(agent, handle_, launch.stream);
-    }
-    if (decision_.outcome == Outcome::Probed && is_metered) {
-      charge_ =
-          agent.budget().ask(handle_.kernel->meter, static_cast<double>(launch.shape.grid_blocks));
-      decision_.outcome = charge_.refusal();
-    }
-    if (decision_.outcome == Outcome::Probed) choose_twin();
+    decide(refusal, is_metered);
   } catch (const std::exception& error) {
     fall_back(error);
   }
+  if (agent.buffers.is_following() && handle_.kernel) quietly([&] { note_writes(); });
+}
+
+void PlannedLaunch::decide(const Decision& refusal, bool is_metered) {
+  handle_ = agent_.modules.identify(launch_.function);
+  // How many trials an autotuner makes varies, so launch filters don't count them.
+  const bool is_trial = is_autotuning();
+  Client& client = agent_.client();
+  if (!is_trial && is_in_chosen_phase(client.settings().phases)) {
+    index_.emplace(handle_.kernel->launches);
+  }
+  decision_.outcome = handle_.kernel->select(client, agent_.driver);
+  if (decision_.outcome == Outcome::Probed && !index_) {
+    decision_.outcome = is_trial ? Outcome::Autotuning : Outcome::PhaseFilter;
+  }
+  if (decision_.outcome == Outcome::Probed && handle_.kernel->depends_on_stack()) {
+    decision_.outcome = handle_.kernel->select_for(stack(), client);
+  }
+  if (decision_.outcome != Outcome::Probed) return;
+  decision_ =
+      client.settings().filter.admits(index_->number()) ? refusal : Decision{Outcome::LaunchFilter};
+  if (decision_.outcome == Outcome::Probed || decision_.outcome == Outcome::OverBudget) {
+    context_ = context_for(agent_, handle_, launch_.stream);
+  }
+  if (decision_.outcome == Outcome::Probed && is_metered) {
+    charge_ =
+        agent_.budget().ask(handle_.kernel->meter, static_cast<double>(launch_.shape.grid_blocks));
+    decision_.outcome = charge_.refusal();
+  }
+  if (decision_.outcome == Outcome::Probed) choose_twin();
 }
 
 PlannedLaunch::~PlannedLaunch() {
@@ -92,6 +97,32 @@ void PlannedLaunch::fill_texts(abi::LaunchFacts& facts, const abi::TwinCode& cod
                                      stack_texts_ != nullptr ? *stack_texts_ : no_stack);
 }
 
+uint32_t PlannedLaunch::place() {
+  stack();
+  return agent_.buffers.place_of_launch(*handle_.kernel,
+                                        twin() || decision_.outcome == Outcome::NoSites, *stack_);
+}
+
+void PlannedLaunch::prepare_checks() {
+  const abi::LaunchNeeds& needs = twin()->code().needs;
+  abi::BufferList list{number()};
+  LaunchBuffers buffers{.extents = {{}}};
+  if (needs.checks.has(abi::Check::Nan) || needs.checks.has(abi::Check::Bounds)) {
+    buffers = agent_.buffers.describe({agent_.driver, handle_, launch_.arguments},
+                                      launch_.capture.tensors.get(), needs);
+    list.place = place();
+    agent_.buffers.warn_once(needs.checks);
+  }
+  checks_ = LaunchChecks::of(*context_, *twin(), *part_, buffers, list);
+}
+
+void PlannedLaunch::note_writes() {
+  const abi::CheckNeeds* needs = twin() ? &twin()->code().needs.checks : nullptr;
+  if (needs != nullptr && !needs->has(abi::Check::Nan)) needs = nullptr;
+  agent_.buffers.note_launch({agent_.driver, handle_, launch_.arguments},
+                             launch_.capture.tensors.get(), needs, place(), number());
+}
+
 void PlannedLaunch::choose_twin() {
   decision_ = handle_.kernel->choose(context_, handle_, launch_.shape);
   if (!decision_.twin) return;
@@ -106,6 +137,14 @@ void PlannedLaunch::choose_twin() {
   part_ = &choose_part(twin);
   TwinContext context = twin.context_for(*part_, number_.number(), agent_.client().header());
   if (code.needs.any()) fill_texts(context.facts.emplace(), code);
+  std::call_once(twin.notes_variables, [&] {
+    for (const auto& [address, bytes] : twin.variables) {
+      agent_.memory_facts.map().add_variable(address, bytes);
+      agent_.buffers.add_variable(address, bytes);
+    }
+  });
+  if (code.needs.checks.checks != 0) prepare_checks();
+  context.checks = checks_.bytes;
   if (code.needs.memory_map)
     memory_map_ = agent_.memory_facts.fill(*context.facts, twin, *context_);
   twin_arguments_.emplace(launch_.arguments, code.parameter_count, twin.context_offset, context);

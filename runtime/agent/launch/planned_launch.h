@@ -6,6 +6,7 @@
 #include <functional>
 #include <optional>
 
+#include "runtime/agent/checks/launch_checks.h"
 #include "runtime/agent/launch/contexts.h"
 #include "runtime/agent/launch/kernel.h"
 #include "runtime/agent/launch/launch_arguments.h"
@@ -15,13 +16,19 @@ namespace ptxprobe::agent {
 
 class Agent;
 
+/// What was known of a graph's node as its stream captured it.
+struct Capture {
+  const HostStack* stack = nullptr;
+  std::shared_ptr<const Pointees> tensors;
+};
+
 /// A launch as the program asked for it.
 struct Launch {
   CUfunction function = nullptr;
   LaunchShape shape;
   Stream stream;  ///< Of a graph's node: the one that the graph is launched in.
   Arguments arguments;
-  const HostStack* stack = nullptr;  ///< Of a node that was captured; else it is the thread's.
+  Capture capture;  ///< Empty unless it is a node that was captured.
 };
 
 /// Makes the program's own call, with another function and arguments if need be.
@@ -79,7 +86,12 @@ class PlannedLaunch : NonCopyable {
   void commit();
 
  private:
+  void decide(const Decision& refusal, bool is_metered);
   void choose_twin();
+  /// These two throw.
+  void prepare_checks();
+  void note_writes();
+  uint32_t place();
   const TwinPart& choose_part(LoadedTwin& twin);
   void fill_texts(abi::LaunchFacts& facts, const abi::TwinCode& code);
 
@@ -90,11 +102,12 @@ class PlannedLaunch : NonCopyable {
   KernelHandle handle_;
   Decision decision_;
   std::shared_ptr<Context> context_;
-  const HostStack* stack_ = launch_.stack;
+  const HostStack* stack_ = launch_.capture.stack;
   const abi::StackTexts* stack_texts_ = nullptr;  ///< Set by stack().
   const TwinPart* part_ = nullptr;                ///< Of the twin.
   OverheadBudget::Charge charge_;
-  std::shared_ptr<void> memory_map_;             ///< Keeps the twin's map allocated.
+  std::shared_ptr<void> memory_map_;  ///< Keeps the twin's map allocated.
+  LaunchChecks checks_;
   std::optional<TwinArguments> twin_arguments_;  ///< Set between begin_launch and end_launch.
 };
 

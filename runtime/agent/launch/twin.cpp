@@ -104,6 +104,7 @@ std::shared_ptr<LoadedTwin> load_twin(Context& context,
     driver.upload.must(table, variables.data(), variables.size() * sizeof(CUdeviceptr),
                        context.stream());
   }
+  context.checks().prepare(code.needs.checks);
   twin->parts.emplace(context, code, common);
   driver.synchronize_stream.must(context.stream());
   for (std::string* image : {&code.cubin, &code.ptx}) std::string().swap(*image);

@@ -49,8 +49,9 @@ struct LoadedTwin {
   uint32_t registers = 0;
   uint32_t context_offset = 0;
   std::optional<TwinParts> parts;
-  /// The addresses and sizes of abi::LaunchNeeds::variables, until MemoryFacts takes them.
+  /// The addresses and sizes of abi::LaunchNeeds::variables.
   std::vector<std::pair<CUdeviceptr, size_t>> variables;
+  std::once_flag notes_variables;
 
   const abi::TwinCode& code() const { return received->code; }
   /// Its appended parameter for one launch, with the sampling rates that hold now.

@@ -85,7 +85,7 @@ const TwinPart* TwinParts::find_or_add(Context& context, uint32_t stack, bool is
   }
 
   Client& client = context.client();
-  TwinPart part{common_};
+  TwinPart part{.launch_context = common_, .stack = stack};
   if (stack != 0)
     part.launch_context.first_emitter = client.ask(abi::SplitTwin{code_.twin, stack}).first_emitter;
   if (device_bytes_ != 0) {
@@ -104,7 +104,8 @@ const TwinPart* TwinParts::find_or_add(Context& context, uint32_t stack, bool is
                    .shard_bytes = cells.shard_bytes(),
                    .slots = cells.slots,
                    .slot_cells = cells.slot_cells,
-                   .shards = cells.shards};
+                   .shards = cells.shards,
+                   .tally_cells = cells.tally_cells()};
     }
   }
   return &(parts_[stack] = part);

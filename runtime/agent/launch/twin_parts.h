@@ -16,6 +16,7 @@ class Context;
 struct TwinPart {
   abi::LaunchContext launch_context{};  ///< All but the launch's number.
   abi::FoldJob fold{};                  ///< `totals` is 0 if it has nothing to fold.
+  uint32_t stack = 0;
 
   bool emits_events() const { return launch_context.channel != 0; }
 };

@@ -39,7 +39,7 @@ class Agent:
             self._library.ptxprobe_python_autotuning(-1, is_xla)
 
     def call(self, name: str, *arguments: int | bytes) -> None:
-        """For a function that takes only pointers."""
+        """For a function that takes only pointers and sizes."""
         pointer = self._ctypes.c_void_p
         function = getattr(self._library, "ptxprobe_python_" + name)
         function(*[pointer(each) if isinstance(each, int) else each for each in arguments])

@@ -8,6 +8,7 @@
 #include <atomic>
 
 #include "runtime/agent/agent.h"
+#include "runtime/agent/checks/torch_tensors.h"
 #include "runtime/agent/stacks/torch_operators.h"
 
 extern "C" const char ptxprobe_frameworks_py[];
@@ -16,6 +17,7 @@ extern "C" const char ptxprobe_triton_calls_py[];
 extern "C" const char ptxprobe_torch_lines_py[];
 extern "C" const char ptxprobe_inductor_lines_py[];
 extern "C" const char ptxprobe_xla_lines_py[];
+extern "C" const char ptxprobe_tensors_py[];
 
 namespace ptxprobe::agent {
 namespace {
@@ -57,7 +59,7 @@ void run_frameworks_module() {
           0 &&
       std::ranges::all_of(always, run) &&
       (setting(abi::kStacksVariable) == nullptr || std::ranges::all_of(for_stacks, run)) &&
-      run("start()")) {
+      (setting(abi::kBuffersVariable) == nullptr || run(ptxprobe_tensors_py)) && run("start()")) {
     return;
   }
   python<void>("PyErr_Clear");
@@ -148,6 +150,17 @@ void ptxprobe_python_forget_layer(const void* layer) {
 
 void ptxprobe_python_add_compiled(const char* json) {
   if (Agent* agent = Agent::get()) quietly([&] { agent->client().send(abi::AddCompiled{json}); });
+}
+
+void ptxprobe_python_learn_tensor_sizes() { learn_tensor_sizes(); }
+void ptxprobe_python_hide_jax_arrays() { are_jax_arrays_hidden = true; }
+
+void ptxprobe_python_add_tensor(uint64_t address, uint64_t bytes, uint64_t room) {
+  if (Agent* agent = Agent::get()) agent->buffers.add(Buffer::Kind::Tensor, address, bytes, room);
+}
+
+void ptxprobe_python_free_tensor(uint64_t address) {
+  if (Agent* agent = Agent::get()) agent->buffers.free(true, address);
 }
 
 }  // extern "C"

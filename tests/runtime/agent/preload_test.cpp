@@ -40,6 +40,9 @@ TEST(Preload, ExportsExactlyTheHooks) {
   expected.insert({"ptxprobe_python_add_compiled", "ptxprobe_python_adopt_layer",
                    "ptxprobe_python_follow_torch", "ptxprobe_python_forget_layer",
                    "ptxprobe_python_set_module_call"});
+  expected.insert({"_ZN3c1027reportMemoryUsageToProfilerEPvlmmNS_6DeviceE",
+                   "ptxprobe_python_add_tensor", "ptxprobe_python_free_tensor",
+                   "ptxprobe_python_hide_jax_arrays", "ptxprobe_python_learn_tensor_sizes"});
   EXPECT_EQ(exported, expected);
 }
 

@@ -174,7 +174,7 @@ TEST_F(Slots, ThatAreDamagedAreCountedAndLeftOut) {
 }
 
 TEST(Totals, EventsAddUpAndMissingCellsAreRefused) {
-  Totals totals({{}, {}});
+  Totals totals{std::vector<ProbeShape>(2)};
   const abi::SiteTable table{.event_counters = {{.probe = 1, .cell = 1}},
                              .overflow_counters = {{.probe = 0, .cell = 0}},
                              .unclosed_counters = {{.probe = 0, .cell = 1}}};

@@ -7,11 +7,13 @@
 namespace ptxprobe::standin {
 namespace {
 
-/// Only the place of the parity is as on a GPU.
+/// As on sm_90, where the counts are negative and rise to 0.
 struct Mbarrier {
-  uint64_t pending : 20;
+  uint64_t unused : 1;
   uint64_t expected : 20;
-  uint64_t bytes : 23;  ///< Those that are awaited. It wraps if they arrive first.
+  uint64_t bytes : 21;  ///< Those that are awaited. It passes 0 if they arrive first.
+  uint64_t lock : 1;
+  uint64_t pending : 20;
   uint64_t parity : 1;
 };
 
@@ -74,22 +76,19 @@ void Executor::use_mbarrier(const Path& path, const Instruction& in, unsigned la
   launch_.activity.changed_memory = true;
   const Mbarrier before = update(data, [&](Mbarrier& state) {
     if (in.has("init"))
-      state = {.pending = low_bits(operand, 20),
-               .expected = low_bits(operand, 20),
-               .bytes = 0,
-               .parity = 0};
-    if (in.has("expect_tx")) state.bytes += operand;
-    if (in.has("complete_tx")) state.bytes -= operand;
+      state = {.expected = low_bits(-operand, 20), .pending = low_bits(-operand, 20)};
+    if (in.has("expect_tx")) state.bytes -= operand;
+    if (in.has("complete_tx")) state.bytes += operand;
     const uint64_t arrivals = in.has("expect_tx") ? 1 : operand;
-    if (in.has("arrive") || in.has("arrive_drop")) state.pending -= arrivals;
-    if (in.has("arrive_drop")) state.expected -= arrivals;
+    if (in.has("arrive") || in.has("arrive_drop")) state.pending += arrivals;
+    if (in.has("arrive_drop")) state.expected += arrivals;
   });
   if (!in.dst.empty()) write_lane(path, in.dst[0], lane, std::bit_cast<uint64_t>(before));
 }
 
 void Executor::complete_bytes(const Path& path, uint64_t mbarrier, unsigned lane, uint64_t bytes) {
   update(locate_address(path, Op::kAtomic, Space::kShared, mbarrier, lane, sizeof(Mbarrier)).data,
-         [&](Mbarrier& state) { state.bytes -= bytes; });
+         [&](Mbarrier& state) { state.bytes += bytes; });
 }
 
 }  // namespace ptxprobe::standin

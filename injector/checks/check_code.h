@@ -1,0 +1,119 @@
+// Writing one check's PTX into one function.
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "injector/analysis/placement.h"
+#include "injector/checks/check.h"
+#include "injector/rewrite/site_inputs.h"
+
+namespace ptxprobe::injector {
+
+/// A 64-bit register that a thread carries through all functions for a check. It starts at 0.
+enum class CheckVariable : uint32_t { SharedWindow, Shadow, Barriers, WarpState };
+
+/// Makes the thread's state hold all that CheckCode can read from it.
+void require_check_state(const Plan& plan, ThreadState& state);
+
+/// The device function of that name in runtime/device/checks.cu, as twins call it; or null.
+const ptxparse::Function* find_check_function(std::string_view name);
+
+class CheckCode {
+ public:
+  using Operand = ptxparse::Operand;
+  using Operands = std::vector<Operand>;
+
+  /// `check` is an index in the plan's checks. The arguments must outlive it.
+  CheckCode(const FunctionContext& function_context, size_t function_index, const Fusion& fusion,
+            uint32_t check);
+
+  const FunctionContext& context;
+  const FunctionView& view = context.view;
+  const size_t function;
+
+  // ---- Instructions
+
+  void add(ptxparse::Statement statement);
+  void add(std::string_view opcode, Operands operands) {
+    add(ptxparse::make_instruction(opcode, std::move(operands)));
+  }
+  void add_if(const std::optional<ptxparse::Guard>& guard, std::string_view opcode,
+              Operands operands);
+  void add_if(const Operand& predicate, std::string_view opcode, Operands operands) {
+    add_if(ptxparse::Guard{predicate.name, predicate.negated}, opcode, std::move(operands));
+  }
+  Operand fresh(const std::string& type) { return registers_.take(type); }
+  /// These compute into a fresh register.
+  Operand make(const std::string& type, std::string_view opcode, Operands sources);
+  Operand b32(std::string_view opcode, Operands sources) {
+    return make("b32", opcode, std::move(sources));
+  }
+  Operand b64(std::string_view opcode, Operands sources) {
+    return make("b64", opcode, std::move(sources));
+  }
+  Operand test(std::string_view opcode, Operands sources) {
+    return make("pred", opcode, std::move(sources));
+  }
+  Operand pair(const Operand& low, const Operand& high);
+  /// The low or the high half of 64 bits.
+  Operand half(const Operand& whole, size_t index);
+
+  /// While `write` runs, statements go to `held` and not into the function.
+  void hold(std::vector<ptxparse::Statement>& held, const std::function<void()>& write);
+  /// What `write` adds is run by all active lanes, if `condition` holds in any of them.
+  void if_any(const Operand& condition, const std::function<void()>& write);
+
+  // ---- The program's values
+
+  /// A copy of the instruction's guard, which is true if it has none.
+  Operand guard_of(const ptxparse::Instruction& instruction);
+  /// The address in an operand of the statement, in 64 bits.
+  Operand address_of(size_t statement, size_t operand);
+  /// 0 for anything but a register.
+  uint32_t register_bits(const Operand& operand, size_t statement) const;
+  /// The bytes that an access or a copy moves in each lane, in 32 bits.
+  Operand size_of(const CodeSite& site);
+
+  /// The first point from `point` on where code may branch and call without changing a result.
+  size_t safe_point(size_t point) const;
+  /// The same, outside the groups of wgmma instructions too, which such code would serialise.
+  size_t fast_point(size_t point) const;
+
+  // ---- The launch
+
+  /// A member of the abi::CheckFacts.
+  Operand fact(size_t offset, uint32_t bytes) const;
+  Operand scratch() const;
+  Operand launch() const;
+  Operand variable(CheckVariable which) const;
+  /// In the kernel only: the parameter's address of a member of the extent with that index.
+  Operand extent_member(uint32_t index, size_t member) const;
+  Operand thread_in_block();
+  Operand block_threads();
+  /// The low 32 bits of the block's index.
+  Operand block_in_grid();
+
+  // ---- Calls
+
+  /// Fills in the abi::CheckRequest, with its first words.
+  void prepare_request(const Operands& words, const std::optional<Operand>& own_scratch = {});
+  void set_request_word(size_t index, const Operand& value);
+  /// Calls `ptxprobe_NAME` with the request, and then `arguments`.
+  void call(std::string_view name, Operands arguments, Operands results = {});
+  Operand active_lanes() { return b32("activemask.b32", {}); }
+
+ private:
+  Operand in_request(size_t offset);
+  size_t outside_carry(size_t point) const;
+
+  const uint32_t check_;
+  const Placement placement_;
+  const Fusion& fusion_;
+  Temporaries registers_{context.out};
+  std::vector<ptxparse::Statement>* held_ = nullptr;
+  std::string request_;  ///< Empty until it is declared.
+};
+
+}  // namespace ptxprobe::injector

@@ -1,0 +1,42 @@
+// What the checks need in one context, whichever twin runs.
+#pragma once
+
+#include <array>
+#include <mutex>
+#include <optional>
+#include <span>
+
+#include "runtime/agent/checks/hang_watch.h"
+#include "runtime/agent/launch/device_memory.h"
+
+namespace ptxprobe::agent {
+
+/// Thread-safe.
+class CheckMemory {
+ public:
+  explicit CheckMemory(Context& context) : context_(context) {}
+
+  /// Allocates what is missing. The context must be current, and its stream is to be waited for.
+  /// Throws.
+  void prepare(const abi::CheckNeeds& needs);
+
+  /// Sets the scratch memory, and the list, which it writes. Follows prepare().
+  void fill(abi::CheckFacts& facts, abi::BufferList list, std::span<const abi::BufferNote> notes);
+
+  /// For one thread only. Throws.
+  void look_for_hangs() {
+    if (is_watching_) watch_->look();
+  }
+
+ private:
+  Context& context_;
+  std::mutex mutex_;
+  std::optional<DeviceResources> allocations_;
+  std::array<CUdeviceptr, std::size(abi::CheckFacts().scratch)> scratch_{};
+  Pinned lists_;
+  size_t next_list_ = 0;
+  std::optional<HangWatch> watch_;
+  std::atomic<bool> is_watching_ = false;
+};
+
+}  // namespace ptxprobe::agent

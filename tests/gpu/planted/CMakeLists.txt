@@ -1,0 +1,13 @@
+# Each check's kernels are installed as a fatbin, and as the source that findings point to.
+set(folder share/ptxprobe/tests/planted)
+set(fatbins)
+foreach(check nan out-of-bounds races hang)
+  list(APPEND fatbins ${PROJECT_BINARY_DIR}/${folder}/${check}.fatbin)
+  ptxprobe_nvcc(${PROJECT_BINARY_DIR}/${folder}/${check}.fatbin ${check}.cu -fatbin -lineinfo -arch=sm_90)
+endforeach()
+file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.cu *.py)
+foreach(source ${sources})
+  configure_file(${source} ${PROJECT_BINARY_DIR}/${folder}/${source} COPYONLY)
+endforeach()
+install(FILES ${sources} ${fatbins} DESTINATION ${folder})
+ptxprobe_driver_program(planted-faults main.cpp ${fatbins})

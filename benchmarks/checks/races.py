@@ -12,7 +12,7 @@ WORKLOADS = [("matmul", 1024), ("reduction", 1 << 24)]
 def main() -> None:
     prefix = Path(sys.argv[1])
     kernels = str(prefix / "share/ptxprobe/benchmarks/kernels.fatbin")
-    program = [str(prefix / "libexec/ptxprobe/bench-workloads"), "3", "0", "0", "0"]
+    program = [str(prefix / "libexec/ptxprobe/bench-workloads"), "3", "0", "0", "1048576"]
     for name, size in WORKLOADS:
         program += [name, str(size), "2", "0", kernels]
     for tool in (

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "injector/checks/float_flow.h"
+#include "ptxparse/builder.h"
 
 namespace ptxprobe::injector {
 namespace {

@@ -79,7 +79,7 @@ void Pointers::add_steps(const Instruction& instruction, size_t at) {
   const std::vector<Operand>& operands = instruction.operands;
   if (!is_one_of(instruction, {"mov", "cvta", "cvt", "mapa"})) return add_sum(instruction, at);
   // Of two halves, the one that stands for the pointer.
-  const auto part = [&](const Operand& operand) -> const Operand& {
+  const auto part = [&](const Operand& operand) {
     const bool is_pair = operand.kind == OperandKind::kVector && operand.elements.size() == 2;
     return is_pair ? operand.elements[kind_ == Kind::Global ? 1 : 0] : operand;
   };

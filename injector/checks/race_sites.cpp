@@ -74,10 +74,7 @@ class AccessFinder {
     if (site.copy && !site.copy->address)
       return plan_.add_gap(function_, site.origin, "only its descriptor knows its size");
     for (const size_t operand : shared_operands(site)) {
-      const Roots roots = pointers_.of_address(site.origin, operand);
-      if (site.space == Space::kGeneric && roots.only() != nullptr &&
-          roots.has(Root::Kind::Parameter))
-        continue;
+      if (site.space == Space::kGeneric && is_from_argument(site.origin, operand)) continue;
       if (site.access && site.access->is_whole_matrix) {
         plan_.add_gap(function_, site.origin,
                       "the ISA does not say which lane accesses which element");
@@ -96,6 +93,12 @@ class AccessFinder {
  private:
   using Place = std::tuple<RegisterId, std::string, int64_t>;
 
+  /// An argument never points into shared memory.
+  bool is_from_argument(size_t at, size_t operand) const {
+    const Roots roots = pointers_.of_address(at, operand);
+    return roots.only() != nullptr && roots.has(Root::Kind::Parameter);
+  }
+
   Place place_of(size_t at, size_t operand) const {
     const Operand& place = view_.instruction(at)->operands.at(operand);
     return {view_.symbols.register_id(place.name, at), place.name, place.value};
@@ -112,6 +115,7 @@ class AccessFinder {
       const std::optional<MemoryAccess> access = memory_access(poll);
       if (!access || (access->space != Space::kShared && access->space != Space::kGeneric))
         continue;
+      if (access->space == Space::kGeneric && is_from_argument(at, access->address)) continue;
       // A lock swaps in a constant. Any other swap is an atomic that the hardware lacks.
       const bool updates = poll.has("cas") && poll.operands.back().kind != OperandKind::kInteger;
       if (updates || (poll.opcode == "ld" && swapped_.contains(place_of(at, access->address))))

@@ -93,6 +93,7 @@ struct Driver {
   Call<CUstream, CUstreamCaptureStatus*, cuuint64_t*, CUgraph*, const CUgraphNode**, size_t*> capture_info{library, "cuStreamGetCaptureInfo_v2"};
 
   Call<CUdeviceptr*, size_t> allocate{library, "cuMemAlloc_v2"};
+  Call<CUdeviceptr*, size_t, unsigned> allocate_managed{library, "cuMemAllocManaged"};
   Call<CUdeviceptr> free{library, "cuMemFree_v2"};
   Call<void*, size_t, unsigned> pin{library, "cuMemHostRegister_v2"};
   Call<void*> unpin{library, "cuMemHostUnregister"};

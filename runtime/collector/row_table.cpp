@@ -13,8 +13,8 @@ RowTable::RowTable(const ProbeShape& probe)
   if (!probe.aggregates.empty() && !probe.has_key) entries_[{}] = blank_row();
 }
 
-const RowTable::Key& RowTable::adopt_details(const Key& key, const std::vector<Accumulator>& more) {
-  if (identity_keys_ == 0 || key.size() < identity_keys_) return key;
+RowTable::Key RowTable::adopt_details(const Key& key, const std::vector<Accumulator>& more) {
+  if (key.size() < identity_keys_) return key;
   const Key identity(key.begin(), key.begin() + static_cast<ptrdiff_t>(identity_keys_));
   const auto row = entries_.lower_bound(identity);
   if (row == entries_.end() || std::ranges::mismatch(identity, row->first).in1 != identity.end())
@@ -32,7 +32,8 @@ const RowTable::Key& RowTable::adopt_details(const Key& key, const std::vector<A
 
 void RowTable::add(const Key& given, const std::vector<Accumulator>& more,
                    const abi::Stack& stack) {
-  const Key& key = adopt_details(given, more);
+  const Key adopted = identity_keys_ != 0 ? adopt_details(given, more) : Key();
+  const Key& key = identity_keys_ != 0 ? adopted : given;
   const auto add_to = [&](std::vector<Accumulator>& ours) {
     if (ours.empty()) ours = blank_row();
     for (size_t i = 0; i < ours.size(); ++i) ours[i].merge(more.at(i).state());

@@ -67,7 +67,7 @@ class RowTable {
 
  private:
   /// The key of the row that `key` belongs to, once that has the earlier one's details.
-  const Key& adopt_details(const Key& key, const std::vector<Accumulator>& more);
+  Key adopt_details(const Key& key, const std::vector<Accumulator>& more);
 
   std::vector<abi::Reduction> aggregates_;
   size_t identity_keys_;

@@ -9,7 +9,6 @@ namespace ptxprobe::test {
 namespace {
 
 using testing::ContainsRegex;
-using testing::HasSubstr;
 
 struct PlantedFault {
   std::string check;

@@ -7,10 +7,10 @@
 namespace ptxprobe::agent {
 namespace {
 
-/// By abi::Check.
-constexpr std::array<uint64_t, 4> kScratchBytes = {
+/// By abi::Check. The watch has that of `hang`.
+constexpr std::array<uint64_t, 3> kScratchBytes = {
     uint64_t{abi::kOriginShards} * abi::kOriginShardBytes, abi::kNotedPages * sizeof(uint64_t),
-    abi::kShadowBytes, HangWatch::kBytes};
+    abi::kShadowBytes};
 /// Holds the lists of far more launches than the driver queues.
 constexpr size_t kListBytes = size_t{8} << 20;
 
@@ -21,14 +21,15 @@ void CheckMemory::prepare(const abi::CheckNeeds& needs) {
   const std::lock_guard lock(mutex_);
   if (!allocations_) allocations_.emplace(context_.driver(), context_.garbage());
   if (!lists_.host) lists_ = allocations_->pin(context_.client().allocate(kListBytes));
-  for (size_t i = 0; i < scratch_.size(); ++i) {
+  for (size_t i = 0; i < kScratchBytes.size(); ++i) {
     if (scratch_[i] != 0 || !needs.has(static_cast<abi::Check>(i))) continue;
     const CUdeviceptr memory = allocations_->allocate(kScratchBytes[i]);
     context_.driver().fill.must(memory, 0, kScratchBytes[i], context_.stream());
     scratch_[i] = memory;
   }
   if (needs.has(abi::Check::Hang) && !watch_) {
-    watch_.emplace(context_, scratch_[static_cast<size_t>(abi::Check::Hang)], *allocations_);
+    scratch_[static_cast<size_t>(abi::Check::Hang)] =
+        watch_.emplace(context_, *allocations_).states();
     is_watching_ = true;
   }
 }
@@ -36,6 +37,7 @@ void CheckMemory::prepare(const abi::CheckNeeds& needs) {
 void CheckMemory::fill(abi::CheckFacts& facts, abi::BufferList list,
                        std::span<const abi::BufferNote> notes) {
   const std::lock_guard lock(mutex_);
+  if (watch_) watch_->note_launch();
   std::ranges::copy(scratch_, facts.scratch);
   const size_t bytes = sizeof list + notes.size_bytes();
   if (next_list_ + bytes > kListBytes) next_list_ = 0;

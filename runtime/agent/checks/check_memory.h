@@ -23,10 +23,8 @@ class CheckMemory {
   /// Sets the scratch memory, and the list, which it writes. Follows prepare().
   void fill(abi::CheckFacts& facts, abi::BufferList list, std::span<const abi::BufferNote> notes);
 
-  /// For one thread only. Throws.
-  void look_for_hangs() {
-    if (is_watching_) watch_->look();
-  }
+  /// Null until a twin has needed it.
+  HangWatch* watch() { return is_watching_ ? &watch_.value() : nullptr; }
 
  private:
   Context& context_;

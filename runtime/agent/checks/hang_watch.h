@@ -1,8 +1,9 @@
-// For `hang`: reads the warps' states while kernels run. It uses a copy engine, since a kernel that
-// hangs may leave no room for another.
+// For `hang`: reads the warps' states while kernels run. They lie in managed memory, since no copy
+// or kernel can be issued while the program is in a call that waits for a launch, such as cudaFree.
 #pragma once
 
 #include <map>
+#include <mutex>
 #include <vector>
 
 #include "runtime/abi/messages.h"
@@ -12,15 +13,19 @@ namespace ptxprobe::agent {
 
 class Context;
 
+/// Thread-safe.
 class HangWatch {
  public:
-  static constexpr size_t kSlots = size_t{abi::kWatchedMultiprocessors} * abi::kWatchedWarps;
-  static constexpr size_t kBytes = kSlots * sizeof(abi::WarpState);
+  /// The context must be current, and its stream is to be waited for. Throws.
+  HangWatch(Context& context, DeviceResources& allocations);
 
-  /// The context must be current. Throws.
-  HangWatch(Context& context, CUdeviceptr states, DeviceResources& allocations);
+  CUdeviceptr states() const { return states_; }
 
-  /// Judges the copy that the last call asked for, and asks for the next. It never waits. Throws.
+  /// The memory goes with the context, so it is left alone from a drain to the next launch.
+  void pause();
+  void note_launch() { ++launches_; }
+
+  /// To be called periodically. It never waits for the GPU. Throws.
   void look();
 
  private:
@@ -32,11 +37,14 @@ class HangWatch {
   std::vector<abi::LongLaunch> find_long_launches();
 
   Context& context_;
-  const CUdeviceptr states_;
-  const Pinned copy_;
-  CUstream stream_ = nullptr;
-  std::optional<Clock::time_point> copied_at_;
-  std::map<uint32_t, Watched> launches_;
+  CUdeviceptr states_ = 0;
+  std::atomic<uint64_t> launches_ = 0;
+
+  std::mutex mutex_;
+  uint64_t paused_at_ = 0;  ///< These two are values of launches_.
+  uint64_t seen_launches_ = 0;
+  Clock::time_point last_look_;
+  std::map<uint32_t, Watched> watched_;
   bool has_told_of_any_ = false;
 };
 

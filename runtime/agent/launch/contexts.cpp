@@ -123,24 +123,28 @@ void Contexts::start_timer(std::function<void()> tidy) {
       const std::lock_guard lock(timer_mutex_);
       if (is_exiting_) return;
       quietly(tidy);
-      for (const auto& context : contexts_.copy()) {
-        quietly([&] { context->checks().look_for_hangs(); });
+      for (const auto& context : contexts_.copy())
         quietly([&] { context->flush_without_waiting(); });
-      }
     }
   });
-  // A second thread, because the timer pauses during a teardown, whose flush may hang too.
+  // A second thread, because the timer pauses during a teardown, whose flush may hang too, and its
+  // launches wait while the program is in certain calls.
   run_in_background([this] {
     while (true) {
       std::this_thread::sleep_for(kTimerPeriod);
-      for (const auto& context : contexts_.copy()) context->watch_rings();
+      for (const auto& context : contexts_.copy()) {
+        context->watch_rings();
+        if (HangWatch* watch = context->checks().watch()) quietly([&] { watch->look(); });
+      }
     }
   });
 }
 
 void Contexts::drain(CUcontext handle) {
   for (const auto& context : contexts_.copy()) {
-    if (context->is_part_of(handle)) quietly([&] { context->drain(); });
+    if (!context->is_part_of(handle)) continue;
+    quietly([&] { context->drain(); });
+    if (HangWatch* watch = context->checks().watch()) watch->pause();
   }
   idle_waits_.await_abandoned(handle);
 }

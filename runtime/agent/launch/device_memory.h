@@ -57,6 +57,11 @@ class DeviceResources : NonCopyable {
     return items_.memory.emplace_back(driver_.allocate.get<CUdeviceptr>(bytes));
   }
 
+  CUdeviceptr allocate_managed(size_t bytes) {
+    return items_.memory.emplace_back(
+        driver_.allocate_managed.get<CUdeviceptr>(bytes, CU_MEM_ATTACH_GLOBAL));
+  }
+
   Pinned pin(Mapping region) {
     Pinned pinned{std::make_shared<Mapping>(std::move(region))};
     driver_.pin.must(pinned.host->at(), pinned.host->size(), CU_MEMHOSTREGISTER_DEVICEMAP);

@@ -62,7 +62,7 @@ CheckRow bounds_row(const PlacedReport& report, const Places& places) {
   return {
       site,
       {access_of(site), site.space, fault},
-      fmt::format("a {}-byte {} {}", bytes, access_of(site), where),
+      fmt::format("this {}-byte {} {}", bytes, access_of(site), where),
       {argument, distance, report.launch, report.block, uint64_t{report.thread}},
       {report.count, report.time, is_global ? report.lowest : uint64_t{uint32_t(report.lowest)}}};
 }

@@ -39,6 +39,9 @@ std::string number_text(uint32_t top, NumberFormat format) {
   return std::to_string(top);
 }
 
+/// Without its template arguments, which can run to pages.
+std::string brief_name(const std::string& kernel) { return kernel.substr(0, kernel.find('<')); }
+
 /// The NaN or the Inf of a report.
 struct Source {
   const PlacedReport* report = nullptr;
@@ -136,7 +139,7 @@ class NanStory {
     if (inf && inf.is_computed()) {
       return add_row(inf,
                      fmt::format("{}. That led to a NaN at {} in {}, where {}", text_of(inf),
-                                 nan.site().location, nan.site().kernel, text_of(nan)),
+                                 nan.site().location, brief_name(nan.site().kernel), text_of(nan)),
                      nan.report->time);
     }
     const std::string cause =
@@ -150,8 +153,9 @@ class NanStory {
     using enum abi::PlaceKind;
     std::string text = place.kind == CopyFromHost ? "a copy from the host"
                        : place.kind == Copy       ? "a copy"
-                       : place.kind == Fill       ? "a memset"
-                                            : fmt::format("launch {}, of {}", launch, place.name);
+                       : place.kind == Fill
+                           ? "a memset"
+                           : fmt::format("launch {}, of {}", launch, brief_name(place.name));
     if (place.kind == UncheckedLaunch) text += " (not checked)";
     return place.line().empty() ? text : text + " at " + place.line();
   }

@@ -117,10 +117,10 @@ extern "C" __device__ __noinline__ void ptxprobe_check_race(uint32_t request, ui
   for (uint32_t offset = 0; offset < bytes; offset += 1U << cell_shift(arguments)) {
     const uint64_t cell = arguments.word(kShadow) + cells_offset(arguments) +
                           ((address + offset) >> cell_shift(arguments)) * sizeof(Cell);
-    const Stamp other =
-        (access & abi::kRaceWrites) != 0
-            ? check_write(arguments, cell, Stamp::of(access, time, hash_of_value(arguments, offset)))
-            : check_read(arguments, cell, Stamp::of(access, time, 0));
+    const Stamp other = (access & abi::kRaceWrites) != 0
+                            ? check_write(arguments, cell,
+                                          Stamp::of(access, time, hash_of_value(arguments, offset)))
+                            : check_read(arguments, cell, Stamp::of(access, time, 0));
     if (found.bits == 0) found = other, found_at = address + offset;
   }
   if (found.bits != 0) {

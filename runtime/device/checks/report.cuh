@@ -29,9 +29,10 @@ struct Arguments {
     return read(offsetof(CheckRequest, words) + index * 8);
   }
   __device__ void set_word(uint32_t index, uint64_t value) const {
-    asm volatile("st.local.u64 [%0], %1;" ::"l"(address + offsetof(CheckRequest, words) + index * 8),
-                 "l"(value)
-                 : "memory");
+    asm volatile(
+        "st.local.u64 [%0], %1;" ::"l"(address + offsetof(CheckRequest, words) + index * 8),
+        "l"(value)
+        : "memory");
   }
   __device__ uint64_t scratch() const { return read(offsetof(CheckRequest, scratch)); }
   __device__ uint64_t tally(uint32_t slot) const {
@@ -61,8 +62,9 @@ __device__ inline uint64_t load64_from_host(uint64_t at) {
 __device__ inline void fence_for_host() { asm volatile("membar.sys;" ::: "memory"); }
 __device__ inline void fence_for_gpu() { asm volatile("membar.gl;" ::: "memory"); }
 
-/// A twin gets only the functions of this code, so nothing may need a constant in memory. nvcc makes
-/// one for a structure that is initialised with constants, unless that is done by a constructor.
+/// A twin gets only the functions of this code, so nothing may need a constant in memory. nvcc
+/// makes one for a structure that is initialised with constants, unless that is done by a
+/// constructor.
 struct Claim {
   __device__ Claim(uint32_t own_slot = abi::kSpareSlot, bool is_new = false)
       : slot(own_slot), is_first(is_new) {}

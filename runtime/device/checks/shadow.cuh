@@ -34,9 +34,9 @@ struct Clocks {
   VectorClock barriers[kBarriers][2];  ///< By the parity of their phase.
   VectorClock mbarriers[kMbarriers][2];
   VectorClock signals;
-  uint32_t arrivals[kBarriers];                ///< At those with a count of threads.
-  uint32_t phases[kAgents / 2][kBarriers];     ///< Of each warp's last arrival.
-  uint32_t committed[kAgents / 2];             ///< Groups of asynchronous copies.
+  uint32_t arrivals[kBarriers];             ///< At those with a count of threads.
+  uint32_t phases[kAgents / 2][kBarriers];  ///< Of each warp's last arrival.
+  uint32_t committed[kAgents / 2];          ///< Groups of asynchronous copies.
 };
 static_assert(sizeof(Clocks) % 32 == 0);
 
@@ -77,7 +77,8 @@ __device__ inline uint32_t take_units(Arguments arguments, uint32_t count) {
   uint32_t place = sm + sms * (slot / ((block_threads() + 31) / 32));
   const uint64_t start = nanoseconds();
 #pragma unroll 1
-  for (; count <= abi::kShadowUnits && nanoseconds() - start < kMostShadowWaitNs; place += sms + 1) {
+  for (; count <= abi::kShadowUnits && nanoseconds() - start < kMostShadowWaitNs;
+       place += sms + 1) {
     const uint32_t first = place % (abi::kShadowUnits / count) * count;
     uint32_t taken = 0;
 #pragma unroll 1

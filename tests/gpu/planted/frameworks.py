@@ -184,7 +184,7 @@ def wait_for(flag):
 def triton_spin():
     flag = torch.full((1,), 1 - BUG, device="cuda")
     wait_for[(2,)](flag)
-    return flag
+    return flag.cpu()  # While this waits, no other thread can issue a copy.
 
 
 print(globals()[sys.argv[1]]().flatten()[:100].tolist())

@@ -16,7 +16,8 @@ __device__ __forceinline__ unsigned shared_address(const void* pointer) {
 /// An mbarrier that the whole block has seen set up.
 __device__ __forceinline__ unsigned start_mbarrier(uint64_t* state, unsigned arrivals) {
   const unsigned at = shared_address(state);
-  if (threadIdx.x == 0) asm volatile("mbarrier.init.shared.b64 [%0], %1;" ::"r"(at), "r"(arrivals) : "memory");
+  if (threadIdx.x == 0)
+    asm volatile("mbarrier.init.shared.b64 [%0], %1;" ::"r"(at), "r"(arrivals) : "memory");
   __syncthreads();
   return at;
 }
@@ -38,10 +39,10 @@ struct Deadline {
 };
 
 /// A macro, so that its code has the line of its use.
-#define AWAIT(mbarrier)                                                                \
-  for (unsigned done = 0; done == 0 && !deadline.has_passed();)                        \
-  asm volatile(                                                                        \
+#define AWAIT(mbarrier)                                                                          \
+  for (unsigned done = 0; done == 0 && !deadline.has_passed();)                                  \
+  asm volatile(                                                                                  \
       "{ .reg .pred p; mbarrier.test_wait.parity.shared.b64 p, [%1], 0; selp.u32 %0, 1, 0, p; }" \
-      : "=r"(done)                                                                     \
-      : "r"(mbarrier)                                                                  \
+      : "=r"(done)                                                                               \
+      : "r"(mbarrier)                                                                            \
       : "memory")

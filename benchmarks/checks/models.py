@@ -1,4 +1,4 @@
-"""cost.py PTXPROBE [MODEL:TOOL,TOOL...]...: what checks cost on models, and what they find.
+"""models.py PTXPROBE [MODEL:TOOL,TOOL...]...: what checks cost on models, and what they find.
 
 MODEL is one of stock_model.py, perhaps with "-compiled". TOOL is a built-in, or memcheck.
 """

@@ -259,7 +259,9 @@ TEST_F(Builtins, AllTogetherLeaveResultsAlone) {
   }
   for (const Words& command : commands) {
     SCOPED_TRACE(command.back());
-    const Probed run = probe(options, command);
+    const bool has_wgmma = command.back() == "warp_specialised";
+    const Probed run =
+        probe(options, command, has_wgmma ? Words{"'races' cannot judge wgmma"} : Words{});
     EXPECT_GT(run.summary.launches_probed, 0U);
     EXPECT_EQ(run.summary.launches_skipped, 0U);
     EXPECT_TRUE(run.findings_of("nan").empty());

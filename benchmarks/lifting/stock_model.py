@@ -80,7 +80,7 @@ def main() -> None:
     parser.add_argument("--compiled", action="store_true", help="a language model")
     parser.add_argument("--profile-stacks", action="store_true", help="with torch.profiler")
     parser.add_argument("--steps", type=int, default=25, help="timed, after two others")
-    parser.add_argument("--no-kernel-times", action="store_true", help="leave CUPTI to another tool")
+    parser.add_argument("--no-kernel-times", action="store_true", help="leave CUPTI alone")
     parser.add_argument("--turns", help="a lock file: runs warm up together, and are timed alone")
     options = parser.parse_args()
     losses, seconds = [], []

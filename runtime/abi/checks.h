@@ -138,8 +138,9 @@ enum class Stray : uint32_t {
   NearBelow,
   FarBelow,
   Freed,
-  Wild,     ///< In no memory at all: it faulted.
-  Unknown,  ///< In memory whose bounds are not known.
+  Wild,      ///< In no memory at all: it faulted.
+  Unknown,   ///< In memory whose bounds are not known.
+  LastWord,  ///< A 4-byte access that begins inside and ends outside.
 };
 inline constexpr uint32_t kStrayBits = 8;
 

@@ -49,6 +49,12 @@ TEST_F(Bounds, TheBuiltinFindsThePlantedRead) {
   run_fixed("out-of-bounds", planted);
 }
 
+TEST_F(Bounds, TheBuiltinAllowsTheWordAroundANarrowAtomicButNoOther) {
+  EXPECT_THAT(
+      messages(run({"-p", "out-of-bounds"}, "halves")),
+      testing::ElementsAre(HasSubstr("in words: this 4-byte load goes 2 bytes past the end")));
+}
+
 TEST_F(Bounds, AnAccessThatEndsOutsideCounts) {
   EXPECT_EQ(verdicts(run(inline_spec({kVerdicts}), "edges")),
             (Json{{"0 inside", 10}, {"0 outside", 6}, {"1 inside", 1}, {"2 outside", 1}}));

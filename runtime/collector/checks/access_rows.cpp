@@ -18,10 +18,6 @@ std::string access_of(const PlacedSite& site) {
   return only_reads(site) ? "load" : site.role == CheckRole::Update ? "atomic" : "store";
 }
 
-Stray stray_of(const PlacedReport& report) {
-  return static_cast<Stray>(report.key % (1 << abi::kStrayBits));
-}
-
 std::string extent_text(const PlacedReport& report, const Places& places) {
   const PlacedSite& site = report.sites[0].value();
   const std::string bytes = counted(report.words[3], "byte");
@@ -36,7 +32,7 @@ CheckRow bounds_row(const PlacedReport& report, const Places& places) {
   const PlacedSite& site = report.sites[0].value();
   const auto& [address, bytes, begin, size] = report.words;
   const bool is_global = site.space == "global";
-  const Stray stray = stray_of(report);
+  const Stray stray = report.stray();
   std::string fault;
   std::string where;
   abi::Value distance;
@@ -85,12 +81,11 @@ std::vector<CheckRow> bounds_rows(std::span<const PlacedReport> reports, const P
     return std::pair(report.sites[0].value().kernel, report.buffer.argument);
   };
   for (const PlacedReport& report : reports) {
-    if (stray_of(report) == Stray::FarBelow) ends.insert(pointer_of(report));
+    if (report.stray() == Stray::FarBelow) ends.insert(pointer_of(report));
   }
   std::vector<CheckRow> rows;
   for (const PlacedReport& report : reports) {
-    const bool is_below =
-        stray_of(report) == Stray::NearBelow || stray_of(report) == Stray::FarBelow;
+    const bool is_below = report.stray() == Stray::NearBelow || report.stray() == Stray::FarBelow;
     if (!is_below || !ends.contains(pointer_of(report))) rows.push_back(bounds_row(report, places));
   }
   return rows;

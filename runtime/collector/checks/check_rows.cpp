@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <cstring>
 
 #include "support/text.h"
@@ -14,6 +15,12 @@ Slot slot_at(std::span<const uint64_t> cells, size_t index) {
   Slot slot{};
   std::memcpy(&slot, cells.subspan(index * sizeof slot / 8).data(), sizeof slot);
   return slot;
+}
+
+bool swaps_words(const CheckSites& sites) {
+  return std::ranges::any_of(sites.check.sites, [&](const abi::CheckSite& site) {
+    return sites.table.sites.at(site.site).opcode.find(".cas.") != std::string::npos;
+  });
 }
 
 }  // namespace
@@ -72,7 +79,9 @@ void CheckReports::add(const CheckSites& sites, PlacedReport report) {
       report.sites[1] = sites.at(report.tag & kSiteMask);
   } else if (check_ == abi::Check::Bounds) {
     const PlacedSite& site = report.sites[0].emplace(sites.at(report.key >> abi::kStrayBits));
-    if (static_cast<uint8_t>(report.key) == static_cast<uint8_t>(abi::Stray::Unknown)) {
+    // Atomics on 8 and 16 bits are made of a load and a swap of the word around them.
+    if (report.stray() == abi::Stray::LastWord && swaps_words(sites)) return;
+    if (report.stray() == abi::Stray::Unknown) {
       gaps_.insert(fmt::format("{} in {} accesses memory whose bounds are not known", site.location,
                                site.kernel));
       return;

@@ -36,6 +36,8 @@ struct PlacedReport : abi::Report {
   uint64_t lowest = 0;
   /// Those of its key. For `nan`, that of the NaN and that of the Inf, if it has them.
   std::array<std::optional<PlacedSite>, 2> sites;
+
+  abi::Stray stray() const { return static_cast<abi::Stray>(key % (1 << abi::kStrayBits)); }
 };
 
 struct CheckRow {

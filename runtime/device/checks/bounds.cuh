@@ -40,7 +40,8 @@ __device__ inline Stray judge(Arguments arguments, uint64_t address, uint32_t by
   const auto offset = static_cast<int64_t>(address - arguments.word(kBegin));
   if (offset >= 0) {
     if (size == 0) return Stray::Freed;
-    return static_cast<uint64_t>(offset) + bytes > size ? Stray::Past : kNoStray;
+    if (static_cast<uint64_t>(offset) + bytes <= size) return kNoStray;
+    return bytes == 4 && static_cast<uint64_t>(offset) < size ? Stray::LastWord : Stray::Past;
   }
   const auto below = static_cast<int64_t>(arguments.word(kBelow));
   if (-offset > below) return size == 0 ? Stray::Freed : Stray::Before;

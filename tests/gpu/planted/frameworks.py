@@ -5,6 +5,7 @@ import sys
 import torch
 import triton
 import triton.language as tl
+from triton.language.extra.cuda import globaltimer
 
 BUG = int("--fixed" not in sys.argv)
 
@@ -176,8 +177,8 @@ def cupy_overrun():
 
 @triton.jit
 def wait_for(flag):
-    end = tl.extra.cuda.globaltimer() + 3_000_000_000
-    while (tl.load(flag, volatile=True) == 0) & (tl.extra.cuda.globaltimer() < end):  # Here: triton_spin
+    end = globaltimer() + 3_000_000_000
+    while (tl.load(flag, volatile=True) == 0) & (globaltimer() < end):  # Here: triton_spin
         pass
 
 

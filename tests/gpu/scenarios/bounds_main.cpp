@@ -69,6 +69,18 @@ constexpr const char* kAmperePtx = R"(.version 7.7
   ret;
 })";
 
+constexpr char kSwapPtx[] = R"(.version 7.0
+.target sm_75
+.address_size 64
+.visible .entry swap(.param .u64 word) {
+  .reg .u32 %t;
+  .reg .u64 %p;
+  ld.param.u64 %p, [word];
+  ld.global.u32 %t, [%p];
+  atom.global.cas.b32 %t, [%p], %t, %t;
+  ret;
+})";
+
 CUdeviceptr allocate(size_t bytes) {
   CUdeviceptr address = 0;
   check(cuMemAlloc(&address, bytes));
@@ -93,6 +105,13 @@ void copies(const sample::Module& /*module*/) {
 
 void parameter(const sample::Module& /*module*/) {
   sample::Module(kAmperePtx).run("parameter", 1, 1, allocate(40) + 40);
+}
+
+/// Three halves end in the middle of a word.
+void halves(const sample::Module& module) {
+  const CUdeviceptr base = allocate(6);
+  sample::Module(kSwapPtx).run("swap", 1, 1, base + 4);
+  module.run("words", 1, 1, base + 4);
 }
 
 /// Reads five words from each of seven kinds of memory, and then runs `variables`.
@@ -145,9 +164,8 @@ void null(const sample::Module& module) { module.run("words", 1, 1, CUdeviceptr{
 
 int main(int count, char** arguments) {
   const std::map<std::string, void (*)(const sample::Module&)> scenarios = {
-      {"edges", edges}, {"copies", copies}, {"parameter", parameter},
-      {"kinds", kinds}, {"many", many},     {"freed", freed},
-      {"null", null}};
+      {"edges", edges}, {"copies", copies}, {"parameter", parameter}, {"kinds", kinds},
+      {"many", many},   {"freed", freed},   {"null", null},           {"halves", halves}};
   sample::require(count == 2 && scenarios.contains(arguments[1]), "a scenario is named");
   const sample::Context context;
   scenarios.at(arguments[1])(sample::Module(kPtx));

@@ -83,7 +83,8 @@ def main() -> None:
     parser.add_argument("--no-kernel-times", action="store_true", help="leave CUPTI alone")
     parser.add_argument("--turns", help="a lock file: runs warm up together, and are timed alone")
     options = parser.parse_args()
-    losses, seconds = [], []
+    losses: list[float] = []
+    seconds: list[float] = []
 
     def take_steps(count: int) -> None:
         for _ in range(count):

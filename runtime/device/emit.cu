@@ -4,6 +4,7 @@
 // its arguments from local memory, and the channel's fields from global memory, at each use.
 //
 // It is built a second time for --flight-recorder: see runtime/abi/layout.h.
+#include "runtime/device/caller.cuh"
 #include "runtime/device/ring.cuh"
 
 namespace ptxprobe::device {
@@ -19,17 +20,7 @@ constexpr bool kIsFlightRecorder = false;
 #endif
 
 /// An abi::EmitRequest in local memory, and the captured words after it.
-struct Request {
-  uint32_t address;
-
-  __device__ uint64_t read(uint32_t offset) const {
-    uint64_t value;
-    asm volatile("ld.local.u64 %0, [%1];"
-                 : "=l"(value)
-                 : "l"(uint64_t{address + offset})
-                 : "memory");
-    return value;
-  }
+struct Request : LocalRequest {
   __device__ uint32_t read32(uint32_t offset) const {
     uint32_t value;
     asm volatile("ld.local.u32 %0, [%1];"
@@ -42,10 +33,6 @@ struct Request {
   __device__ uint32_t word_count() const { return read32(offsetof(EmitRequest, word_count)); }
   __device__ uint64_t word(uint32_t index) const { return read(sizeof(EmitRequest) + index * 8); }
 };
-
-__device__ uint32_t warp_in_block() {
-  return (threadIdx.x + blockDim.x * (threadIdx.y + blockDim.y * threadIdx.z)) / 32;
-}
 
 __device__ uint32_t warp_in_grid() {
   const uint32_t block = blockIdx.x + gridDim.x * (blockIdx.y + gridDim.y * blockIdx.z);

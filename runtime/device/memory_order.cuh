@@ -94,4 +94,35 @@ __device__ inline bool try_lock(uint64_t at) {
   return old == 0;
 }
 
+__device__ inline uint64_t load64_from_host(uint64_t at) {
+  uint64_t value;
+  asm volatile("ld.relaxed.sys.global.u64 %0, [%1];" : "=l"(value) : "l"(at) : "memory");
+  return value;
+}
+
+__device__ inline void fence_for_host() { asm volatile("membar.sys;" ::: "memory"); }
+__device__ inline void fence_for_gpu() { asm volatile("membar.gl;" ::: "memory"); }
+
+__device__ inline void raise_to(uint64_t at, uint32_t time) {
+  asm volatile("red.relaxed.gpu.global.max.u32 [%0], %1;" ::"l"(at), "r"(time) : "memory");
+}
+
+__device__ inline uint32_t fetch_add32(uint64_t at, uint32_t value) {
+  uint32_t old;
+  asm volatile("atom.relaxed.gpu.global.add.u32 %0, [%1], %2;"
+               : "=r"(old)
+               : "l"(at), "r"(value)
+               : "memory");
+  return old;
+}
+
+__device__ inline uint64_t exchange(uint64_t at, uint64_t value) {
+  uint64_t old;
+  asm volatile("atom.relaxed.gpu.global.exch.b64 %0, [%1], %2;"
+               : "=l"(old)
+               : "l"(at), "l"(value)
+               : "memory");
+  return old;
+}
+
 }  // namespace ptxprobe::device

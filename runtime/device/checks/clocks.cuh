@@ -9,28 +9,13 @@
 
 namespace ptxprobe::device {
 
-__device__ inline uint32_t own_warp() { return thread_in_block() / 32; }
-
 /// The address of what this warp knows of an agent.
 __device__ inline uint64_t known_time(Arguments arguments, uint32_t agent) {
-  return clocks_of(arguments) + own_warp() * sizeof(VectorClock) + agent * 4;
+  return clocks_of(arguments) + warp_in_block() * sizeof(VectorClock) + agent * 4;
 }
 
 __device__ inline uint64_t committed_groups(Arguments arguments) {
-  return clocks_of(arguments) + offsetof(Clocks, committed) + own_warp() * 4;
-}
-
-__device__ inline void raise_to(uint64_t at, uint32_t time) {
-  asm volatile("red.relaxed.gpu.global.max.u32 [%0], %1;" ::"l"(at), "r"(time) : "memory");
-}
-
-__device__ inline uint32_t fetch_add32(uint64_t at, uint32_t value) {
-  uint32_t old;
-  asm volatile("atom.relaxed.gpu.global.add.u32 %0, [%1], %2;"
-               : "=r"(old)
-               : "l"(at), "r"(value)
-               : "memory");
-  return old;
+  return clocks_of(arguments) + offsetof(Clocks, committed) + warp_in_block() * 4;
 }
 
 __device__ inline uint32_t agents_in_block() { return (block_threads() + 31) / 32 * 2; }
@@ -39,7 +24,7 @@ __device__ inline uint32_t agents_in_block() { return (block_threads() + 31) / 3
 __device__ inline void release(Arguments arguments, uint32_t mask, uint64_t clock) {
 #pragma unroll 1
   for (uint32_t agent = rank_in(mask); agent < agents_in_block(); agent += __popc(mask)) {
-    const uint32_t step = agent == 2 * own_warp() ? 1 : 0;
+    const uint32_t step = agent == 2 * warp_in_block() ? 1 : 0;
     raise_to(clock + agent * 4, fetch_add32(known_time(arguments, agent), step) + step);
   }
 }
@@ -50,7 +35,7 @@ __device__ inline void acquire(Arguments arguments, uint32_t mask, uint64_t cloc
   for (uint32_t agent = rank_in(mask); agent < agents_in_block(); agent += __popc(mask)) {
     const uint32_t time = load32(clock + agent * 4);
     raise_to(known_time(arguments, agent), time);
-    if (agent % 2 == 0) raise_to(known_time(arguments, 2 * own_warp()), time);
+    if (agent % 2 == 0) raise_to(known_time(arguments, 2 * warp_in_block()), time);
   }
 }
 
@@ -59,10 +44,11 @@ __device__ inline uint32_t prepare(Arguments arguments, abi::SyncStep step, uint
                                    uint32_t number) {
   using abi::SyncStep;
   const uint64_t clocks = clocks_of(arguments);
-  const uint64_t copies = known_time(arguments, 2 * own_warp() + 1);
+  const uint64_t copies = known_time(arguments, 2 * warp_in_block() + 1);
   if (step == SyncStep::ArriveAtBarrier || step == SyncStep::LeaveBarrier) {
     object %= kBarriers;
-    const uint64_t at = clocks + offsetof(Clocks, phases) + (own_warp() * kBarriers + object) * 4;
+    const uint64_t at =
+        clocks + offsetof(Clocks, phases) + (warp_in_block() * kBarriers + object) * 4;
     uint32_t phase = load32(at);
     if (step == SyncStep::ArriveAtBarrier) {
       const uint64_t arrivals = clocks + offsetof(Clocks, arrivals) + object * 4;
@@ -78,7 +64,7 @@ __device__ inline uint32_t prepare(Arguments arguments, abi::SyncStep step, uint
   const uint32_t clock = offsetof(Clocks, mbarriers) +
                          (object / 8 % kMbarriers * 2 + number % 2) * sizeof(VectorClock);
   if (step == SyncStep::ArriveAfterCopies) {
-    raise_to(clocks + clock + (2 * own_warp() + 1) * 4,
+    raise_to(clocks + clock + (2 * warp_in_block() + 1) * 4,
              fetch_add32(committed_groups(arguments), 1) + 1);
   }
   return clock;

@@ -17,7 +17,7 @@ struct Stamp {
 
   /// `access` is as ptxprobe_check_race() gets it.
   __device__ static Stamp of(uint32_t access, uint32_t time, uint32_t value) {
-    const uint32_t agent = 2 * own_warp() + ((access & abi::kRaceIsAsync) != 0);
+    const uint32_t agent = 2 * warp_in_block() + ((access & abi::kRaceIsAsync) != 0);
     const uint32_t is_atomic = (access & abi::kRaceIsAtomic) != 0;
     return {uint64_t{time} << 36 | uint64_t{access >> abi::kRaceSiteShift} << 22 | agent << 16 |
             is_atomic << kValueBits | value};
@@ -30,18 +30,9 @@ struct Stamp {
   __device__ uint32_t value() const { return bits & ((1U << kValueBits) - 1); }
 };
 
-__device__ inline uint64_t exchange(uint64_t at, uint64_t value) {
-  uint64_t old;
-  asm volatile("atom.relaxed.gpu.global.exch.b64 %0, [%1], %2;"
-               : "=l"(old)
-               : "l"(at), "l"(value)
-               : "memory");
-  return old;
-}
-
 /// Without clocks, a time is a count of whole-block barriers.
 __device__ inline bool is_unordered(Arguments arguments, Stamp earlier, Stamp own) {
-  if (earlier.bits == 0 || earlier.agent() == own.agent() || earlier.agent() == 2 * own_warp())
+  if (earlier.bits == 0 || earlier.agent() == own.agent() || earlier.agent() == 2 * warp_in_block())
     return false;
   if (!has_clocks(arguments)) return earlier.time() == own.time();
   return earlier.time() > load32(known_time(arguments, earlier.agent()));
@@ -86,10 +77,10 @@ __device__ inline Stamp check_write(Arguments arguments, uint64_t cell, Stamp ow
   if (!is_same && races_with(arguments, write, own)) return write;
   if (!has_clocks(arguments)) return {0};
   // The remaining readers have left no time, but they read after the last write.
-  const uint64_t now = load32(known_time(arguments, 2 * own_warp())) + 1;
+  const uint64_t now = load32(known_time(arguments, 2 * warp_in_block())) + 1;
   const uint64_t rest = exchange(cell + offsetof(Cell, readers), now << 32);
 #pragma unroll 1
-  for (uint32_t warps = rest & ~(1U << own_warp()); warps != 0; warps &= warps - 1) {
+  for (uint32_t warps = rest & ~(1U << warp_in_block()); warps != 0; warps &= warps - 1) {
     const uint32_t agent = 2 * first_lane(warps);
     if (load32(known_time(arguments, agent)) < rest >> 32)
       return {(other.bits & ~(uint64_t{kAgents - 1} << 16)) | agent << 16};
@@ -108,7 +99,7 @@ extern "C" __device__ __noinline__ void ptxprobe_check_race(uint32_t request, ui
   if (uint64_t{address} + bytes > arguments.word(kWindow) >> 32) bytes = 0;
   if (has_clocks(arguments)) {
     time = load32((access & abi::kRaceIsAsync) != 0 ? committed_groups(arguments)
-                                                    : known_time(arguments, 2 * own_warp()));
+                                                    : known_time(arguments, 2 * warp_in_block()));
   }
   time = (time + 1) & Stamp::kTimeMask;
   Stamp found{0};

@@ -1,10 +1,11 @@
 // How the checks' device functions get their arguments and report. runtime/abi/checks.h has the
-// protocol. Like the emitter, they read arguments from local memory at each use, to save registers.
+// protocol.
 #pragma once
 
 #include <cstddef>
 
 #include "runtime/abi/checks.h"
+#include "runtime/device/caller.cuh"
 #include "runtime/device/ring.cuh"
 
 namespace ptxprobe::device {
@@ -14,17 +15,7 @@ using abi::Report;
 using abi::Tally;
 
 /// An abi::CheckRequest in local memory.
-struct Arguments {
-  uint32_t address;
-
-  __device__ uint64_t read(uint32_t offset) const {
-    uint64_t value;
-    asm volatile("ld.local.u64 %0, [%1];"
-                 : "=l"(value)
-                 : "l"(uint64_t{address + offset})
-                 : "memory");
-    return value;
-  }
+struct Arguments : LocalRequest {
   __device__ uint64_t word(uint32_t index) const {
     return read(offsetof(CheckRequest, words) + index * 8);
   }
@@ -42,25 +33,6 @@ struct Arguments {
     return read(offsetof(CheckRequest, reports)) + slot * sizeof(Report);
   }
 };
-
-__device__ inline uint32_t block_threads() { return blockDim.x * blockDim.y * blockDim.z; }
-
-__device__ inline uint32_t thread_in_block() {
-  return threadIdx.x + blockDim.x * (threadIdx.y + blockDim.y * threadIdx.z);
-}
-
-__device__ inline uint64_t block_in_grid() {
-  return blockIdx.x + uint64_t{gridDim.x} * (blockIdx.y + gridDim.y * blockIdx.z);
-}
-
-__device__ inline uint64_t load64_from_host(uint64_t at) {
-  uint64_t value;
-  asm volatile("ld.relaxed.sys.global.u64 %0, [%1];" : "=l"(value) : "l"(at) : "memory");
-  return value;
-}
-
-__device__ inline void fence_for_host() { asm volatile("membar.sys;" ::: "memory"); }
-__device__ inline void fence_for_gpu() { asm volatile("membar.gl;" ::: "memory"); }
 
 /// A twin gets only the functions of this code, so nothing may need a constant in memory. nvcc
 /// makes one for a structure that is initialised with constants, unless that is done by a

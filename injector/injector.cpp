@@ -81,7 +81,7 @@ uint32_t context_offset(const Slice& slice, uint32_t context_bytes) {
 }
 
 struct ProbedFunctions {
-  std::vector<Function> functions;  ///< In the slice's order.
+  std::vector<Function> functions;  ///< In the slice's order, and then those of the checks.
   TwinInfo info;
   uint32_t parameter_bytes = 0;
   Delivery delivery = Delivery::Buffered;
@@ -114,12 +114,17 @@ ProbedFunctions probe(const Slice& slice, const probes::Spec& spec, ProbeCompile
   compiler.forget_uses();
   const KernelCode code(sites, plan, compiler);
   StepPoints points;
-  for (size_t i = 0; i < result.functions.size(); ++i) {
+  for (size_t i = 0; i < slice.functions.size(); ++i) {
     Function& function = result.functions[i];
+    std::vector<Function> added;
     if (code.needs_state.contains(i))
-      instrument(function, i, code, fusions[i], points, result.info.warnings);
+      added = instrument(function, i, code, fusions[i], points, result.info.warnings);
     inline_user_code(function, spec);
-    if (slice.has_setmaxnreg) inline_device_functions(function, plan.delivery);
+    if (slice.has_setmaxnreg) {
+      inline_device_functions(function, added, plan.delivery);
+    } else {
+      std::ranges::move(added, std::back_inserter(result.functions));
+    }
   }
   dump("snippets.txt", [&] { return dump_snippets(compiler); });
   dump("placement.txt", [&] { return dump_placement(sites, spec, plan, points); });

@@ -5,6 +5,7 @@
 #include <charconv>
 #include <numeric>
 #include <optional>
+#include <ranges>
 #include <tuple>
 
 #include "ptxparse/facts.h"
@@ -39,6 +40,27 @@ void visit_statement(Statement& statement, size_t first, const Visit& visit) {
     visit(name_number(guard->predicate).value(), guard->predicate);
   for (size_t i = first; i < instruction->operands.size(); ++i)
     visit_names(instruction->operands[i], visit);
+}
+
+/// The bytes of the instruction's operand that the `wanted` bytes of its result depend on.
+uint32_t bytes_read(const ptxparse::Instruction& instruction, size_t operand, uint32_t wanted) {
+  constexpr uint32_t kAll = 0xff;
+  const auto& operands = instruction.operands;
+  const bool is_word = instruction.has("b32") && instruction.modifiers.size() == 1;
+  if (instruction.opcode == "st" && operand == 1 && operands[1].elements.empty())
+    return (1U << ptxparse::type_bits(ptxparse::last_type(instruction)) / 8) - 1;
+  if (!is_word || !operands[operand].elements.empty()) return kAll;
+  if (instruction.opcode == "mov") {
+    const auto& halves = operands[0].elements;
+    if (halves.empty()) return wanted;
+    return halves.size() == 2 && halves[1].kind == ptxparse::OperandKind::kSink ? 0b11 : kAll;
+  }
+  if (instruction.opcode == "shl" && operand == 1 && is_immediate(operands[2], 16)) return 0b11;
+  if (instruction.opcode != "prmt" || !is_immediate(operands[3])) return kAll;
+  uint32_t both = 0;
+  for (uint32_t byte = 0; byte < 4; ++byte)
+    both |= (wanted >> byte & 1) << (operands[3].value >> 4 * byte & 7);
+  return both >> 4 * (operand - 1) & 0xf;
 }
 
 struct RegisterKind {
@@ -163,6 +185,43 @@ std::vector<bool> PtxBuffer::find_live_names() const {
   return live;
 }
 
+/// Machine code writes half a register with a PRMT that keeps the other half. That is mostly never
+/// read, yet it would keep whatever was there alive.
+void PtxBuffer::forget_unread_halves() {
+  const std::vector<bool> live = find_live_names();
+  std::vector<uint32_t> wanted(widths_.size());  // By variable, a bit for each byte.
+  const auto wanted_of = [&](const ptxparse::Instruction& instruction) {
+    const std::optional<uint32_t> result = name_number(instruction.operands[0].name);
+    return result ? wanted[*result / 2] : UINT32_MAX;
+  };
+  for (bool grew = true; std::exchange(grew, false);) {
+    for (const Entry& entry : std::views::reverse(entries_)) {
+      const auto* instruction = std::get_if<ptxparse::Instruction>(&entry.statement);
+      if (instruction == nullptr || instruction->operands.empty()) continue;
+      bool is_live = entry.has_effect;
+      visit_names(instruction->operands[0],
+                  [&](uint32_t number, const std::string&) { is_live = is_live || live[number]; });
+      for (size_t i = entry.has_effect ? 0 : 1; is_live && i < instruction->operands.size(); ++i) {
+        const uint32_t bytes =
+            bytes_read(*instruction, i, entry.has_effect ? UINT32_MAX : wanted_of(*instruction));
+        visit_names(instruction->operands[i], [&](uint32_t number, const std::string&) {
+          grew |= (bytes & ~wanted[number / 2]) != 0;
+          wanted[number / 2] |= bytes;
+        });
+      }
+    }
+  }
+  for (Entry& entry : entries_) {
+    auto* instruction = std::get_if<ptxparse::Instruction>(&entry.statement);
+    if (instruction == nullptr || instruction->opcode != "prmt" || wanted_of(*instruction) == 0)
+      continue;
+    for (const size_t i : {1, 2}) {
+      if (bytes_read(*instruction, i, wanted_of(*instruction)) == 0)
+        instruction->operands[i] = integer(0);
+    }
+  }
+}
+
 /// nvcc hardly guards arithmetic, and ptxas 13.0 miscompiles some, such as `set`. So it runs in all
 /// lanes, and a guarded move keeps the result where other lanes need their old value.
 void PtxBuffer::add_without_guard(Entry entry, const std::vector<bool>& live) {
@@ -216,6 +275,7 @@ void PtxBuffer::settle_guards(const std::vector<bool>& live) {
 }
 
 std::vector<PtxBuffer::Entry> PtxBuffer::finish(const Program& program) {
+  forget_unread_halves();
   const std::vector<bool> live = find_live_names();
   std::vector<bool> has_main(program.nodes().size());
   std::vector<std::optional<ptxparse::Guard>> guards(program.nodes().size());

@@ -88,6 +88,7 @@ class PtxBuffer {
 
  private:
   std::vector<bool> find_live_names() const;
+  void forget_unread_halves();
   bool keeps_old_value(Variable variable, const std::vector<bool>& live) const {
     return has_old_value_[variable.id] && live[size_t{2} * variable.id];
   }

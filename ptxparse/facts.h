@@ -46,6 +46,11 @@ void for_each_read(const Instruction& instruction,
 void for_each_write(const Instruction& instruction,
                     const std::function<void(const Operand& operand)>& visit);
 
+/// Whether its guard can leave the old values in its results.
+inline bool may_keep_old_values(const Instruction& instruction) {
+  return instruction.guard && instruction.position.column != Position::kSpeculable;
+}
+
 /// `addc`, `subc`, `madc`.
 bool reads_carry(const Instruction& instruction);
 /// Anything with `.cc`.

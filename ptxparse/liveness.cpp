@@ -48,7 +48,7 @@ Events collect_events(const Function& function, const SymbolTable& symbols,
     if (is_return(*instruction)) {
       for (const RegisterId id : results) note(id, 2 * at);
     }
-    if (instruction->guard || !is_known_opcode(*instruction)) continue;
+    if (may_keep_old_values(*instruction) || !is_known_opcode(*instruction)) continue;
     for_each_write(*instruction, write);
     if (writes_carry(*instruction)) note(carry, 2 * at + 1);
   }

@@ -206,6 +206,10 @@ bool holds_addresses(const ptxparse::Variable& variable);
 
 /// Starts the name of everything that the injector adds at module scope.
 inline constexpr std::string_view kGeneratedPrefix = "__ptxprobe_";
+/// Is in the name of each function that runs only once a check has failed.
+inline constexpr std::string_view kColdFunctionWord = "cold_path_";
+/// After the fresh stem, the name of the local array that such a function is given.
+inline constexpr std::string_view kColdFrame = "cold_frame";
 
 /// For `bounds`: notes the global memory that the kernel may reach although the program never
 /// allocated it. Sets `variables`, `uses_heap` and `uses_driver_memory`.

@@ -15,6 +15,7 @@
 #include <sstream>
 #include <stdexcept>
 
+#include "injector/analysis/slice.h"
 #include "ptxparse/printer.h"
 #include "support/search_path.h"
 #include "support/subprocess.h"
@@ -219,7 +220,9 @@ PtxasLog parse_ptxas_log(std::string_view text) {
       uint32_t& frame = log.frames[function];
       frame = std::max(frame, number_before(line, " bytes stack frame"));
     }
-    const uint32_t spilled = number_before(line, " bytes spill stores");
+    const bool is_cold = function.find(kColdFunctionWord) != kAbsent;
+    log.has_cold_functions |= is_cold;
+    const uint32_t spilled = is_cold ? 0 : number_before(line, " bytes spill stores");
     log.spill_bytes += spilled;
     log.worst_spill_bytes = std::max(log.worst_spill_bytes, spilled);
     const size_t code = line.find("(C75");

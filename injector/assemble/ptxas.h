@@ -36,8 +36,9 @@ using FrameSizes = std::map<std::string, uint32_t, std::less<>>;
 
 struct PtxasLog {
   uint32_t registers = 0;          ///< Per thread; the most of any kernel.
-  uint32_t spill_bytes = 0;        ///< Of spill stores, in all functions together.
-  uint32_t worst_spill_bytes = 0;  ///< In any one function.
+  uint32_t spill_bytes = 0;        ///< Of spill stores, in all functions but the cold ones.
+  uint32_t worst_spill_bytes = 0;  ///< In any one of those.
+  bool has_cold_functions = false;
   FrameSizes frames;
   std::vector<PtxasNote> notes;
   std::string error;  ///< The first one, without the name of the input file.

@@ -97,7 +97,10 @@ class RegisterFitter {
     }
     if (!exact_ && budget_.limit > budget_.preferred &&
         (!fits(best) || log.worst_spill_bytes > kTolerableSpillBytes)) {
-      Attempt roomy = attempt(budget_.limit);
+      // A cold function would take all that it is allowed.
+      const uint32_t enough = budget_.preferred + (log.worst_spill_bytes / 4 + 7) / 8 * 8;
+      Attempt roomy = attempt(fits(best) && log.has_cold_functions ? std::min(enough, budget_.limit)
+                                                                   : budget_.limit);
       if (!fits(best) || (fits(roomy) && roomy.assembly.log.spill_bytes < log.spill_bytes)) {
         best = std::move(roomy);
       }

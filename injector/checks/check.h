@@ -21,8 +21,12 @@ class FunctionCheck {
   virtual void enter() {}
   /// Point i lies before statement i, and the last one at the end of the body.
   virtual void before(size_t point) = 0;
+  /// Whether the check has taken the statement, and will add it at a later point.
+  virtual bool postpones(size_t /*statement*/) { return false; }
   virtual void after(size_t /*statement*/) {}
   virtual void end_thread() {}
+  /// Moves the functions that it has written, and that its code calls, to the end of `all`.
+  virtual void take_functions(std::vector<ptxparse::Function>& /*all*/) {}
 };
 
 class Check {

@@ -50,54 +50,13 @@ const Function* find_check_function(std::string_view name) {
 }
 
 CheckCode::CheckCode(const FunctionContext& function_context, size_t function_index,
-                     const Fusion& fusion, uint32_t check)
-    : context(function_context),
+                     const Fusion& function_fusion, uint32_t check)
+    : CodeWriter(function_context.out),
+      context(function_context),
       function(function_index),
+      fusion(function_fusion),
       check_(check),
-      placement_(view, fusion.pairs, true),
-      fusion_(fusion) {}
-
-void CheckCode::add(Statement statement) {
-  held_ != nullptr ? held_->push_back(std::move(statement)) : context.out.add(std::move(statement));
-}
-
-void CheckCode::add_if(const std::optional<Guard>& guard, std::string_view opcode,
-                       Operands operands) {
-  Instruction instruction = make_instruction(opcode, std::move(operands));
-  instruction.guard = guard;
-  add(std::move(instruction));
-}
-
-Operand CheckCode::make(const std::string& type, std::string_view opcode, Operands sources) {
-  Operand result = fresh(type);
-  sources.insert(sources.begin(), result);
-  add(opcode, std::move(sources));
-  return result;
-}
-
-Operand CheckCode::pair(const Operand& low, const Operand& high) {
-  return b64("mov.b64", {vector_of({b32("mov.b32", {low}), b32("mov.b32", {high})})});
-}
-
-Operand CheckCode::half(const Operand& whole, size_t index) {
-  const Operands halves = {fresh("b32"), fresh("b32")};
-  add("mov.b64", {vector_of(halves), whole});
-  return halves[index];
-}
-
-void CheckCode::hold(std::vector<Statement>& held, const std::function<void()>& write) {
-  std::vector<Statement>* const outer = std::exchange(held_, &held);
-  write();
-  held_ = outer;
-}
-
-void CheckCode::if_any(const Operand& condition, const std::function<void()>& write) {
-  const std::string after = context.out.fresh_label();
-  const Operand any = test("vote.sync.any.pred", {condition, active_lanes()});
-  add_if(negated(any.name), "bra", {name(after)});
-  write();
-  add(make_label(after));
-}
+      placement_(view, fusion.pairs, true) {}
 
 Operand CheckCode::guard_of(const Instruction& instruction) {
   if (!instruction.guard) return test("mov.pred", {integer(1)});
@@ -149,7 +108,7 @@ size_t CheckCode::outside_carry(size_t point) const {
 
 size_t CheckCode::safe_point(size_t point) const {
   for (size_t before = SIZE_MAX; std::exchange(before, point) != point;) {
-    for (const Span& span : fusion_.pairs) {
+    for (const Span& span : fusion.pairs) {
       if (span.first < point && point <= span.last) point = span.last + 1;
     }
     point = outside_carry(placement_.sink(point, false));
@@ -184,26 +143,6 @@ Operand CheckCode::extent_member(uint32_t index, size_t member) const {
   return address(context.code.state.context_parameter().name, static_cast<int64_t>(offset));
 }
 
-Operand CheckCode::thread_in_block() {
-  const auto special = [&](const char* own) { return b32("mov.u32", {name(own)}); };
-  const Operand rows =
-      b32("mad.lo.u32", {special("%tid.z"), special("%ntid.y"), special("%tid.y")});
-  return b32("mad.lo.u32", {rows, special("%ntid.x"), special("%tid.x")});
-}
-
-Operand CheckCode::block_threads() {
-  const auto special = [&](const char* own) { return b32("mov.u32", {name(own)}); };
-  const Operand rows = b32("mul.lo.u32", {special("%ntid.z"), special("%ntid.y")});
-  return b32("mul.lo.u32", {rows, special("%ntid.x")});
-}
-
-Operand CheckCode::block_in_grid() {
-  const auto special = [&](const char* own) { return b32("mov.u32", {name(own)}); };
-  const Operand rows =
-      b32("mad.lo.u32", {special("%ctaid.z"), special("%nctaid.y"), special("%ctaid.y")});
-  return b32("mad.lo.u32", {rows, special("%nctaid.x"), special("%ctaid.x")});
-}
-
 Operand CheckCode::in_request(size_t offset) {
   if (request_.empty()) {
     request_ = context.out.fresh_name("check" + std::to_string(check_));
@@ -212,7 +151,7 @@ Operand CheckCode::in_request(size_t offset) {
   return address(request_, static_cast<int64_t>(offset));
 }
 
-void CheckCode::prepare_request(const Operands& words, const std::optional<Operand>& own_scratch) {
+void CheckCode::prepare_request(const Operands& words) {
   using abi::CheckFacts;
   using abi::CheckRequest;
   const auto put = [&](size_t offset, const Operand& value) {
@@ -227,7 +166,7 @@ void CheckCode::prepare_request(const Operands& words, const std::optional<Opera
       own_part(offsetof(CheckFacts, reports), sizeof(abi::Report)));
   put(offsetof(CheckRequest, buffers), fact(offsetof(CheckFacts, buffers), 8));
   put(offsetof(CheckRequest, launch), launch());
-  put(offsetof(CheckRequest, scratch), own_scratch.value_or(scratch()));
+  put(offsetof(CheckRequest, scratch), scratch());
   for (size_t i = 0; i < words.size(); ++i) set_request_word(i, words[i]);
 }
 
@@ -238,10 +177,7 @@ void CheckCode::set_request_word(size_t index, const Operand& value) {
 
 void CheckCode::call(std::string_view callee, Operands arguments, Operands results) {
   arguments.insert(arguments.begin(), b32("mov.u32", {name(in_request(0).name)}));
-  Instruction instruction = make_call(std::string(kGeneratedPrefix).append(callee),
-                                      std::move(results), std::move(arguments));
-  instruction.modifiers.emplace_back("uni");
-  add(std::move(instruction));
+  call_generated(callee, std::move(arguments), std::move(results));
 }
 
 }  // namespace ptxprobe::injector

@@ -1,12 +1,12 @@
 // Writing one check's PTX into one function.
 #pragma once
 
-#include <functional>
 #include <string>
 #include <vector>
 
 #include "injector/analysis/placement.h"
 #include "injector/checks/check.h"
+#include "injector/checks/code_writer.h"
 #include "injector/rewrite/site_inputs.h"
 
 namespace ptxprobe::injector {
@@ -20,50 +20,16 @@ void require_check_state(const Plan& plan, ThreadState& state);
 /// The device function of that name in runtime/device/checks.cu, as twins call it; or null.
 const ptxparse::Function* find_check_function(std::string_view name);
 
-class CheckCode {
+class CheckCode : public CodeWriter {
  public:
-  using Operand = ptxparse::Operand;
-  using Operands = std::vector<Operand>;
-
   /// `check` is an index in the plan's checks. The arguments must outlive it.
-  CheckCode(const FunctionContext& function_context, size_t function_index, const Fusion& fusion,
-            uint32_t check);
+  CheckCode(const FunctionContext& function_context, size_t function_index,
+            const Fusion& function_fusion, uint32_t check);
 
   const FunctionContext& context;
   const FunctionView& view = context.view;
   const size_t function;
-
-  // ---- Instructions
-
-  void add(ptxparse::Statement statement);
-  void add(std::string_view opcode, Operands operands) {
-    add(ptxparse::make_instruction(opcode, std::move(operands)));
-  }
-  void add_if(const std::optional<ptxparse::Guard>& guard, std::string_view opcode,
-              Operands operands);
-  void add_if(const Operand& predicate, std::string_view opcode, Operands operands) {
-    add_if(ptxparse::Guard{predicate.name, predicate.negated}, opcode, std::move(operands));
-  }
-  Operand fresh(const std::string& type) { return registers_.take(type); }
-  /// These compute into a fresh register.
-  Operand make(const std::string& type, std::string_view opcode, Operands sources);
-  Operand b32(std::string_view opcode, Operands sources) {
-    return make("b32", opcode, std::move(sources));
-  }
-  Operand b64(std::string_view opcode, Operands sources) {
-    return make("b64", opcode, std::move(sources));
-  }
-  Operand test(std::string_view opcode, Operands sources) {
-    return make("pred", opcode, std::move(sources));
-  }
-  Operand pair(const Operand& low, const Operand& high);
-  /// The low or the high half of 64 bits.
-  Operand half(const Operand& whole, size_t index);
-
-  /// While `write` runs, statements go to `held` and not into the function.
-  void hold(std::vector<ptxparse::Statement>& held, const std::function<void()>& write);
-  /// What `write` adds is run by all active lanes, if `condition` holds in any of them.
-  void if_any(const Operand& condition, const std::function<void()>& write);
+  const Fusion& fusion;
 
   // ---- The program's values
 
@@ -90,19 +56,15 @@ class CheckCode {
   Operand variable(CheckVariable which) const;
   /// In the kernel only: the parameter's address of a member of the extent with that index.
   Operand extent_member(uint32_t index, size_t member) const;
-  Operand thread_in_block();
-  Operand block_threads();
-  /// The low 32 bits of the block's index.
-  Operand block_in_grid();
 
   // ---- Calls
 
   /// Fills in the abi::CheckRequest, with its first words.
-  void prepare_request(const Operands& words, const std::optional<Operand>& own_scratch = {});
+  void prepare_request(const Operands& words);
   void set_request_word(size_t index, const Operand& value);
+  Operand request_address() { return b64("mov.u64", {ptxparse::name(in_request(0).name)}); }
   /// Calls `ptxprobe_NAME` with the request, and then `arguments`.
   void call(std::string_view name, Operands arguments, Operands results = {});
-  Operand active_lanes() { return b32("activemask.b32", {}); }
 
  private:
   Operand in_request(size_t offset);
@@ -110,9 +72,6 @@ class CheckCode {
 
   const uint32_t check_;
   const Placement placement_;
-  const Fusion& fusion_;
-  Temporaries registers_{context.out};
-  std::vector<ptxparse::Statement>* held_ = nullptr;
   std::string request_;  ///< Empty until it is declared.
 };
 

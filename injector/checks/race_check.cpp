@@ -12,6 +12,26 @@ namespace {
 using namespace ptxparse;
 using abi::SyncStep;
 
+/// The size of a shadow in shared memory, or 0 if it must be in global memory. Lifted code and
+/// dynamic arrays rely on where the program's shared memory lies, and on its size.
+uint32_t near_shadow_bytes(const CheckPlan& plan, const RaceSites& sites,
+                           const std::vector<const Variable*>& variables) {
+  constexpr uint64_t kMostBytes = 13 << 10;
+  constexpr uint32_t kWidestAccess = 16;
+  const bool reads_size = plan.slice.has([](const Instruction& own) {
+    return own.operands.size() == 2 && own.operands[1].name.ends_with("_smem_size");
+  });
+  if (sites.needs_clocks || reads_size || plan.sites.is_lifted()) return 0;
+  uint64_t bytes = kWidestAccess;
+  for (const Variable* variable : variables) {
+    if (variable->linkage == Linkage::kExtern) return 0;
+    bytes += variable->byte_size() + std::max(variable->align, kWidestAccess);
+  }
+  bytes = ((bytes >> sites.cell_shift) + 1) * abi::kNearCellBytes +
+          uint64_t{2} * abi::kNearShadowMargin;
+  return bytes <= kMostBytes ? (bytes + kWidestAccess - 1) / kWidestAccess * kWidestAccess : 0;
+}
+
 class RaceCode : public FunctionCheck {
  public:
   RaceCode(const RaceSites& sites, const std::vector<const Variable*>& variables, CheckCode& code)
@@ -44,7 +64,9 @@ class RaceCode : public FunctionCheck {
     }
   }
 
-  void end_thread() override { code_.call("end_shadow", {code_.active_lanes()}); }
+  void end_thread() override {
+    if (sites_.near_bytes == 0) code_.call("end_shadow", {code_.active_lanes()});
+  }
 
  private:
   static constexpr size_t kValueWord = 3;
@@ -59,6 +81,15 @@ class RaceCode : public FunctionCheck {
 
   void begin_block() {
     find_shared_window(code_, variables_);
+    if (sites_.near_bytes != 0) {
+      const std::string shadow = code_.context.out.fresh_name("race_shadow");
+      code_.add(make_bytes(Space::kShared, shadow, sites_.near_bytes, 16));
+      const Operand start = code_.b32("mov.u32", {name(shadow)});
+      const Operand bytes = word(integer(sites_.near_bytes));
+      code_.add("mov.b64", {code_.variable(CheckVariable::Shadow), code_.pair(start, bytes)});
+      code_.call_generated("clear_near_shadow", {start, bytes});
+      return prepare_request();
+    }
     prepare_request();
     code_.call("begin_shadow", {}, {code_.variable(CheckVariable::Shadow)});
     code_.set_request_word(0, code_.variable(CheckVariable::Shadow));
@@ -139,7 +170,7 @@ class RaceCode : public FunctionCheck {
       code_.if_any(code_.test("setp.ne.u32", {bytes, integer(0)}), [&] {
         for (size_t i = 0; value && i < value->size(); ++i)
           code_.set_request_word(kValueWord + i, (*value)[i]);
-        code_.call("check_race",
+        code_.call(sites_.near_bytes != 0 ? "check_near_race" : "check_race",
                    {code_.active_lanes(),
                     word(integer(access.number << abi::kRaceSiteShift | access.flags)), address,
                     bytes, time});
@@ -241,7 +272,7 @@ class RaceCheck : public Check {
       : sites_(std::move(sites)), variables_(std::move(variables)) {}
 
   bool has_code_in(size_t /*function*/) const override { return true; }
-  bool ends_threads() const override { return true; }
+  bool ends_threads() const override { return sites_.near_bytes == 0; }
   std::unique_ptr<FunctionCheck> rewrite(CheckCode& code) const override {
     return std::make_unique<RaceCode>(sites_, variables_, code);
   }
@@ -263,6 +294,7 @@ std::shared_ptr<const Check> plan_races(CheckPlan& plan) {
   if (variables->empty()) return nullptr;
   RaceSites sites = find_race_sites(plan);
   if (!plan.has_sites()) return nullptr;
+  sites.near_bytes = near_shadow_bytes(plan, sites, *variables);
   return std::make_shared<RaceCheck>(std::move(sites), std::move(*variables));
 }
 

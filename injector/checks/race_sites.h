@@ -19,6 +19,7 @@ struct RaceSites {
   /// Whole-block barriers are not all that orders them.
   bool needs_clocks = false;
   uint32_t cell_shift = 4;  ///< Of the smallest access.
+  uint32_t near_bytes = 0;  ///< Of the shadow, if that is in shared memory.
 };
 
 /// `bar.sync` or `bar.red`, which wait; or `bar.arrive`.

@@ -1,4 +1,4 @@
-// Keeps the cost of calling the emitter on the path that calls it.
+// Keeps the cost of calling the emitter, or a cold function, on the path that calls it.
 //
 // ptxas spills a register that is live across a call where it is defined, and reloads it at each
 // use, however seldom the call runs. So this saves those registers just before the call and
@@ -123,6 +123,20 @@ class RegisterSaver {
     bytes = std::max<uint64_t>(bytes, first_byte_ + 8 * offsets.size());
   }
 
+  /// For a single call, with predicates too.
+  void save_around_call(size_t call) {
+    uint64_t end = first_byte_;
+    for (const RegisterId id : liveness_.live_after(call)) {
+      if (!can_save(id, call)) continue;
+      const uint32_t bytes = bits_of(id) == 64 ? 8 : 4;
+      end = (end + bytes - 1) / bytes * bytes + bytes;
+      const Operand place = address(request_.name, static_cast<int64_t>(end - bytes));
+      store(call, id, place);
+      load(call + 1, id, place);
+    }
+    request_.dimensions.front() = std::max(request_.dimensions.front(), end);
+  }
+
   /// Puts the saves and restores into the kernel.
   void finish() {
     std::vector<Statement> body;
@@ -194,19 +208,39 @@ class RegisterSaver {
   std::multimap<size_t, Instruction> additions_;  ///< By the statement that they precede.
 };
 
+/// The registers of these may be in flight, and their descriptors belong in uniform registers.
+bool is_async_mma(const Instruction& own) {
+  return own.opcode == "wgmma" || own.opcode == "tcgen05";
+}
+
+Variable& declaration_of(Function& function, const std::string& array) {
+  return std::get<Variable>(*std::ranges::find_if(function.body, [&](const Statement& own) {
+    return std::holds_alternative<Variable>(own) && std::get<Variable>(own).name == array;
+  }));
+}
+
 }  // namespace
+
+void save_around_cold_functions(Function& function, const std::string& frame) try {
+  if (has_instruction(function, is_async_mma)) return;
+  // Products are saved too. No such call lies before an add that one could be fused with, so one
+  // that is live there has a use already that prevents its fusion.
+  const std::set<std::string> untouched;
+  RegisterSaver saver(function, declaration_of(function, frame), untouched);
+  for (const auto& [at, instruction] : instructions_of(function)) {
+    const auto call = call_parts(instruction);
+    if (call && call->callee.find(kColdFunctionWord) != std::string_view::npos)
+      saver.save_around_call(at);
+  }
+  saver.finish();
+} catch (const ParseError&) {
+  return;  // As in save_around().
+}
 
 void save_around(Function& kernel, std::span<const ColdCalls> calls, size_t first,
                  const std::string& request, const std::set<std::string>& untouched) try {
-  // The registers of these may be in flight, and their descriptors belong in uniform registers.
-  const auto is_async_mma = [](const Instruction& own) {
-    return own.opcode == "wgmma" || own.opcode == "tcgen05";
-  };
   if (has_instruction(kernel, is_async_mma)) return;
-  const auto array = std::ranges::find_if(kernel.body, [&](const Statement& own) {
-    return std::holds_alternative<Variable>(own) && std::get<Variable>(own).name == request;
-  });
-  RegisterSaver saver(kernel, std::get<Variable>(*array), untouched);
+  RegisterSaver saver(kernel, declaration_of(kernel, request), untouched);
   for (const ColdCalls& own : calls) saver.save_around(own, first);
   saver.finish();
 } catch (const ParseError&) {

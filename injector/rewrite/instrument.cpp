@@ -225,7 +225,7 @@ class Instrumenter {
           check->rewrite(check_code_.emplace_back(context_, index, fusion, checks_.size())));
   }
 
-  void run() {
+  std::vector<Function> run() {
     enter();
     const size_t end = function_.body.size();
     for (size_t at = 0; at < end; ++at) {
@@ -249,6 +249,10 @@ class Instrumenter {
                      [&](const Operand& own) { products.insert(own.name); });
     }
     writer_.finish(function_, products);
+    std::vector<Function> added;
+    for (const auto& check : checks_) check->take_functions(added);
+    if (!added.empty()) save_around_cold_functions(function_, out_.fresh_name(kColdFrame));
+    return added;
   }
 
  private:
@@ -294,7 +298,8 @@ class Instrumenter {
     }
     product_copies_.before(at);
     steps_.start_timers(steps);
-    out_.add(std::move(function_.body[at]));
+    if (std::ranges::none_of(checks_, [&](const auto& check) { return check->postpones(at); }))
+      out_.add(std::move(function_.body[at]));
     if (reads_clocks_) await_barrier(at);
     product_copies_.after(at);
     for (const auto& check : checks_) check->after(at);
@@ -411,9 +416,10 @@ class Instrumenter {
 
 }  // namespace
 
-void instrument(Function& function, size_t index, const KernelCode& code, const Fusion& fusion,
-                StepPoints& points, std::vector<std::string>& warnings) {
-  Instrumenter(function, index, code, fusion, points, warnings).run();
+std::vector<Function> instrument(Function& function, size_t index, const KernelCode& code,
+                                 const Fusion& fusion, StepPoints& points,
+                                 std::vector<std::string>& warnings) {
+  return Instrumenter(function, index, code, fusion, points, warnings).run();
 }
 
 }  // namespace ptxprobe::injector

@@ -135,8 +135,9 @@ class KernelCode {
 
 /// Inserts the probes into `function`, a copy of the slice's function `index` whose statements have
 /// not moved, and one that needs the state. It gains a parameter. Adds to `points` and `warnings`.
-/// Throws Refusal.
-void instrument(ptxparse::Function& function, size_t index, const KernelCode& code,
-                const Fusion& fusion, StepPoints& points, std::vector<std::string>& warnings);
+/// Returns the new functions that it calls. Throws Refusal.
+std::vector<ptxparse::Function> instrument(ptxparse::Function& function, size_t index,
+                                           const KernelCode& code, const Fusion& fusion,
+                                           StepPoints& points, std::vector<std::string>& warnings);
 
 }  // namespace ptxprobe::injector

@@ -24,6 +24,9 @@ struct ColdCalls {
 void save_around(ptxparse::Function& kernel, std::span<const ColdCalls> calls, size_t first,
                  const std::string& request, const std::set<std::string>& untouched);
 
+/// The same around each call of a function that has kColdFunctionWord in its name.
+void save_around_cold_functions(ptxparse::Function& function, const std::string& frame);
+
 /// A step with what was saved at its site.
 struct ReadyStep {
   const CompiledStep* step;

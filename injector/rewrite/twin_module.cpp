@@ -302,7 +302,12 @@ std::string append_clones(HostModule& host, std::vector<Function> functions) {
   return kernel;
 }
 
-void inline_device_functions(Function& function, Delivery delivery) {
+void inline_device_functions(Function& function, const std::vector<Function>& added,
+                             Delivery delivery) {
+  inline_calls(function, [&](const Instruction&, std::string_view callee) {
+    const auto found = std::ranges::find(added, callee, &Function::name);
+    return found != added.end() ? &*found : nullptr;
+  });
   std::map<const Function*, Function> bodies;
   inline_calls(function, [&](const Instruction&, std::string_view callee) -> const Function* {
     const Function* own = device_function(callee, delivery);

@@ -61,7 +61,8 @@ std::string append_clones(HostModule& host, std::vector<ptxparse::Function> func
 /// Inlines the emitter and the checks' functions (runtime/device) at each call. That makes far more
 /// code, but ptxas needs it with `setmaxnreg`: a callee has one register count, while its callers
 /// have several.
-void inline_device_functions(ptxparse::Function& function, Delivery delivery);
+void inline_device_functions(ptxparse::Function& function,
+                             const std::vector<ptxparse::Function>& added, Delivery delivery);
 
 struct SharedVariables {
   abi::VariableTable table;

@@ -324,11 +324,11 @@ class TwinService::Job {
   /// A check that calls its device code needs registers for that, and ptxas would spill on the
   /// common path to find them. Without a bound it takes twice as many as it needs.
   abi::RegisterBudget budget_for(const abi::CheckNeeds& needs) const {
-    constexpr uint32_t kRoom = 28;
+    const bool calls_often = needs.has(abi::Check::Bounds) || needs.has(abi::Check::Races);
     abi::RegisterBudget budget = request_.registers;
-    if (needs.has(abi::Check::Nan) || needs.has(abi::Check::Bounds) ||
-        needs.has(abi::Check::Races)) {
-      const uint32_t wanted = (std::max(budget.original, 24U) + kRoom + 7) / 8 * 8;
+    if (calls_often || needs.has(abi::Check::Nan)) {
+      const uint32_t room = calls_often ? 28 : 16;
+      const uint32_t wanted = (std::max(budget.original, 24U) + room + 7) / 8 * 8;
       budget.preferred = std::min(std::max(budget.preferred, wanted), budget.limit);
     }
     return budget;

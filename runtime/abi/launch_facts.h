@@ -85,6 +85,7 @@ struct CheckNeeds {
   bool hides_values = false;      ///< A NaN may pass through it unseen.
 
   bool has(Check check) const { return (checks >> static_cast<uint32_t>(check) & 1) != 0; }
+  bool names_buffers() const { return has(Check::Nan) || has(Check::Bounds); }
   uint32_t facts_bytes() const {
     return checks == 0 ? 0 : sizeof(CheckFacts) + (1 + extents.size()) * sizeof(Extent);
   }

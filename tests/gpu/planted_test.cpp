@@ -33,6 +33,16 @@ const PlantedFault kCudaFaults[] = {
     {"nan", "double_overflow", R"(made an Inf from finite inputs \([0-9.]+e\+20)"},
     {"nan", "fp8_nan", R"(made a NaN from finite inputs \(-1\))"},
     {"nan", "atomic_sum", "made an Inf from finite inputs"},
+    {"nan", "two_results_in_place", R"(made an Inf from finite inputs \(12, 0\).*block 0, thread 5;)"},
+    {"nan", "loaded_after_a_store", R"(made an Inf from finite inputs \(3, 0\).*block 0, thread 11;)"},
+    {"nan", "pivot_overwritten", R"(made an Inf from finite inputs \(101, 0\).*block 0, thread 100;)"},
+    {"nan", "index_overwritten", R"(made an Inf from finite inputs \(5, 0\).*block 0, thread 12;)"},
+    {"nan", "early_in_a_sum", R"(made an Inf from finite inputs \(7, 0\))"},
+    {"nan", "in_one_branch", R"(made a NaN from finite inputs .*block 0, thread 100;)"},
+    {"nan", "among_many_values", R"(made an Inf from finite inputs \(9, 0\).*thread 13;)"},
+    {"nan", "passed_to_a_function", R"(made an Inf from finite inputs \(4, 0\).*block 0, thread 14;)"},
+    {"nan", "beside_a_masked_overflow", R"(made an Inf from finite inputs \(6, 0\).*block 0, thread 16;)"},
+    {"nan", "fused_variance", R"(made a NaN from finite inputs \(-[0-9.]+e-0[78]\).*block 0, thread 18;)"},
     {"nan", "copied_from_the_host", "loaded a NaN from argument 0 .*written by a copy from the host.*thread 77;"},
     {"nan", "earlier_launch", "made an Inf .*led to a NaN at nan.cu:[0-9]+ in centre.*launch 0, block 0, thread 4;"},
     {"out-of-bounds", "read_past", "load goes 4 bytes past the end of argument 0 .an allocation of 1,024 bytes.*block 1, thread 127;"},
@@ -128,6 +138,7 @@ class PlantedInCuda : public Planted {
 };
 
 TEST_P(PlantedInCuda, IsNamed) {
+  if (GetParam().name == "fused_variance" && on_standin()) GTEST_SKIP() << "needs ptxas's fusion";
   const ProbedRun found = check(command_);
   expect_found(found, file_);
   if (GetParam().check == "nan") {

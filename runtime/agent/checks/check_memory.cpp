@@ -20,7 +20,8 @@ void CheckMemory::prepare(const abi::CheckNeeds& needs) {
   if (needs.checks == 0) return;
   const std::lock_guard lock(mutex_);
   if (!allocations_) allocations_.emplace(context_.driver(), context_.garbage());
-  if (!lists_.host) lists_ = allocations_->pin(context_.client().allocate(kListBytes));
+  if (!lists_.host && needs.names_buffers())
+    lists_ = allocations_->pin(context_.client().allocate(kListBytes));
   for (size_t i = 0; i < kScratchBytes.size(); ++i) {
     if (scratch_[i] != 0 || !needs.has(static_cast<abi::Check>(i))) continue;
     const CUdeviceptr memory = allocations_->allocate(kScratchBytes[i]);
@@ -34,17 +35,20 @@ void CheckMemory::prepare(const abi::CheckNeeds& needs) {
   }
 }
 
-void CheckMemory::fill(abi::CheckFacts& facts, abi::BufferList list,
-                       std::span<const abi::BufferNote> notes) {
+void CheckMemory::fill(abi::CheckFacts& facts) {
   const std::lock_guard lock(mutex_);
   if (watch_) watch_->note_launch();
   std::ranges::copy(scratch_, facts.scratch);
+}
+
+CUdeviceptr CheckMemory::write_list(abi::BufferList list, std::span<const abi::BufferNote> notes) {
+  const std::lock_guard lock(mutex_);
   const size_t bytes = sizeof list + notes.size_bytes();
   if (next_list_ + bytes > kListBytes) next_list_ = 0;
   list.count = notes.size();
   *lists_.host->at<abi::BufferList>(next_list_) = list;
   std::ranges::copy(notes, lists_.host->at<abi::BufferNote>(next_list_ + sizeof list));
-  facts.buffers = lists_.device + std::exchange(next_list_, next_list_ + bytes);
+  return lists_.device + std::exchange(next_list_, next_list_ + bytes);
 }
 
 }  // namespace ptxprobe::agent

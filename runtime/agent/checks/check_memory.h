@@ -20,8 +20,9 @@ class CheckMemory {
   /// Throws.
   void prepare(const abi::CheckNeeds& needs);
 
-  /// Sets the scratch memory, and the list, which it writes. Follows prepare().
-  void fill(abi::CheckFacts& facts, abi::BufferList list, std::span<const abi::BufferNote> notes);
+  /// These follow prepare(). The first sets the scratch memory, once for each launch.
+  void fill(abi::CheckFacts& facts);
+  CUdeviceptr write_list(abi::BufferList list, std::span<const abi::BufferNote> notes);
 
   /// Null until a twin has needed it.
   HangWatch* watch() { return is_watching_ ? &watch_.value() : nullptr; }

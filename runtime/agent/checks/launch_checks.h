@@ -24,7 +24,9 @@ struct LaunchChecks {
                           .table_size = static_cast<uint32_t>(buffers.table.size()),
                           .twin = twin.code().twin,
                           .stack = part.stack};
-    context.checks().fill(facts, list, buffers.notes);
+    context.checks().fill(facts);
+    if (twin.code().needs.checks.names_buffers())
+      facts.buffers = context.checks().write_list(list, buffers.notes);
     result.bytes.assign(reinterpret_cast<const char*>(&facts), sizeof facts);
     result.bytes.append(reinterpret_cast<const char*>(buffers.extents.data()),
                         buffers.extents.size() * sizeof(abi::Extent));

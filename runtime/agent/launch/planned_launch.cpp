@@ -98,16 +98,19 @@ void PlannedLaunch::fill_texts(abi::LaunchFacts& facts, const abi::TwinCode& cod
 }
 
 uint32_t PlannedLaunch::place() {
-  stack();
-  return agent_.buffers.place_of_launch(*handle_.kernel,
-                                        twin() || decision_.outcome == Outcome::NoSites, *stack_);
+  if (place_ == 0) {
+    stack();
+    const bool is_checked = twin() || decision_.outcome == Outcome::NoSites;
+    place_ = agent_.buffers.place_of_launch(*handle_.kernel, is_checked, *stack_);
+  }
+  return place_;
 }
 
 void PlannedLaunch::prepare_checks() {
   const abi::LaunchNeeds& needs = twin()->code().needs;
   abi::BufferList list{number()};
   LaunchBuffers buffers{.extents = {{}}};
-  if (needs.checks.has(abi::Check::Nan) || needs.checks.has(abi::Check::Bounds)) {
+  if (needs.checks.names_buffers()) {
     buffers = agent_.buffers.describe({agent_.driver, handle_, launch_.arguments},
                                       launch_.capture.tensors.get(), needs);
     list.place = place();
@@ -181,6 +184,7 @@ CUresult PlannedLaunch::submit(const Submit& call) {
 void PlannedLaunch::fall_back(const std::exception& error) {
   if (twin_arguments_) context_->end_launch(*part_, nullptr);
   twin_arguments_.reset();
+  place_ = 0;
   decision_ = {Outcome::DriverError};
   quietly([&] { decision_ = Decision::of(error); });
 }

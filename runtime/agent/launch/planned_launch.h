@@ -104,6 +104,7 @@ class PlannedLaunch : NonCopyable {
   std::shared_ptr<Context> context_;
   const HostStack* stack_ = launch_.capture.stack;
   const abi::StackTexts* stack_texts_ = nullptr;  ///< Set by stack().
+  uint32_t place_ = 0;                            ///< Set by place().
   const TwinPart* part_ = nullptr;                ///< Of the twin.
   OverheadBudget::Charge charge_;
   std::shared_ptr<void> memory_map_;  ///< Keeps the twin's map allocated.

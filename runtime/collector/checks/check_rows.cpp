@@ -89,6 +89,10 @@ void CheckReports::add(const CheckSites& sites, PlacedReport report) {
   } else if (report.key == abi::kUncheckedBlock) {
     gaps_.insert(sites.table.kernel + " had more blocks at once than could be checked for races");
     return;
+  } else if (static_cast<uint32_t>(report.key) == 0 ||
+             report.key >> 32 > sites.check.sites.size()) {
+    gaps_.insert(sites.table.kernel + " wrote far outside its shared memory, which hides races");
+    return;
   } else {
     report.sites = {sites.at(report.key), sites.at(report.key >> 32)};
     if (report.words[2] != static_cast<uint32_t>(report.key))

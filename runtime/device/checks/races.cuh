@@ -31,15 +31,17 @@ struct Stamp {
 };
 
 /// Without clocks, a time is a count of whole-block barriers.
-__device__ inline bool is_unordered(Arguments arguments, Stamp earlier, Stamp own) {
+template <class Cells>
+__device__ inline bool is_unordered(Cells cells, Stamp earlier, Stamp own) {
   if (earlier.bits == 0 || earlier.agent() == own.agent() || earlier.agent() == 2 * warp_in_block())
     return false;
-  if (!has_clocks(arguments)) return earlier.time() == own.time();
-  return earlier.time() > load32(known_time(arguments, earlier.agent()));
+  if (!cells.have_clocks()) return earlier.time() == own.time();
+  return earlier.time() > load32(known_time(cells.arguments, earlier.agent()));
 }
 
-__device__ inline bool races_with(Arguments arguments, Stamp earlier, Stamp own) {
-  return !(earlier.is_atomic() && own.is_atomic()) && is_unordered(arguments, earlier, own);
+template <class Cells>
+__device__ inline bool races_with(Cells cells, Stamp earlier, Stamp own) {
+  return !(earlier.is_atomic() && own.is_atomic()) && is_unordered(cells, earlier, own);
 }
 
 /// Of the part of the written value that goes to the cell at `offset` in the access.
@@ -52,37 +54,39 @@ __device__ inline uint32_t hash_of_value(Arguments arguments, uint32_t offset) {
 }
 
 /// These return the access that races with it, if any.
-__device__ inline Stamp check_read(Arguments arguments, uint64_t cell, Stamp own) {
-  const Stamp read{exchange(cell + offsetof(Cell, read), own.bits)};
-  const Stamp write{load64(cell + offsetof(Cell, write))};
-  if (is_unordered(arguments, read, own)) {
-    store64(cell + offsetof(Cell, other_read), read.bits);
-    if (has_clocks(arguments) && read.agent() % 2 == 0 && !read.is_atomic()) {
+template <class Cells>
+__device__ inline Stamp check_read(Cells cells, uint64_t cell, Stamp own) {
+  const Stamp read{Cells::swap(cell + offsetof(Cell, read), own.bits)};
+  const Stamp write{Cells::load(cell + offsetof(Cell, write))};
+  if (is_unordered(cells, read, own)) {
+    Cells::store(cell + offsetof(Cell, other_read), read.bits);
+    if (cells.have_clocks() && read.agent() % 2 == 0 && !read.is_atomic()) {
       asm volatile("red.relaxed.gpu.global.or.b32 [%0], %1;" ::"l"(cell + offsetof(Cell, readers)),
                    "r"(1U << read.agent() / 2)
                    : "memory");
     }
   }
-  return races_with(arguments, write, own) ? write : Stamp{0};
+  return races_with(cells, write, own) ? write : Stamp{0};
 }
 
-__device__ inline Stamp check_write(Arguments arguments, uint64_t cell, Stamp own) {
-  const Stamp write{exchange(cell + offsetof(Cell, write), own.bits)};
-  const Stamp read{load64(cell + offsetof(Cell, read))};
-  const Stamp other{load64(cell + offsetof(Cell, other_read))};
-  if (races_with(arguments, read, own)) return read;
-  if (races_with(arguments, other, own)) return other;
+template <class Cells>
+__device__ inline Stamp check_write(Cells cells, uint64_t cell, Stamp own) {
+  const Stamp write{Cells::swap(cell + offsetof(Cell, write), own.bits)};
+  const Stamp read{Cells::load(cell + offsetof(Cell, read))};
+  const Stamp other{Cells::load(cell + offsetof(Cell, other_read))};
+  if (races_with(cells, read, own)) return read;
+  if (races_with(cells, other, own)) return other;
   // Writing the same value twice does no harm.
   const bool is_same = write.value() == own.value() && !write.is_atomic() && !own.is_atomic();
-  if (!is_same && races_with(arguments, write, own)) return write;
-  if (!has_clocks(arguments)) return {0};
+  if (!is_same && races_with(cells, write, own)) return write;
+  if (!cells.have_clocks()) return {0};
   // The remaining readers have left no time, but they read after the last write.
-  const uint64_t now = load32(known_time(arguments, 2 * warp_in_block())) + 1;
-  const uint64_t rest = exchange(cell + offsetof(Cell, readers), now << 32);
+  const uint64_t now = load32(known_time(cells.arguments, 2 * warp_in_block())) + 1;
+  const uint64_t rest = Cells::swap(cell + offsetof(Cell, readers), now << 32);
 #pragma unroll 1
   for (uint32_t warps = rest & ~(1U << warp_in_block()); warps != 0; warps &= warps - 1) {
     const uint32_t agent = 2 * first_lane(warps);
-    if (load32(known_time(arguments, agent)) < rest >> 32)
+    if (load32(known_time(cells.arguments, agent)) < rest >> 32)
       return {(other.bits & ~(uint64_t{kAgents - 1} << 16)) | agent << 16};
   }
   return {0};
@@ -90,14 +94,14 @@ __device__ inline Stamp check_write(Arguments arguments, uint64_t cell, Stamp ow
 
 /// `bytes` is 0 in lanes that make no access. `time` is needed only without clocks. The report has
 /// the offset in shared memory, the other access's warp, and this one's site.
-extern "C" __device__ __noinline__ void ptxprobe_check_race(uint32_t request, uint32_t mask,
-                                                            uint32_t access, uint32_t address,
-                                                            uint32_t bytes, uint32_t time) {
-  const Arguments arguments{request};
-  if (arguments.word(kShadow) == 0) return;
+template <class Cells>
+__device__ inline void check_race(Cells cells, uint32_t mask, uint32_t access, uint32_t address,
+                                  uint32_t bytes, uint32_t time) {
+  const Arguments arguments = cells.arguments;
+  if (!cells.exist()) return;
   address -= static_cast<uint32_t>(arguments.word(kWindow));
   if (uint64_t{address} + bytes > arguments.word(kWindow) >> 32) bytes = 0;
-  if (has_clocks(arguments)) {
+  if (cells.have_clocks()) {
     time = load32((access & abi::kRaceIsAsync) != 0 ? committed_groups(arguments)
                                                     : known_time(arguments, 2 * warp_in_block()));
   }
@@ -106,12 +110,11 @@ extern "C" __device__ __noinline__ void ptxprobe_check_race(uint32_t request, ui
   uint32_t found_at = 0;
 #pragma unroll 1
   for (uint32_t offset = 0; offset < bytes; offset += 1U << cell_shift(arguments)) {
-    const uint64_t cell = arguments.word(kShadow) + cells_offset(arguments) +
-                          ((address + offset) >> cell_shift(arguments)) * sizeof(Cell);
-    const Stamp other = (access & abi::kRaceWrites) != 0
-                            ? check_write(arguments, cell,
-                                          Stamp::of(access, time, hash_of_value(arguments, offset)))
-                            : check_read(arguments, cell, Stamp::of(access, time, 0));
+    const uint64_t cell = cells.at(address + offset);
+    const Stamp other =
+        (access & abi::kRaceWrites) != 0
+            ? check_write(cells, cell, Stamp::of(access, time, hash_of_value(arguments, offset)))
+            : check_read(cells, cell, Stamp::of(access, time, 0));
     if (found.bits == 0) found = other, found_at = address + offset;
   }
   if (found.bits != 0) {
@@ -127,6 +130,18 @@ extern "C" __device__ __noinline__ void ptxprobe_check_race(uint32_t request, ui
     }
   }
   __syncwarp(mask);
+}
+
+extern "C" __device__ __noinline__ void ptxprobe_check_race(uint32_t request, uint32_t mask,
+                                                            uint32_t access, uint32_t address,
+                                                            uint32_t bytes, uint32_t time) {
+  check_race(FarCells{{request}}, mask, access, address, bytes, time);
+}
+
+extern "C" __device__ __noinline__ void ptxprobe_check_near_race(uint32_t request, uint32_t mask,
+                                                                 uint32_t access, uint32_t address,
+                                                                 uint32_t bytes, uint32_t time) {
+  check_race(NearCells{{request}}, mask, access, address, bytes, time);
 }
 
 }  // namespace ptxprobe::device

@@ -7,7 +7,9 @@ namespace ptxprobe::device {
 
 /// The request's words.
 enum RaceWord : uint32_t {
-  kShadow,    ///< The address of the block's Shadow, or 0 if it has none.
+  /// The address of the block's Shadow, or 0 if it has none. For a shadow in shared memory, its
+  /// address there, and above 32 bits its size.
+  kShadow,
   kWindow,    ///< Where shared memory begins, and above 32 bits its size.
   kSettings,  ///< The shift from bytes to cells, and above 32 bits whether there are clocks.
   kValue,     ///< And the next: what is written.
@@ -49,6 +51,8 @@ struct Cell {
   uint32_t since;       ///< The writer's time at that write.
 };
 
+static_assert(offsetof(Cell, readers) == abi::kNearCellBytes);
+
 __device__ inline bool has_clocks(Arguments arguments) { return arguments.word(kSettings) >> 32; }
 __device__ inline uint32_t cell_shift(Arguments arguments) { return arguments.word(kSettings); }
 __device__ inline uint64_t clocks_of(Arguments arguments) {
@@ -56,6 +60,63 @@ __device__ inline uint64_t clocks_of(Arguments arguments) {
 }
 __device__ inline uint32_t cells_offset(Arguments arguments) {
   return sizeof(Shadow) + (has_clocks(arguments) ? sizeof(Clocks) : 0);
+}
+
+/// A block's cells in global memory.
+struct FarCells {
+  Arguments arguments;
+
+  __device__ bool exist() const { return arguments.word(kShadow) != 0; }
+  __device__ bool have_clocks() const { return has_clocks(arguments); }
+  /// `offset` is in the window.
+  __device__ uint64_t at(uint32_t offset) const {
+    return arguments.word(kShadow) + cells_offset(arguments) +
+           (offset >> cell_shift(arguments)) * sizeof(Cell);
+  }
+  __device__ static uint64_t swap(uint64_t at, uint64_t value) { return exchange(at, value); }
+  __device__ static uint64_t load(uint64_t at) { return load64(at); }
+  __device__ static void store(uint64_t at, uint64_t value) { store64(at, value); }
+};
+
+/// The same in shared memory.
+struct NearCells {
+  Arguments arguments;
+
+  __device__ bool exist() const { return true; }
+  __device__ bool have_clocks() const { return false; }
+  __device__ uint64_t at(uint32_t offset) const {
+    const auto shadow = static_cast<uint32_t>(arguments.word(kShadow));
+    const auto bytes = static_cast<uint32_t>(arguments.word(kShadow) >> 32);
+    // ptxas may have put the shadow between the program's variables.
+    const uint32_t own = shadow - static_cast<uint32_t>(arguments.word(kWindow));
+    if (offset >= own) offset = max(offset, own + bytes) - bytes;
+    const uint32_t last = bytes - 2 * abi::kNearShadowMargin - abi::kNearCellBytes;
+    return shadow + abi::kNearShadowMargin +
+           min((offset >> cell_shift(arguments)) * abi::kNearCellBytes, last);
+  }
+  __device__ static uint64_t swap(uint32_t at, uint64_t value) {
+    asm volatile("atom.shared.exch.b64 %0, [%1], %0;" : "+l"(value) : "r"(at) : "memory");
+    return value;
+  }
+  __device__ static uint64_t load(uint32_t at) {
+    uint64_t value;
+    asm volatile("ld.volatile.shared.u64 %0, [%1];" : "=l"(value) : "r"(at) : "memory");
+    return value;
+  }
+  __device__ static void store(uint32_t at, uint64_t value) {
+    asm volatile("st.volatile.shared.u64 [%0], %1;" ::"r"(at), "l"(value) : "memory");
+  }
+};
+
+/// All threads of a block call it as they start.
+extern "C" __device__ __noinline__ void ptxprobe_clear_near_shadow(uint32_t shadow,
+                                                                   uint32_t bytes) {
+  const uint32_t end = shadow + bytes - abi::kNearShadowMargin;
+#pragma unroll 1
+  for (uint32_t at = shadow + abi::kNearShadowMargin + thread_in_block() * 8; at < end;
+       at += block_threads() * 8)
+    NearCells::store(at, 0);
+  __syncthreads();
 }
 
 /// Other blocks may be waiting for this one, so after this it runs unchecked.

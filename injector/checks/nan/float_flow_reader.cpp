@@ -2,7 +2,7 @@
 #include <bit>
 #include <cmath>
 
-#include "injector/checks/float_flow.h"
+#include "injector/checks/nan/float_flow.h"
 #include "ptxparse/builder.h"
 
 namespace ptxprobe::injector {
@@ -56,14 +56,15 @@ class FlowReader {
  public:
   FlowReader(const CheckPlan& plan, size_t function, const Pointers& pointers)
       : plan_(plan), view_(plan.slice.functions[function]), pointers_(pointers) {
-    FlowNode next = FloatFlow::kFirstRegister;
+    flow_.registers.resize(FloatFlow::kFirstRegister, kNoRegister);
     for (RegisterId id = 0; id < view_.symbols.register_count(); ++id) {
       const Variable& declared = *view_.symbols.register_info(id).variable;
       const uint32_t bits = type_bits(declared.type);
       const bool holds_numbers = declared.vector_width == 1 && bits >= 16 && bits <= 64;
-      flow_.first_nodes.push_back(holds_numbers ? std::exchange(next, next + bits / 8) : kNoNode);
+      flow_.first_nodes.push_back(holds_numbers ? flow_.registers.size() : kNoNode);
+      if (holds_numbers) flow_.registers.insert(flow_.registers.end(), bits / 8, id);
     }
-    flow_.sources.resize(next);
+    flow_.sources.resize(flow_.registers.size());
     for (FlowNode memory = 0; memory < FloatFlow::kFirstRegister; ++memory) add_memory(memory);
     for (const Variable& param : view_.function.params)
       receive(name(param.name), FloatFlow::kCalls);
@@ -359,6 +360,7 @@ class FlowReader {
       if (source == kNoNode) continue;
       const FlowNode memory = flow_.sources.size();
       flow_.sources.emplace_back();
+      flow_.registers.push_back(kNoRegister);
       add_memory(memory);
       flow_.edges.emplace(at_, FloatFlow::Edge{source, memory, true});
       flow_.edges.emplace(at_, FloatFlow::Edge{memory, node_of(to, byte)});

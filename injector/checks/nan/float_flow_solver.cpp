@@ -1,7 +1,7 @@
 // Works out what flows where, and which of the reader's steps are needed.
 #include <numeric>
 
-#include "injector/checks/float_flow.h"
+#include "injector/checks/nan/float_flow.h"
 
 namespace ptxprobe::injector {
 namespace {
@@ -29,6 +29,7 @@ class FlowSolver {
     spread_sources();
     form_webs();
     drop_unneeded_steps();
+    mark_traced_nodes();
   }
 
  private:
@@ -354,6 +355,22 @@ class FlowSolver {
       const FlowNode result = entry.second.result.node;
       return result != kNoNode && !webs.contains(flow_.webs[result]);
     });
+  }
+
+  void mark_traced_nodes() {
+    std::map<FlowNode, std::vector<FlowNode>> sources;
+    for (const auto& [statement, edge] : flow_.edges) {
+      if (!edge.is_cut) sources[edge.to].push_back(edge.from);
+    }
+    std::vector<FlowNode> inputs;
+    for (const auto& [statement, step] : flow_.steps) {
+      for (const Number& input : step.inputs) {
+        if (input.node != kNoNode) inputs.push_back(input.node);
+      }
+    }
+    flow_.traced.resize(flow_.sources.size());
+    for (const FlowNode node : reachable(inputs, [&](FlowNode own) { return sources[own]; }))
+      flow_.traced[node] = at(node).has_step && flow_.registers[node] != kNoRegister;
   }
 
   FloatFlow& flow_;

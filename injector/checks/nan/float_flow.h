@@ -8,6 +8,7 @@
 
 #include <map>
 #include <optional>
+#include <ranges>
 #include <vector>
 
 #include "injector/checks/check.h"
@@ -80,13 +81,31 @@ struct FloatFlow {
     bool changes_type = false;
   };
 
-  std::vector<FlowNode> first_nodes;      ///< By register; kNoNode if it holds no numbers.
-  std::multimap<size_t, Edge> edges;      ///< By statement.
+  std::vector<FlowNode> first_nodes;            ///< By register; kNoNode if it holds no numbers.
+  std::vector<ptxparse::RegisterId> registers;  ///< By node; kNoRegister for memory.
+  std::multimap<size_t, Edge> edges;            ///< By statement.
   std::multimap<size_t, FlowStep> steps;  ///< By statement. Only those that can reach an escape.
   std::vector<FixedSources> sources;      ///< By node.
   std::vector<FlowNode> webs;             ///< By node: one of its web's.
-  std::set<FlowNode> block_webs;          ///< Those that threads share.
-  bool hides_values = false;              ///< It stores something unchecked that may be a float.
+  std::vector<bool> traced;       ///< By node: it may pass one step's tag on to another step.
+  std::set<FlowNode> block_webs;  ///< Those that threads share.
+  bool hides_values = false;      ///< It stores something unchecked that may be a float.
+
+  /// A statement's entries of `edges` or `steps`.
+  static auto at(const auto& all, size_t statement) {
+    const auto [first, last] = all.equal_range(statement);
+    return std::views::values(std::ranges::subrange(first, last));
+  }
+  auto nodes_of(ptxparse::RegisterId id) const {
+    const FlowNode first = id < first_nodes.size() ? first_nodes[id] : kNoNode;
+    FlowNode end = first;
+    while (end < registers.size() && registers[end] == id) ++end;
+    return std::views::iota(first, end);
+  }
+  /// Whether the step's result leaves the thread's registers: its tag is needed at once.
+  bool is_output(const FlowStep& step) const {
+    return step.result.node == kNoNode || block_webs.contains(webs[step.result.node]);
+  }
 };
 
 /// The registers and immediates of a scalar or a vector.

@@ -70,6 +70,7 @@ constexpr FieldInfo kFields[] = {
     {F::BarrierId, "barrier_id", G::Static, T::I64, {A::Barrier, A::Instruction}, "The barrier's number; null if it is in a register"},
     {F::File, "file", G::Static, T::Text, kAnywhere, "Source file of the outermost inlined frame; needs -lineinfo"},
     {F::Line, "line", G::Static, T::I64, kAnywhere, "Line in that file"},
+    {F::Column, "column", G::Static, T::I64, kAnywhere, "Column in that line, as the compiler counts it; null in lifted code"},
     {F::InnerFile, "inner_file", G::Static, T::Text, kAnywhere, "Source file of the innermost inlined frame; needs -lineinfo"},
     {F::InnerLine, "inner_line", G::Static, T::I64, kAnywhere, "Line in that file"},
     {F::UserFile, "user_file", G::Static, T::Text, kAnywhere, "Source file of the innermost frame of the user's own code. In results, that may be the caller's"},
@@ -151,6 +152,8 @@ constexpr FunctionInfo kFunctions[] = {
     {Fn::Min, "min", "x, y", 2, "The smaller; ignores a NaN"},
     {Fn::Max, "max", "x, y", 2, "The larger; ignores a NaN"},
     {Fn::Popcount, "popcount", "x", 1, "How many bits are set"},
+    {Fn::Sqrt, "sqrt", "x", 1, "The square root, as a float"},
+    {Fn::Log2, "log2", "x", 1, "The logarithm to base 2, as a float; exact for powers of two"},
     {Fn::ToU8, "u8", "x", 1, "Convert to an unsigned 8-bit integer"},
     {Fn::ToU16, "u16", "x", 1, "Convert to an unsigned 16-bit integer"},
     {Fn::ToU32, "u32", "x", 1, "Convert to an unsigned 32-bit integer"},
@@ -186,6 +189,8 @@ constexpr AggregatorInfo kAggregators[] = {
     {AggregateKind::Avg, "avg", "x", 1, "The mean of x, as a float"},
     {AggregateKind::Hist, "hist", "x", 1, "A histogram of x by powers of two"},
     {AggregateKind::LinearHist, "lhist", "x, lo, hi, step", 4, "A histogram of x in equal steps from lo up to hi"},
+    {AggregateKind::Quantile, "quantile", "x, q", 2, "The least x that the share q of all x do not exceed; 0.5 gives the median"},
+    {AggregateKind::CountDistinct, "count_distinct", "x", 1, "How many different numbers or texts x had"},
 };
 
 constexpr KeyInfo kSpecKeys[] = {

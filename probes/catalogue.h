@@ -61,7 +61,7 @@ struct AttachAliasInfo {
 
 // clang-format off
 enum class Field {
-  Kernel, Variant, Function, Site, Opcode, Mnemonic, Type, BarrierId, File, Line, InnerFile,
+  Kernel, Variant, Function, Site, Opcode, Mnemonic, Type, BarrierId, File, Line, Column, InnerFile,
   InnerLine, UserFile, UserLine, PtxLine, Pc, MachineOpcode, Location, Access, Size, Target,
   Instructions,
   TidX, TidY, TidZ, CtaidX, CtaidY, CtaidZ, NtidX, NtidY, NtidZ, NctaidX, NctaidY, NctaidZ,
@@ -83,6 +83,14 @@ constexpr bool is_path(Field field) {
 /// Whether it comes from the call stack of a launch.
 constexpr bool is_from_stack(Field field) {
   return field == Field::Caller || field == Field::Op || field == Field::Module;
+}
+
+/// Whether a spec may give its name to a param or a var, which then hides it. That holds for every
+/// field that is added, since the name may be in use.
+constexpr bool can_be_hidden(Field field) {
+  return is_from_stack(field) || field == Field::Column || field == Field::UserFile ||
+         field == Field::UserLine || field == Field::Pc || field == Field::MachineOpcode ||
+         field == Field::Location || field == Field::WarpSlots;
 }
 
 enum class FieldGroup { Static, Thread, Launch, History, Operands, Memory, Warp, Control };
@@ -114,7 +122,7 @@ enum class Space { Global, Shared, Local, Const };
 
 // clang-format off
 enum class Function {
-  Has, Any, All, IsNan, IsInf, Abs, Min, Max, Popcount,
+  Has, Any, All, IsNan, IsInf, Abs, Min, Max, Popcount, Sqrt, Log2,
   ToU8, ToU16, ToU32, ToU64, ToS8, ToS16, ToS32, ToS64, ToF32, ToF64,
   AsF16, AsBf16, AsF32, AsF64, AsU32, AsU64, AsS32, AsS64,
   WarpMin, WarpMax, WarpSum,
@@ -137,7 +145,7 @@ struct FunctionInfo {
   constexpr bool spans_table() const { return function >= Function::Total; }
 };
 
-enum class AggregateKind { Count, Sum, Min, Max, Avg, Hist, LinearHist };
+enum class AggregateKind { Count, Sum, Min, Max, Avg, Hist, LinearHist, Quantile, CountDistinct };
 
 struct AggregatorInfo {
   AggregateKind kind;

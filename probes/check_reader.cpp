@@ -25,18 +25,18 @@ double read_timeout(const YamlNode& value, const Scope& scope) {
   return seconds;
 }
 
-void add_columns(const CheckInfo& check, const Scope& scope, Probe& probe) {
+void add_columns(const CheckInfo& check, Probe& probe) {
   const auto add = [&](std::span<const CheckColumn> keys) {
     for (const CheckColumn& key : keys)
-      probe.by.push_back({std::string(key.name), parse_expression(key.example, scope)});
+      probe.by.push_back({std::string(key.name), parse_expression(key.example, {})});
   };
-  probe.by = {{"kernel", parse_expression("kernel", scope)}};
-  std::ranges::move(keys_of_location(scope), std::back_inserter(probe.by));
+  probe.by = {{"kernel", parse_expression("kernel", {})}};
+  std::ranges::move(keys_of_location(), std::back_inserter(probe.by));
   add(check.keys);
-  probe.by.push_back({"location", parse_expression("location", scope)});
+  probe.by.push_back({"location", parse_expression("location", {})});
   add(check.details);
   for (const CheckColumn& column : check.aggregates) {
-    const AggregateCall call = parse_aggregate(column.example, scope);
+    const AggregateCall call = parse_aggregate(column.example, {});
     probe.aggregates.push_back(
         {std::string(column.name), call.kind,
          call.arguments.empty() ? Expr{.scalar = Scalar::I64} : call.arguments[0]});
@@ -45,12 +45,11 @@ void add_columns(const CheckInfo& check, const Scope& scope, Probe& probe) {
 
 }  // namespace
 
-std::vector<NamedExpr> keys_of_location(const Scope& scope) {
+std::vector<NamedExpr> keys_of_location() {
   return {
-      {"file", parse_expression(R"(has(user_line) ? user_file : has(pc) ? "SASS" : "PTX")", scope),
+      {"file", parse_expression(R"(has(user_line) ? user_file : has(pc) ? "SASS" : "PTX")", {}),
        true},
-      {"line", parse_expression("has(user_line) ? user_line : has(pc) ? pc : ptx_line", scope),
-       true}};
+      {"line", parse_expression("has(user_line) ? user_line : has(pc) ? pc : ptx_line", {}), true}};
 }
 
 void read_check(const YamlNode& node, const Scope& scope, Probe& probe) {
@@ -69,7 +68,7 @@ void read_check(const YamlNode& node, const Scope& scope, Probe& probe) {
     if (probe.check != Check::Hang) timeout->key->fail("'timeout' is only for check: hang");
     probe.timeout = read_timeout(*timeout->value, scope);
   }
-  add_columns(*check, scope, probe);
+  add_columns(*check, probe);
 }
 
 }  // namespace ptxprobe::probes

@@ -138,6 +138,8 @@ class Operation {
       case Function::Popcount: return integer_type();
       case Function::AsF16:
       case Function::AsBf16: integer_type(); return ExprType::Float;
+      case Function::Sqrt:
+      case Function::Log2:
       case Function::ToF32:
       case Function::ToF64:
       case Function::AsF32:
@@ -294,8 +296,8 @@ bool names_user_line(const Expr& expr) {
 
 bool names_lines(const Expr& expr) {
   return names_field(expr, Field::File) || names_field(expr, Field::Line) ||
-         names_field(expr, Field::InnerFile) || names_field(expr, Field::InnerLine) ||
-         names_user_line(expr);
+         names_field(expr, Field::Column) || names_field(expr, Field::InnerFile) ||
+         names_field(expr, Field::InnerLine) || names_user_line(expr);
 }
 
 Checked check(const Expr& expr, AttachSet points) {

@@ -107,6 +107,18 @@ BucketBounds linear_bounds(const Aggregate& histogram, uint32_t bucket) {
 
 }  // namespace
 
+Term quantile_bucket(const Term& value) {
+  constexpr uint64_t kBits = 8;
+  if (value.type == Scalar::F64) {
+    const Term kept = index(UINT64_MAX << (std::numeric_limits<double>::digits - kBits));
+    return select(classify(Op::IsNan, value), value,
+                  decode(Element::F64, binary(Op::BitAnd, encode(Element::F64, value), kept)));
+  }
+  const Term width = unary(Op::BitWidth, as_unsigned(unary(Op::Abs, value)));
+  const Term dropped = binary(Op::Subtract, binary(Op::Max, width, index(kBits)), index(kBits));
+  return binary(Op::ShiftLeft, binary(Op::ShiftRight, value, dropped), dropped);
+}
+
 uint32_t bucket_count(const Aggregate& histogram) {
   return histogram.kind == AggregateKind::Hist ? kPowerBuckets : step_count(histogram) + 3;
 }

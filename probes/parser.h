@@ -63,8 +63,9 @@ struct Scope {
   ByName<UserSignature> functions;
   ByName<ExprError> unusable;  ///< Names that exist but can't be used here, and why.
   bool has_code = false;
-  bool is_report = false;      ///< A report sees the table's columns, and no fields.
-  SpecUsage* usage = nullptr;  ///< Never null. It outlives the scope and its copies.
+  bool is_report = false;  ///< A report sees the table's columns, and no fields.
+  SpecUsage* usage =
+      nullptr;  ///< Null only without `values`. It outlives the scope and its copies.
 };
 
 /// Resolves a name that is not a call. Throws ExprError.

@@ -129,6 +129,18 @@ void read_bounds(std::span<const Expr> arguments, Aggregate& histogram) {
   }
 }
 
+double read_share(const Expr& expr) {
+  check(expr, AttachSet::all());
+  const std::optional<Term> number = constant_number(expr);
+  const double share =
+      number ? std::bit_cast<double>(build::convert(*number, Scalar::F64).bits) : -1;
+  if (std::isnan(share) || share < 0 || share > 1) {
+    throw ExprError(expr.position, "quantile's q must be a constant number from 0 to 1",
+                    "the 99th percentile is quantile(x, 0.99); params work too");
+  }
+  return share;
+}
+
 // Whether `expr` is `size`, perhaps converted, scaled by a constant, or chosen by a condition.
 bool is_bytes(const Expr& expr) {
   const std::vector<Expr>& operands = expr.operands;
@@ -165,9 +177,10 @@ Aggregate read_aggregate(ExprReader& reader, const NamedNode& item) {
   Expr& value = aggregate.expr = std::move(call.arguments[0]);
   if (is_field(value, Field::Registers)) fail_in(node, misplaced_registers(value));
   const bool is_linear = call.kind == AggregateKind::LinearHist;
-  const bool has_buckets = is_linear || call.kind == AggregateKind::Hist;
+  const bool has_buckets =
+      is_linear || call.kind == AggregateKind::Hist || call.kind == AggregateKind::Quantile;
   const ExprType type = reader.type_of(node, value, has_buckets ? kBucketCopies : 1);
-  if (type == ExprType::Text) {
+  if (type == ExprType::Text && call.kind != AggregateKind::CountDistinct) {
     fail_in(node, {value.position,
                    fmt::format("{}() needs a number, but this is text", info(call.kind).name),
                    "to get a row for each text, put it in 'by'"});
@@ -178,6 +191,8 @@ Aggregate read_aggregate(ExprReader& reader, const NamedNode& item) {
   if (is_linear) {
     within(node, [&] { read_bounds(std::span(call.arguments).subspan(1), aggregate); });
   }
+  if (call.kind == AggregateKind::Quantile)
+    aggregate.share = within(node, [&] { return read_share(call.arguments[1]); });
   return aggregate;
 }
 
@@ -269,8 +284,9 @@ class ProbeReader {
     for (const NamedNode& item : named("by", "keys", kMaxKeys)) {
       probe_.by.push_back({item.name, reader_.expression(*item.value).expr});
     }
-    probe_.max_keys = count("max_keys", kMostMaxKeys).value_or(kDefaultMaxKeys);
     if (const YamlNode* aggregates = node_.get("aggregate")) read_aggregates(*aggregates);
+    probe_.max_keys = count("max_keys", kMostMaxKeys)
+                          .value_or(keeps_values() ? kDefaultMaxValues : kDefaultMaxKeys);
     add_implied_keys();
     if (const YamlNode* set = node_.get("set")) read_set(*set);
     check_combinations();
@@ -298,13 +314,17 @@ class ProbeReader {
     }
   }
 
+  bool keeps_values() const {
+    return std::ranges::any_of(probe_.aggregates, &Aggregate::keeps_values);
+  }
+
   void check_combinations() const {
     if (!probe_.check) refuse("timeout", "is only for check: hang", "");
     if (probe_.aggregates.empty()) {
       refuse("by", "groups aggregates, and this probe has none", "add aggregate: {n: count()}");
       refuse("report", "reads aggregates, and this probe has none", "add aggregate: {n: count()}");
     }
-    if (probe_.by.empty()) {
+    if (probe_.by.empty() && !keeps_values()) {
       refuse("max_keys", "sizes the table of 'by', and this probe has none",
              "add a 'by', or remove 'max_keys'");
     }
@@ -373,7 +393,7 @@ class ProbeReader {
     auto at = std::ranges::find_if(
         by, [](const NamedExpr& key) { return is_field(key.expr, Field::Location); });
     if (at == by.end()) return;
-    for (NamedExpr& key : keys_of_location(scope_)) {
+    for (NamedExpr& key : keys_of_location()) {
       if (std::ranges::count(by, key.name, &NamedExpr::name) == 0 &&
           std::ranges::count(probe_.aggregates, key.name, &Aggregate::name) == 0)
         at = by.insert(at + 1, std::move(key));

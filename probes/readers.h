@@ -79,7 +79,7 @@ Probe read_probe(const YamlNode& node, Scope scope, const CodeCompiler& compile,
 void read_check(const YamlNode& node, const Scope& scope, Probe& probe);
 
 /// `location` is for printing. Results also need the whole path, and the line as a number.
-std::vector<NamedExpr> keys_of_location(const Scope& scope);
+std::vector<NamedExpr> keys_of_location();
 
 /// Reads a report on the keys and aggregates of `probe`.
 Report read_report(const YamlNode& node, const Scope& probe_scope, const Probe& probe);

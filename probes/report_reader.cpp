@@ -95,6 +95,8 @@ class ReportReader {
           "add an aggregate that is one number, such as avg(x) or max(x)");
       return;
     }
+    if (aggregate.kind == AggregateKind::CountDistinct)
+      return add_column(aggregate.name, ExprType::Integer);
     add_column(aggregate.name, aggregate.kind == AggregateKind::Avg
                                    ? ExprType::Float
                                    : check(aggregate.expr, probe_.at).type);

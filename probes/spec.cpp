@@ -23,7 +23,8 @@ constexpr size_t kMaxParams = 1024;
 
 // Params and vars share one set of names with the fields.
 bool is_taken(const std::string& name, const Scope& scope) {
-  return find_named(fields(), name) != nullptr || scope.values.contains(name);
+  const FieldInfo* field = find_named(fields(), name);
+  return (field != nullptr && !can_be_hidden(field->field)) || scope.values.contains(name);
 }
 
 // The default decides what kind of value a param is, so that -D can't cause a type error there.

@@ -24,6 +24,8 @@ inline constexpr size_t kMaxAggregates = 32;  ///< In one probe.
 inline constexpr size_t kMaxKeys = 32;        ///< In one probe's `by`, less implied ones.
 inline constexpr size_t kMaxVariables = 64;   ///< In all sources together.
 inline constexpr uint32_t kDefaultMaxKeys = 4096;
+inline constexpr uint32_t kDefaultMaxValues =
+    32768;  ///< In its place, with Aggregate::keeps_values().
 inline constexpr size_t kMaxSpecBytes = size_t{1} << 20;
 
 enum class Level { Lane, Warp };
@@ -38,10 +40,16 @@ struct NamedExpr {
 struct Aggregate {
   std::string name;
   AggregateKind kind = AggregateKind::Count;
-  /// Never text or Bool. It is the integer 1 for count(). Every element of a list is taken, and a
-  /// site where it is null adds nothing.
+  /// Never Bool, and text only for count_distinct(). It is the integer 1 for count(). Every element
+  /// of a list is taken, and a site where it is null adds nothing.
   Expr expr;
   Term low, high, step;  ///< Of lhist: three I64 constants, or three F64 ones.
+  double share = 0;      ///< Of quantile().
+
+  /// Whether it needs each different value. Those are counted in the probe's hash table.
+  bool keeps_values() const {
+    return kind == AggregateKind::Quantile || kind == AggregateKind::CountDistinct;
+  }
 };
 
 /// One of a file's `vars`. Each thread has its own, which starts at zero.

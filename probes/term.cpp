@@ -33,7 +33,7 @@ static_assert(std::size(kElements) == static_cast<size_t>(Element::F64) + 1);
 constexpr std::string_view kOpNames[] = {
     "constant", "field", "operand", "var", "call", "decode", "encode", "convert", "neg", "add",
     "sub", "mul", "div", "rem", "bitnot", "bitand", "bitor", "bitxor", "popcount", "bitwidth",
-    "shl", "shr", "min", "max", "abs", "warp_min", "warp_max", "warp_sum", "eq", "ne", "lt", "le",
+    "shl", "shr", "min", "max", "abs", "sqrt", "log2", "warp_min", "warp_max", "warp_sum", "eq", "ne", "lt", "le",
     "isnan", "isinf", "not", "and", "or", "select"};
 // clang-format on
 static_assert(std::size(kOpNames) == static_cast<size_t>(Op::Select) + 1);
@@ -108,6 +108,8 @@ uint64_t on_floats(Op op, double a, double b) {
     case Op::Min: return bits_of(std::isnan(a) || b < a ? b : a);
     case Op::Max: return bits_of(std::isnan(a) || b > a ? b : a);
     case Op::Abs: return bits_of(std::fabs(a));
+    case Op::Sqrt: return bits_of(std::sqrt(a));
+    case Op::Log2: return bits_of(std::log2(a));
     case Op::Equal: return a == b;
     case Op::NotEqual: return a != b;
     case Op::Less: return a < b;

@@ -48,6 +48,7 @@ enum class Op {
   ShiftLeft, ShiftRight,  ///< The count is a U64; 64 or more shifts every bit out. To the right,
                           ///< an I64 is filled with its sign.
   Min, Max, Abs,          ///< Min and Max ignore a NaN operand.
+  Sqrt, Log2,             ///< Of an F64. The GPU's Log2 may differ in its last two bits.
   WarpMin, WarpMax, WarpSum,  ///< Over the active lanes. Never of Bools, and never folded.
   Equal, NotEqual, Less, LessEqual,  ///< Give Bool, never from Bools. With a NaN only NotEqual holds.
   IsNan, IsInf,                      ///< F64 to Bool.

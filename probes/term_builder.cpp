@@ -112,6 +112,8 @@ Term call(Function function, std::vector<Item>& arguments) {
       Term bits = item.is_operand ? raw_bits(std::move(item)) : truncated(std::move(x));
       return convert(unary(Op::Popcount, std::move(bits)), Scalar::I64);
     }
+    case Function::Sqrt: return unary(Op::Sqrt, convert(std::move(x), Scalar::F64));
+    case Function::Log2: return unary(Op::Log2, convert(std::move(x), Scalar::F64));
     case Function::ToF32: return decode(Element::F32, encode(Element::F32, std::move(x)));
     case Function::ToF64: return convert(std::move(x), Scalar::F64);
     case Function::WarpMin: return unary(Op::WarpMin, std::move(x));

@@ -23,7 +23,8 @@ Term encode(Element element, Term value);
 /// C's usual arithmetic conversions, with Bool as I64.
 Scalar common_type(Scalar a, Scalar b);
 
-/// Negate, BitNot, Popcount, Abs, WarpMin, WarpMax, WarpSum, or BitWidth of a U64.
+/// Negate, BitNot, Popcount, Abs, WarpMin, WarpMax, WarpSum, BitWidth of a U64, or Sqrt or Log2 of
+/// an F64.
 Term unary(Op op, Term a);
 /// An arithmetic or bit operation, Min or Max. A shift has the type of `a`.
 Term binary(Op op, Term a, Term b);

@@ -60,7 +60,7 @@ SourceMap::SourceMap(const Module& module, const Function& function) {
   const auto frame_at = [&](const SourcePoint& point) -> std::optional<Frame> {
     const auto file = files.find(point.file);
     if (file == files.end() || point.line == 0) return std::nullopt;
-    return Frame{file->second.file, point.line, file->second.is_user};
+    return Frame{file->second.file, point.line, file->second.is_user, point.column};
   };
 
   // `inlined_at` names only the direct caller. The latest `.loc` there continues the chain.
@@ -106,6 +106,7 @@ std::optional<SourceLocation> SourceMap::at(size_t statement) const {
   for (; link && location.frames.size() < kMostFrames; link = links_[*link].caller)
     add(links_[*link].frame);
   if (entry.is_guess || link) add(entry.user);
+  location.column = entry.user.column;
   location.is_guess = entry.is_guess;
   return location;
 }

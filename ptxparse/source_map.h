@@ -28,6 +28,7 @@ struct SourceLocation {
   std::string_view inner_file;
   uint32_t inner_line = 0;
   std::vector<SourceFrame> frames;  ///< The chain of inlined calls, innermost first.
+  uint32_t column = 0;              ///< In `line`; 0 if it is not known.
   bool is_guess = false;  ///< The last of them is not of that chain, but the user's line before.
 
   /// The innermost frame that is not in a library; failing that, the outermost.
@@ -55,6 +56,7 @@ class SourceMap {
     uint32_t file = 0;  ///< An index into files_.
     uint32_t line = 0;
     bool is_user = false;
+    uint32_t column = 0;
   };
   /// A frame, and the link of the one that it was inlined at.
   struct Link {

@@ -20,7 +20,8 @@ trace::Cell cell_of(const State& state) {
           state.has_signed,
           state.has_unsigned,
           state.has_float,
-          {state.buckets.begin(), state.buckets.end()}};
+          {state.buckets.begin(), state.buckets.end()},
+          {state.values.begin(), state.values.end()}};
 }
 
 State state_of(const trace::Cell& cell) {
@@ -30,7 +31,8 @@ State state_of(const trace::Cell& cell) {
           cell.has_signed,
           cell.has_unsigned,
           cell.has_float,
-          {cell.buckets.begin(), cell.buckets.end()}};
+          {cell.buckets.begin(), cell.buckets.end()},
+          {cell.values.begin(), cell.values.end()}};
 }
 
 /// `batch` is empty, and names the spec and the probe.

@@ -53,6 +53,7 @@ trace::Expression aggregate_column_of(const probes::Aggregate& aggregate) {
   if (aggregate.kind == probes::AggregateKind::LinearHist) {
     column.bounds = {value_of(aggregate.low), value_of(aggregate.high), value_of(aggregate.step)};
   }
+  if (aggregate.kind == probes::AggregateKind::Quantile) column.bounds = {aggregate.share};
   return column;
 }
 
@@ -96,6 +97,12 @@ probes::Aggregate aggregate_from(const trace::Expression& column) {
     aggregate.low = *probes::as_term(column.bounds[0]);
     aggregate.high = *probes::as_term(column.bounds[1]);
     aggregate.step = *probes::as_term(column.bounds[2]);
+  }
+  if (kind->kind == probes::AggregateKind::Quantile) {
+    const auto* share =
+        column.bounds.size() == 1 ? std::get_if<double>(column.bounds.data()) : nullptr;
+    require(share != nullptr && *share >= 0 && *share <= 1, "a quantile has an impossible share");
+    aggregate.share = *share;
   }
   return aggregate;
 }

@@ -66,7 +66,8 @@ std::optional<std::pair<size_t, size_t>> location_keys(const probes::Probe& prob
 }
 
 Unit unit_of(const probes::Aggregate& aggregate) {
-  if (aggregate.kind == AggregateKind::Count || aggregate.kind == AggregateKind::Sum) {
+  if (aggregate.kind == AggregateKind::Count || aggregate.kind == AggregateKind::Sum ||
+      aggregate.kind == AggregateKind::CountDistinct) {
     return Unit::Count;
   }
   if (aggregate.kind == AggregateKind::Avg) return Unit::Real;
@@ -324,7 +325,8 @@ LineCounts counts_by_line(const ProbeResults& results) {
     lines.try_emplace(line, reduction).first->second.add(weight_of(probe, row, index), 1);
   }
   LineCounts counts{.probe = probe.name, .unit = aggregate.name};
-  if (aggregate.kind == AggregateKind::Avg) counts.unit = "highest " + aggregate.name;
+  if (aggregate.kind == AggregateKind::Avg || aggregate.keeps_values())
+    counts.unit = "highest " + aggregate.name;
   if (is_histogram(aggregate)) counts.unit = "values in " + aggregate.name;
   for (const auto& [line, total] : lines) counts.values[line] = total.result();
   return counts;

@@ -7,23 +7,11 @@
 #include <map>
 #include <tuple>
 
+#include "runtime/abi/reductions.h"
 #include "support/text.h"
 
 namespace ptxprobe {
 namespace {
-
-abi::Reduction reduction_of(probes::AggregateKind kind) {
-  switch (kind) {
-    case probes::AggregateKind::Min: return abi::Reduction::Min;
-    case probes::AggregateKind::Max: return abi::Reduction::Max;
-    case probes::AggregateKind::Avg: return abi::Reduction::Average;
-    case probes::AggregateKind::Hist:
-    case probes::AggregateKind::LinearHist: return abi::Reduction::Histogram;
-    case probes::AggregateKind::Count:
-    case probes::AggregateKind::Sum: break;
-  }
-  return abi::Reduction::Sum;
-}
 
 /// Unlike clear(), it gives the memory back.
 template <class... Lists>
@@ -173,14 +161,14 @@ std::vector<collector::ProbeShape> probe_shapes(const probes::Spec& spec) {
     std::ranges::transform(probe.by, std::back_inserter(shape.keys), shown_by);
     std::ranges::transform(probe.captures, std::back_inserter(shape.captures), shown_by);
     for (const probes::Aggregate& aggregate : probe.aggregates) {
-      shape.aggregates.push_back(reduction_of(aggregate.kind));
+      shape.aggregates.push_back({abi::reduction_of(aggregate.kind), aggregate.share});
     }
   }
   return shapes;
 }
 
 bool is_histogram(const probes::Aggregate& aggregate) {
-  return reduction_of(aggregate.kind) == abi::Reduction::Histogram;
+  return abi::reduction_of(aggregate.kind) == abi::Reduction::Histogram;
 }
 
 }  // namespace ptxprobe

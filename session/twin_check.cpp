@@ -87,7 +87,13 @@ bool is_possible_key(const abi::Capture& column) {
 
 void check_group(const abi::Group& group, const probes::Probe& probe,
                  const collector::ProbeShape& shape, const abi::CellCounts& counts) {
-  require(group.key.size() == probe.by.size() && std::ranges::all_of(group.key, is_possible_key),
+  size_t own_keys = group.key.size();
+  for (const abi::Contribution& part : group.contributions) {
+    if (!is_in_key(part.reduction)) continue;
+    require(part.cell >= 0 && part.cell < std::ssize(group.key), "a row's value is missing");
+    own_keys = std::min<size_t>(own_keys, part.cell);
+  }
+  require(own_keys == probe.by.size() && std::ranges::all_of(group.key, is_possible_key),
           "a row does not have its probe's key");
   const uint64_t key_words = collector::word_count(group.key);
   const auto has_cells = [&](uint64_t first, uint64_t count) {
@@ -97,13 +103,14 @@ void check_group(const abi::Group& group, const probes::Probe& probe,
   require(has_cells(group.firings_cell, 1), "a row's counter is missing");
   for (const abi::Contribution& part : group.contributions) {
     require(part.aggregate < shape.aggregates.size() &&
-                part.reduction == shape.aggregates[part.aggregate],
+                part.reduction == shape.aggregates[part.aggregate].reduction,
             "a row does not have its probe's aggregates");
     const bool is_histogram = part.reduction == abi::Reduction::Histogram;
     require(!is_histogram || (part.cell >= 0 &&
                               part.count == probes::bucket_count(probe.aggregates[part.aggregate])),
             "a histogram does not have its buckets");
-    require(part.cell < 0 || has_cells(part.cell, is_histogram ? part.count : 1),
+    require(part.cell < 0 || is_in_key(part.reduction) ||
+                has_cells(part.cell, is_histogram ? part.count : 1),
             "a row's counter is missing");
   }
 }

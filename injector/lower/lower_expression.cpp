@@ -1,5 +1,8 @@
 // Translates a probe's expressions, and the run-time fields in them, to LLVM IR.
+#include <bit>
+#include <cmath>
 #include <cstddef>
+#include <numbers>
 #include <stdexcept>
 
 #include "injector/code/user_code.h"
@@ -167,6 +170,31 @@ Value* convert(WarpBuilder& b, Value* value, Scalar from, Scalar to) {
                            {b.getInt64Ty(), b.getDoubleTy()}, {value});
 }
 
+/// The GPU has no instruction for it. With x = m * 2^e and m near 1, it is e + 2 atanh(s) / ln 2,
+/// where s = (m - 1) / (m + 1).
+Value* logarithm(WarpBuilder& b, Value* x) {
+  constexpr int kFractionBits = 52;
+  constexpr int kTerms = 11;
+  Value* is_tiny = b.CreateFCmpOLT(x, real(b, 0x1p-1000));
+  Value* scaled = b.CreateSelect(is_tiny, b.CreateFMul(x, real(b, 0x1p100)), x);
+  Value* bits = b.CreateBitCast(scaled, b.getInt64Ty());
+  Value* least = b.getInt64(std::bit_cast<uint64_t>(std::numbers::sqrt2 / 2));
+  Value* e = b.CreateAShr(b.CreateSub(bits, least), kFractionBits);
+  Value* m = b.CreateBitCast(b.CreateSub(bits, b.CreateShl(e, kFractionBits)), b.getDoubleTy());
+  Value* s = b.CreateFDiv(b.CreateFSub(m, real(b, 1)), b.CreateFAdd(m, real(b, 1)));
+  Value* square = b.CreateFMul(s, s);
+  Value* series = real(b, 0);
+  for (int k = kTerms; k-- > 0;)
+    series =
+        b.CreateFAdd(b.CreateFMul(series, square), real(b, 2 * std::numbers::log2e / (2 * k + 1)));
+  Value* whole = b.CreateFSub(b.CreateSIToFP(e, b.getDoubleTy()),
+                              b.CreateSelect(is_tiny, real(b, 100), real(b, 0)));
+  Value* result = b.CreateFAdd(whole, b.CreateFMul(s, series));
+  result = b.CreateSelect(b.CreateFCmpOEQ(x, real(b, HUGE_VAL)), x, result);
+  result = b.CreateSelect(b.CreateFCmpOEQ(x, real(b, 0)), real(b, -HUGE_VAL), result);
+  return b.CreateSelect(b.CreateFCmpOGE(x, real(b, 0)), result, real(b, NAN));
+}
+
 Value* float_operation(WarpBuilder& b, Op op, Value* x, Value* y) {
   switch (op) {
     case Op::Negate: return b.CreateFNeg(x);
@@ -180,6 +208,8 @@ Value* float_operation(WarpBuilder& b, Op op, Value* x, Value* y) {
     case Op::Min: return b.CreateMinNum(x, y);
     case Op::Max: return b.CreateMaxNum(x, y);
     case Op::Abs: return b.CreateUnaryIntrinsic(Intrinsic::fabs, x);
+    case Op::Sqrt: return b.CreateUnaryIntrinsic(Intrinsic::sqrt, x);
+    case Op::Log2: return logarithm(b, x);
     case Op::Equal: return b.CreateFCmpOEQ(x, y);
     case Op::NotEqual: return b.CreateFCmpUNE(x, y);
     case Op::Less: return b.CreateFCmpOLT(x, y);

@@ -5,14 +5,15 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <map>
 
 #include "probes/histogram.h"
 #include "probes/term_builder.h"
+#include "runtime/abi/reductions.h"
 
 namespace ptxprobe::injector {
 namespace {
 
-using probes::AggregateKind;
 using probes::Field;
 using probes::Op;
 using probes::Scalar;
@@ -68,17 +69,6 @@ std::string value_text(const abi::Value& value) {
   return fmt::format("{}:{}:{}", value.index(), text.size(), text);
 }
 
-abi::Reduction reduction_of(AggregateKind kind) {
-  switch (kind) {
-    case AggregateKind::Min: return abi::Reduction::Min;
-    case AggregateKind::Max: return abi::Reduction::Max;
-    case AggregateKind::Avg: return abi::Reduction::Average;
-    case AggregateKind::Hist:
-    case AggregateKind::LinearHist: return abi::Reduction::Histogram;
-    default: return abi::Reduction::Sum;
-  }
-}
-
 CellKind cell_kind(abi::Reduction reduction, Scalar type) {
   if (reduction == abi::Reduction::Min) return CellKind::Min;
   if (reduction == abi::Reduction::Max) return CellKind::Max;
@@ -107,6 +97,41 @@ void add_aggregate(const probes::Aggregate& aggregate, SiteValue value, abi::Con
   }
   part.cell = static_cast<int32_t>(updates.size());
   updates.push_back({cell_kind(part.reduction, type), std::move(value.terms)});
+}
+
+abi::Capture make_capture(SiteValue value, std::vector<Term>& words) {
+  if (const auto constant = constant_of(value)) return {*constant};
+  abi::Capture capture{.is_list = value.kind == SiteValue::Kind::List,
+                       .choices = std::move(value.choices),
+                       .names = std::move(value.names)};
+  for (Term& term : value.terms) {
+    capture.words.push_back(word_type(term.type, value.kind));
+    words.push_back(std::move(term));
+  }
+  return capture;
+}
+
+/// Adds each element of `value` to the key, unless another aggregate has done so.
+void add_to_key(uint32_t aggregate, abi::Reduction reduction, const SiteValue& value,
+                std::map<std::string, int32_t>& known, abi::Group& group, Action& action) {
+  std::vector<SiteValue> elements = {value};
+  if (value.kind == SiteValue::Kind::Number || value.kind == SiteValue::Kind::List) {
+    elements.clear();
+    for (const Term& term : value.terms) {
+      const bool is_rounded = reduction == abi::Reduction::Quantile;
+      elements.push_back({.kind = SiteValue::Kind::Number,
+                          .terms = {is_rounded ? probes::quantile_bucket(term) : term}});
+    }
+  }
+  for (SiteValue& element : elements) {
+    const auto next = static_cast<int32_t>(group.key.size());
+    const int32_t index =
+        element.kind == SiteValue::Kind::Number
+            ? known.try_emplace(to_string(element.terms.front()), next).first->second
+            : next;
+    if (index == next) group.key.push_back(make_capture(std::move(element), action.key));
+    group.contributions.push_back({.aggregate = aggregate, .reduction = reduction, .cell = index});
+  }
 }
 
 }  // namespace
@@ -200,36 +225,30 @@ std::string to_string(const Action& action) {
 std::vector<abi::Capture> make_captures(const std::vector<probes::NamedExpr>& expressions,
                                         const probes::SiteFacts& facts, std::vector<Term>& words) {
   std::vector<abi::Capture> captures;
+  captures.reserve(expressions.size());
   for (const probes::NamedExpr& expression : expressions) {
-    SiteValue value = probes::specialise(expression.expr, facts);
-    abi::Capture& capture = captures.emplace_back();
-    if (const auto constant = constant_of(value)) {
-      capture.constant = *constant;
-      continue;
-    }
-    capture.is_list = value.kind == SiteValue::Kind::List;
-    capture.choices = std::move(value.choices);
-    capture.names = std::move(value.names);
-    for (Term& term : value.terms) {
-      capture.words.push_back(word_type(term.type, value.kind));
-      words.push_back(std::move(term));
-    }
+    captures.push_back(make_capture(probes::specialise(expression.expr, facts), words));
   }
   return captures;
 }
 
 abi::Group make_group(const probes::Probe& probe, const probes::SiteFacts& facts, Action& action) {
   abi::Group group{.key = make_captures(probe.by, facts, action.key)};
-  // At most half full, so that a search is short.
-  if (!action.key.empty()) action.slots = std::bit_ceil(2 * probe.max_keys);
+  std::map<std::string, int32_t> values_in_key;
   action.updates = {{CellKind::Count}};
   for (uint32_t i = 0; i < probe.aggregates.size(); ++i) {
     const probes::Aggregate& aggregate = probe.aggregates[i];
     SiteValue value = probes::specialise(aggregate.expr, facts);
     if (value.kind == SiteValue::Kind::Null) continue;
-    group.contributions.push_back({i, reduction_of(aggregate.kind)});
+    if (aggregate.keeps_values()) {
+      add_to_key(i, abi::reduction_of(aggregate.kind), value, values_in_key, group, action);
+      continue;
+    }
+    group.contributions.push_back({i, abi::reduction_of(aggregate.kind)});
     add_aggregate(aggregate, std::move(value), group.contributions.back(), action);
   }
+  // At most half full, so that a search is short.
+  if (!action.key.empty()) action.slots = std::bit_ceil(2 * probe.max_keys);
   return group;
 }
 

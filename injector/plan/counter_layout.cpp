@@ -239,7 +239,8 @@ class CounterLayout {
       abi::Group& group = plan_.table.groups[index];
       group.firings_cell = first.targets.front().cell;
       for (abi::Contribution& part : group.contributions) {
-        if (part.cell >= 0) part.cell = static_cast<int32_t>(first.targets[part.cell].cell);
+        if (part.cell >= 0 && !is_in_key(part.reduction))
+          part.cell = static_cast<int32_t>(first.targets[part.cell].cell);
       }
     }
   }

@@ -121,6 +121,9 @@ Fact Facts::location(Field field) const {
             .bits = location->user_frame().line,
             .is_guess = location->is_guess};
   }
+  if (field == Field::Column)
+    return location->column == 0 || sites_.is_lifted() ? Fact::absent()
+                                                       : Fact::integer(location->column);
   if (field == Field::File) return Fact::text(std::string(location->file));
   if (field == Field::InnerFile) return Fact::text(std::string(location->inner_file));
   return Fact::integer(field == Field::Line ? location->line : location->inner_line);
@@ -204,6 +207,7 @@ Fact Facts::field(Field field) const {
     case Field::MachineOpcode: return place_in_code(field);
     case Field::File:
     case Field::Line:
+    case Field::Column:
     case Field::InnerFile:
     case Field::InnerLine:
     case Field::UserFile:

@@ -63,7 +63,7 @@ void fields(Totals& x, auto& visit) {
 }
 void fields(Cell& x, auto& visit) {
   visit(x.integer_low, x.integer_high, x.real, x.divisor, x.has_signed, x.has_unsigned, x.has_float,
-        x.buckets);
+        x.buckets, x.values);
 }
 void fields(Row& x, auto& visit) { visit(x.key, x.cells, x.stack); }
 void fields(Finding& x, auto& visit) { visit(x.key, x.message, x.lets, x.stack); }

@@ -141,6 +141,7 @@ struct Cell {
   bool has_unsigned = false;
   bool has_float = false;
   std::vector<std::pair<uint32_t, uint64_t>> buckets;
+  std::vector<std::pair<abi::Value, uint64_t>> values;
 };
 
 /// A row with several stacks is stored once for each.

@@ -69,7 +69,11 @@ struct Emitter {
   std::vector<Capture> captures;
 };
 
-enum class Reduction { Sum, Min, Max, Average, Histogram };
+/// Manifests store these numbers.
+enum class Reduction { Sum, Min, Max, Average, Histogram, Quantile, Distinct };
+
+/// Whether its values are further entries of a group's key, after those of `by`.
+constexpr bool is_in_key(Reduction reduction) { return reduction >= Reduction::Quantile; }
 
 /// What some sites add to one aggregate of one row.
 struct Contribution {
@@ -77,7 +81,8 @@ struct Contribution {
   Reduction reduction = Reduction::Sum;
   WordType type = WordType::Unsigned;
   /// The cell that holds the result; for Min and Max, as an order_key(), inverted for Min. If there
-  /// is none, each firing gave `constant`. An Average has its sum there.
+  /// is none, each firing gave `constant`. An Average has its sum there. If is_in_key(), it is the
+  /// index in the key.
   int32_t cell = -1;
   Value constant;
   /// Average: the values that each firing adds. Histogram: its buckets, one cell each.

@@ -35,7 +35,13 @@ bool value_less(const abi::Value& a, const abi::Value& b) {
 }
 
 void Accumulator::add(const abi::Value& value, uint64_t times) {
-  if (const auto* real = std::get_if<double>(&value)) {
+  const auto* real = std::get_if<double>(&value);
+  if (is_in_key(reduction_)) {
+    const bool is_skipped =
+        std::holds_alternative<std::monostate>(value) ||
+        (reduction_ == Reduction::Quantile && real != nullptr && std::isnan(*real));
+    if (!is_skipped) state_.values[value] += times;
+  } else if (real != nullptr) {
     add_float(*real, times);
     state_.has_float = true;
   } else if (const auto number = number_in(value)) {
@@ -76,9 +82,25 @@ void Accumulator::merge(const State& other) {
   state_.has_float |= other.has_float;
   state_.divisor += other.divisor;
   for (const auto& [bucket, count] : other.buckets) add_to_bucket(bucket, count);
+  for (const auto& [value, count] : other.values) state_.values[value] += count;
+}
+
+abi::Value Accumulator::quantile() const {
+  // 0.07 * 100 comes out just above 7.
+  constexpr long double kRoundingSlack = 1 - 0x1p-52L;
+  long double all = 0;
+  for (const auto& [value, count] : state_.values) all += count;
+  long double seen = 0;
+  for (const auto& [value, count] : state_.values) {
+    seen += count;
+    if (seen >= all * share_ * kRoundingSlack) return value;
+  }
+  return {};
 }
 
 abi::Value Accumulator::result() const {
+  if (reduction_ == Reduction::Quantile) return quantile();
+  if (reduction_ == Reduction::Distinct) return uint64_t{state_.values.size()};
   if (reduction_ == Reduction::Average) {
     if (state_.divisor == 0) return {};
     return (state_.real + static_cast<double>(state_.integer)) /

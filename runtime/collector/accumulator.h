@@ -14,6 +14,18 @@ using Buckets = std::map<uint32_t, uint64_t>;
 /// A total order: null, then numbers by value (a bool is 0 or 1), NaN, and then strings.
 bool value_less(const abi::Value& a, const abi::Value& b);
 
+struct ValueLess {
+  bool operator()(const abi::Value& a, const abi::Value& b) const { return value_less(a, b); }
+};
+
+/// How often each value came.
+using ValueCounts = std::map<abi::Value, uint64_t, ValueLess>;
+
+struct Aggregator {
+  abi::Reduction reduction = abi::Reduction::Sum;
+  double share = 0;  ///< Of a quantile.
+};
+
 /// Sites may give it different types: it is a float if any did.
 class Accumulator {
  public:
@@ -26,11 +38,15 @@ class Accumulator {
     bool has_unsigned = false;
     bool has_float = false;
     Buckets buckets;
+    ValueCounts values;  ///< Only where abi::is_in_key().
   };
 
   explicit Accumulator(abi::Reduction reduction) : reduction_(reduction) {}
+  explicit Accumulator(Aggregator aggregator)
+      : reduction_(aggregator.reduction), share_(aggregator.share) {}
 
-  /// Takes `value` as if it had come `times` times, at least once. Only numbers and bools count.
+  /// Takes `value` as if it had come `times` times, at least once. Only numbers and bools count,
+  /// but for Reduction::Distinct.
   void add(const abi::Value& value, uint64_t times);
   /// An average divides the sum of what was added by the sum of these.
   void add_to_divisor(uint64_t count) { state_.divisor += count; }
@@ -43,7 +59,7 @@ class Accumulator {
   abi::Value result() const;
   bool is_blank() const {
     return !state_.has_signed && !state_.has_unsigned && !state_.has_float && state_.divisor == 0 &&
-           state_.buckets.empty();
+           state_.buckets.empty() && state_.values.empty();
   }
   const Buckets& buckets() const { return state_.buckets; }
   const State& state() const { return state_; }
@@ -51,8 +67,10 @@ class Accumulator {
  private:
   void add_integer(__int128 value, uint64_t times);
   void add_float(double value, uint64_t times);
+  abi::Value quantile() const;
 
   abi::Reduction reduction_;
+  double share_ = 0;
   State state_;
 };
 

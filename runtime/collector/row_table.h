@@ -13,7 +13,7 @@ namespace ptxprobe::collector {
 
 /// What the collector needs to know of a probe.
 struct ProbeShape {
-  std::vector<abi::Reduction> aggregates;
+  std::vector<Aggregator> aggregates;
   bool has_key = false;
   std::optional<uint64_t> limit;
   std::vector<Shown> keys;
@@ -69,7 +69,7 @@ class RowTable {
   /// The key of the row that `key` belongs to, once that has the earlier one's details.
   Key adopt_details(const Key& key, const std::vector<Accumulator>& more);
 
-  std::vector<abi::Reduction> aggregates_;
+  std::vector<Aggregator> aggregates_;
   size_t identity_keys_;
   Entries entries_;
   std::map<Key, Parts, KeyLess> parts_;

@@ -130,9 +130,6 @@ void Totals::add_row(const Source& source, const abi::Group& group, std::span<co
   if (firings == 0) return;
   RowTable& table = tables_.at(group.probe);
   std::vector<Accumulator> accumulators = table.blank_row();
-  for (const abi::Contribution& contribution : group.contributions) {
-    contribute(accumulators.at(contribution.aggregate), contribution, cells, firings);
-  }
   const abi::Stack stack = source.attribution.stack_at(source.table, group.chain, group.opcode);
   std::vector<abi::Value> values = read_key(group.key, key, phase);
   const std::vector<Shown>& shown = probes_[group.probe].keys;
@@ -141,6 +138,17 @@ void Totals::add_row(const Source& source, const abi::Group& group, std::span<co
     values[i] =
         source.attribution.fill(std::move(values[i]), is_placed ? shown[i] : Shown::Other, stack);
   }
+  size_t own_keys = values.size();
+  for (const abi::Contribution& contribution : group.contributions) {
+    Accumulator& accumulator = accumulators.at(contribution.aggregate);
+    if (is_in_key(contribution.reduction)) {
+      accumulator.add(values.at(contribution.cell), firings);
+      own_keys = std::min<size_t>(own_keys, contribution.cell);
+    } else {
+      contribute(accumulator, contribution, cells, firings);
+    }
+  }
+  values.resize(own_keys);
   table.add(values, accumulators, stack);
 }
 

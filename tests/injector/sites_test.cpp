@@ -72,6 +72,25 @@ TEST_F(Sites, AreNarrowedByStaticFields) {
   EXPECT_THAT(where(R"(function == "helper" || opcode ~ "st.*")"), ElementsAre(15, 5));
 }
 
+TEST_F(Sites, HaveTheColumnOfTheOutermostFrame) {
+  constexpr const char* kOneLine = R"(.version 8.0
+.target sm_90
+.address_size 64
+.file 1 "a.cu"
+.entry k() { .reg .b64 q; .reg .b32 f;
+  .loc 1 5 9
+  ld.global.b32 f, [q];
+  .loc 1 5 21
+  .loc 1 2 9, function_name inner, inlined_at 1 5 21
+  ld.global.b32 f, [q+4];
+  .loc 1 5 0
+  ld.global.b32 f, [q+8];
+})";
+  EXPECT_THAT(lines_matching("{at: load, when: column == 9}", kOneLine), ElementsAre(7));
+  EXPECT_THAT(lines_matching("{at: load, when: column == 21}", kOneLine), ElementsAre(10));
+  EXPECT_THAT(lines_matching("{at: load, when: '!has(column)'}", kOneLine), ElementsAre(12));
+}
+
 TEST_F(Sites, IncludeCallsAndFunctions) {
   EXPECT_THAT(lines_matching(R"({at: call, when: target == "helper"})"), ElementsAre(14));
   EXPECT_THAT(lines_matching("{at: [function.entry, function.exit]}"), ElementsAre(5));

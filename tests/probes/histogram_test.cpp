@@ -133,5 +133,11 @@ TEST(Histogram, Errors) {
   expect_errors(cases);
 }
 
+TEST(Quantile, NeedsANumberAndAConstantShare) {
+  expect_errors({{"at: load, aggregate: {q: 'quantile(addr, @99)'}", "from 0 to 1"},
+                 {"at: load, aggregate: {q: 'quantile(addr, @lane)'}", "a constant number"},
+                 {"at: load, aggregate: {q: 'quantile(@opcode, 0.5)'}", "this is text"}});
+}
+
 }  // namespace
 }  // namespace ptxprobe::probes

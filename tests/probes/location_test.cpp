@@ -62,6 +62,19 @@ TEST(Location, AsAKeyBringsTheFileAndTheLine) {
   EXPECT_EQ(keys_at(without_lines(), probe), "1=1 location=PTX:207 (file=PTX) (line=207) 2=2");
 }
 
+TEST(Location, IsNotMisledByParamsThatHideFields) {
+  const Spec spec = load_file(R"(params: {user_line: 7, op: 3, column: 2}
+vars: {pc: u32}
+probes: [{at: load, by: [location, op, column], aggregate: {n: sum(pc)}}])");
+  std::string keys;
+  for (const NamedExpr& key : spec.probes.at(0).by) {
+    const SiteValue value = specialise(key.expr, on_line_41_of("/a.cu"));
+    keys += ' ' + (value.terms.empty() ? value.text : to_string(value.terms[0]));
+  }
+  EXPECT_EQ(keys, " a.cu:41 /a.cu 41 3 2");
+  EXPECT_EQ(spec.probes[0].aggregates.at(0).expr.kind, ExprKind::Variable);
+}
+
 TEST(Location, BringsNoKeyWhoseNameIsTaken) {
   const FakeSite site = on_line_41_of("/a.cu");
   EXPECT_EQ(keys_at(site, "by: [location, line], aggregate: {n: count()}"),

@@ -118,6 +118,8 @@ inline bool is_well_typed(const Term& term) {
     case Op::LessEqual:
       return are({operands.at(0).type, operands.at(0).type}) && operands[0].type != Scalar::Bool &&
              is_bool;
+    case Op::Sqrt:
+    case Op::Log2: return are({Scalar::F64}) && type == Scalar::F64;
     case Op::IsNan:
     case Op::IsInf: return are({Scalar::F64}) && is_bool;
     case Op::Not: return are({Scalar::Bool}) && is_bool;

@@ -63,7 +63,7 @@ struct Process {
 TEST(Process, CountersAndTalliesOfProcessesAddUp) {
   AllEvents sink;
   Collector collector;
-  const auto ledger = make_ledger({{.aggregates = {abi::Reduction::Sum}}}, sink);
+  const auto ledger = make_ledger({{.aggregates = {{abi::Reduction::Sum}}}}, sink);
   for (const uint32_t slot : {0U, 5U}) {
     Process process(collector);
     process.session.add_twin(counting_table(), ledger);
@@ -126,7 +126,7 @@ TEST(Process, ADroppedTwinGivesItsLastRecordsAndTotalsAndHoldsNothing) {
   int rounds_that_freed = 0;
   for (uint64_t round = 1; round <= 50; ++round) {
     AllEvents sink;
-    const auto ledger = make_ledger({{.aggregates = {abi::Reduction::Sum}}}, sink);
+    const auto ledger = make_ledger({{.aggregates = {{abi::Reduction::Sum}}}}, sink);
     const collector::TwinNumbers numbers = process.session.add_twin(counting_table(), ledger);
     process.session.add(abi::AddCounters{numbers.twin, kCountersOffset});
     process.cells[0] = round;

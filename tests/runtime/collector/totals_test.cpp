@@ -25,7 +25,7 @@ uint64_t float_key(double value) {
 
 /// The result of one aggregate to which each pair is one group's cell.
 Value merged(Reduction reduction, const std::vector<std::pair<WordType, uint64_t>>& cells) {
-  Totals totals({{.aggregates = {reduction}}});
+  Totals totals({{.aggregates = {{reduction}}}});
   for (const auto& [type, cell] : cells) {
     totals.add({.groups = {{.contributions = {{0, reduction, type, 1}}}}}, Cells{5, cell});
   }
@@ -33,8 +33,8 @@ Value merged(Reduction reduction, const std::vector<std::pair<WordType, uint64_t
 }
 
 TEST(Totals, AProbeWithoutAKeyAlwaysHasItsRow) {
-  const Totals totals({{.aggregates = {Reduction::Sum, Reduction::Min, Reduction::Max}},
-                       {.aggregates = {Reduction::Sum}, .has_key = true},
+  const Totals totals({{.aggregates = {{Reduction::Sum}, {Reduction::Min}, {Reduction::Max}}},
+                       {.aggregates = {{Reduction::Sum}}, .has_key = true},
                        {}});
   ASSERT_EQ(totals.rows(0).size(), 1U);
   EXPECT_EQ(totals.rows(0)[0].values, (Values{uint64_t{0}, {}, {}}));
@@ -43,7 +43,7 @@ TEST(Totals, AProbeWithoutAKeyAlwaysHasItsRow) {
 }
 
 TEST(Totals, ConstantsAreWeighedByFiringsAndMergedByKey) {
-  Totals totals({{.aggregates = {Reduction::Sum, Reduction::Min}, .has_key = true}});
+  Totals totals({{.aggregates = {{Reduction::Sum}, {Reduction::Min}}, .has_key = true}});
   const auto group = [](Value key, uint32_t cell, int64_t size) {
     return abi::Group{.key = {{std::move(key)}},
                       .firings_cell = cell,
@@ -100,14 +100,14 @@ TEST(Totals, NansCountOnlyWhenThereWasNothingElse) {
 }
 
 TEST(Totals, NanKeysShareOneRow) {
-  Totals totals({{.aggregates = {Reduction::Sum}, .has_key = true}});
+  Totals totals({{.aggregates = {{Reduction::Sum}}, .has_key = true}});
   totals.add({.groups = {{.key = {{std::nan("")}}}, {.key = {{1.0}}}, {.key = {{std::nan("")}}}}},
              Cells{1});
   EXPECT_EQ(totals.rows(0).size(), 2U);
 }
 
 TEST(Totals, AnAverageWeighsEveryValueAndIsNullWithoutAny) {
-  Totals totals({{.aggregates = {Reduction::Average, Reduction::Average}}});
+  Totals totals({{.aggregates = {{Reduction::Average}, {Reduction::Average}}}});
   // Three firings of four values that sum to -6; then, on the same cell, three of the constant 12.
   totals.add({.groups = {{.contributions = {{0, Reduction::Average, WordType::Signed, 1, {}, 4}}},
                          {.contributions = {{0, Reduction::Average, WordType::Float, -1, 12.0}}}}},
@@ -116,7 +116,7 @@ TEST(Totals, AnAverageWeighsEveryValueAndIsNullWithoutAny) {
 }
 
 TEST(Totals, HistogramsAddUpByBucket) {
-  Totals totals({{.aggregates = {Reduction::Histogram}}});
+  Totals totals({{.aggregates = {{Reduction::Histogram}}}});
   const abi::SiteTable table{
       .groups = {{.contributions = {{0, Reduction::Histogram, WordType::Unsigned, 1, {}, 3}}}}};
   totals.add(table, Cells{7, 5, 0, 2, 99});
@@ -146,7 +146,7 @@ class Slots : public testing::Test {
     return totals_.add(table, cells);
   }
 
-  Totals totals_{{{.aggregates = {Reduction::Sum}, .has_key = true}}};
+  Totals totals_{{{.aggregates = {{Reduction::Sum}}, .has_key = true}}};
 };
 
 TEST_F(Slots, BecomeRowsAndMergeWithStaticOnes) {

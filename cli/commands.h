@@ -65,6 +65,14 @@ struct ReportCommand {
   bool verbose = false;
 };
 
+struct DiffCommand {
+  std::string before;
+  std::string after;
+  std::optional<double> fail_above;  ///< In percent.
+  report::ReportFormat format = report::ReportFormat::Text;
+  std::string output = "-";
+};
+
 struct DoctorCommand {
   std::string assembler = "auto";
   std::optional<int> test_kernel_device;  ///< Only launch the test kernel there.
@@ -75,6 +83,7 @@ int execute(const ListCommand& command);
 int execute(const RewriteCommand& command);
 int execute(const LiftCommand& command);
 int execute(const ReportCommand& command);
+int execute(const DiffCommand& command);
 int execute(const DoctorCommand& command);
 
 /// `list` with no file: what a spec can name, and the built-in specs.

@@ -31,7 +31,8 @@ int run_command(Words words) {
       {"run", parse_and_execute<parse_run>},         {"ctl", parse_and_execute<parse_ctl>},
       {"check", parse_and_execute<parse_check>},     {"list", parse_and_execute<parse_list>},
       {"rewrite", parse_and_execute<parse_rewrite>}, {"doctor", parse_and_execute<parse_doctor>},
-      {"report", parse_and_execute<parse_report>},   {"lift", parse_and_execute<parse_lift>}};
+      {"report", parse_and_execute<parse_report>},   {"lift", parse_and_execute<parse_lift>},
+      {"diff", parse_and_execute<parse_diff>}};
   std::string name = "run";
   if (!words.empty() && commands.contains(words.front())) {
     name = words.front();

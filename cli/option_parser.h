@@ -108,6 +108,7 @@ ListCommand parse_list(const Words& words);
 RewriteCommand parse_rewrite(const Words& words);
 LiftCommand parse_lift(const Words& words);
 ReportCommand parse_report(const Words& words);
+DiffCommand parse_diff(const Words& words);
 DoctorCommand parse_doctor(const Words& words);
 
 }  // namespace ptxprobe::cli

@@ -1,4 +1,4 @@
-// The options of `run`, `ctl` and `report`.
+// The options of `run`, `ctl`, `report` and `diff`.
 #include <fmt/core.h>
 #include <fmt/format.h>
 
@@ -6,6 +6,7 @@
 #include <bit>
 #include <cctype>
 #include <charconv>
+#include <cmath>
 #include <map>
 
 #include "cli/option_parser.h"
@@ -18,6 +19,7 @@ constexpr const char* kOverview = R"(Programmable probes for CUDA kernels, in un
 Usage: ptxprobe [run] [SPECS] [options] [--] APP [ARGS...]
        ptxprobe ctl PID VERB                        change the probes of a running program
        ptxprobe report TRACE...                     results from what --trace recorded
+       ptxprobe diff BEFORE AFTER                   what changed between two traces
        ptxprobe rewrite [SPECS] IN.ptx -o OUT.ptx   add probed kernels to a PTX file
        ptxprobe lift FILE -o OUT.ptx                turn machine code into PTX
        ptxprobe list [SPECS] [FILE]                 kernels and sites, or what a spec can name
@@ -185,6 +187,35 @@ ReportCommand parse_report(const Words& words) {
   command.traces = parser.parse(words);
   if (command.traces.empty()) throw UsageError("no trace: give a file that --trace wrote");
   if (std::ranges::count(command.traces, "-") > 1) throw UsageError("stdin can be read only once");
+  return command;
+}
+
+DiffCommand parse_diff(const Words& words) {
+  DiffCommand command;
+  Parser parser(
+      "Usage: ptxprobe diff BEFORE.trace AFTER.trace [options]\n\n"
+      "Shows what changed in each kernel's GPU time, and in the findings. Times need "
+      "--host-trace.");
+  parser.value("--fail-above", "PERCENT",
+               "Exit with 1 if a kernel's GPU time grew by more, beyond noise",
+               [&](std::string_view text) {
+                 double percent = -1;
+                 const auto end = std::from_chars(text.begin(), text.end(), percent).ptr;
+                 const std::string_view rest(end, text.end());
+                 if (!std::isfinite(percent) || percent < 0 || (!rest.empty() && rest != "%")) {
+                   throw UsageError("--fail-above takes a percentage such as 5 or 2.5, not '" +
+                                    std::string(text) + "'");
+                 }
+                 command.fail_above = percent;
+               });
+  parser.format(command.format);
+  parser.path("-o,--output", "FILE", "The comparison (default: stdout)", command.output);
+  const Words traces = parser.parse(words);
+  if (traces.size() < 2) throw UsageError("give two files that --trace wrote");
+  reject_extra(traces, 2);
+  if (std::ranges::count(traces, "-") > 1) throw UsageError("stdin can be read only once");
+  command.before = traces[0];
+  command.after = traces[1];
   return command;
 }
 

@@ -14,6 +14,13 @@ std::vector<std::pair<std::string, ReportFormat>> report_format_names() {
           {"pprof", ReportFormat::Pprof}};
 }
 
+void refuse_to_overwrite_trace(const Output& output) {
+  if (trace::starts_a_trace(output.old_start())) {
+    throw std::runtime_error("the results would overwrite a trace, " + output.name() +
+                             "; give -o another name, or remove it");
+  }
+}
+
 std::unique_ptr<Format> make_format(ReportFormat format, Output& output, bool is_verbose) {
   const bool is_lines = is_streamed(format) || format == ReportFormat::Csv;
   if (!is_lines && (output.is_terminal() || output.is_stderr())) {
@@ -22,10 +29,7 @@ std::unique_ptr<Format> make_format(ReportFormat format, Output& output, bool is
     throw std::runtime_error("--format " + entry->first + " is not written to " +
                              (output.is_terminal() ? "a terminal" : "stderr") + ": give -o FILE");
   }
-  if (trace::starts_a_trace(output.old_start())) {
-    throw std::runtime_error("the results would overwrite a trace, " + output.name() +
-                             "; give -o another name, or remove it");
-  }
+  refuse_to_overwrite_trace(output);
 
   switch (format) {
     case ReportFormat::Text: return make_text_format(output, is_verbose);

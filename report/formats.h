@@ -6,6 +6,7 @@
 #include <utility>
 #include <vector>
 
+#include "results/diff/comparison.h"
 #include "results/format.h"
 #include "support/output.h"
 
@@ -21,6 +22,9 @@ constexpr bool is_streamed(ReportFormat format) {
   return format == ReportFormat::Text || format == ReportFormat::Json;
 }
 
+/// Throws std::runtime_error if `output` holds a trace.
+void refuse_to_overwrite_trace(const Output& output);
+
 /// Throws std::runtime_error if `output` holds a trace, or cannot show the format: a terminal, say.
 std::unique_ptr<Format> make_format(ReportFormat format, Output& output, bool is_verbose = false);
 
@@ -34,6 +38,10 @@ std::unique_ptr<Format> make_pprof_format(Output& output);
 std::unique_ptr<Format> make_csv_format(Output& output);
 std::unique_ptr<Format> make_sqlite_format(Output& output);
 std::unique_ptr<Format> make_perfetto_format(Output& output);
+
+/// What `ptxprobe diff` prints.
+std::string comparison_text(const Comparison& comparison);
+std::string comparison_json(const Comparison& comparison);
 
 /// Goes with a format that is not streamed, so that a hung program's last events can be seen.
 std::unique_ptr<Format> make_last_events_on_stderr();

@@ -18,7 +18,7 @@ _ptxprobe_builtins() {
 }
 
 _ptxprobe() {
-  local program=${COMP_WORDS[0]/#\~/$HOME} commands='run ctl report rewrite lift list check doctor'
+  local program=${COMP_WORDS[0]/#\~/$HOME} commands='run ctl report diff rewrite lift list check doctor'
   local command=run at=1
   if ((COMP_CWORD > 1)) && [[ " $commands " == *" ${COMP_WORDS[1]} "* ]]; then
     command=${COMP_WORDS[1]} at=2

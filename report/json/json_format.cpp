@@ -76,6 +76,16 @@ Json with_totals(Json line, const Results& results) {
   return line;
 }
 
+std::string row_lines(const Table& table) {
+  std::string lines;
+  for (const Json& row : table.rows_json()) {
+    Json line = {{"type", table.name}};
+    line.update(row);
+    lines += json_line(line);
+  }
+  return lines;
+}
+
 /// A line for each row of the general tables, and one `host_summary` line.
 std::string table_lines(const Results& results) {
   const HostTotals& totals = results.host;
@@ -87,11 +97,7 @@ std::string table_lines(const Results& results) {
       host[table.name] = table.rows_json();
       continue;
     }
-    for (const Json& row : table.rows_json()) {
-      Json line = {{"type", table.name}};
-      line.update(row);
-      lines += json_line(line);
-    }
+    lines += row_lines(table);
   }
   host.update({{"create_stream", totals.stream_creation.json()},
                {"create_context", totals.context_creation.json()},
@@ -166,6 +172,14 @@ std::string json_status(Results so_far) {
                                 {"seconds", in_milliseconds(so_far.seconds)},
                                 {"processes", so_far.processes}},
                                so_far));
+}
+
+std::string comparison_json(const Comparison& comparison) {
+  std::string lines;
+  for (const Table& table : comparison.tables()) lines += row_lines(table);
+  return lines + json_line({{"type", "diff_summary"},
+                            {"has_times", !comparison.kernels.empty()},
+                            {"gaps", comparison.gaps}});
 }
 
 }  // namespace ptxprobe::report

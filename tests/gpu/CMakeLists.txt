@@ -77,7 +77,7 @@ gtest_discover_tests(ptxprobe-gpu-tests DISCOVERY_MODE PRE_TEST TEST_PREFIX gpu.
 add_test(NAME standin.gpu_suites
          COMMAND ${CMAKE_COMMAND} -E env PTXPROBE_TEST_STANDIN=1
                  LD_LIBRARY_PATH=${PROJECT_BINARY_DIR}/tests/standin
-                 $<TARGET_FILE:ptxprobe-gpu-tests> --gtest_filter=Live.*:*Question*:*Builtin*:EmbeddedProbes.*:Contexts.*:Children.*:AnotherPreload.*:Programs.*:TwoGpus.*:HostTrace.*:Phases.*:PhaseField.*:Bounds.*:Traces.*:Statistics.*)
+                 $<TARGET_FILE:ptxprobe-gpu-tests> --gtest_filter=Live.*:*Question*:*Builtin*:EmbeddedProbes.*:Contexts.*:Children.*:AnotherPreload.*:Programs.*:TwoGpus.*:HostTrace.*:Phases.*:PhaseField.*:Bounds.*:Traces.*:Statistics.*:Diff.*)
 add_test(NAME standin.planted_faults
          COMMAND ${CMAKE_COMMAND} -E env PTXPROBE_TEST_STANDIN=1
                  LD_LIBRARY_PATH=${PROJECT_BINARY_DIR}/tests/standin

@@ -97,7 +97,7 @@ TEST_F(Manual, EveryOptionIsInTheReference) {
   const std::string reference =
       Page("docs/commands.md").text + Page("docs/pipelines.md").text + Page("docs/lifting.md").text;
   for (const char* command :
-       {"run", "ctl", "report", "rewrite", "lift", "list", "check", "doctor"}) {
+       {"run", "ctl", "report", "diff", "rewrite", "lift", "list", "check", "doctor"}) {
     const Words options = matches(ptxprobe({command, "--help"}).out, "^  (?:-h,)?(--?[a-zA-Z-]+)");
     EXPECT_FALSE(options.empty()) << command;
     for (const std::string& option : options) {

@@ -90,6 +90,11 @@ class FusionFinder {
     if (takes_product(instruction)) {
       const Origin read = sources(instruction, at);
       if (!read.products.empty()) result_.pairs.push_back({*read.products.begin(), at});
+      const auto rounds = [&](size_t product) {
+        return is_multiply(*view_.instruction(product)) ||
+               is_fast_division(*view_.instruction(product));
+      };
+      if (std::ranges::any_of(read.products, rounds)) result_.uncertain_adds.push_back(at);
       fused_.insert(read.products.begin(), read.products.end());
       for (const RegisterId id : read.incoming) adds_reading_[id].push_back(at);
     } else if (instruction.opcode == "st" && instruction.has("local")) {

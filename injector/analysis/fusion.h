@@ -21,6 +21,8 @@ struct Span {
 struct Fusion {
   /// From a multiply to an add that reads its product, with no branch or call between.
   std::vector<Span> pairs;
+  /// Those of the adds whose result depends on whether ptxas fuses them, subnormals aside.
+  std::vector<size_t> uncertain_adds;
   /// Multiplies whose product may reach an add in another block or through memory, and adds that a
   /// fast division reaches that way. Only ptxas knows whether it fuses these.
   std::vector<size_t> cross_block;

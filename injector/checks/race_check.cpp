@@ -38,7 +38,7 @@ class RaceCode : public FunctionCheck {
       : sites_(sites), variables_(variables), code_(code) {}
 
   void enter() override {
-    if (code_.function != 0) prepare_request();
+    if (code_.function != 0 && sites_.near_bytes == 0) prepare_request();
   }
 
   void before(size_t point) override {
@@ -87,8 +87,7 @@ class RaceCode : public FunctionCheck {
       const Operand start = code_.b32("mov.u32", {name(shadow)});
       const Operand bytes = word(integer(sites_.near_bytes));
       code_.add("mov.b64", {code_.variable(CheckVariable::Shadow), code_.pair(start, bytes)});
-      code_.call_generated("clear_near_shadow", {start, bytes});
-      return prepare_request();
+      return code_.call_generated("clear_near_shadow", {start, bytes});
     }
     prepare_request();
     code_.call("begin_shadow", {}, {code_.variable(CheckVariable::Shadow)});
@@ -146,6 +145,23 @@ class RaceCode : public FunctionCheck {
     return words;
   }
 
+  /// `arguments` begins with the active lanes and the access.
+  void check_near(CheckCode::Operands arguments,
+                  const std::optional<std::array<Operand, 2>>& value) {
+    const Operand access = arguments[1];
+    const Operand zero = code_.b64("mov.b64", {integer(0)});
+    arguments.insert(arguments.end(),
+                     {code_.variable(CheckVariable::Shadow),
+                      code_.variable(CheckVariable::SharedWindow), word(integer(sites_.cell_shift)),
+                      value ? value->front() : zero, value ? value->back() : zero});
+    const Operand race = code_.fresh("b64");
+    code_.call_generated("find_near_race", std::move(arguments), {race});
+    code_.if_any(code_.test("setp.ne.u64", {race, integer(0)}), [&] {
+      code_.prepare_request({});
+      code_.call("report_race", {code_.active_lanes(), access, race});
+    });
+  }
+
   void add_access(const SharedAccess& access, size_t at) {
     const CodeSite& site = *access.site;
     const bool is_generic = site.space == Space::kGeneric;
@@ -168,12 +184,14 @@ class RaceCode : public FunctionCheck {
     const auto value = writes ? std::optional(value_of(site)) : std::nullopt;
     schedule(at, [=, this] {
       code_.if_any(code_.test("setp.ne.u32", {bytes, integer(0)}), [&] {
+        const Operand site_and_flags =
+            word(integer(access.number << abi::kRaceSiteShift | access.flags));
+        CheckCode::Operands arguments = {code_.active_lanes(), site_and_flags, address, bytes,
+                                         time};
+        if (sites_.near_bytes != 0) return check_near(std::move(arguments), value);
         for (size_t i = 0; value && i < value->size(); ++i)
           code_.set_request_word(kValueWord + i, (*value)[i]);
-        code_.call(sites_.near_bytes != 0 ? "check_near_race" : "check_race",
-                   {code_.active_lanes(),
-                    word(integer(access.number << abi::kRaceSiteShift | access.flags)), address,
-                    bytes, time});
+        code_.call("check_race", std::move(arguments));
       });
     });
     if (access.signals && writes) note(at, is_active, SyncStep::Signal);

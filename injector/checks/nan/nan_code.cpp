@@ -16,7 +16,7 @@ class NanCode : public FunctionCheck {
     if (flow_.steps.empty()) return;
     const Slice& slice = code.context.code.sites.slice();
     const std::vector<ReplayRule> rules =
-        find_replay_rules(slice, code.function, flow_, function.pointers);
+        find_replay_rules(slice, code.function, flow_, function.pointers, code.fusion);
     stretches_ = cut_stretches(code, flow_, rules);
     add_carried_numbers(stretches_, view_, flow_, rules);
     const TagSlots slots = choose_tag_slots(stretches_, view_, flow_);

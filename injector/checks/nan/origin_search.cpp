@@ -20,10 +20,7 @@ class SearchWriter {
         stretches_(stretches),
         function_(function),
         view_(caller.view),
-        // A pointer's lowest bit serves as the zero.
-        values_(code_, view_, caller.fusion, frame_, slots.frame_bytes,
-                code_.b32("and.b32",
-                          {code_.b32("ld.local.u32", {address(request_.name)}), integer(1)})),
+        values_(code_, view_, frame_, slots.frame_bytes),
         tags_(code_, values_, function, view_, slots, request_, frame_) {}
 
   OriginSearch write() && {

@@ -19,8 +19,13 @@ bool is_arithmetic(const Instruction& instruction) {
 
 class RuleFinder {
  public:
-  RuleFinder(const Slice& slice, size_t function, const FloatFlow& flow, const Pointers& pointers)
-      : slice_(slice), view_(slice.functions[function]), flow_(flow), pointers_(pointers) {}
+  RuleFinder(const Slice& slice, size_t function, const FloatFlow& flow, const Pointers& pointers,
+             const Fusion& fusion)
+      : slice_(slice),
+        view_(slice.functions[function]),
+        flow_(flow),
+        pointers_(pointers),
+        fusion_(fusion) {}
 
   std::vector<ReplayRule> find() && {
     for (const auto& [at, instruction] : view_.instructions()) describe(instruction, at);
@@ -74,7 +79,9 @@ class RuleFinder {
                                                     : others);
     });
     rules_[at].names_only_registers = facts + variables + others == 0;
-    if (others != 0) return Replayed::Kept;
+    // In the search's code, ptxas might choose otherwise whether to fuse an add.
+    if (others != 0 || std::ranges::binary_search(fusion_.uncertain_adds, at))
+      return Replayed::Kept;
     if (variables == 0 && is_arithmetic(instruction)) return Replayed::Computed;
     if (variables == 0)
       return is_global_float_load(instruction, at) ? Replayed::Reloaded : Replayed::Kept;
@@ -202,6 +209,7 @@ class RuleFinder {
   const FunctionView& view_;
   const FloatFlow& flow_;
   const Pointers& pointers_;
+  const Fusion& fusion_;
   std::vector<ReplayRule> rules_{view_.function.body.size()};
   std::vector<size_t> ranks_ = std::vector<size_t>(view_.cfg.size());  ///< In reverse post-order.
   std::set<RegisterId> late_results_;
@@ -211,8 +219,9 @@ class RuleFinder {
 }  // namespace
 
 std::vector<ReplayRule> find_replay_rules(const Slice& slice, size_t function,
-                                          const FloatFlow& flow, const Pointers& pointers) {
-  return RuleFinder(slice, function, flow, pointers).find();
+                                          const FloatFlow& flow, const Pointers& pointers,
+                                          const Fusion& fusion) {
+  return RuleFinder(slice, function, flow, pointers, fusion).find();
 }
 
 }  // namespace ptxprobe::injector

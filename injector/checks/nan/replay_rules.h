@@ -6,6 +6,7 @@
 
 #include <vector>
 
+#include "injector/analysis/fusion.h"
 #include "injector/checks/nan/float_flow.h"
 
 namespace ptxprobe::injector {
@@ -31,7 +32,8 @@ struct ReplayRule {
 
 /// By statement. The carry flag counts as a register, numbered after the others.
 std::vector<ReplayRule> find_replay_rules(const Slice& slice, size_t function,
-                                          const FloatFlow& flow, const Pointers& pointers);
+                                          const FloatFlow& flow, const Pointers& pointers,
+                                          const Fusion& fusion);
 
 /// Of the register's type; 1 for a predicate.
 inline uint32_t bits_of_register(const FunctionView& view, ptxparse::RegisterId id) {

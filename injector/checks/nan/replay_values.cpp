@@ -6,23 +6,8 @@ namespace ptxprobe::injector {
 
 using namespace ptxparse;
 
-ReplayValues::ReplayValues(CodeWriter& code, const FunctionView& view, const Fusion& fusion,
-                           Operand frame, uint32_t first_offset, Operand zero)
-    : frame_bytes(first_offset),
-      code_(code),
-      view_(view),
-      frame_(std::move(frame)),
-      zero_(std::move(zero)),
-      product_writers_(fusion.product_writers.begin(), fusion.product_writers.end()) {
-  for (const Span& pair : fusion.pairs) fused_adds_.insert(pair.last);
-  for (const size_t at : product_writers_) {
-    const RegisterUses uses(view.symbols, *view.instruction(at), at);
-    products_.insert(uses.written.begin(), uses.written.end());
-  }
-}
-
-Operand ReplayValues::shadow(RegisterId id, bool is_copy) {
-  const auto [entry, is_new] = shadows_.try_emplace({id, is_copy});
+Operand ReplayValues::of(RegisterId id) {
+  const auto [entry, is_new] = registers_.try_emplace(id);
   if (is_new) entry->second = code_.fresh(plain_type(bits_of_register(view_, id)));
   return entry->second;
 }
@@ -64,49 +49,19 @@ Operand ReplayValues::input(const SearchInput& input) {
   return input.bits == 1 ? code_.test("setp.ne.u32", {value, integer(0)}) : value;
 }
 
-void ReplayValues::update_copies(const std::vector<RegisterId>& written,
-                                 const std::optional<Guard>& guard) {
-  for (const RegisterId id : written) {
-    if (!products_.contains(id)) continue;
-    code_.add_if(guard, "mov." + plain_type(bits_of_register(view_, id)),
-                 {shadow(id, true), shadow(id, false)});
-  }
-}
-
 void ReplayValues::take(const SearchInput& own, const std::optional<Guard>& guard) {
-  code_.add_if(guard, "mov." + plain_type(own.bits), {shadow(own.id, false), input(own)});
-  update_copies({own.id}, guard);
+  code_.add_if(guard, "mov." + plain_type(own.bits), {of(own.id), input(own)});
 }
 
-Instruction ReplayValues::renamed(Instruction instruction, size_t statement, bool to_copies) {
+void ReplayValues::add_renamed(Instruction instruction, size_t statement) {
   if (!may_keep_old_values(instruction)) instruction.guard.reset();
   instruction.position = {};
   mutate_names(instruction, [&](std::string& own, NameRole) {
     const RegisterId id = view_.symbols.register_id(own, statement);
-    if (id != kNoRegister) own = shadow(id, to_copies && products_.contains(id)).name;
+    if (id != kNoRegister) own = of(id).name;
   });
-  return instruction;
-}
-
-void ReplayValues::compute(size_t statement) {
-  const Instruction& original = *view_.instruction(statement);
-  const bool writes_product = product_writers_.contains(statement);
-  if (writes_product) {
-    Instruction copy = renamed(original, statement, true);
-    for (size_t i = 1; i < original.operands.size() && gives_product(original); ++i) {
-      const RegisterId id = view_.symbols.register_id(original.operands[i].name, statement);
-      if (id == kNoRegister) continue;
-      const std::string bits = std::to_string(bits_of_register(view_, id));
-      const Operand zero = code_.make('b' + bits, "cvt.u" + bits + ".u32", {zero_});
-      copy.operands[i] = code_.make('b' + bits, "xor.b" + bits, {copy.operands[i], zero});
-      break;
-    }
-    forbid_fusion(copy);
-    code_.add(std::move(copy));
-  }
-  Instruction copy = renamed(original, statement, false);
-  if (!writes_product && !fused_adds_.contains(statement)) forbid_fusion(copy);
-  code_.add(std::move(copy));
+  forbid_fusion(instruction);
+  code_.add(std::move(instruction));
 }
 
 void ReplayValues::run(const Replay::Statement& statement, const std::optional<Guard>& guard) {
@@ -118,20 +73,17 @@ void ReplayValues::run(const Replay::Statement& statement, const std::optional<G
             at + (is_kept ? 1 : 0), id, bits_of_register(view_, id)},
            guard);
     }
-    return;
-  }
-  if (statement.how == Replayed::Reloaded) {  // Without its cache hints.
+  } else if (statement.how == Replayed::Reloaded) {  // Without its cache hints.
     const Instruction& original = *view_.instruction(at);
     Instruction load = make_instruction("ld", {original.operands[0], original.operands[1]});
     load.guard = original.guard;
     for (const std::string& word : original.modifiers) {
       if (!word.starts_with("L2::")) load.modifiers.emplace_back(word);
     }
-    code_.add(renamed(std::move(load), at, false));
+    add_renamed(std::move(load), at);
   } else {
-    compute(at);
+    add_renamed(*view_.instruction(at), at);
   }
-  if (!product_writers_.contains(at)) update_copies(statement.results, guard);
 }
 
 }  // namespace ptxprobe::injector

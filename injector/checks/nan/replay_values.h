@@ -2,8 +2,6 @@
 #pragma once
 
 #include <map>
-#include <set>
-#include <vector>
 
 #include "injector/checks/nan/replay.h"
 
@@ -29,13 +27,13 @@ class ReplayValues {
  public:
   using Operand = ptxparse::Operand;
 
-  /// `frame` has the address of the frame, where the inputs start at `first_offset`. `zero` has a
-  /// 0 that ptxas cannot know. The arguments must outlive it.
-  ReplayValues(CodeWriter& code, const FunctionView& view, const Fusion& fusion, Operand frame,
-               uint32_t first_offset, Operand zero);
+  /// `frame` has the address of the frame, where the inputs start at `first_offset`. The arguments
+  /// must outlive it.
+  ReplayValues(CodeWriter& code, const FunctionView& view, Operand frame, uint32_t first_offset)
+      : frame_bytes(first_offset), code_(code), view_(view), frame_(std::move(frame)) {}
 
-  /// The register, for code that looks at it.
-  Operand of(ptxparse::RegisterId id) { return shadow(id, products_.contains(id)); }
+  /// The register that stands for the program's.
+  Operand of(ptxparse::RegisterId id);
   Operand of(const Operand& operand, size_t statement);
   /// A copy of the statement's guard, if it has one.
   std::optional<Operand> guard_of(size_t statement);
@@ -49,23 +47,12 @@ class ReplayValues {
   uint32_t frame_bytes;
 
  private:
-  /// A product that ptxas may fuse with an add has a second register for looking at, since any
-  /// other use would prevent that. See ProductCopies.
-  Operand shadow(ptxparse::RegisterId id, bool is_copy);
-  ptxparse::Instruction renamed(ptxparse::Instruction instruction, size_t statement,
-                                bool to_copies);
-  void compute(size_t statement);
-  void update_copies(const std::vector<ptxparse::RegisterId>& written,
-                     const std::optional<ptxparse::Guard>& guard);
+  void add_renamed(ptxparse::Instruction instruction, size_t statement);
 
   CodeWriter& code_;
   const FunctionView& view_;
   const Operand frame_;
-  const Operand zero_;
-  std::set<size_t> product_writers_;
-  std::set<size_t> fused_adds_;
-  std::set<ptxparse::RegisterId> products_;
-  std::map<std::pair<ptxparse::RegisterId, bool>, Operand> shadows_;
+  std::map<ptxparse::RegisterId, Operand> registers_;
 };
 
 }  // namespace ptxprobe::injector

@@ -5,11 +5,9 @@
 
 namespace ptxprobe::device {
 
-/// The request's words.
+/// The request's words, for a shadow in global memory.
 enum RaceWord : uint32_t {
-  /// The address of the block's Shadow, or 0 if it has none. For a shadow in shared memory, its
-  /// address there, and above 32 bits its size.
-  kShadow,
+  kShadow,    ///< The address of the block's Shadow, or 0 if it has none.
   kWindow,    ///< Where shared memory begins, and above 32 bits its size.
   kSettings,  ///< The shift from bytes to cells, and above 32 bits whether there are clocks.
   kValue,     ///< And the next: what is written.
@@ -64,10 +62,12 @@ __device__ inline uint32_t cells_offset(Arguments arguments) {
 
 /// A block's cells in global memory.
 struct FarCells {
+  static constexpr bool kMayHaveClocks = true;
   Arguments arguments;
 
-  __device__ bool exist() const { return arguments.word(kShadow) != 0; }
-  __device__ bool have_clocks() const { return has_clocks(arguments); }
+  __device__ uint64_t window() const { return arguments.word(kWindow); }
+  __device__ uint32_t shift() const { return cell_shift(arguments); }
+  __device__ uint64_t value(uint32_t index) const { return arguments.word(kValue + index); }
   /// `offset` is in the window.
   __device__ uint64_t at(uint32_t offset) const {
     return arguments.word(kShadow) + cells_offset(arguments) +
@@ -78,21 +78,27 @@ struct FarCells {
   __device__ static void store(uint64_t at, uint64_t value) { store64(at, value); }
 };
 
-/// The same in shared memory.
+/// The same in shared memory. Writing a request would cost such a kernel more than its checks, so
+/// all is passed in registers.
 struct NearCells {
-  Arguments arguments;
+  static constexpr bool kMayHaveClocks = false;
+  uint64_t shadow_and_size;
+  uint64_t window_and_size;
+  uint32_t bytes_to_cells;
+  uint64_t low_value;
+  uint64_t high_value;
 
-  __device__ bool exist() const { return true; }
-  __device__ bool have_clocks() const { return false; }
+  __device__ uint64_t window() const { return window_and_size; }
+  __device__ uint32_t shift() const { return bytes_to_cells; }
+  __device__ uint64_t value(uint32_t index) const { return index == 0 ? low_value : high_value; }
   __device__ uint64_t at(uint32_t offset) const {
-    const auto shadow = static_cast<uint32_t>(arguments.word(kShadow));
-    const auto bytes = static_cast<uint32_t>(arguments.word(kShadow) >> 32);
+    const auto shadow = static_cast<uint32_t>(shadow_and_size);
+    const auto bytes = static_cast<uint32_t>(shadow_and_size >> 32);
     // ptxas may have put the shadow between the program's variables.
-    const uint32_t own = shadow - static_cast<uint32_t>(arguments.word(kWindow));
+    const uint32_t own = shadow - static_cast<uint32_t>(window());
     if (offset >= own) offset = max(offset, own + bytes) - bytes;
     const uint32_t last = bytes - 2 * abi::kNearShadowMargin - abi::kNearCellBytes;
-    return shadow + abi::kNearShadowMargin +
-           min((offset >> cell_shift(arguments)) * abi::kNearCellBytes, last);
+    return shadow + abi::kNearShadowMargin + min((offset >> shift()) * abi::kNearCellBytes, last);
   }
   __device__ static uint64_t swap(uint32_t at, uint64_t value) {
     asm volatile("atom.shared.exch.b64 %0, [%1], %0;" : "+l"(value) : "r"(at) : "memory");

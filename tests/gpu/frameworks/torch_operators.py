@@ -194,6 +194,7 @@ def run_stage(arguments, stage):
         command += ["--deadline", str(start + arguments.seconds)]
         if stage == "lifted":
             options = ["--code", "machine", "-e", PROBE, "--format", "json", "-o", f"{stem}.json"]
+            options += [word for name in arguments.builtins for word in ("-p", name)]
             command = [arguments.ptxprobe, *options, "--", *command]
         with open(f"{stem}.log", "w") as log:
             processes.append(subprocess.Popen(command, stderr=log, stdout=log))
@@ -240,6 +241,7 @@ def main():
     parser.add_argument("ptxprobe")
     parser.add_argument("folder", type=Path, help="for the results; a second run resumes from them")
     parser.add_argument("--operators", nargs="+", default=["*"], metavar="GLOB")
+    parser.add_argument("--builtins", nargs="+", default=[], help="to add to the lifted kernels")
     parser.add_argument("--seconds", type=float, default=3600, help="for each of the three stages")
     parser.add_argument("--stage", help=argparse.SUPPRESS)
     parser.add_argument("--deadline", type=float, help=argparse.SUPPRESS)

@@ -68,10 +68,20 @@ class FusionFinder {
       const auto is_fused = [&](size_t product) { return fused_.contains(product); };
       if (std::ranges::any_of(products, is_fused)) result_.product_writers.push_back(at);
     }
+    for (const auto& [at, products] : products_added_) {
+      if (std::ranges::any_of(products, [&](size_t product) { return may_go_unrounded(product); }))
+        result_.uncertain_adds.push_back(at);
+    }
     return std::move(result_);
   }
 
  private:
+  bool may_go_unrounded(size_t product) const {
+    const Instruction& instruction = *view_.instruction(product);
+    return (is_multiply(instruction) || is_fast_division(instruction)) &&
+           !needed_rounded_.contains(product);
+  }
+
   Origin origin_of(RegisterId id) const {
     const auto found = current_.find(id);
     return found != current_.end() ? found->second : Origin{{}, {id}};
@@ -90,11 +100,7 @@ class FusionFinder {
     if (takes_product(instruction)) {
       const Origin read = sources(instruction, at);
       if (!read.products.empty()) result_.pairs.push_back({*read.products.begin(), at});
-      const auto rounds = [&](size_t product) {
-        return is_multiply(*view_.instruction(product)) ||
-               is_fast_division(*view_.instruction(product));
-      };
-      if (std::ranges::any_of(read.products, rounds)) result_.uncertain_adds.push_back(at);
+      products_added_[at] = read.products;
       fused_.insert(read.products.begin(), read.products.end());
       for (const RegisterId id : read.incoming) adds_reading_[id].push_back(at);
     } else if (instruction.opcode == "st" && instruction.has("local")) {
@@ -106,6 +112,8 @@ class FusionFinder {
     } else if (passes_product_on(instruction)) {
       result = sources(instruction, at);
     }
+    if (!takes_product(instruction) && !passes_product_on(instruction) && !instruction.has("local"))
+      needed_rounded_.merge(sources(instruction, at).products);
     if (!result.products.empty()) carried_[at] = result.products;
     for_each_write(instruction, [&](const Operand& operand) {
       const RegisterId id = view_.symbols.register_id(operand.name, at);
@@ -141,6 +149,8 @@ class FusionFinder {
   std::map<RegisterId, std::vector<size_t>> adds_reading_;
   std::map<size_t, std::set<size_t>> carried_;  ///< The products in a statement's result.
   std::set<size_t> fused_;
+  std::map<size_t, std::set<size_t>> products_added_;  ///< By add.
+  std::set<size_t> needed_rounded_;  ///< Products that more than adds read. ptxas fuses none.
   Fusion result_;
 };
 

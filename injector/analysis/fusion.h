@@ -21,7 +21,7 @@ struct Span {
 struct Fusion {
   /// From a multiply to an add that reads its product, with no branch or call between.
   std::vector<Span> pairs;
-  /// Those of the adds whose result depends on whether ptxas fuses them, subnormals aside.
+  /// Those of the adds that ptxas is likely to fuse, where that changes more than a subnormal.
   std::vector<size_t> uncertain_adds;
   /// Multiplies whose product may reach an add in another block or through memory, and adds that a
   /// fast division reaches that way. Only ptxas knows whether it fuses these.

@@ -3,6 +3,7 @@
 // in runtime/device/checks/races.cuh and clocks.cuh.
 #include <fmt/format.h>
 
+#include "injector/checks/near_shadow.h"
 #include "injector/checks/race_sites.h"
 #include "injector/checks/shared_window.h"
 
@@ -11,26 +12,6 @@ namespace {
 
 using namespace ptxparse;
 using abi::SyncStep;
-
-/// The size of a shadow in shared memory, or 0 if it must be in global memory. Lifted code and
-/// dynamic arrays rely on where the program's shared memory lies, and on its size.
-uint32_t near_shadow_bytes(const CheckPlan& plan, const RaceSites& sites,
-                           const std::vector<const Variable*>& variables) {
-  constexpr uint64_t kMostBytes = 13 << 10;
-  constexpr uint32_t kWidestAccess = 16;
-  const bool reads_size = plan.slice.has([](const Instruction& own) {
-    return own.operands.size() == 2 && own.operands[1].name.ends_with("_smem_size");
-  });
-  if (sites.needs_clocks || reads_size || plan.sites.is_lifted()) return 0;
-  uint64_t bytes = kWidestAccess;
-  for (const Variable* variable : variables) {
-    if (variable->linkage == Linkage::kExtern) return 0;
-    bytes += variable->byte_size() + std::max(variable->align, kWidestAccess);
-  }
-  bytes = ((bytes >> sites.cell_shift) + 1) * abi::kNearCellBytes +
-          uint64_t{2} * abi::kNearShadowMargin;
-  return bytes <= kMostBytes ? (bytes + kWidestAccess - 1) / kWidestAccess * kWidestAccess : 0;
-}
 
 class RaceCode : public FunctionCheck {
  public:
@@ -81,14 +62,7 @@ class RaceCode : public FunctionCheck {
 
   void begin_block() {
     find_shared_window(code_, variables_);
-    if (sites_.near_bytes != 0) {
-      const std::string shadow = code_.context.out.fresh_name("race_shadow");
-      code_.add(make_bytes(Space::kShared, shadow, sites_.near_bytes, 16));
-      const Operand start = code_.b32("mov.u32", {name(shadow)});
-      const Operand bytes = word(integer(sites_.near_bytes));
-      code_.add("mov.b64", {code_.variable(CheckVariable::Shadow), code_.pair(start, bytes)});
-      return code_.call_generated("clear_near_shadow", {start, bytes});
-    }
+    if (sites_.near_bytes != 0) return near_.begin_block();
     prepare_request();
     code_.call("begin_shadow", {}, {code_.variable(CheckVariable::Shadow)});
     code_.set_request_word(0, code_.variable(CheckVariable::Shadow));
@@ -145,23 +119,6 @@ class RaceCode : public FunctionCheck {
     return words;
   }
 
-  /// `arguments` begins with the active lanes and the access.
-  void check_near(CheckCode::Operands arguments,
-                  const std::optional<std::array<Operand, 2>>& value) {
-    const Operand access = arguments[1];
-    const Operand zero = code_.b64("mov.b64", {integer(0)});
-    arguments.insert(arguments.end(),
-                     {code_.variable(CheckVariable::Shadow),
-                      code_.variable(CheckVariable::SharedWindow), word(integer(sites_.cell_shift)),
-                      value ? value->front() : zero, value ? value->back() : zero});
-    const Operand race = code_.fresh("b64");
-    code_.call_generated("find_near_race", std::move(arguments), {race});
-    code_.if_any(code_.test("setp.ne.u64", {race, integer(0)}), [&] {
-      code_.prepare_request({});
-      code_.call("report_race", {code_.active_lanes(), access, race});
-    });
-  }
-
   void add_access(const SharedAccess& access, size_t at) {
     const CodeSite& site = *access.site;
     const bool is_generic = site.space == Space::kGeneric;
@@ -182,16 +139,15 @@ class RaceCode : public FunctionCheck {
     const Operand time = code_.half(code_.variable(CheckVariable::Barriers), 0);
     const bool writes = (access.flags & abi::kRaceWrites) != 0;
     const auto value = writes ? std::optional(value_of(site)) : std::nullopt;
-    schedule(at, [=, this] {
+    schedule(at, [=, this, &access] {
       code_.if_any(code_.test("setp.ne.u32", {bytes, integer(0)}), [&] {
-        const Operand site_and_flags =
-            word(integer(access.number << abi::kRaceSiteShift | access.flags));
-        CheckCode::Operands arguments = {code_.active_lanes(), site_and_flags, address, bytes,
-                                         time};
-        if (sites_.near_bytes != 0) return check_near(std::move(arguments), value);
+        if (sites_.near_bytes != 0) return near_.check({access, is_active, address, time, value});
         for (size_t i = 0; value && i < value->size(); ++i)
           code_.set_request_word(kValueWord + i, (*value)[i]);
-        code_.call("check_race", std::move(arguments));
+        code_.call("check_race",
+                   {code_.active_lanes(),
+                    word(integer(access.number << abi::kRaceSiteShift | access.flags)), address,
+                    bytes, time});
       });
     });
     if (access.signals && writes) note(at, is_active, SyncStep::Signal);
@@ -280,6 +236,7 @@ class RaceCode : public FunctionCheck {
   const RaceSites& sites_;
   const std::vector<const Variable*>& variables_;
   CheckCode& code_;
+  NearShadow near_{sites_, code_};
   std::multimap<size_t, std::function<void()>> due_;  ///< By point.
   std::optional<Operand> succeeded_;                  ///< Of the poll that is being rewritten.
 };

@@ -156,11 +156,6 @@ inline constexpr uint32_t kShadowUnits = 4096;
 inline constexpr uint32_t kShadowUnitBytes = 64U << 10;
 inline constexpr uint64_t kShadowBytes = uint64_t{kShadowUnits} * (kShadowUnitBytes + 4);
 
-/// A kernel with little shared memory has its shadow there too, which is far faster. It has cells
-/// of this size, and a margin on each side for a program that overruns its arrays.
-inline constexpr uint32_t kNearCellBytes = 24;
-inline constexpr uint32_t kNearShadowMargin = 256;
-
 /// Describes an access to the device code. Its site and its size lie above these bits.
 inline constexpr uint32_t kRaceWrites = 1;
 inline constexpr uint32_t kRaceIsAtomic = 2;

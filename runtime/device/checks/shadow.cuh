@@ -5,7 +5,7 @@
 
 namespace ptxprobe::device {
 
-/// The request's words, for a shadow in global memory.
+/// The request's words.
 enum RaceWord : uint32_t {
   kShadow,    ///< The address of the block's Shadow, or 0 if it has none.
   kWindow,    ///< Where shared memory begins, and above 32 bits its size.
@@ -49,8 +49,6 @@ struct Cell {
   uint32_t since;       ///< The writer's time at that write.
 };
 
-static_assert(offsetof(Cell, readers) == abi::kNearCellBytes);
-
 __device__ inline bool has_clocks(Arguments arguments) { return arguments.word(kSettings) >> 32; }
 __device__ inline uint32_t cell_shift(Arguments arguments) { return arguments.word(kSettings); }
 __device__ inline uint64_t clocks_of(Arguments arguments) {
@@ -58,71 +56,6 @@ __device__ inline uint64_t clocks_of(Arguments arguments) {
 }
 __device__ inline uint32_t cells_offset(Arguments arguments) {
   return sizeof(Shadow) + (has_clocks(arguments) ? sizeof(Clocks) : 0);
-}
-
-/// A block's cells in global memory.
-struct FarCells {
-  static constexpr bool kMayHaveClocks = true;
-  Arguments arguments;
-
-  __device__ uint64_t window() const { return arguments.word(kWindow); }
-  __device__ uint32_t shift() const { return cell_shift(arguments); }
-  __device__ uint64_t value(uint32_t index) const { return arguments.word(kValue + index); }
-  /// `offset` is in the window.
-  __device__ uint64_t at(uint32_t offset) const {
-    return arguments.word(kShadow) + cells_offset(arguments) +
-           (offset >> cell_shift(arguments)) * sizeof(Cell);
-  }
-  __device__ static uint64_t swap(uint64_t at, uint64_t value) { return exchange(at, value); }
-  __device__ static uint64_t load(uint64_t at) { return load64(at); }
-  __device__ static void store(uint64_t at, uint64_t value) { store64(at, value); }
-};
-
-/// The same in shared memory. Writing a request would cost such a kernel more than its checks, so
-/// all is passed in registers.
-struct NearCells {
-  static constexpr bool kMayHaveClocks = false;
-  uint64_t shadow_and_size;
-  uint64_t window_and_size;
-  uint32_t bytes_to_cells;
-  uint64_t low_value;
-  uint64_t high_value;
-
-  __device__ uint64_t window() const { return window_and_size; }
-  __device__ uint32_t shift() const { return bytes_to_cells; }
-  __device__ uint64_t value(uint32_t index) const { return index == 0 ? low_value : high_value; }
-  __device__ uint64_t at(uint32_t offset) const {
-    const auto shadow = static_cast<uint32_t>(shadow_and_size);
-    const auto bytes = static_cast<uint32_t>(shadow_and_size >> 32);
-    // ptxas may have put the shadow between the program's variables.
-    const uint32_t own = shadow - static_cast<uint32_t>(window());
-    if (offset >= own) offset = max(offset, own + bytes) - bytes;
-    const uint32_t last = bytes - 2 * abi::kNearShadowMargin - abi::kNearCellBytes;
-    return shadow + abi::kNearShadowMargin + min((offset >> shift()) * abi::kNearCellBytes, last);
-  }
-  __device__ static uint64_t swap(uint32_t at, uint64_t value) {
-    asm volatile("atom.shared.exch.b64 %0, [%1], %0;" : "+l"(value) : "r"(at) : "memory");
-    return value;
-  }
-  __device__ static uint64_t load(uint32_t at) {
-    uint64_t value;
-    asm volatile("ld.volatile.shared.u64 %0, [%1];" : "=l"(value) : "r"(at) : "memory");
-    return value;
-  }
-  __device__ static void store(uint32_t at, uint64_t value) {
-    asm volatile("st.volatile.shared.u64 [%0], %1;" ::"r"(at), "l"(value) : "memory");
-  }
-};
-
-/// All threads of a block call it as they start.
-extern "C" __device__ __noinline__ void ptxprobe_clear_near_shadow(uint32_t shadow,
-                                                                   uint32_t bytes) {
-  const uint32_t end = shadow + bytes - abi::kNearShadowMargin;
-#pragma unroll 1
-  for (uint32_t at = shadow + abi::kNearShadowMargin + thread_in_block() * 8; at < end;
-       at += block_threads() * 8)
-    NearCells::store(at, 0);
-  __syncthreads();
 }
 
 /// Other blocks may be waiting for this one, so after this it runs unchecked.

@@ -43,6 +43,7 @@ const PlantedFault kCudaFaults[] = {
     {"nan", "passed_to_a_function", R"(made an Inf from finite inputs \(4, 0\).*block 0, thread 14;)"},
     {"nan", "beside_a_masked_overflow", R"(made an Inf from finite inputs \(6, 0\).*block 0, thread 16;)"},
     {"nan", "fused_variance", R"(made a NaN from finite inputs \(-[0-9.]+e-0[78]\).*block 0, thread 18;)"},
+    {"nan", "among_other_types", R"(made an Inf from finite inputs.*block 0, thread 20;)"},
     {"nan", "copied_from_the_host", "loaded a NaN from argument 0 .*written by a copy from the host.*thread 77;"},
     {"nan", "earlier_launch", "made an Inf .*led to a NaN at nan.cu:[0-9]+ in centre.*launch 0, block 0, thread 4;"},
     {"out-of-bounds", "read_past", "load goes 4 bytes past the end of argument 0 .an allocation of 1,024 bytes.*block 1, thread 127;"},

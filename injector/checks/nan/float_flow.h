@@ -87,7 +87,9 @@ struct FloatFlow {
   std::multimap<size_t, FlowStep> steps;  ///< By statement. Only those that can reach an escape.
   std::vector<FixedSources> sources;      ///< By node.
   std::vector<FlowNode> webs;             ///< By node: one of its web's.
-  std::vector<bool> traced;       ///< By node: it may pass one step's tag on to another step.
+  std::vector<bool> traced;  ///< By node: it may pass one step's tag on to another step.
+  /// Bytes that an instruction treats as part of an integer, or as a lower byte of a float.
+  std::vector<FlowNode> plain_bytes;
   std::set<FlowNode> block_webs;  ///< Those that threads share.
   bool hides_values = false;      ///< It stores something unchecked that may be a float.
 

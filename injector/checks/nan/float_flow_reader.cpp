@@ -191,13 +191,18 @@ class FlowReader {
       return visit_arithmetic(instruction, shapes);
     if (instruction.opcode == "setp" && !shapes.empty() && shapes.back().type.is_float()) {
       for (size_t i = 1; i < 3; ++i) note_type(number(operands[i], 0, shapes.back().type));
+    } else if (instruction.opcode == "cvt" && shapes.size() == 2 && shapes.back().type.is_float()) {
+      note_type(number(operands[0], 0, shapes.front().type));
     } else {
       visit_bits(instruction);
     }
   }
 
   void note_type(const Number& own) {
-    if (own.node != kNoNode && own.type.is_float()) flow_.sources[own.node].type = own.type;
+    if (own.node == kNoNode) return;
+    if (own.type.is_float()) flow_.sources[own.node].type = own.type;
+    for (uint32_t below = own.type.is_float() ? 1 : 0; below < own.type.bytes; ++below)
+      flow_.plain_bytes.push_back(own.node - below);
   }
 
   void visit_move(const Operand& to, const Operand& from) {
@@ -295,6 +300,7 @@ class FlowReader {
     const std::vector<Operand>& operands = instruction.operands;
     const Shape to = shapes.front();
     const Shape from = shapes.back();
+    if (!from.type.is_float()) note_type(number(operands[1], 0, from.type));
     // Only a narrow float can be too small for an integer.
     if (!from.type.is_float() && to.type.format != NumberFormat::F16) return;
     for (uint32_t element = 0; element < to.count; ++element) {

@@ -22,6 +22,7 @@ class FlowSolver {
   void solve() {
     spread_types();
     type_steps();
+    doubt_types();
     std::vector<FixedSources> own = flow_.sources;
     spread_sources();
     settle_steps(own);
@@ -103,6 +104,32 @@ class FlowSolver {
         if (guess.bytes != 0 && (own.top + 1) % std::min(guess.bytes, 4U) == 0) own.type = guess;
       }
       for (Number& input : step.inputs) input.type = own.type;
+    }
+  }
+
+  /// One register may hold other types on other paths, as where a kernel switches on a tensor's
+  /// type. What may be an integer or a mantissa is judged only by the arithmetic that takes it.
+  void doubt_types() {
+    std::map<FlowNode, std::vector<FlowNode>> sources;
+    std::map<FlowNode, std::vector<FlowNode>> targets;
+    for (const FloatFlow::Edge& edge : std::views::values(flow_.edges)) {
+      if (is_memory(edge.from)) continue;
+      sources[edge.to].push_back(edge.from);
+      targets[edge.from].push_back(edge.to);
+    }
+    std::vector<FlowNode> plain = flow_.plain_bytes;
+    std::ranges::copy_if(reachable(flow_.plain_bytes, [&](FlowNode node) { return sources[node]; }),
+                         std::back_inserter(plain),
+                         [&](FlowNode node) { return at(node).load || at(node).argument; });
+    const std::set<FlowNode> in_doubt =
+        reachable(plain, [&](FlowNode node) { return targets[node]; });
+    for (FlowStep& step : std::views::values(flow_.steps)) {
+      const bool takes_one = std::ranges::any_of(
+          step.inputs, [&](const Number& input) { return in_doubt.contains(input.node); });
+      if (step.kind == Kind::Escape || step.kind == Kind::Send) step.is_typed &= !takes_one;
+      if (step.kind == Kind::Load ? in_doubt.contains(step.result.node)
+                                  : step.kind == Kind::Select && takes_one)
+        step.result.type = {};
     }
   }
 

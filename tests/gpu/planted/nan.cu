@@ -188,6 +188,20 @@ PLANTED(fused_variance) {
   out[i] = sqrtf(-fabsf(variance));  // Here: fused_variance
 }
 
+// One register holds an integer, a float or a half, as in a kernel that switches on a tensor's
+// type. The integer looks like a NaN as a float, and the float's low bits do as a half.
+PLANTED(among_other_types) {
+  const int i = thread_index();
+  volatile unsigned* bits = reinterpret_cast<unsigned*>(out) + i;
+  *bits = i % 3 == 0 ? -1 : 0x3f807e00;
+  const float x = 1 / (in[i] - 21 * bug);  // Here: among_other_types
+  unsigned word = *bits;
+  if (i % 3 == 2) word = __float_as_uint(x);
+  if (i == 1000) word = __half_as_ushort(__float2half(x));
+  *bits = word;
+  if (i == 1001) out[0] = static_cast<float>(static_cast<int>(word));
+}
+
 // The host plants these faults.
 
 PLANTED(copied_from_the_host) {

@@ -12,13 +12,18 @@
 
 namespace ptxprobe::cli {
 
-/// Statuses of every command but `run`.
+/// Statuses of every command but `run` and `profile`.
 inline constexpr int kBadInput = 1;
 inline constexpr int kBadUsage = 2;
 
 struct RunCommand {
   SpecArguments specs;
   session::RunOptions options;
+};
+
+struct ProfileCommand {
+  RunCommand run;
+  std::vector<std::string> rule_files;
 };
 
 struct CtlCommand {
@@ -78,6 +83,7 @@ struct DoctorCommand {
   std::optional<int> test_kernel_device;  ///< Only launch the test kernel there.
 };
 
+int execute(const ProfileCommand& command);
 int execute(const CtlCommand& command);
 int execute(const ListCommand& command);
 int execute(const RewriteCommand& command);

@@ -32,12 +32,13 @@ int run_command(Words words) {
       {"check", parse_and_execute<parse_check>},     {"list", parse_and_execute<parse_list>},
       {"rewrite", parse_and_execute<parse_rewrite>}, {"doctor", parse_and_execute<parse_doctor>},
       {"report", parse_and_execute<parse_report>},   {"lift", parse_and_execute<parse_lift>},
-      {"diff", parse_and_execute<parse_diff>}};
+      {"diff", parse_and_execute<parse_diff>},       {"profile", parse_and_execute<parse_profile>}};
   std::string name = "run";
   if (!words.empty() && commands.contains(words.front())) {
     name = words.front();
     words.erase(words.begin());
   }
+  const bool runs_a_program = name == "run" || name == "profile";
   try {
     return commands.at(name)(words);
   } catch (const Parser::Answer& answer) {
@@ -46,13 +47,13 @@ int run_command(Words words) {
   } catch (const UsageError& error) {
     print_error(
         fmt::format("{}\nSee `ptxprobe {}--help`.", error.what(), name == "run" ? "" : name + " "));
-    return name == "run" ? session::kRunFailure : kBadUsage;
+    return runs_a_program ? session::kRunFailure : kBadUsage;
   } catch (const SourceError& error) {
     print_lines(error.what());
   } catch (const std::exception& error) {
     print_lines(session::error_text(error));
   }
-  return name == "run" ? session::kRunFailure : kBadInput;
+  return runs_a_program ? session::kRunFailure : kBadInput;
 }
 
 }  // namespace

@@ -102,6 +102,7 @@ class Parser {
 
 // Each takes the words after the command's name, and throws UsageError or Parser::Answer.
 RunCommand parse_run(const Words& words);
+ProfileCommand parse_profile(const Words& words);
 CtlCommand parse_ctl(const Words& words);
 CheckCommand parse_check(const Words& words);
 ListCommand parse_list(const Words& words);

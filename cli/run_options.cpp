@@ -1,4 +1,4 @@
-// The options of `run`, `ctl`, `report` and `diff`.
+// The options of `run`, `profile`, `ctl`, `report` and `diff`.
 #include <fmt/core.h>
 #include <fmt/format.h>
 
@@ -8,8 +8,10 @@
 #include <charconv>
 #include <cmath>
 #include <map>
+#include <ranges>
 
 #include "cli/option_parser.h"
+#include "results/verdict/counters.h"
 
 namespace ptxprobe::cli {
 namespace {
@@ -17,6 +19,7 @@ namespace {
 constexpr const char* kOverview = R"(Programmable probes for CUDA kernels, in unmodified programs.
 
 Usage: ptxprobe [run] [SPECS] [options] [--] APP [ARGS...]
+       ptxprobe profile [options] [--] APP          why is it slow?
        ptxprobe ctl PID VERB                        change the probes of a running program
        ptxprobe report TRACE...                     results from what --trace recorded
        ptxprobe diff BEFORE AFTER                   what changed between two traces
@@ -66,13 +69,23 @@ double to_real(const std::string& name, const std::string& text, double least, d
       fmt::format("{} takes a number from {} to {}, not '{}'", name, least, most, text));
 }
 
-}  // namespace
+void add_counters(const std::string& list, std::vector<std::string>& counters) {
+  for (const auto part : std::views::split(list, ',')) {
+    std::string word(part.begin(), part.end());
+    std::erase(word, ' ');
+    counters.push_back(std::move(word));
+  }
+  try {
+    counters = metrics_of(list.empty() ? std::vector{list} : counters);
+  } catch (const std::runtime_error& error) {
+    throw UsageError(error.what());
+  }
+}
 
-RunCommand parse_run(const Words& words) {
+/// `parser` may have further options.
+RunCommand parse_run_options(Parser& parser, const Words& words) {
   RunCommand command;
   session::RunOptions& options = command.options;
-  Parser parser(kOverview);
-  parser.version("ptxprobe " PTXPROBE_VERSION);
   parser.specs(command.specs);
   parser.choice("--format", "Of the results (default: text)", options.format,
                 report::report_format_names());
@@ -81,6 +94,10 @@ RunCommand parse_run(const Words& words) {
   parser.path("--trace", "FILE", "Record everything there, for `ptxprobe report`", options.trace);
   parser.flag("--host-trace", "Also record launches, copies, allocations and waits",
               options.host_trace);
+  parser.flag("--stalls", "Sample where warps stall, in every kernel", options.stalls);
+  parser.value("--counters", "SET,...",
+               "Hardware counters: memory, compute, occupancy, or NVIDIA's names",
+               [&](const std::string& list) { add_counters(list, options.counters); });
   parser.kernels(options.kernels);
   parser.value("--phase", "GLOB", "Probe only launches in these phases",
                [&](const std::string& glob) { options.phases.push_back(glob); });
@@ -135,6 +152,26 @@ RunCommand parse_run(const Words& words) {
   if (options.flight_recorder && options.stop_on_event) {
     throw UsageError("--flight-recorder and --stop-on-event cannot be used together");
   }
+  return command;
+}
+
+}  // namespace
+
+RunCommand parse_run(const Words& words) {
+  Parser parser(kOverview);
+  parser.version("ptxprobe " PTXPROBE_VERSION);
+  return parse_run_options(parser, words);
+}
+
+ProfileCommand parse_profile(const Words& words) {
+  ProfileCommand command;
+  Parser parser(
+      "Usage: ptxprobe profile [SPECS] [options] [--] APP [ARGS...]\n\n"
+      "Says why a program is slow, and what fixing each cause would gain. It times everything,\n"
+      "samples stalls, reads hardware counters and probes a few launches, all in one run.");
+  parser.value("--rules", "FILE", "More rules, which choose probes and make findings",
+               [&](const std::string& path) { command.rule_files.push_back(path); });
+  command.run = parse_run_options(parser, words);
   return command;
 }
 

@@ -10,6 +10,17 @@ endif()
 add_library(deps::cuda_headers INTERFACE IMPORTED)
 target_include_directories(deps::cuda_headers INTERFACE ${CUDAToolkit_INCLUDE_DIRS})
 
+# CUPTI is opened at run time. scripts/setup.sh installs it if the toolkit has none that will do.
+find_path(CUPTI_INCLUDE_DIR cupti_range_profiler.h NO_DEFAULT_PATH
+          PATHS ${CUDAToolkit_INCLUDE_DIRS} ${CUDAToolkit_BIN_DIR}/../extras/CUPTI/include
+                ${PROJECT_BINARY_DIR}/cupti/include)
+if(NOT CUPTI_INCLUDE_DIR)
+  message(FATAL_ERROR "The headers of CUPTI (12.6 or later) were not found. Run scripts/setup.sh, "
+                      "or pass -DCUPTI_INCLUDE_DIR=DIR.")
+endif()
+add_library(deps::cupti_headers INTERFACE IMPORTED)
+target_include_directories(deps::cupti_headers INTERFACE ${CUPTI_INCLUDE_DIR})
+
 find_package(Threads REQUIRED)
 find_package(fmt REQUIRED)
 find_package(nlohmann_json REQUIRED)

@@ -69,6 +69,18 @@ void TraceRecorder::add_clock(const collector::Origin& origin, const abi::ClockA
   writer_.add({origin.pid, origin.device, std::nullopt, clock});
 }
 
+void TraceRecorder::add_measurement(const collector::Origin& origin,
+                                    const abi::Measurement& measurement) {
+  writer_.add({origin.pid, origin.device, std::nullopt, std::nullopt, measurement});
+}
+
+void TraceRecorder::set_rules(const RuleSet& rules) {
+  trace::Rules stored{.own_probes = rules.own_probes};
+  for (const probes::SpecSource& source : rules.sources)
+    stored.sources.push_back({source.name, source.text});
+  writer_.define(stored);
+}
+
 void TraceRecorder::add_losses(Results& results) {
   writer_.flush_host_events();
   results.trace = file_.name();

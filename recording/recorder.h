@@ -34,6 +34,9 @@ class TraceRecorder : public Format {
   void add_host_event(const collector::Origin& origin, const abi::HostEvent& event,
                       const std::optional<Allocation>& allocation) override;
   void add_clock(const collector::Origin& origin, const abi::ClockAlignment& clock) override;
+  void add_measurement(const collector::Origin& origin,
+                       const abi::Measurement& measurement) override;
+  void set_rules(const RuleSet& rules) override;
   void write_replaced(const SpecResults& spec) override { record(spec); }
   void write_snapshot(const Results& so_far) override { record(so_far, trace::Occasion::Snapshot); }
   void finish(const Results& results) override { record(results, trace::Occasion::End); }

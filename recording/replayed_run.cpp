@@ -51,7 +51,8 @@ void ReplayedRun::take(const trace::Chunk& chunk, const Search& search) try {
 
 void ReplayedRun::define(const trace::Chunk& chunk) try {
   if (chunk.type == ChunkType::Run || chunk.type == ChunkType::Spec ||
-      chunk.type == ChunkType::Sites || chunk.type == ChunkType::Stack) {
+      chunk.type == ChunkType::Sites || chunk.type == ChunkType::Stack ||
+      chunk.type == ChunkType::Rules) {
     dispatch(chunk, [] {});
   }
 } catch (const trace::FormatError&) {
@@ -66,6 +67,7 @@ void ReplayedRun::dispatch(const trace::Chunk& chunk, const Search& search) {
     case ChunkType::Records: return add_records(chunk, search);
     case ChunkType::Host: return add(decode<trace::Host>(chunk.payload), search);
     case ChunkType::Stack: return add(decode<trace::Stack>(chunk.payload), search);
+    case ChunkType::Rules: return add(decode<trace::Rules>(chunk.payload));
     case ChunkType::Summary: return add(decode<trace::Summary>(chunk.payload), chunk.sequence);
     case ChunkType::Totals: {
       auto totals = decode<trace::Totals>(chunk.payload);
@@ -165,14 +167,24 @@ void ReplayedRun::resolve(abi::Stack& stack, const Search& search) {
 void ReplayedRun::add(trace::Host host, const Search& search) {
   for (trace::HostEntry& entry : host.entries) {
     if (entry.event) resolve(entry.event->stack, search);
-    if (entry.event && !is_known(*entry.event)) {
+    if (entry.measurement) resolve(entry.measurement->stack, search);
+    if ((entry.event && !is_known(*entry.event)) ||
+        (entry.measurement && entry.measurement->kind > abi::MeasurementKind::Paging)) {
       ++unknown_parts_;
     } else {
       const collector::Origin origin = origin_of(entry.pid, entry.device);
       if (entry.event) merger_.gatherer().add_host_event(origin, *entry.event);
       if (entry.clock) merger_.gatherer().add_clock(origin, *entry.clock);
+      if (entry.measurement) merger_.gatherer().add_measurement(origin, *entry.measurement);
     }
   }
+}
+
+void ReplayedRun::add(const trace::Rules& stored) {
+  RuleSet rules{.own_probes = stored.own_probes};
+  for (const trace::Source& source : stored.sources)
+    rules.sources.push_back({source.name, source.text});
+  merger_.gatherer().set_rules(std::move(rules));
 }
 
 void ReplayedRun::add(trace::Summary summary, uint64_t sequence) {

@@ -27,7 +27,7 @@ class ReplayedRun {
   /// A duplicate chunk is ignored, and one that makes no sense is counted. If a
   /// definition is missing, `search` is called to give define() the copies further on.
   void take(const trace::Chunk& chunk, const std::function<void()>& search);
-  /// Takes only Run, Spec, Sites and Stack chunks, in any order.
+  /// Takes only Run, Spec, Sites, Stack and Rules chunks, in any order.
   void define(const trace::Chunk& chunk);
 
   /// Flushes and ends them. More records open new ones.
@@ -57,6 +57,7 @@ class ReplayedRun {
   void add(trace::Sites sites, const Search& search);
   void add(trace::Stack stored, const Search& search);
   void add(trace::Host host, const Search& search);
+  void add(const trace::Rules& stored);
   void add(trace::Summary summary, uint64_t sequence);
   void add_records(const trace::Chunk& chunk, const Search& search);
   void retire_if_ended(const Spec& spec);

@@ -77,10 +77,10 @@ void TraceWriter::begin(const trace::Run& run) {
   for (const auto& [type, payload] : unrepeated_) chunks_.write(type, payload);
 }
 
-void TraceWriter::define(const trace::Spec& spec) {
+void TraceWriter::define(trace::ChunkType type, std::string payload) {
   const std::lock_guard lock(mutex_);
-  const auto& [type, payload] = unrepeated_.emplace_back(trace::Spec::kType, trace::encode(spec));
   if (has_begun_) chunks_.write(type, payload);
+  unrepeated_.emplace_back(type, std::move(payload));
 }
 
 void TraceWriter::define(const abi::Stack& stack) {
@@ -125,6 +125,7 @@ std::unique_ptr<collector::RecordSink> TraceWriter::open(uint32_t spec,
 
 void TraceWriter::add(trace::HostEntry entry) {
   if (entry.event) define(entry.event->stack);
+  if (entry.measurement) define(entry.measurement->stack);
   const std::lock_guard lock(mutex_);
   host_.entries.push_back(std::move(entry));
   if (host_.entries.size() == kHostEntriesInChunk) write_host_events();
@@ -138,7 +139,8 @@ void TraceWriter::flush_host_events() {
 void TraceWriter::write_host_events() {
   if (!chunks_.write(trace::Host::kType, trace::encode(host_))) {
     unwritten_host_events_ += std::ranges::count_if(
-        host_.entries, [](const trace::HostEntry& entry) { return entry.event.has_value(); });
+        host_.entries,
+        [](const trace::HostEntry& entry) { return entry.event || entry.measurement; });
   }
   host_.entries.clear();
 }

@@ -26,9 +26,11 @@ class TraceWriter {
   TraceWriter(uint64_t run, std::function<bool(std::string_view)> write)
       : chunks_(run, std::move(write)) {}
 
-  /// Writes `run`, and the specs that were held back until now. Nothing else may come before it.
+  /// Writes `run`, and the definitions that were held back until now. Nothing else may come before
+  /// it.
   void begin(const trace::Run& run);
-  void define(const trace::Spec& spec);
+  void define(const trace::Spec& spec) { define(trace::Spec::kType, trace::encode(spec)); }
+  void define(const trace::Rules& rules) { define(trace::Rules::kType, trace::encode(rules)); }
   /// Writes it and those that continue it, unless they have been written.
   void define(const abi::Stack& stack);
   /// Writes a second copy of each definition that has none, as all else is useless without them.
@@ -48,6 +50,7 @@ class TraceWriter {
  private:
   class Sink;
 
+  void define(trace::ChunkType type, std::string payload);
   /// The trace's number for the table's first emitter, or nothing if it could not be written.
   std::optional<uint32_t> define(uint32_t spec, const abi::SiteTable& table);
   void count_unwritten(uint32_t spec, uint32_t probe, uint64_t events);

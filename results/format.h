@@ -36,6 +36,10 @@ class Format {
                               const std::optional<Allocation>& /*allocation*/) {}
   virtual void add_clock(const collector::Origin& /*origin*/,
                          const abi::ClockAlignment& /*clock*/) {}
+  virtual void add_measurement(const collector::Origin& /*origin*/,
+                               const abi::Measurement& /*measurement*/) {}
+  /// The run is a profile. This comes before its host events.
+  virtual void set_rules(const RuleSet& /*rules*/) {}
 
   /// The final results of a spec that was replaced while the run went on.
   virtual void write_replaced(const SpecResults& spec) = 0;

@@ -71,12 +71,24 @@ std::shared_ptr<collector::EventSink> Gatherer::add_spec(const probes::Spec& spe
 
 void Gatherer::add_host_event(const collector::Origin& origin, const abi::HostEvent& event) {
   const std::optional<Allocation> allocation = host_.add(origin, event);
+  if (rules_) evidence_.add(origin, event);
   for (Format* format : formats_) format->add_host_event(origin, event, allocation);
 }
 
 void Gatherer::add_clock(const collector::Origin& origin, const abi::ClockAlignment& clock) {
   host_.add(origin, clock);
   for (Format* format : formats_) format->add_clock(origin, clock);
+}
+
+void Gatherer::add_measurement(const collector::Origin& origin,
+                               const abi::Measurement& measurement) {
+  evidence_.add(origin, measurement);
+  for (Format* format : formats_) format->add_measurement(origin, measurement);
+}
+
+void Gatherer::set_rules(RuleSet rules) {
+  rules_ = std::move(rules);
+  for (Format* format : formats_) format->set_rules(*rules_);
 }
 
 void Gatherer::add_kept_events(SpecResults& spec, bool is_final) const {
@@ -111,6 +123,9 @@ void Gatherer::write_snapshot(Results so_far) {
 void Gatherer::finish(Results& results) {
   for (SpecResults& spec : results.specs) add_kept_events(spec, true);
   results.host = host_.totals();
+  results.measured = measured();
+  results.profiles = kernel_profiles(results.measured);
+  if (rules_) add_verdict(results, *rules_);
   results.tables = tables_of(results);
   for (Format* format : formats_) format->finish(results);
 }

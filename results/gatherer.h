@@ -30,6 +30,10 @@ class Gatherer {
   void add_host_event(const collector::Origin& origin, const abi::HostEvent& event);
   /// A later one for the same device replaces an earlier one.
   void add_clock(const collector::Origin& origin, const abi::ClockAlignment& clock);
+  void add_measurement(const collector::Origin& origin, const abi::Measurement& measurement);
+  /// Makes the run a profile, which gets a verdict. It must come before the host events.
+  void set_rules(RuleSet rules);
+  Measured measured() const { return evidence_.totals(); }
 
   /// Each sink of the spec has been flushed for the last time.
   void write_replaced(SpecResults spec);
@@ -51,6 +55,8 @@ class Gatherer {
   const bool keeps_last_events_;
   collector::Stacks stacks_;
   HostSummary host_;
+  Evidence evidence_;
+  std::optional<RuleSet> rules_;
   BySpec<SpecEvents> events_;
   mutable std::mutex mutex_;
   Results replaced_;

@@ -3,7 +3,7 @@
 namespace ptxprobe {
 namespace {
 
-struct Advice {
+struct RemedyTexts {
   std::string_view line_info;
   std::string_view no_ptx;
   std::string_view fused_arithmetic;
@@ -14,7 +14,7 @@ constexpr std::string_view kPrebuilt =
 constexpr std::string_view kLeaveOut = "leave the kernel out with --kernel";
 
 /// In the order of Toolchain.
-constexpr Advice kAdvice[] = {
+constexpr RemedyTexts kAdvice[] = {
     {"rebuild it with -lineinfo"},
     {"if it is from your own extension, add -lineinfo to its CUDA flags",
      "PyTorch's prebuilt kernels have no PTX, so use torch.compile; for your own extension, add "
@@ -54,7 +54,7 @@ std::string_view line_info_remedy(Toolchain toolchain) {
 
 std::string_view fitted_remedy(Toolchain toolchain, abi::Outcome outcome) {
   if (toolchain == Toolchain::Nvcc) return {};
-  const Advice& advice = kAdvice[static_cast<size_t>(toolchain)];
+  const RemedyTexts& advice = kAdvice[static_cast<size_t>(toolchain)];
   switch (outcome) {
     case abi::Outcome::Unliftable:
     case abi::Outcome::NoPtx: return advice.no_ptx;

@@ -16,6 +16,8 @@
 #include "results/host/host_totals.h"
 #include "results/kept_events.h"
 #include "results/table.h"
+#include "results/verdict/kernel_profile.h"
+#include "results/verdict/verdict.h"
 #include "runtime/abi/outcome.h"
 #include "runtime/collector/collector.h"
 
@@ -33,6 +35,7 @@ struct ProbeResults {
   std::string name;
   std::optional<uint64_t> limit;
   bool has_report = false;
+  bool is_evidence = false;  ///< The rules of a profile brought it, and have its findings.
 
   uint64_t sites = 0;  ///< In the kernels that were probed.
   uint64_t delivered = 0;
@@ -129,7 +132,11 @@ struct Results {
   double seconds = 0;  ///< Since it began.
   std::vector<uint32_t> processes;
 
+  Measured measured;
+
   // Filled in at the end.
+  std::vector<KernelProfile> profiles;
+  std::optional<Verdict> verdict;
   HostTotals host;
   std::vector<Table> tables;  ///< From the files in results/tables.
 

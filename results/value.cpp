@@ -24,6 +24,15 @@ std::string float_text(double value) {
 
 }  // namespace
 
+std::optional<double> as_real(const Value& value) {
+  return std::visit(
+      []<class T>(const T& held) -> std::optional<double> {
+        if constexpr (std::is_arithmetic_v<T>) return static_cast<double>(held);
+        return std::nullopt;
+      },
+      value);
+}
+
 std::optional<uint64_t> as_natural(const Value& value) {
   if (const auto* n = std::get_if<uint64_t>(&value); n != nullptr && *n <= INT64_MAX) return *n;
   if (const auto* n = std::get_if<int64_t>(&value); n != nullptr && *n >= 0) return *n;

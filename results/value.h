@@ -36,6 +36,9 @@ inline bool is_null(const Value& value) { return std::holds_alternative<std::mon
 /// If it is an integer from 0 to 2^63 - 1.
 std::optional<uint64_t> as_natural(const Value& value);
 
+/// If it is a number.
+std::optional<double> as_real(const Value& value);
+
 /// For people. Null is "-", and `hex` applies to integers that are not negative.
 std::string value_text(const Value& value, bool hex = false);
 /// A list reads "[1, 2]", or with names "%r1=5 %r2=7".

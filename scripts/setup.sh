@@ -58,22 +58,43 @@ find_cuda() {
     "then put its bin folder on PATH, or set CUDAToolkit_ROOT to its folder."
 }
 
+# from_wheel PACKAGE FOLDER: copies what one of NVIDIA's wheels has under nvidia/*/ to the folder.
+from_wheel() {
+  install_packages python3-venv
+  echo "Installing $1 with pip"
+  local venv status=0
+  venv=$(mktemp -d)
+  python3 -m venv "$venv" &&
+    "$venv/bin/pip" install --quiet --disable-pip-version-check --no-deps "$1" &&
+    mkdir -p "$2" && cp -r "$venv"/lib/*/site-packages/nvidia/cu*/. "$2" || status=1
+  rm -r "$venv"
+  return "$status"
+}
+
 # The toolkit's disassembler is an optional part. Without it, NVIDIA's own wheel supplies one, which
 # goes where ptxprobe looks first.
 find_nvdisasm() {
   local folder=$build/libexec/ptxprobe
   if command -v nvdisasm >/dev/null || [[ -x $folder/nvdisasm ]]; then return; fi
-  install_packages python3-venv
-  echo "Installing nvdisasm with pip"
-  local venv
-  venv=$(mktemp -d)
-  if python3 -m venv "$venv" &&
-    "$venv/bin/pip" install --quiet --disable-pip-version-check nvidia-cuda-nvdisasm==13.2.86; then
-    install -D "$venv"/lib/*/site-packages/nvidia/cu13/bin/nvdisasm "$folder/nvdisasm"
+  if from_wheel nvidia-cuda-nvdisasm==13.2.86 "$build/nvdisasm"; then
+    install -D "$build/nvdisasm/bin/nvdisasm" "$folder/nvdisasm"
+    rm -r "$build/nvdisasm"
   else
     echo "There is no nvdisasm, so only kernels that have PTX can be probed." >&2
   fi
-  rm -r "$venv"
+}
+
+# So is CUPTI, and that of a toolkit before 12.6 is too old. It must not be newer than the driver,
+# which is at least as new as the toolkit's major version.
+find_cupti() {
+  local toolkit folder
+  toolkit=$(dirname "$(readlink -f "$(command -v nvcc)")")/..
+  for folder in "$toolkit" "$toolkit/extras/CUPTI" "$build/cupti"; do
+    [[ ! -f $folder/include/cupti_range_profiler.h ]] || return 0
+  done
+  local package=nvidia-cuda-cupti==13.0.85
+  if nvcc --version | grep -q 'release 12'; then package=nvidia-cuda-cupti-cu12==12.6.80; fi
+  from_wheel "$package" "$build/cupti" || fail "CUPTI could not be installed."
 }
 
 # set_up [PACKAGE...]
@@ -81,6 +102,7 @@ set_up() {
   find_cuda
   install_packages "${build_packages[@]}" "$@"
   find_nvdisasm
+  find_cupti
 }
 
 # configure [CMAKE_OPTION...]: a build folder that exists keeps its generator and its options.

@@ -12,6 +12,7 @@
 #include "injector/service/disk_cache.h"
 #include "runtime/abi/wire.h"
 #include "runtime/collector/drain.h"
+#include "session/profile/profiling.h"
 #include "support/terminal.h"
 #include "support/text.h"
 
@@ -86,6 +87,8 @@ void Connection::serve() {
 void Connection::finish() {
   if (host_reader_) host_reader_->finish();
   host_reader_.reset();
+  if (profile_) profile_->finish();
+  profile_.reset();
   if (process_) process_->finish();
   process_.reset();
 }
@@ -114,9 +117,10 @@ void Connection::handle_hello(abi::Packet packet) {
   const bool has_host_log = options.host_trace || !options.phases.empty() || !options.trace.empty();
   if (has_host_log) memory_ = Descriptor(fcntl(packet.attached.get(), F_DUPFD_CLOEXEC, 0));
   process_.emplace(services_.collector, pid_, std::move(packet.attached));
+  profile_.emplace(services_, pid_, stacks_);
   reply(abi::AgentSettings{options.filter, options.ring_bytes, options.overflow,
                            options.stop_on_event, options.max_overhead, options.flight_recorder,
-                           options.phases, has_host_log});
+                           options.phases, has_host_log, services_.profiling.settings});
 }
 
 void Connection::handle(const abi::Packet& packet) {
@@ -191,6 +195,17 @@ void Connection::handle(const abi::Packet& packet) {
       const auto entry = from_bytes<abi::WriteCache>(payload);
       return framework_cache().put(framework_key(entry.key), entry.bytes);
     }
+    case MessageType::AddDevice: return profile_->add(from_bytes<abi::AddDevice>(payload));
+    case MessageType::AddKernel: {
+      const auto added = from_bytes<abi::AddKernel>(payload);
+      return profile_->add(added,
+                           images_.contains(added.image) ? images_.at(added.image) : nullptr);
+    }
+    case MessageType::AddReadings: return profile_->add(from_bytes<abi::AddReadings>(payload));
+    case MessageType::AddStalls: return profile_->add(from_bytes<abi::AddStalls>(payload));
+    case MessageType::Review:
+      if (host_reader_) host_reader_->catch_up();
+      return reply(profile_->review(from_bytes<abi::Review>(payload)));
     case MessageType::Stop:
       if (!services_.options.stop_on_event) break;
       return end_program_();

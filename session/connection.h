@@ -11,6 +11,7 @@
 #include "runtime/abi/socket.h"
 #include "runtime/collector/process.h"
 #include "session/host_reader.h"
+#include "session/profile/process_profile.h"
 #include "session/stacks/process_stacks.h"
 #include "session/twin_queue.h"
 
@@ -52,6 +53,7 @@ class Connection {
   uint32_t pid_ = 0;
   ProcessStacks stacks_;
   std::optional<collector::Process> process_;
+  std::optional<ProcessProfile> profile_;
   Descriptor memory_;  ///< Until the host log has been mapped.
   std::optional<HostReader> host_reader_;
   std::map<uint64_t, std::shared_ptr<SentImage>> images_;

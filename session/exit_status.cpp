@@ -12,7 +12,9 @@ ExitStatus exit_status(const Results& results, const RunOptions& options, int pr
     if (options.strict && happened) errors.push_back("--strict: " + what);
   };
   const auto has_unmatched = [](const SpecResults& spec) {
-    return !std::ranges::all_of(spec.probes, &ProbeResults::sites);
+    return std::ranges::any_of(spec.probes, [](const ProbeResults& probe) {
+      return probe.sites == 0 && !probe.is_evidence;
+    });
   };
   forbid(std::ranges::any_of(results.specs, has_unmatched), "a probe matched nothing");
   forbid(std::ranges::any_of(results.skipped, &SkippedKernel::was_wanted),
@@ -24,7 +26,8 @@ ExitStatus exit_status(const Results& results, const RunOptions& options, int pr
 
   const uint64_t found = results.delivered() + results.lost() +
                          results.total(&ProbeResults::findings_written) +
-                         results.total(&ProbeResults::findings_omitted);
+                         results.total(&ProbeResults::findings_omitted) +
+                         (results.verdict ? results.verdict->findings.size() : 0);
   if (options.error_exitcode && found != 0) return {*options.error_exitcode};
   return {results.stopped ? kStopped : program_status};
 }

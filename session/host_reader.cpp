@@ -39,6 +39,8 @@ bool runs_on_gpu(const abi::HostEvent& event) {
 
 }  // namespace
 
+uint64_t host_time_now() { return abi::log_time() + axis_offset(); }
+
 HostReader::HostReader(Services services, uint32_t pid, const ProcessStacks& stacks,
                        const Descriptor& memory, abi::AddHostLog log)
     : services_(services),

@@ -15,6 +15,9 @@
 
 namespace ptxprobe::session {
 
+/// On the axis of host events.
+uint64_t host_time_now();
+
 /// Hands the events to the gatherer, on a thread of its own.
 class HostReader {
  public:

@@ -26,7 +26,7 @@ bool may_need_phases(const RunOptions& options, const probes::Spec& spec) {
 }
 
 bool may_show_stacks(const RunOptions& options, const probes::Spec& spec) {
-  return options.host_trace || options.watch || spec.probes.empty() ||
+  return options.host_trace || options.stalls || options.watch || spec.probes.empty() ||
          std::ranges::any_of(spec.probes, probes::needs_stacks);
 }
 

@@ -14,6 +14,7 @@
 #include "session/exit_status.h"
 #include "session/preload.h"
 #include "session/process_status.h"
+#include "session/profile/profiling.h"
 #include "session/program.h"
 #include "session/server.h"
 #include "session/signal_relay.h"
@@ -65,13 +66,16 @@ void serve_remaining_children(Server& server, SignalRelay& signals) {
 
 /// Throws if `output` is a file that the run or its program may read.
 void protect_inputs(const Output& output, const SpecText& spec, const std::string& program,
-                    const std::vector<std::string>& command) {
+                    const RunOptions& options) {
+  const RuleSet rules = options.rules.value_or(RuleSet());
+  for (const probes::SpecSource& source : rules.sources)
+    output.refuse_to_overwrite(source.name, "a file of rules");
   for (const probes::SpecSource& source : spec.sources) {
     if (!source.is_inline) output.refuse_to_overwrite(source.name, "a spec");
   }
   output.refuse_to_overwrite(program, "the program");
   output.refuse_to_overwrite("/proc/self/fd/0", "the program's input");
-  for (const std::string& word : command | std::views::drop(1)) {
+  for (const std::string& word : options.command | std::views::drop(1)) {
     for (const std::string& name : {word, word.substr(word.find('=') + 1)}) {
       output.refuse_to_overwrite(name, "a file that the program is given");
     }
@@ -92,7 +96,7 @@ int run_or_throw(CompiledSpec spec, const RunOptions& options) {
   twin_settings.allow_ptx_mismatch = options.allow_ptx_mismatch;
   Output output(expand_file_name(options.output, program.pid()), "the results",
                 is_streamed(options.format) ? Output::Mode::Stream : Output::Mode::Replace);
-  protect_inputs(output, spec.text, path, options.command);
+  protect_inputs(output, spec.text, path, options);
   SignalRelay signals;
 
   const std::unique_ptr<Format> format = make_format(options.format, output, options.verbose);
@@ -105,14 +109,16 @@ int run_or_throw(CompiledSpec spec, const RunOptions& options) {
     output.refuse_to_overwrite(name, "the trace");
     trace = std::make_unique<recording::TraceRecorder>(name, output);
     formats.insert(formats.begin(), trace.get());  // The first gets the events.
-    protect_inputs(trace->file(), spec.text, path, options.command);
+    protect_inputs(trace->file(), spec.text, path, options);
   }
   Gatherer gatherer(formats, options.flight_recorder);
   RunNotes notes;
   collector::Collector collector;
   StatusLine status_line = StatusLine::for_assembly();
-  const Services services{options,   twin_settings, gatherer,   notes,
-                          collector, status_line,   trace.get()};
+  Profiling profiling(options, spec.spec, gatherer, notes);
+  const Services services{options,   twin_settings, gatherer,  notes,
+                          collector, status_line,   profiling, trace.get()};
+  if (options.rules) gatherer.set_rules(*options.rules);
   SpecSet specs(services, std::move(spec));
   int program_status = 0;
   bool stopped = false;

@@ -36,6 +36,9 @@ struct RunOptions {
   std::optional<uint16_t> metrics_port;
   std::string metrics_address = "127.0.0.1";
   bool host_trace = false;
+  bool stalls = false;
+  std::vector<std::string> counters;  ///< By NVIDIA's names.
+  std::optional<RuleSet> rules;       ///< Under `ptxprobe profile`.
   bool flight_recorder = false;
   bool naive = false;
   bool watch = false;

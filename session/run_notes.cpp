@@ -56,8 +56,8 @@ void RunNotes::add_to(Results& results, const collector::Collected& collected,
   }
 }
 
-void RunNotes::add_final_warnings(Results& results, bool traces_host) const {
-  if (results.specs.empty() && !traces_host) {
+void RunNotes::add_final_warnings(Results& results, bool has_other_sources) const {
+  if (results.specs.empty() && !has_other_sources) {
     results.warnings.emplace_back(
         "there were no probes: give --spec FILE, -p BUILTIN or -e 'PROBE' before the program, or "
         "use `ptxprobe ctl` while it runs");

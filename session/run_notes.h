@@ -31,7 +31,7 @@ class RunNotes {
   void add_to(Results& results, const collector::Collected& collected,
               const std::function<bool(const std::string&)>& is_named) const;
   /// Adds the warnings that follow from the final totals.
-  void add_final_warnings(Results& results, bool traces_host) const;
+  void add_final_warnings(Results& results, bool has_other_sources) const;
 
  private:
   std::atomic<bool> has_contact_ = false;

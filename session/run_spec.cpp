@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "session/profile/profiling.h"
 #include "support/text.h"
 
 namespace ptxprobe::session {
@@ -48,7 +49,7 @@ SpecResults RunSpec::final_results() const {
   }
   for (size_t i = 0; i < totals.size(); ++i) {
     const probes::Probe& probe = spec().probes[i];
-    if (matches_.sites(i) == 0) {
+    if (matches_.sites(i) == 0 && !services_.profiling.is_own(probe.name)) {
       services_.notes.warn(
           fmt::format("probe '{}' matched nothing: {}", probe.name, matches_.why_unmatched(i)));
     }

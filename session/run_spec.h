@@ -18,6 +18,8 @@
 
 namespace ptxprobe::session {
 
+class Profiling;
+
 /// What all the specs and connections of a run share.
 struct Services {
   const RunOptions& options;
@@ -26,6 +28,7 @@ struct Services {
   RunNotes& notes;
   collector::Collector& collector;
   StatusLine& status_line;
+  Profiling& profiling;
   recording::TraceRecorder* trace = nullptr;  ///< With --trace.
 };
 

@@ -117,6 +117,7 @@ void SpecSet::add_run(Results& results) const {
       return true;  // Its pattern is too costly to match, which is a gap already.
     }
   });
+  results.measured = services_.gatherer.measured();
   results.is_on = is_on_;
   results.seconds =
       std::chrono::duration<double>(std::chrono::steady_clock::now() - start_).count();
@@ -144,7 +145,9 @@ Results SpecSet::final_results() {
   for (const SharedSpec& spec : alive()) results.add(spec->final_results());
   for (SpecResults& spec : results.specs) spec.is_only = last_number_ == 1;
   add_run(results);
-  services_.notes.add_final_warnings(results, services_.options.host_trace);
+  const RunOptions& options = services_.options;
+  services_.notes.add_final_warnings(
+      results, options.host_trace || options.stalls || !options.counters.empty());
   return results;
 }
 

@@ -8,6 +8,7 @@
 
 #include "injector/kernel_names.h"
 #include "runtime/collector/captures.h"
+#include "session/profile/profiling.h"
 #include "session/twin_check.h"
 #include "support/subprocess.h"
 
@@ -20,7 +21,8 @@ MadeTwin refusal(Outcome outcome, std::string detail = {}) {
   return {.built = {.code = {outcome, std::move(detail)}}};
 }
 
-MadeTwin build(const SharedSpec& spec, SentImage& image, const abi::BuildTwin& request) {
+MadeTwin build(const SharedSpec& spec, SentImage& image, const abi::BuildTwin& request,
+               const ProbeSet& left_out) {
   // The spec may not be the one that selected the kernel.
   const Outcome selection = spec->select(request.kernel);
   if (selection != Outcome::Probed) return refusal(selection);
@@ -28,7 +30,7 @@ MadeTwin build(const SharedSpec& spec, SentImage& image, const abi::BuildTwin& r
   spec->matches().begin_twin(request.kernel);
   injector::BuiltTwin built;
   try {
-    built = spec->twins().build(image.code(), request, silenced);
+    built = spec->twins().build(image.code(), request, silenced | left_out);
   } catch (const ToolStopped&) {
     spec->matches().interrupt_twin(request.kernel);
     return refusal(Outcome::Assembling);
@@ -86,7 +88,8 @@ MadeTwin TwinMaker::make(const SharedSpec& present, SentImage& image,
                          const abi::BuildTwin& request) const {
   const auto busy =
       services_.status_line.show("assembling " + injector::kernel_names(request.kernel).short_name);
-  MadeTwin made = build(present, image, request);
+  MadeTwin made =
+      build(present, image, request, services_.profiling.left_out(present->spec(), request.kernel));
   if (!request.has_own_twin || is_left_out(request.kernel)) return made;
   MadeTwin own = find_own(image, request);
   warn_of_unused_probes(made, own);

@@ -5,6 +5,7 @@
 
 #include <atomic>
 #include <bitset>
+#include <map>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -84,6 +85,12 @@ class TwinService {
   /// twins of its own, and the first manifest that names a kernel is that of the code that runs.
   /// Throws as find_manifests does.
   static std::vector<Manifest> manifests(LoadedImage& image, uint32_t device_sm);
+
+  /// The source lines of the kernel's machine code, by offset. Each holds up to the next. Empty if
+  /// it has none, if they can't be read, or if the driver assembles it.
+  static std::map<uint32_t, abi::InlineChain> machine_lines(LoadedImage& image,
+                                                            const std::string& kernel,
+                                                            uint32_t device_sm);
 
   /// A BuiltTwin for a twin of `spec`, with everything but its PTX and cubin.
   static BuiltTwin describe(TwinInfo twin, const probes::Spec& spec);

@@ -22,6 +22,7 @@ probes:
     aggregate:
       instructions: count()
       doubles: sum(opcode ~ "*.f64*" && mnemonic in ("add", "sub", "mul", "fma", "mad", "cvt", "rcp", "sqrt"))
+      conversions: sum(mnemonic == "cvt" && opcode ~ "*.f64*" && opcode ~ "*.f32*")
       # The approximate divisions are cheap.
       divisions: sum(mnemonic in ("div", "rem") && !(opcode ~ "*.approx*" || opcode ~ "*.full*"))
     report:

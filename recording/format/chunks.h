@@ -31,6 +31,7 @@ enum class ChunkType : uint16_t {
   Rows = 7,
   Summary = 8,
   Stack = 9,
+  Rules = 10,
 };
 
 struct Chunk {

@@ -48,10 +48,14 @@ void fields(Stack& x, auto& visit) {
 void fields(abi::HostEvent& x, auto& visit) {
   visit(x.kind, x.thread, x.device, x.stream, x.begin, x.end, x.gpu_begin, x.gpu_end, x.name,
         x.phase, x.launch, x.grid, x.block, x.bytes, x.address, x.source, x.memory, x.source_memory,
-        x.was_probed, x.stack);
+        x.was_probed, x.stack, x.was_counted, x.held);
 }
 void fields(abi::ClockAlignment& x, auto& visit) { visit(x.device, x.offset, x.error); }
-void fields(HostEntry& x, auto& visit) { visit(x.pid, x.device, x.event, x.clock); }
+void fields(abi::Measurement& x, auto& visit) {
+  visit(x.kind, x.subject, x.name, x.value, x.time, x.stack);
+}
+void fields(HostEntry& x, auto& visit) { visit(x.pid, x.device, x.event, x.clock, x.measurement); }
+void fields(Rules& x, auto& visit) { visit(x.sources, x.own_probes); }
 void fields(Host& x, auto& visit) { visit(x.entries); }
 
 void fields(ProbeCounts& x, auto& visit) {
@@ -106,6 +110,7 @@ template std::string encode(const Spec&);
 template std::string encode(const Sites&);
 template std::string encode(const Stack&);
 template std::string encode(const Host&);
+template std::string encode(const Rules&);
 template std::string encode(const Totals&);
 template std::string encode(const Rows&);
 template std::string encode(const Summary&);
@@ -114,6 +119,7 @@ template Spec decode(std::string_view);
 template Sites decode(std::string_view);
 template Stack decode(std::string_view);
 template Host decode(std::string_view);
+template Rules decode(std::string_view);
 template Totals decode(std::string_view);
 template Rows decode(std::string_view);
 template Summary decode(std::string_view);

@@ -13,6 +13,7 @@
 #include "recording/format/chunks.h"
 #include "runtime/abi/footprint.h"
 #include "runtime/abi/host_events.h"
+#include "runtime/abi/measurements.h"
 #include "runtime/abi/site_table.h"
 
 namespace ptxprobe::trace {
@@ -97,11 +98,19 @@ struct HostEntry {
   uint32_t device = 0;
   std::optional<abi::HostEvent> event;
   std::optional<abi::ClockAlignment> clock;
+  std::optional<abi::Measurement> measurement;
 };
 
 struct Host {
   static constexpr ChunkType kType = ChunkType::Host;
   std::vector<HostEntry> entries;
+};
+
+/// The run is a profile.
+struct Rules {
+  static constexpr ChunkType kType = ChunkType::Rules;
+  std::vector<Source> sources;
+  std::vector<std::string> own_probes;
 };
 
 // ---- Aggregates

@@ -37,6 +37,18 @@ std::string heading(const SpecResults& spec, const ProbeResults& probe, const st
   return text + '\n';
 }
 
+/// With its source line, and how the program got there. `rank` is from 1.
+std::string finding_text(size_t rank, size_t rank_width, const std::string& message,
+                         const Location& location, const abi::Stack& stack, SourceLines& sources) {
+  const std::string indent(rank_width + 4, ' ');
+  std::string text = fmt::format("  {:>{}}. {}\n", rank, rank_width,
+                                 printable(with_short_kernel_name(message, location.kernel)));
+  const std::string code = sources.text(location);
+  if (!code.empty()) text += fmt::format("{}| {}\n", indent, printable(code));
+  const std::string context = context_text(stack, location);
+  return context.empty() ? text : text + indent + printable(context) + '\n';
+}
+
 std::string findings_list(const ProbeResults& probe, SourceLines& sources) {
   const size_t shown = std::min(probe.findings.size(), kMostRows);
   const size_t rank_width = std::to_string(shown).size();
@@ -44,13 +56,8 @@ std::string findings_list(const ProbeResults& probe, SourceLines& sources) {
   std::string text;
   for (size_t i = 0; i < shown; ++i) {
     const Finding& finding = probe.findings[i];
-    const Location location = location_of(probe, finding);
-    text += fmt::format("  {:>{}}. {}\n", i + 1, rank_width,
-                        printable(with_short_kernel_name(finding.message, location.kernel)));
-    const std::string code = sources.text(location);
-    if (!code.empty()) text += fmt::format("{}| {}\n", indent, printable(code));
-    const std::string context = context_text(finding.stack, location);
-    if (!context.empty()) text += indent + printable(context) + '\n';
+    text += finding_text(i + 1, rank_width, finding.message, location_of(probe, finding),
+                         finding.stack, sources);
     if (i != 0) continue;
     for (const Histogram& histogram : histograms_of(probe, probe.rows.at(finding.row))) {
       text += histogram_text(histogram, "", indent);
@@ -120,10 +127,24 @@ std::string findings_text(const SpecResults& spec, SourceLines& sources) {
   return text;
 }
 
+std::string verdict_text(const Verdict& verdict, SourceLines& sources) {
+  const size_t count = verdict.findings.size();
+  const size_t rank_width = std::to_string(count).size();
+  std::string text =
+      fmt::format("\n== Verdict: {}\n  {}\n", counted(count, "finding"), printable(verdict.text));
+  for (size_t i = 0; i < count; ++i) {
+    const Advice& advice = verdict.findings[i];
+    text += finding_text(i + 1, rank_width, advice.message, advice.location, advice.stack, sources);
+    text += std::string(rank_width + 4, ' ') + verdict.gain_text(advice) + '\n';
+  }
+  return text;
+}
+
 std::string probe_tables_text(const SpecResults& spec, bool is_verbose, SourceLines& sources) {
   std::string text;
   for (const ProbeResults& probe : spec.probes) {
-    if (!probe.has_output() || (probe.probe->detail && !is_verbose)) continue;
+    if (!probe.has_output() || ((probe.probe->detail || probe.is_evidence) && !is_verbose))
+      continue;
     if (probe.sites == 0 && probe.has_report) continue;  // findings_text() has said so.
     std::string what = counted(probe.sites, "site");
     if (probe.probe->emits_events()) what += ", " + counted(probe.delivered, "event");

@@ -17,4 +17,7 @@ std::string findings_text(const SpecResults& spec, SourceLines& sources);
 /// Each probe's rows, histograms and first events. Those marked `detail` need `is_verbose`.
 std::string probe_tables_text(const SpecResults& spec, bool is_verbose, SourceLines& sources);
 
+/// What bounds a profile's run, and its findings.
+std::string verdict_text(const Verdict& verdict, SourceLines& sources);
+
 }  // namespace ptxprobe::report

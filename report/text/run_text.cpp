@@ -113,10 +113,12 @@ std::string coverage_line(const Results& results) {
 }
 
 std::string unprobed_text(const Results& results) {
-  const bool only_times = results.specs.empty() && !results.host.kernels.empty();
+  const bool only_times =
+      results.specs.empty() && (!results.host.kernels.empty() || !results.measured.empty());
   std::string text;
   for (std::vector<SkippedKernel>& group : results.skipped_groups()) {
     if (only_times && group.front().outcome == abi::Outcome::NotSelected) continue;
+    if (group.front().outcome == abi::Outcome::NotChosen) continue;
     text += unprobed_group(std::move(group));
   }
   return text;

@@ -50,7 +50,8 @@ class TextFormat : public Format {
 
   void finish(const Results& results) override {
     const std::lock_guard lock(mutex_);
-    std::string text = specs_text(unwritten_specs(results), '\n' + coverage_line(results));
+    std::string text = results.verdict ? verdict_text(*results.verdict, sources_) : "";
+    text += specs_text(unwritten_specs(results), '\n' + coverage_line(results));
     for (const Table& table : results.tables) {
       if (table.group == Table::Group::Coverage || table.title.empty()) continue;
       text += section_text(table, sources_);

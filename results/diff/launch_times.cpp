@@ -24,7 +24,8 @@ void LaunchTimes::add(const abi::HostEvent& launch) {
   if (!launch.is_timed()) return;
   const uint64_t time = launch.gpu_time();
   const uint64_t width = std::max<uint64_t>(std::bit_floor(time) / kBuckets, 1);
-  Bucket& bucket = (launch.was_probed ? shape.probed : shape.plain)[time - time % width];
+  Bucket& bucket =
+      (launch.was_probed || launch.was_counted ? shape.probed : shape.plain)[time - time % width];
   ++bucket.count;
   bucket.sum += static_cast<double>(time);
 }
@@ -65,11 +66,33 @@ TimeEstimate LaunchTimes::estimate(const Buckets& times, uint64_t launches) {
 std::optional<TimeEstimate> LaunchTimes::estimate() const {
   TimeEstimate all;
   for (const Shape& shape : std::views::values(shapes_)) {
-    if (shape.plain.empty() && shape.probed.empty()) return std::nullopt;
-    all.add(estimate(shape.plain.empty() ? shape.probed : shape.plain, shape.launches));
+    if (shape.best().empty()) return std::nullopt;
+    all.add(estimate(shape.best(), shape.launches));
     all.has_probes |= shape.plain.empty();
   }
   return all;
+}
+
+double LaunchTimes::timed_total() const {
+  double total = 0;
+  for (const Shape& shape : std::views::values(shapes_)) {
+    if (!shape.best().empty()) total += estimate(shape.best(), shape.launches).total;
+  }
+  return total;
+}
+
+LaunchTimes::Heaviest LaunchTimes::heaviest() const {
+  Heaviest found;
+  double most = 0;
+  for (const auto& [dimensions, shape] : shapes_) {
+    const double total = shape.best().empty() ? 0 : estimate(shape.best(), shape.launches).total;
+    if (total <= most) continue;
+    most = total;
+    found = {dimensions};
+    for (const Bucket& bucket : std::views::values(shape.plain))
+      found.plain_timings += bucket.count;
+  }
+  return found;
 }
 
 }  // namespace ptxprobe

@@ -26,7 +26,16 @@ class LaunchTimes {
   void add(const abi::HostEvent& launch);
   /// Nothing if no launch of some shape was timed.
   std::optional<TimeEstimate> estimate() const;
+  /// The total of that, for the shapes that were timed.
+  double timed_total() const;
   uint64_t launches() const;
+
+  /// The grid and block whose launches take the most time.
+  struct Heaviest {
+    std::array<std::array<uint32_t, 3>, 2> dimensions = {};
+    uint64_t plain_timings = 0;
+  };
+  Heaviest heaviest() const;
 
  private:
   struct Bucket {
@@ -38,7 +47,9 @@ class LaunchTimes {
   struct Shape {
     uint64_t launches = 0;
     Buckets plain;
-    Buckets probed;
+    Buckets probed;  ///< Or counted.
+
+    const Buckets& best() const { return plain.empty() ? probed : plain; }
   };
 
   static TimeEstimate estimate(const Buckets& times, uint64_t launches);

@@ -54,7 +54,9 @@ struct HostEvent {
   MemoryKind memory = MemoryKind::None;  ///< At `address`.
   MemoryKind source_memory = MemoryKind::None;
   bool was_probed = false;
-  Stack stack;  ///< Of a launch or a transfer, in a sink. The log and traces have its number.
+  Stack stack;  ///< Of a launch, a transfer or a wait. The log and traces have its number.
+  bool was_counted = false;  ///< It ran alone, while hardware counters were read.
+  uint64_t held = 0;  ///< For how long profiling had held the process's launches back by then.
 
   bool is_timed() const { return gpu_end != 0; }
   uint64_t host_time() const { return end > begin ? end - begin : 0; }
@@ -62,7 +64,8 @@ struct HostEvent {
 
   auto members() {
     return std::tie(kind, thread, device, stream, begin, end, gpu_begin, gpu_end, name, phase,
-                    launch, grid, block, bytes, address, source, memory, source_memory, was_probed);
+                    launch, grid, block, bytes, address, source, memory, source_memory, was_probed,
+                    was_counted, held);
   }
 };
 

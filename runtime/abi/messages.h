@@ -17,7 +17,7 @@
 namespace ptxprobe::abi {
 
 /// Changes with anything that the agent or ptxprobe could misread.
-inline constexpr uint32_t kProtocolVersion = 4;
+inline constexpr uint32_t kProtocolVersion = 5;
 
 /// Names the abstract Unix socket on which ptxprobe listens.
 inline constexpr const char* kSocketVariable = "PTXPROBE_SOCKET";
@@ -66,6 +66,11 @@ enum class MessageType : uint32_t {
   Warn,
   ReadCache,
   WriteCache,
+  AddDevice,
+  AddKernel,
+  AddReadings,
+  AddStalls,
+  Review,
   Stop,  ///< Must be last: Socket refuses what lies beyond it.
 };
 
@@ -81,6 +86,17 @@ struct LaunchFilter {
   }
 };
 
+struct ProfileSettings {
+  bool samples_stalls = false;
+  std::vector<std::string> counters;  ///< By NVIDIA's names.
+  /// Under `ptxprobe profile`: only the launches that a Review has chosen are counted or probed.
+  bool is_guided = false;
+  std::vector<std::string> cupti_paths;  ///< To try in turn.
+
+  bool is_on() const { return samples_stalls || !counters.empty(); }
+  auto members() { return std::tie(samples_stalls, counters, is_guided, cupti_paths); }
+};
+
 struct AgentSettings {
   LaunchFilter filter;
   uint32_t ring_bytes = kDefaultRingBytes;
@@ -90,10 +106,11 @@ struct AgentSettings {
   bool flight_recorder = false;
   std::vector<std::string> phases;  ///< Globs. Empty: launches are probed in any phase, or none.
   bool has_host_log = false;        ///< Phases go to ptxprobe, and so do calls if they are traced.
+  ProfileSettings profile;
 
   auto members() {
     return std::tie(filter, ring_bytes, overflow, stop_on_event, max_overhead, flight_recorder,
-                    phases, has_host_log);
+                    phases, has_host_log, profile);
   }
 };
 

@@ -22,6 +22,8 @@ const OutcomeInfo& describe(Outcome outcome) {
        "none is needed: the kernel that it chooses is probed"},
       {"trigger_false", "no probe's `when` can hold for its `caller`, `op` and `module`",
        "change `when`; `by: [caller, op, module]` lists them"},
+      {"not_chosen", "`profile` probes only a few launches, of the kernels that need it",
+       "use `ptxprobe run` to probe them all"},
       {"no_ptx", "its module has no PTX",
        "rebuild with PTX for this GPU, such as with nvcc -arch=sm_90 for an H100; in PyTorch, use "
        "torch.compile"},

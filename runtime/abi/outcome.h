@@ -18,6 +18,7 @@ enum class Outcome : uint32_t {
   PhaseFilter,
   Autotuning,
   TriggerFalse,
+  NotChosen,
   // Could not be probed.
   NoPtx,
   PtxMismatch,

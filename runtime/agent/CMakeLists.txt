@@ -4,7 +4,7 @@ foreach(script frameworks cupy_kernels triton_calls torch_lines inductor_lines x
   ptxprobe_embed(ptxprobe_agent ptxprobe_${script}_py ${CMAKE_CURRENT_SOURCE_DIR}/python/${script}.py)
 endforeach()
 target_link_libraries(ptxprobe_agent PRIVATE
-  runtime_abi flush_fatbin deps::cuda_headers Threads::Threads ${CMAKE_DL_LIBS})
+  runtime_abi flush_fatbin deps::cupti_headers deps::cuda_headers Threads::Threads ${CMAKE_DL_LIBS})
 
 # The program may bring another C++ library, or none. A sanitized one shares its own.
 if(NOT PTXPROBE_SANITIZE)

@@ -68,6 +68,7 @@ Client& Agent::client() {
   if (!owned_client_->finish_hello()) return *owned_client_;
   if (!budget_) {
     budget_.emplace(driver, owned_client_->settings().max_overhead);
+    if (owned_client_->settings().profile.is_on()) profiler_.emplace(*this);
     quietly([&] {
       if (owned_client_->settings().has_host_log) {
         host_log_.emplace(*owned_client_);
@@ -88,6 +89,16 @@ HostTrace* Agent::host_trace() {
 HostTrace* Agent::running_host_trace() {
   Agent* agent = root;
   return agent != nullptr && agent->client_ != nullptr ? agent->host_trace() : nullptr;
+}
+
+Profiler* Agent::profiler() {
+  if (client_ == nullptr && (!quietly([&] { client(); }) || client_ == nullptr)) return nullptr;
+  return profiler_ ? &*profiler_ : nullptr;
+}
+
+Profiler* Agent::running_profiler() {
+  Agent* agent = root;
+  return agent != nullptr && agent->client_ != nullptr ? agent->profiler() : nullptr;
 }
 
 OverheadBudget& Agent::budget() {

@@ -17,6 +17,7 @@
 #include "runtime/agent/launch/memory_facts.h"
 #include "runtime/agent/launch/modules.h"
 #include "runtime/agent/launch/planned_launch.h"
+#include "runtime/agent/profile/profiler.h"
 
 namespace ptxprobe::agent {
 
@@ -64,6 +65,9 @@ class Agent {
   HostTrace* host_trace();
   /// The same, but it never connects.
   static HostTrace* running_host_trace();
+  /// These two are the same for stalls and counters.
+  Profiler* profiler();
+  static Profiler* running_profiler();
   /// Blocks while --stop-on-event is ending the program.
   void hold_if_stopping() {
     if (!is_stopping_.load(std::memory_order_relaxed)) return;
@@ -105,6 +109,7 @@ class Agent {
   std::optional<OverheadBudget> budget_;
   std::optional<HostLog> host_log_;
   std::optional<HostTrace> host_trace_;
+  std::optional<Profiler> profiler_;
   std::atomic<Client*> client_ = nullptr;
   std::atomic<bool> has_probed_ = false;
 

@@ -114,6 +114,7 @@ struct Driver {
        void**, void**> launch{library, "cuLaunchKernel"};
 
   // The agent works without the rest.
+  Call<char*, int, CUdevice> pci_bus_id{library, "cuDeviceGetPCIBusId"};
   Call<const char*, void**, int, cuuint64_t, CUdriverProcAddressQueryResult*> entry_point{library, "cuGetProcAddress_v2"};
   Call<CUcontext, unsigned long long*> context_id{library, "cuCtxGetId"};
   Call<CUcontext*, CUgreenCtx> context_of_green{library, "cuCtxFromGreenCtx"};

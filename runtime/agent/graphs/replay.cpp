@@ -198,6 +198,8 @@ CUresult Graphs::launch(Agent& agent, CUgraphExec handle, Stream stream, const P
   const auto make = [&] { return traced.make(proceed); };
   std::optional<Replay> replay;
   if (executable) replay.emplace(agent, *executable, stream, plans_);
+  if (Profiler* profiler = agent.profiler())
+    profiler->admit_graph(stream, replay && replay->has_twins());
   const CUresult result = replay ? replay->run(std::cref(make)) : make();
   if (result != CUDA_SUCCESS) return result;
   if (!replay) report_unseen(agent, "(unknown)", "its nodes could not be listed");

@@ -38,6 +38,7 @@ CUresult create_context(const HookCall& call, CUcontext* made, auto...) {
 
 /// Makes a call that may destroy `context`, after finishing its timings.
 CUresult leave_context(const HookCall& call, CUcontext context) {
+  if (Profiler* profiler = Agent::running_profiler()) profiler->leave(context);
   HostTrace* trace = Agent::running_host_trace();
   const std::shared_ptr<GpuTimer> timer = trace != nullptr ? trace->find_timer(context) : nullptr;
   if (!timer) return call.proceed();

@@ -3,6 +3,7 @@
 #include <span>
 
 #include "runtime/agent/hooks/intercept.h"
+#include "runtime/agent/profile/launch_turn.h"
 
 namespace ptxprobe::agent {
 namespace {
@@ -55,23 +56,30 @@ CUresult run_launch(const HookCall& call, const CUlaunchConfig& config, CUfuncti
   const Stream stream = call.stream(config.hStream);
   if (function == nullptr) return call.proceed();
   if (call.agent.is_capturing(stream)) return capture_launch(call, stream, function, arguments);
-  PlannedLaunch planned(call.agent, {function, LaunchShape::of(config), stream, arguments}, {},
-                        true);
+  std::optional<LaunchTurn> turn;
+  if (Profiler* profiler = call.agent.profiler())
+    quietly(
+        [&] { turn.emplace(*profiler, call.agent.modules.identify(function), config, stream); });
+  PlannedLaunch planned(
+      call.agent,
+      {function, LaunchShape::of(config), stream, arguments, {}, turn && turn->is_chosen()}, {},
+      true);
   HostTrace* trace = call.agent.host_trace();
-  if (trace == nullptr) {  // The usual case, which must be fast.
+  if (trace == nullptr && !turn) {  // The usual case, which must be fast.
     const CUresult result = planned.submit(std::cref(submit));
     if (result == CUDA_SUCCESS) call.agent.after_launch(planned);
     return result;
   }
   TracedCall traced = trace_launch(trace, planned);
   traced.timed_in(stream);
+  if (turn) traced.event().was_counted = turn->admit(planned.twin() != nullptr);
   const auto timed = [&](CUfunction chosen, Arguments passed) {
     return traced.make([&] { return submit(chosen, passed); });
   };
   const CUresult result = planned.submit(std::cref(timed));
   if (result != CUDA_SUCCESS) return result;
   // The timing event after the previous kernel was recorded before this launch was known.
-  if (may_overlap(config)) trace->log.count(&abi::HostCounts::serialised);
+  if (trace != nullptr && may_overlap(config)) trace->log.count(&abi::HostCounts::serialised);
   log_launch(traced, planned, config);
   call.agent.after_launch(planned);
   return result;

@@ -57,6 +57,7 @@ class TracedCall : NonCopyable {
   CUresult make(const auto& call) {
     if (trace_ == nullptr) return call();
     if (event().kind == abi::HostKind::Wait) trace_->expect_wait();
+    if (const Profiler* profiler = trace_->agent.profiler()) event().held = profiler->held_time;
     record(0);
     event().begin = abi::log_time();
     const CUresult result = call();
@@ -74,7 +75,7 @@ class TracedCall : NonCopyable {
     if (trace_ == nullptr) return;
     using enum abi::HostKind;
     if (const abi::HostKind kind = event().kind;
-        kind == GraphLaunch || kind == Copy || kind == Fill) {
+        kind == GraphLaunch || kind == Copy || kind == Fill || kind == Wait) {
       quietly([&] {
         const HostStack& stack = HostStacks::get().take();
         trace_->agent.stacks.announce(stack, trace_->agent.client());

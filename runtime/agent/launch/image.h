@@ -69,6 +69,7 @@ class Image {
   /// Sends the bytes to ptxprobe, the first time. Throws Detached.
   void send(Client& client);
   bool was_sent() const { return sent_; }
+  bool is_closed() const { return is_closed_; }
 
   /// The address of a variable in the current context, or 0. Its size goes to `bytes`, if given.
   CUdeviceptr variable(const Driver& driver, const std::string& name,

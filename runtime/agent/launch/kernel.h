@@ -93,6 +93,8 @@ class Kernel {
                   const LaunchShape& shape);
   /// Empty if the driver cannot say. `handle` is one of its own.
   const std::vector<Parameter>& parameters(const Driver& driver, const KernelHandle& handle);
+  /// Null if it is unknown.
+  const std::shared_ptr<Image>& image() const { return image_; }
   /// Counts launches that the driver has taken.
   void tally(Client& client, const Decision& decision, uint64_t count = 1);
 

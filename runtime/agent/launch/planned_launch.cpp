@@ -52,6 +52,9 @@ void PlannedLaunch::decide(const Decision& refusal, bool is_metered) {
   if (decision_.outcome == Outcome::Probed && !index_) {
     decision_.outcome = is_trial ? Outcome::Autotuning : Outcome::PhaseFilter;
   }
+  if (decision_.outcome == Outcome::Probed && client.settings().profile.is_guided &&
+      !launch_.is_chosen)
+    decision_.outcome = Outcome::NotChosen;
   if (decision_.outcome == Outcome::Probed && handle_.kernel->depends_on_stack()) {
     decision_.outcome = handle_.kernel->select_for(stack(), client);
   }

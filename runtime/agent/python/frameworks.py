@@ -114,6 +114,18 @@ def adapt_inductor_profiler(utils: ModuleType) -> None:
     wrap(utils, "do_bench_using_profiling", run_unprobed)
 
 
+# ---- torch.profiler, which needs CUPTI for itself
+
+
+def prepare_torch_profiler(original: Function, /, *args: Any, **kwargs: Any) -> Any:
+    agent().call("yield_cupti")
+    return original(*args, **kwargs)
+
+
+def adapt_torch_profiler(profiler: ModuleType) -> None:
+    wrap(profiler, "_prepare_profiler", prepare_torch_profiler)
+
+
 # ---- JAX. XLA's machine code holds its PTX if it is built with line information.
 
 XLA_LINE_INFO = "xla_gpu_generate_line_info"
@@ -196,6 +208,7 @@ TIMES_PROBES = "its autotuner times probed kernels, and may choose otherwise"
 watch("triton.runtime.autotuner", adapt_triton, TIMES_PROBES)
 watch("torch._inductor.runtime.benchmarking", adapt_inductor_timers, TIMES_PROBES)
 watch("torch._inductor.utils", adapt_inductor_profiler, TIMES_PROBES)
+watch("torch.autograd.profiler", adapt_torch_profiler, "its profiler may clash with --stalls")
 watch("jax._src.compiler", adapt_jax_compiler, "its kernels have no PTX")
 watch("jax._src.compilation_cache", adapt_jax_cache, "its cache gets larger executables")
 

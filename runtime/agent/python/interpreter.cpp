@@ -100,6 +100,8 @@ void ptxprobe_python_autotuning(int change, bool is_xla) {
   if (is_xla) xla_compilations += change;
 }
 
+void ptxprobe_python_yield_cupti() { quietly(Profiler::yield_cupti); }
+
 void ptxprobe_python_warn(const char* text) {
   quietly([&] { Agent::report({text}); });
 }

@@ -1,0 +1,285 @@
+#include "runtime/agent/profile/context_profile.h"
+
+#include <ranges>
+
+#include "runtime/agent/agent.h"
+#include "runtime/agent/profile/launch_needs.h"
+
+namespace ptxprobe::agent {
+namespace {
+
+constexpr uint32_t kMostRounds = 3;
+constexpr size_t kMostDimensions = 64;  ///< That are remembered for a kernel.
+/// Before that many launches, a review waits until no new kernels have come since the last chance.
+constexpr uint64_t kSteadyAfter = 4096;
+/// Going from counters to samples and back takes 0.3 s, so sampling waits for so many launches that
+/// are not wanted.
+constexpr uint64_t kLongLull = 1024;
+constexpr uint64_t kShortLull = 8;
+
+}  // namespace
+
+ContextProfile::ContextProfile(Profiler& profiler, std::shared_ptr<Context> owner)
+    : context(std::move(owner)),
+      profiler_(profiler),
+      settings_(context->client().settings().profile),
+      can_sample_(settings_.samples_stalls),
+      can_count_(!settings_.counters.empty()) {
+  std::array<char, 32> bus = {};
+  context->driver().pci_bus_id(bus.data(), bus.size() - 1, context->device().ordinal);
+  context->client().send(abi::AddDevice{device(), bus.data()});
+}
+
+bool ContextProfile::await_idle() {
+  return profiler_.agent.contexts.idle_waits().await(context->owner()) == Activity::Idle;
+}
+
+ContextProfile::KernelState& ContextProfile::state_of(const ProfiledLaunch& launch) {
+  const auto [entry, is_new] = kernels_.try_emplace(launch.key.kernel);
+  KernelState& state = entry->second;
+  Client& client = context->client();
+  if (is_new) {
+    state.kernel = launch.handle.kernel;
+    state.needs_counters = can_count_ && !settings_.is_guided;
+    const HostStack& stack = HostStacks::get().take();
+    profiler_.agent.stacks.announce(stack, client);
+    Image* image = state.kernel->image().get();
+    const bool is_open = image != nullptr && !image->is_closed();
+    if (is_open && can_sample_) image->send(client);
+    client.send(abi::AddKernel{state.kernel->name, context->device().sm,
+                               is_open && can_sample_ ? image->id : 0, stack.number, is_open});
+  }
+  if (!state.is_described && state.fits(launch.key)) {
+    state.is_described = true;
+    quietly([&] {
+      client.send(abi::AddReadings{device(), abi::MeasurementKind::Launch, state.kernel->name, 0,
+                                   launch_needs(*context, launch.handle, launch.shape)});
+    });
+  }
+  return state;
+}
+
+void ContextProfile::review() {
+  if (!await_idle()) return;
+  if (sampler_ && sampler_->is_running()) with_sampler([&] { sampler_->stop(); });
+  if (HostTrace* trace = Agent::running_host_trace()) trace->harvest();
+  abi::Review request{device(), can_sample_};
+  for (const KernelState& state : std::views::values(kernels_)) {
+    if (state.needs_counters && can_count_) request.uncounted.push_back(state.kernel->name);
+  }
+  bool has_more = false;  // Without counters, probes can be chosen at once.
+  for (const abi::KernelPlan& plan : context->client().ask(std::move(request)).plans) {
+    has_more |= plan.probed_launches == 0 && !can_count_;
+    for (KernelState& state : std::views::values(kernels_)) {
+      if (state.kernel->name != plan.kernel) continue;
+      state.is_described = false;
+      state.dimensions = plan.dimensions;
+      state.needs_counters = plan.probed_launches == 0 && can_count_;
+      state.launches_to_probe = plan.probed_launches;
+    }
+  }
+  if (has_more) review();
+}
+
+bool ContextProfile::plan(const ProfiledLaunch& launch) {
+  const bool is_in_pass = round_ && round_->is_in_pass();
+  if (settings_.is_guided && launches_ >= next_review_ && !round_) {
+    next_review_ = 2 * launches_;
+    const bool is_steady = std::exchange(reviewed_kernels_, kernels_.size()) == kernels_.size();
+    if (is_steady || launches_ >= kSteadyAfter) review();
+  }
+  KernelState& state = state_of(launch);
+  if (state.launches_to_probe == 0 || !state.fits(launch.key) || is_in_pass) return false;
+  --state.launches_to_probe;
+  last_wanted_ = launches_;
+  return true;
+}
+
+void ContextProfile::with_sampler(const std::function<void()>& work) try {
+  work();
+} catch (const CuptiError& error) {
+  can_sample_ = false;
+  sampler_.reset();
+  context->client().send(abi::AddStalls{device()});
+  profiler_.report(error);
+}
+
+void ContextProfile::with_counters(const std::function<void()>& work) try {
+  const RelaxedScope scope(context->driver(), context->handle());
+  work();
+} catch (const CuptiError& error) {
+  can_count_ = false;
+  round_.reset();
+  reader_.reset();
+  next_review_ = launches_;
+  profiler_.report(error);
+}
+
+void ContextProfile::sample(bool is_on) {
+  if (!can_sample_ || is_on == (sampler_ && sampler_->is_running())) return;
+  if (!await_idle()) {
+    if (!is_on)
+      Agent::report(
+          {"some stall samples are of probed launches, since the GPU kept running", true});
+    return;
+  }
+  with_sampler([&] {
+    const RelaxedScope scope(context->driver(), context->handle());
+    if (!is_on) return sampler_->stop();
+    reader_.reset();
+    if (!sampler_) sampler_.emplace(profiler_.cupti(), *context);
+    sampler_->start();
+  });
+}
+
+bool ContextProfile::admit(const ProfiledLaunch& launch, bool is_probed) {
+  KernelState& state = state_of(launch);
+  std::optional<uint64_t> period;
+  if (state.last_launches.size() == kMostDimensions) state.last_launches.clear();
+  const auto [last, is_first] = state.last_launches.try_emplace(launch.key.dimensions, ++launches_);
+  if (!is_first) period = launches_ - std::exchange(last->second, launches_);
+
+  if (is_probed) {
+    admit_graph(true);
+    return false;
+  }
+  if (count(launch, period)) {
+    last_wanted_ = launches_;
+    return true;
+  }
+  if (!expects_counting()) sample(true);
+  return false;
+}
+
+bool ContextProfile::expects_counting() const {
+  if (round_ || !reader_) return round_.has_value();
+  if (settings_.is_guided && launches_ >= next_review_) return true;
+  const bool wants_more = std::ranges::any_of(std::views::values(kernels_), [](const auto& each) {
+    return each.needs_counters || each.launches_to_probe != 0;
+  });
+  return launches_ - last_wanted_ <= (wants_more            ? kLongLull
+                                      : settings_.is_guided ? 0
+                                                            : kShortLull);
+}
+
+void ContextProfile::admit_graph(bool is_probed) {
+  if (round_ && round_->is_in_pass()) with_counters([&] { end_pass(); });
+  if (is_probed || !round_) sample(!is_probed);
+}
+
+bool ContextProfile::is_round_full() const {
+  if (!settings_.is_guided || round_->finished_passes() != 0) return false;
+  return std::ranges::all_of(kernels_, [&](const auto& entry) {
+    const auto is_it = [&](const LaunchKey& key) {
+      return key.kernel == entry.first && entry.second.fits(key);
+    };
+    return !entry.second.needs_counters || std::ranges::any_of(round_->launches(), is_it);
+  });
+}
+
+bool ContextProfile::count(const ProfiledLaunch& launch, std::optional<uint64_t> period) {
+  KernelState& state = kernels_.at(launch.key.kernel);
+  if (!can_count_) state.needs_counters = false;
+  if (!round_ && !state.needs_counters) return false;
+  with_counters([&] {
+    if (round_ && round_->is_in_pass()) {
+      if (!is_round_spoilt_ && !is_round_full() && round_->take(launch.key)) return;
+      if (!end_pass()) return;
+    }
+    if (round_ && launch.key != round_->anchor() && !round_->waits_on(launch.key) && await_idle())
+      end_round(true);
+    if (!round_ && state.needs_counters && state.fits(launch.key)) {
+      round_.emplace(launch.key, period, CounterReader::kMostLaunches);
+      is_round_spoilt_ = false;
+      // In a pass, a kernel that waits for one in another stream would wait for ever.
+      rehearsals_ = launch.key.stream != nullptr && launch.key.stream != CU_STREAM_LEGACY ? 1 : 0;
+      ++state.rounds;
+    }
+    if (round_ && launch.key == round_->anchor() && begin_pass()) round_->begin_pass();
+  });
+  return round_ && round_->is_in_pass();
+}
+
+bool ContextProfile::begin_pass() {
+  if (pending_launches != 0 || !await_idle()) return false;
+  if (round_->finished_passes() < rehearsals_) return true;
+  if (sampler_) with_sampler([&] { sampler_->stop(); });
+  sampler_.reset();
+  if (!schedule_) {
+    schedule_.emplace(profiler_.cupti(), context->device().ordinal, settings_.counters);
+    for (const std::string& name : schedule_->unknown) {
+      Agent::report(
+          {name + " is no counter of this GPU; `ncu --query-metrics-mode all` lists them", true});
+    }
+    if (schedule_->names.empty()) throw CuptiError("none of the counters is known");
+    context->client().send(abi::AddReadings{device(),
+                                            abi::MeasurementKind::Launch,
+                                            "",
+                                            0,
+                                            {{"passes", static_cast<double>(schedule_->passes)}}});
+  }
+  context->flush();  // Its kernel would count as a launch.
+  if (!reader_) reader_.emplace(*schedule_, context->handle());
+  reader_->begin_pass(round_->finished_passes() - rehearsals_);
+  return true;
+}
+
+bool ContextProfile::end_pass() {
+  const bool is_rehearsal = round_->finished_passes() < rehearsals_;
+  if (!await_idle()) {
+    if (is_rehearsal) {
+      throw CuptiError(
+          "the GPU kept running, and would run only one kernel at a time while it counts");
+    }
+    is_round_spoilt_ = true;
+    return false;
+  }
+  round_->end_pass();
+  if (is_rehearsal) return true;
+  reader_->end_pass();
+  // CUPTI knows the launches only by their order, so it must have seen just the same ones.
+  const size_t passes = round_->finished_passes() - rehearsals_;
+  is_round_spoilt_ |= passes == 1 && reader_->launches() > round_->launches().size();
+  if (is_round_spoilt_ || passes == schedule_->passes) end_round(!is_round_spoilt_);
+  return true;
+}
+
+void ContextProfile::end_round(bool is_usable) {
+  const size_t passes =
+      round_->finished_passes() - std::min(round_->finished_passes(), rehearsals_);
+  const bool is_whole = schedule_ && passes == schedule_->passes;
+  const std::vector<LaunchKey>& launches = round_->launches();
+  const size_t usable =
+      is_usable && passes != 0 ? std::min(launches.size(), reader_->launches()) : 0;
+  for (size_t i = 0; i < usable; ++i) {
+    KernelState& state = kernels_.at(launches[i].kernel);
+    if (!state.needs_counters || !state.fits(launches[i])) continue;
+    context->client().send(abi::AddReadings{device(), abi::MeasurementKind::Counter,
+                                            state.kernel->name, 0, reader_->readings(i)});
+    state.needs_counters = !is_whole;
+  }
+  KernelState& anchor = kernels_.at(round_->anchor().kernel);
+  anchor.needs_counters &= anchor.rounds < kMostRounds;
+  if (!is_whole && passes != 0) reader_.reset();
+  round_.reset();
+  next_review_ = launches_;
+}
+
+void ContextProfile::collect() {
+  if (sampler_ && sampler_->is_running()) with_sampler([&] { sampler_->collect(); });
+}
+
+void ContextProfile::finish() {
+  can_sample_ = can_count_ = false;
+  // CUPTI would wait for the kernels without a timeout.
+  if ((!sampler_ && !reader_) || !await_idle()) return collect();
+  with_counters([&] {
+    if (round_ && round_->is_in_pass()) end_pass();
+    if (round_) end_round(true);
+    reader_.reset();
+  });
+  if (sampler_) with_sampler([&] { sampler_->stop(); });
+  sampler_.reset();
+}
+
+}  // namespace ptxprobe::agent

@@ -1,0 +1,100 @@
+// Shares one context's launches out among plain timing with stall samples, hardware counters, and
+// probes. The hardware can't sample and count at once, and neither may see a probed launch.
+#pragma once
+
+#include <map>
+#include <mutex>
+#include <optional>
+
+#include "runtime/agent/launch/contexts.h"
+#include "runtime/agent/launch/kernel.h"
+#include "runtime/agent/profile/counter_reader.h"
+#include "runtime/agent/profile/counting_round.h"
+#include "runtime/agent/profile/stall_sampler.h"
+
+namespace ptxprobe::agent {
+
+class Profiler;
+
+struct ProfiledLaunch {
+  KernelHandle handle;
+  LaunchShape shape;
+  LaunchKey key;
+};
+
+/// Lock `mutex` for each call. A failure of CUPTI becomes a gap; they throw only Detached and
+/// DriverError.
+class ContextProfile : NonCopyable {
+ public:
+  ContextProfile(Profiler& profiler, std::shared_ptr<Context> owner);
+
+  std::mutex mutex;
+  const std::shared_ptr<Context> context;
+  /// Launches that have been admitted and have not reached the driver. No pass begins meanwhile.
+  uint32_t pending_launches = 0;
+
+  /// Comes first for each launch. Returns whether `profile` wants it probed.
+  bool plan(const ProfiledLaunch& launch);
+  /// Comes just before the driver gets it. Returns whether it is in a pass of the counters, in
+  /// which case no other may come before the driver has it.
+  bool admit(const ProfiledLaunch& launch, bool is_probed);
+  /// The same for a graph.
+  void admit_graph(bool is_probed);
+
+  /// Sends the samples so far, without waiting for the GPU.
+  void collect();
+  /// Sends all that is left, and leaves CUPTI for good.
+  void finish();
+
+ private:
+  struct KernelState {
+    std::shared_ptr<Kernel> kernel;
+    std::optional<abi::LaunchDimensions>
+        dimensions;  ///< Of the launches that are wanted. Else any.
+    bool needs_counters = false;
+    uint32_t rounds = 0;  ///< That it was the anchor of.
+    uint32_t launches_to_probe = 0;
+    bool is_described = false;  ///< With its wanted dimensions.
+    std::map<abi::LaunchDimensions, uint64_t> last_launches;
+
+    bool fits(const LaunchKey& key) const { return !dimensions || dimensions == key.dimensions; }
+  };
+
+  uint32_t device() const { return context->device().ordinal; }
+  bool await_idle();
+  KernelState& state_of(const ProfiledLaunch& launch);
+  void review();
+
+  bool expects_counting() const;
+  void sample(bool is_on);
+  /// Runs `work`. If CUPTI fails, that is reported and there are no more samples, or counters.
+  void with_sampler(const std::function<void()>& work);
+  void with_counters(const std::function<void()>& work);
+
+  bool count(const ProfiledLaunch& launch, std::optional<uint64_t> period);
+  bool is_round_full() const;
+  bool begin_pass();
+  /// Returns false if the GPU keeps running, and so the pass does too.
+  bool end_pass();
+  void end_round(bool is_usable);
+
+  Profiler& profiler_;
+  const abi::ProfileSettings& settings_;
+  std::map<const void*, KernelState> kernels_;
+  uint64_t launches_ = 0;
+  uint64_t last_wanted_ = 0;  ///< The latest launch that was counted or probed.
+  uint64_t next_review_ = 2;
+  size_t reviewed_kernels_ = 0;
+
+  bool can_sample_;
+  std::optional<StallSampler> sampler_;
+  bool can_count_;
+  std::optional<CounterSchedule> schedule_;
+  std::optional<CounterReader> reader_;
+  std::optional<CountingRound> round_;
+  /// 1 if the round's first pass reads nothing, and only shows that its launches end by themselves.
+  size_t rehearsals_ = 0;
+  bool is_round_spoilt_ = false;
+};
+
+}  // namespace ptxprobe::agent

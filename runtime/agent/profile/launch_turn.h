@@ -1,0 +1,67 @@
+// One launch's way through the profiler.
+#pragma once
+
+#include <memory>
+#include <mutex>
+
+#include "runtime/abi/host_log.h"
+#include "runtime/agent/profile/context_profile.h"
+#include "runtime/agent/profile/profiler.h"
+
+namespace ptxprobe::agent {
+
+/// It lives until the driver has the launch. Nothing here throws.
+class LaunchTurn : NonCopyable {
+ public:
+  LaunchTurn(Profiler& profiler, const KernelHandle& handle, const CUlaunchConfig& config,
+             Stream stream)
+      : profiler_(profiler),
+        launch_{handle,
+                LaunchShape::of(config),
+                {handle.kernel.get(),
+                 {{{config.gridDimX, config.gridDimY, config.gridDimZ},
+                   {config.blockDimX, config.blockDimY, config.blockDimZ}}},
+                 stream.handle}} {
+    quietly([&] {
+      profile_ = profiler.profile_of(stream);
+      const std::lock_guard lock(profile_->mutex);
+      is_chosen_ = profile_->plan(launch_);
+    });
+  }
+
+  ~LaunchTurn() {
+    if (!is_pending_) return;
+    const std::lock_guard lock(profile_->mutex);
+    --profile_->pending_launches;
+  }
+
+  /// Whether `profile` wants it probed.
+  bool is_chosen() const { return is_chosen_; }
+
+  /// Comes just before the driver's call. Returns whether the launch's counters are being read.
+  bool admit(bool is_probed) {
+    if (!profile_) return false;
+    std::unique_lock lock(profile_->mutex);
+    bool is_counted = false;
+    quietly([&] { is_counted = profile_->admit(launch_, is_probed); });
+    if (is_counted) {
+      pass_lock_ = std::move(lock);
+    } else {
+      is_pending_ = true;
+      ++profile_->pending_launches;
+    }
+    profiler_.held_time += abi::log_time() - start_;
+    return is_counted;
+  }
+
+ private:
+  const uint64_t start_ = abi::log_time();
+  Profiler& profiler_;
+  const ProfiledLaunch launch_;
+  std::shared_ptr<ContextProfile> profile_;
+  std::unique_lock<std::mutex> pass_lock_;
+  bool is_chosen_ = false;
+  bool is_pending_ = false;
+};
+
+}  // namespace ptxprobe::agent

@@ -1,0 +1,63 @@
+// The state of `--stalls`, `--counters` and `ptxprobe profile` in a process.
+#pragma once
+
+#include <atomic>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <optional>
+
+#include "runtime/agent/launch/contexts.h"
+#include "runtime/agent/launch/kernel.h"
+#include "runtime/agent/profile/cupti.h"
+
+namespace ptxprobe::agent {
+
+class Agent;
+class ContextProfile;
+class PageWatch;
+
+/// Thread-safe. Must never be destroyed. Only cupti() and profile_of() throw.
+class Profiler : NonCopyable {
+ public:
+  explicit Profiler(Agent& root) : agent(root) {}
+
+  Agent& agent;
+  /// For how long it has held the program's launches back, in nanoseconds.
+  std::atomic<uint64_t> held_time = 0;
+
+  /// Opens it the first time. Throws CuptiError.
+  Cupti cupti();
+  /// Says that measurements are missing, and why.
+  void report(const CuptiError& error);
+
+  std::shared_ptr<ContextProfile> profile_of(Stream stream);
+  /// Precedes a graph's launch.
+  void admit_graph(Stream stream, bool is_probed);
+  /// Precedes the unloading of code, whose samples CUPTI could then not tell from later ones.
+  void collect();
+  /// Precedes the end of a context.
+  void leave(CUcontext context);
+
+  void add_managed(uint64_t address, uint64_t bytes);
+  /// Follows any free.
+  void remove_managed(uint64_t address);
+
+  /// The program is about to use CUPTI itself, so it is left for good.
+  static void yield_cupti();
+
+ private:
+  void begin();
+  void finish();
+  void with_pages(const std::function<void(PageWatch&)>& work);
+
+  static inline constinit std::atomic<bool> is_cupti_taken_ = false;
+  std::once_flag begins_;
+  std::atomic<bool> is_finished_ = false;
+  Guarded<std::optional<Cupti>> cupti_;
+  Guarded<std::map<CUcontext, std::shared_ptr<ContextProfile>>> profiles_;
+  std::once_flag watches_pages_;
+  std::atomic<PageWatch*> pages_ = nullptr;
+};
+
+}  // namespace ptxprobe::agent

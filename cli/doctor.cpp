@@ -1,4 +1,5 @@
 // `ptxprobe doctor`: looks for everything that `run` needs, and says what to fix.
+#include <dlfcn.h>
 #include <fmt/core.h>
 #include <fmt/format.h>
 #include <unistd.h>
@@ -15,6 +16,7 @@
 #include "injector/code/nvrtc.h"
 #include "injector/service/disk_cache.h"
 #include "lifter/nvdisasm.h"
+#include "session/profile/profiling.h"
 #include "support/files.h"
 #include "support/text.h"
 
@@ -155,6 +157,15 @@ void check_nvrtc(Checklist& checks) {
   }
 }
 
+void check_cupti(Checklist& checks) {
+  for (const std::string& path : session::cupti_paths()) {
+    if (dlopen(path.c_str(), RTLD_LAZY) != nullptr) return checks.good("CUPTI", path);
+  }
+  checks.note("CUPTI",
+              "not found, so there are stalls and counters only if the program has loaded its own; "
+              "install the CUDA toolkit's, or set PTXPROBE_CUPTI to the path of a libcupti.so");
+}
+
 void check_cache(Checklist& checks) {
   const injector::DiskCache cache = injector::DiskCache::from_environment();
   if (const std::optional<std::string> refusal = cache.refusal()) {
@@ -212,6 +223,7 @@ int execute(const DoctorCommand& command) {
   check_ptxas(command.assembler, release, checks);
   check_nvdisasm(checks);
   check_nvrtc(checks);
+  check_cupti(checks);
   check_cache(checks);
   check_installation(checks);
   if (device && !checks.has_problems()) check_probing(*device, command.assembler, checks);

@@ -88,9 +88,10 @@ int execute(const RewriteCommand& command) {
       to_folder ? outputs_in_folder(command) : std::vector<OutputFile>{{command.output}};
   const session::CompiledSpec specs = load(command.specs);
   protect_specs(specs, outputs);
-  if (names_field(specs.spec, probes::Field::Bounds)) {
+  if (needs_memory_map(specs.spec)) {
     throw std::runtime_error(
-        "`bounds` cannot be embedded, because it needs every allocation since the program's start; "
+        "`allocation` and `bounds` cannot be embedded, because they need every allocation since "
+        "the program's start; "
         "give the spec to `ptxprobe run`");
   }
   const RewriteSettings settings{

@@ -127,6 +127,7 @@ constexpr FieldInfo kFields[] = {
     {F::SharedAddr, "shared_addr", G::Memory, T::U64, {A::Copy, A::Instruction}, "The shared-memory side of a copy; addr is its global side"},
     {F::Space, "space", G::Memory, T::Text, kAccesses, "global, shared, local or const; found at run time for generic addresses", kSpaces},
     {F::Bounds, "bounds", G::Memory, T::Text, kAccesses, "inside, outside or unknown: whether a global access lies in memory that is live at the launch", kBounds},
+    {F::Allocation, "allocation", G::Memory, T::U64, kAccesses, "The address at which the allocation that holds a global addr begins; 0 if there is none"},
     {F::Value, "value", G::Memory, T::Operand, kValues, "What is loaded or stored, or an atomic's operand"},
     {F::Latency, "latency", G::Memory, T::I64, {A::Load, A::Atomic, A::Instruction}, "Cycles until the value arrives"},
 

@@ -69,7 +69,7 @@ enum class Field {
   Launch, Device, WarpSlots, Pid, Phase, Caller, Op, Module,
   Hits, Iteration,
   Dst, Src, Srcs, Reg, Registers,
-  Addr, SharedAddr, Space, Bounds, Value, Latency,
+  Addr, SharedAddr, Space, Bounds, Allocation, Value, Latency,
   ActiveMask, ActiveLanes, Sectors, SectorsNeeded, BankConflicts, SameAddrLanes,
   Taken, Divergent, Elapsed,
 };

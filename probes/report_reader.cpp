@@ -218,7 +218,7 @@ class ReportReader {
   static std::string default_format(const Expr& value) {
     if (is_path(value.field)) return "name";
     const bool is_bits = value.field == Field::Addr || value.field == Field::SharedAddr ||
-                         value.field == Field::ActiveMask;
+                         value.field == Field::Allocation || value.field == Field::ActiveMask;
     return is_bits ? "#x" : "";
   }
 

@@ -201,6 +201,10 @@ bool names_field(const Spec& spec, Field field) {
   });
 }
 
+bool needs_memory_map(const Spec& spec) {
+  return names_field(spec, Field::Bounds) || names_field(spec, Field::Allocation);
+}
+
 bool needs_buffers(const Spec& spec) {
   return std::ranges::any_of(spec.probes, [](const Probe& probe) {
     return probe.check == Check::Nan || probe.check == Check::Bounds;

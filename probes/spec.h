@@ -122,6 +122,9 @@ Spec load_specs(const std::vector<SpecSource>& sources, const Overrides& overrid
 /// Whether some probe reads the field at run time, or tests for it.
 bool names_field(const Spec& spec, Field field);
 
+/// Whether it names `bounds` or `allocation`.
+bool needs_memory_map(const Spec& spec);
+
 /// Whether one of its checks needs to know the program's tensors and who wrote them.
 bool needs_buffers(const Spec& spec);
 

@@ -5,7 +5,7 @@ target_link_libraries(report PUBLIC results PRIVATE recording deps::sqlite ${CMA
 set(styles theme.css layout.css tables.css source.css charts.css)
 set(scripts
   dom.js format.js table.js tooltip.js scale.js plot.js axes.js
-  source.js findings.js flame_graph.js
+  source.js findings.js roofline.js flame_graph.js
   tracks.js track_painter.js timeline_view.js timeline.js heat_view.js heat_map.js
   histograms.js probe_tables.js time_spent.js losses.js main.js)
 set(folder ${CMAKE_CURRENT_SOURCE_DIR}/html/page)

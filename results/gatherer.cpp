@@ -88,6 +88,7 @@ void Gatherer::add_measurement(const collector::Origin& origin,
 
 void Gatherer::set_rules(RuleSet rules) {
   rules_ = std::move(rules);
+  host_.leave_out_probed_times();
   for (Format* format : formats_) format->set_rules(*rules_);
 }
 

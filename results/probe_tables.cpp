@@ -32,7 +32,7 @@ bool reads_best_in_hex(const probes::Expr& expr) {
   switch (expr.kind) {
     case ExprKind::Field:
       return expr.field == Field::Addr || expr.field == Field::SharedAddr ||
-             expr.field == Field::ActiveMask;
+             expr.field == Field::Allocation || expr.field == Field::ActiveMask;
     case ExprKind::Add:
     case ExprKind::BitAnd:
     case ExprKind::BitOr:

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <charconv>
 #include <cmath>
 #include <limits>
@@ -31,6 +32,11 @@ std::optional<double> as_real(const Value& value) {
         return std::nullopt;
       },
       value);
+}
+
+Value whole_number(std::optional<double> number) {
+  if (!number || std::isnan(*number)) return {};
+  return static_cast<uint64_t>(std::clamp(std::round(*number), 0.0, 1e19));
 }
 
 std::optional<uint64_t> as_natural(const Value& value) {

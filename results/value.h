@@ -39,6 +39,9 @@ std::optional<uint64_t> as_natural(const Value& value);
 /// If it is a number.
 std::optional<double> as_real(const Value& value);
 
+/// Rounded, and no less than 0.
+Value whole_number(std::optional<double> number);
+
 /// For people. Null is "-", and `hex` applies to integers that are not negative.
 std::string value_text(const Value& value, bool hex = false);
 /// A list reads "[1, 2]", or with names "%r1=5 %r2=7".

@@ -33,7 +33,7 @@ echo "ruff"
 files '*.py' | xargs -0 "$venv/bin/ruff" check --no-cache --quiet || status=1
 files '*.py' | xargs -0 "$venv/bin/ruff" format --no-cache --quiet --diff || status=1
 echo "mypy"
-(cd benchmarks && "$venv/bin/mypy" --strict --cache-dir "$build/mypy" bench checks lifting stacks) || status=1
+(cd benchmarks && "$venv/bin/mypy" --strict --cache-dir "$build/mypy" bench checks lifting profile stacks) || status=1
 "$venv/bin/mypy" --strict --cache-dir "$build/mypy" runtime/agent/python scripts/tidy.py || status=1
 echo "clang-tidy"
 files '*.cpp' | compiling scripts/tidy.py "clang-tidy-$clang" "$build" || status=1

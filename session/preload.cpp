@@ -94,7 +94,7 @@ std::vector<std::string> Preload::environment(const std::string& socket, const R
   entries.push_back(prefix("LD_PRELOAD") + (has_earlier ? earlier + std::string(":") : "") + name_);
   entries.push_back(prefix(abi::kSocketVariable) + socket);
   if (options.host_trace) entries.push_back(prefix(abi::kHostTraceVariable) + '1');
-  if (options.host_trace || names_field(spec, probes::Field::Bounds)) {
+  if (options.host_trace || needs_memory_map(spec)) {
     entries.push_back(prefix(abi::kMemoryMapVariable) + '1');
   }
   if (needs_buffers(spec)) entries.push_back(prefix(abi::kBuffersVariable) + '1');

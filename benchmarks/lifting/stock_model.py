@@ -107,7 +107,7 @@ def main() -> None:
         kernels = {} if options.no_kernel_times else kernel_times(step)
         torch.cuda.empty_cache()
     result = {"losses": losses, "first_s": seconds[0], "step_s": statistics.median(seconds[2:])}
-    print(json.dumps({**result, "kernel_us": kernels}))
+    print(json.dumps({**result, "all_s": sum(seconds), "seconds": seconds, "kernel_us": kernels}))
 
 
 if __name__ == "__main__":

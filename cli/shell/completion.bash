@@ -18,7 +18,7 @@ _ptxprobe_builtins() {
 }
 
 _ptxprobe() {
-  local program=${COMP_WORDS[0]/#\~/$HOME} commands='run ctl report diff rewrite lift list check doctor'
+  local program=${COMP_WORDS[0]/#\~/$HOME} commands='run profile ctl report diff rewrite lift list check doctor'
   local command=run at=1
   if ((COMP_CWORD > 1)) && [[ " $commands " == *" ${COMP_WORDS[1]} "* ]]; then
     command=${COMP_WORDS[1]} at=2
@@ -34,7 +34,7 @@ _ptxprobe() {
       type=
     elif [[ $word == -?* ]]; then
       type=$(_ptxprobe_type "$help" "$word")
-    elif [[ $command == run ]]; then
+    elif [[ $command == @(run|profile) ]]; then
       return # The rest is the program's own.
     else
       operands=$((operands + 1))
@@ -55,7 +55,7 @@ _ptxprobe() {
     _ptxprobe_offer -W "$(pgrep -x -u "$EUID" ptxprobe 2>/dev/null)" -- "$word"
   elif [[ $command == ctl ]] && ((operands == 1)); then
     _ptxprobe_offer -W "$(awk '/^  [a-z]/ { print $1 }' <<<"$help")" -- "$word"
-  elif [[ $command == run && -n $word && $word != */* ]]; then
+  elif [[ $command == @(run|profile) && -n $word && $word != */* ]]; then
     ((COMP_CWORD > 1)) || _ptxprobe_offer -W "$commands" -- "$word"
     _ptxprobe_offer -c -- "$word"
   elif ((COMP_CWORD == 1)) && [[ -z $word ]]; then

@@ -25,7 +25,7 @@ describe() {
 version=$("$program" --version)
 while IFS= read -r line; do
   if [[ $line == @COMMANDS@ ]]; then
-    for command in run ctl report diff rewrite lift list check doctor; do describe "$command"; done
+    for command in run profile ctl report diff rewrite lift list check doctor; do describe "$command"; done
   else
     printf '%s\n' "${line/@VERSION@/${version#* }}"
   fi

@@ -83,10 +83,12 @@ Value* range_at(WarpBuilder& b, Value* index) {
                     {b.CreateAdd(map, b.CreateShl(b.widen(index), 3))});
 }
 
-/// The index of the memory map's last range that begins at or before `address`.
-Value* find_range(WarpBuilder& b, Value* address) {
+/// The index of the memory map's last range that begins at or before `address`, in the table that
+/// begins at the index `first`.
+Value* find_range(WarpBuilder& b, Value* address, Value* first) {
   Value* key = b.CreateOr(b.CreateShl(address, abi::kBoundsBits), kBoundsMask);
-  Value* last = b.CreateSub(fact(b, offsetof(LaunchFacts, map_entries), 4), b.getInt32(1));
+  Value* end = b.CreateAdd(first, fact(b, offsetof(LaunchFacts, map_entries), 4));
+  Value* last = b.CreateSub(end, b.getInt32(1));
   Value* first_step = fact(b, offsetof(LaunchFacts, first_step), 4);
   llvm::BasicBlock* before = b.GetInsertBlock();
   Value* found = nullptr;
@@ -95,7 +97,7 @@ Value* find_range(WarpBuilder& b, Value* address) {
     Value* step = b.CreateLShr(first_step, trip);
     Value* tried = least(b, b.CreateAdd(so_far, step), last);
     found = b.CreateSelect(b.CreateICmpULE(range_at(b, tried), key), tried, so_far);
-    so_far->addIncoming(b.getInt32(0), before);
+    so_far->addIncoming(first, before);
     so_far->addIncoming(found, b.GetInsertBlock());
     return b.CreateICmpUGT(step, b.getInt32(1));
   });
@@ -108,7 +110,7 @@ Value* lower_bounds(WarpBuilder& b, const AccessShape& shape) {
   const auto choice = [&](Bounds bounds) { return b.getInt64(static_cast<uint64_t>(bounds)); };
   Value* address = least(b, b.read({ArgKind::Address}), b.getInt64(abi::kLastMappedAddress));
   Value* bytes = shape.is_copy ? b.read({ArgKind::Size}) : b.getInt64(shape.lane_bytes);
-  Value* index = find_range(b, address);
+  Value* index = find_range(b, address, b.getInt32(0));
   Value* own = b.CreateAnd(range_at(b, index), kBoundsMask);
   Value* next = range_at(b, b.CreateAdd(index, b.getInt32(1)));
 
@@ -121,6 +123,16 @@ Value* lower_bounds(WarpBuilder& b, const AccessShape& shape) {
   result = b.CreateSelect(b.CreateIsNull(bytes), choice(Bounds::Inside), result);
   if (!shape.is_generic) return result;
   return b.CreateSelect(is_in_space(b, "global"), result, choice(Bounds::Unknown));
+}
+
+Value* lower_allocation(WarpBuilder& b, const AccessShape& shape) {
+  Value* address = least(b, b.read({ArgKind::Address}), b.getInt64(abi::kLastMappedAddress));
+  Value* first = b.CreateAdd(fact(b, offsetof(LaunchFacts, map_entries), 4), b.getInt32(1));
+  Value* range = range_at(b, find_range(b, address, first));
+  Value* is_held = b.CreateICmpEQ(b.CreateAnd(range, kBoundsMask),
+                                  b.getInt64(static_cast<uint64_t>(Bounds::Inside)));
+  if (shape.is_generic) is_held = b.CreateAnd(is_held, is_in_space(b, "global"));
+  return b.CreateSelect(is_held, b.CreateLShr(range, abi::kBoundsBits), b.getInt64(0));
 }
 
 namespace Intrinsic = llvm::Intrinsic;
@@ -343,6 +355,7 @@ Value* TermLowering::compute_field(Field name) {
     case Field::Addr: return action_.access.is_generic ? generic_address(b_) : address(b_);
     case Field::Space: return generic_space(b_);
     case Field::Bounds: return lower_bounds(b_, action_.access);
+    case Field::Allocation: return lower_allocation(b_, action_.access);
     case Field::Phase: return fact(b_, offsetof(LaunchFacts, phase), 8);
     case Field::ActiveMask: return b_.widen(active_lanes());
     case Field::ActiveLanes: return b_.widen(b_.popcount(active_lanes()));

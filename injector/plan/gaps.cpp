@@ -34,7 +34,7 @@ Unknown unknown_fields(const KernelSites& sites, const CodeSite& site, bool coun
     return {{Dst}, "its result is in tensor memory"};
   }
   if (site.copy && !site.copy->address) {
-    return {{Addr, Size, Bounds}, "only its descriptor knows its address and size"};
+    return {{Addr, Size, Bounds, Allocation}, "only its descriptor knows its address and size"};
   }
   if (!site.access) return {};
   const bool may_be_shared = site.space == Space::kShared || site.space == Space::kGeneric;
@@ -42,7 +42,7 @@ Unknown unknown_fields(const KernelSites& sites, const CodeSite& site, bool coun
     Unknown unknown{{SameAddrLanes}, "the ISA does not say which lane accesses which element"};
     if (may_be_shared) unknown.fields.push_back(BankConflicts);
     if (site.space != Space::kShared) {
-      unknown.fields.insert(unknown.fields.end(), {Sectors, SectorsNeeded, Bounds});
+      unknown.fields.insert(unknown.fields.end(), {Sectors, SectorsNeeded, Bounds, Allocation});
     }
     return unknown;
   }
@@ -145,7 +145,7 @@ void Gaps::check_hidden_access(const CodeSite& site, const Probe& probe) {
   if (!is_unknown && (use < MemoryUse::kOpaqueLoad || use > MemoryUse::kOpaqueAtomic)) return;
   // Sectors and bounds mean nothing for a texture: the hardware lays it out and clamps accesses.
   std::vector<Field> fields = {Field::Size, Field::Value, Field::Dst};
-  if (is_unknown) fields.insert(fields.end(), {Field::Sectors, Field::Bounds});
+  if (is_unknown) fields.insert(fields.end(), {Field::Sectors, Field::Bounds, Field::Allocation});
   CodeSite visible = site;
   visible.space = Space::kGlobal;
   visible.access = {.is_whole_matrix = true};  // This hides the per-lane fields.

@@ -161,7 +161,8 @@ Fact Facts::of_memory(Field field) const {
     case Field::Size: return size_fact(site_);
     case Field::Space: return space_fact(site_.space);
     case Field::Addr: return run_time_if(site_.access || site_.copy->address);
-    case Field::Bounds: {
+    case Field::Bounds:
+    case Field::Allocation: {
       const bool has_extent = is_by_lane || (site_.copy && site_.copy->address && site_.copy->size);
       const bool is_known = has_extent && may_be(Space::kGlobal);
       needs().memory_map |= is_known;
@@ -224,6 +225,7 @@ Fact Facts::field(Field field) const {
     case Field::SharedAddr:
     case Field::Space:
     case Field::Bounds:
+    case Field::Allocation:
     case Field::Latency:
     case Field::Sectors:
     case Field::SectorsNeeded:

@@ -6,6 +6,7 @@
 #include "report/html/event_pictures.h"
 #include "report/html/flame_graph.h"
 #include "report/html/host_timeline.h"
+#include "report/html/page_profile.h"
 #include "report/html/page_results.h"
 #include "report/html/source_file.h"
 #include "support/terminal.h"
@@ -38,7 +39,8 @@ class HtmlFormat : public Format {
     const std::shared_ptr<EventPictures> events = events_.at(spec.number);
     const std::lock_guard lock(mutex_);
     for (size_t i = 0; i < spec.probes.size(); ++i) {
-      if (!spec.probes[i].has_output()) continue;
+      const bool is_unused = spec.probes[i].is_evidence && spec.probes[i].sites == 0;
+      if (!spec.probes[i].has_output() || is_unused) continue;
       probes_.push_back(probe_json(spec, spec.probes[i]));
       LineCounts counts = counts_by_line(spec.probes[i]);
       if (counts.values.empty()) counts = events->events_by_line(i);
@@ -58,7 +60,11 @@ class HtmlFormat : public Format {
 
   void finish(const Results& results) override {
     for (const SpecResults& spec : unwritten_specs(results)) write_replaced(spec);
+    std::ranges::move(stalls_by_line(results), std::back_inserter(line_counts_));
+    std::ranges::move(gains_by_line(results), std::back_inserter(line_counts_));
     Json data = {{"results", run_json(results)},
+                 {"verdict", verdict_json(results)},
+                 {"roofline", roofline_json(results)},
                  {"probes", probes_},
                  {"lastEvents", last_events_},
                  {"sources", sources_json(line_counts_)},

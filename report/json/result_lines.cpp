@@ -169,6 +169,7 @@ std::string host_event_line(const collector::Origin& origin, const abi::HostEven
     line.update({{"grid", event.grid}, {"block", event.block}, {"shared_bytes", event.bytes}});
   }
   if (is(HostKind::Launch, HostKind::GraphLaunch)) line["probed"] = event.was_probed;
+  if (event.was_counted) line["counted"] = true;
   if (is(HostKind::Copy, HostKind::Fill, HostKind::Allocate, HostKind::Free)) {
     line.update(
         {{"bytes", event.bytes}, {"address", event.address}, {"memory", name_of(event.memory)}});

@@ -105,6 +105,11 @@ class PerfettoFormat : public Format {
     tracks_.add(origin, event);
   }
 
+  void add_measurement(const collector::Origin& origin,
+                       const abi::Measurement& measurement) override {
+    tracks_.add(origin, measurement);
+  }
+
   void write_replaced(const SpecResults& spec) override {
     for (size_t i = 0; i < spec.probes.size(); ++i) {
       const ProbeResults& probe = spec.probes[i];
@@ -140,7 +145,7 @@ class PerfettoFormat : public Format {
  private:
   /// Each row is a slice: people's columns are its name, and programs' its arguments.
   void add_rows(const Table& table) {
-    std::string heading = table.name;
+    std::string heading = table.name == "finding" ? "findings" : table.name;
     heading[0] = static_cast<char>(std::toupper(heading[0]));
     for (const Table::Row& row : table.rows) {
       const Table one{.columns = table.columns, .rows = {row}};

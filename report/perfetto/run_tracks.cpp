@@ -32,6 +32,7 @@ EventDetails details_of(const abi::HostEvent& event) {
     const std::string grid = fmt::format("{}", fmt::join(event.grid, " x "));
     const std::string threads = fmt::format("{}", fmt::join(event.block, " x "));
     details.add("launch", event.launch).add("probed", event.was_probed);
+    if (event.was_counted) details.add("counted", true);
     details.add("grid", grid).add("threads", threads);
   }
   if (event.stream != 0) details.add("stream", event.stream);
@@ -87,6 +88,17 @@ void RunTracks::add(const collector::Origin& origin, const abi::HostEvent& event
                              rank_of(row.stream));
       store_.add({track, begin, end, depth_of(event)}, details);
     }
+  });
+}
+
+void RunTracks::add(const collector::Origin& origin, const abi::Measurement& measurement) {
+  const bool is_paging = measurement.kind == abi::MeasurementKind::Paging;
+  if (!is_paging && measurement.kind != abi::MeasurementKind::Sensor) return;
+  failure_.attempt([&] {
+    const TrackId track = store_.track(device_track(origin, origin.device),
+                                       (is_paging ? "managed_" : "") + measurement.name, kLate - 1);
+    store_.add_reading(track, measurement.time,
+                       is_paging ? paging_totals_[track] += measurement.value : measurement.value);
   });
 }
 

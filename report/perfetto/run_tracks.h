@@ -5,6 +5,7 @@
 //     Thread 7                    phases, and the calls in them
 //     GPU 0
 //       Stream 1                  kernels, copies and fills
+//       power_w                 a counter for each sensor, and for unified memory
 //       Probes
 //         Launches                each from its first event to its last
 //         NAME / SM 3             a probe's events
@@ -22,6 +23,7 @@
 #include "report/perfetto/track_store.h"
 #include "report/scratch/first_failure.h"
 #include "results/host/host_totals.h"
+#include "runtime/abi/measurements.h"
 
 namespace ptxprobe::report {
 
@@ -31,6 +33,8 @@ class RunTracks {
   RunTracks();
 
   void add(const collector::Origin& origin, const abi::HostEvent& event);
+  /// Only those of sensors and of unified memory have a place.
+  void add(const collector::Origin& origin, const abi::Measurement& measurement);
 
   /// An event of a probe. Its times are the device's.
   struct ProbeEvent {
@@ -69,6 +73,7 @@ class RunTracks {
   TrackStore store_;
   uint64_t last_flow_ = 0;
   std::vector<std::pair<std::string, EventDetails>> results_;
+  std::map<TrackId, double> paging_totals_;
 
   std::set<TrackId> probed_devices_;
   /// By probes_track() and launch. When there are many, they move to the database.

@@ -7,7 +7,9 @@ namespace {
 
 /// More than an SM has warps. Further slices that overlap get a row each, which is not used again.
 constexpr size_t kMaxRows = 256;
+/// In place of the time at which a slice ends.
 constexpr int64_t kInstant = -1;
+constexpr int64_t kReading = -2;
 
 /// Perfetto's times are signed, and not negative.
 int64_t clamped(__int128 time) {
@@ -33,9 +35,10 @@ class Rows {
     close(spare, INT64_MAX);
   }
 
-  void add_instant(int64_t time, std::string_view details) {
-    if (instants_ == 0) instants_ = writer_.add_track(parent_, name_, rank_);
-    writer_.add_event(instants_, PerfettoWriter::Type::Instant, time, details);
+  void add_instant(int64_t time, std::string_view details, bool is_reading) {
+    using enum PerfettoWriter::Type;
+    if (instants_ == 0) instants_ = writer_.add_track(parent_, name_, rank_, is_reading);
+    writer_.add_event(instants_, is_reading ? Counter : Instant, time, details);
   }
 
   void finish() {
@@ -99,6 +102,12 @@ void TrackStore::add(const Placement& place, const EventDetails& details) {
   insert_->run(cells);
 }
 
+void TrackStore::add_reading(TrackId track, uint64_t time, double value) {
+  const Value cells[] = {track, clamped(time), kReading, kLeaf,
+                         std::string(EventDetails(value).bytes())};
+  insert_->run(cells);
+}
+
 int64_t TrackStore::offset_of(TrackId track) const {
   while (track != kRoot && tracks_[track].offset == 0) track = tracks_[track].parent;
   return tracks_[track].offset;
@@ -135,8 +144,8 @@ void TrackStore::write(PerfettoWriter& writer) {
     Rows rows(writer, written_as_parent(info.parent, writer), info.name, info.rank);
     for (; has_more && slices.integer(0) == track; has_more = slices.next()) {
       const int64_t begin = clamped(slices.integer(1) + offset);
-      if (const int64_t last = slices.integer(2); last == kInstant) {
-        rows.add_instant(begin, slices.bytes(4));
+      if (const int64_t last = slices.integer(2); last < 0) {
+        rows.add_instant(begin, slices.bytes(4), last == kReading);
       } else {
         rows.add_slice(begin, clamped(last + offset), slices.integer(3), slices.bytes(4));
       }

@@ -39,6 +39,8 @@ class TrackStore {
   void shift(TrackId track, int64_t offset) { tracks_.at(track).offset = offset; }
 
   void add(const Placement& place, const EventDetails& details);
+  /// A track has either these or slices.
+  void add_reading(TrackId track, uint64_t time, double value);
   /// When the first slice begins and the last ends, after shifts; at least a nanosecond.
   std::pair<uint64_t, uint64_t> span() const;
 

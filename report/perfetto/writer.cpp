@@ -22,6 +22,7 @@ enum class TrackDescriptor : pbf_tag_type {
   Uuid = 1,
   Name = 2,
   ParentUuid = 5,
+  Counter = 8,
   ChildOrdering = 11,
   SiblingOrderRank = 12,
 };
@@ -31,6 +32,7 @@ enum class TrackEvent : pbf_tag_type {
   TrackUuid = 11,
   Categories = 22,
   Name = 23,
+  DoubleCounterValue = 44,
   FlowIds = 47,
 };
 enum class DebugAnnotation : pbf_tag_type {
@@ -58,6 +60,10 @@ EventDetails::EventDetails(std::string_view category, std::string_view name) {
   add_text(event, TrackEvent::Name, name);
 }
 
+EventDetails::EventDetails(double reading) {
+  pbf_builder<TrackEvent>(bytes_).add_double(TrackEvent::DoubleCounterValue, reading);
+}
+
 EventDetails& EventDetails::add(std::string_view name, const Value& value) {
   if (std::holds_alternative<std::monostate>(value)) return *this;
   pbf_builder<TrackEvent> event(bytes_);
@@ -82,7 +88,8 @@ EventDetails& EventDetails::add_flow(uint64_t id) {
   return *this;
 }
 
-uint64_t PerfettoWriter::add_track(uint64_t parent, std::string_view name, int32_t rank) {
+uint64_t PerfettoWriter::add_track(uint64_t parent, std::string_view name, int32_t rank,
+                                   bool is_counter) {
   flush_if_full();
   pbf_builder<Trace> trace(buffer_);
   pbf_builder<TracePacket> packet(trace, Trace::Packet);
@@ -91,6 +98,7 @@ uint64_t PerfettoWriter::add_track(uint64_t parent, std::string_view name, int32
   track.add_uint64(TrackDescriptor::Uuid, ++last_track_);
   add_text(track, TrackDescriptor::Name, name);
   if (parent != kNoParent) track.add_uint64(TrackDescriptor::ParentUuid, parent);
+  if (is_counter) track.add_message(TrackDescriptor::Counter, std::string());
   track.add_enum(TrackDescriptor::ChildOrdering, kExplicitOrdering);
   track.add_int32(TrackDescriptor::SiblingOrderRank, rank);
   return last_track_;

@@ -15,6 +15,9 @@ class EventDetails {
  public:
   EventDetails(std::string_view category, std::string_view name);
 
+  /// Of a counter's track.
+  explicit EventDetails(double reading);
+
   /// Adds an argument, unless it is null.
   EventDetails& add(std::string_view name, const Value& value);
   /// Perfetto draws an arrow between the events that have the same `id`.
@@ -30,14 +33,14 @@ class EventDetails {
 class PerfettoWriter {
  public:
   /// As TrackEvent.Type.
-  enum class Type { Begin = 1, End = 2, Instant = 3 };
+  enum class Type { Begin = 1, End = 2, Instant = 3, Counter = 4 };
   static constexpr uint64_t kNoParent = 0;
 
   explicit PerfettoWriter(Output& output) : output_(output) {}
 
   /// Returns its uuid. The children of a track are shown by rising `rank`. Siblings with the same
   /// name are shown as one track.
-  uint64_t add_track(uint64_t parent, std::string_view name, int32_t rank);
+  uint64_t add_track(uint64_t parent, std::string_view name, int32_t rank, bool is_counter = false);
   void add_event(uint64_t track, Type type, uint64_t time, std::string_view details = {});
   void flush();
 

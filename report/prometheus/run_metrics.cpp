@@ -5,6 +5,7 @@
 #include <set>
 
 #include "probes/histogram.h"
+#include "report/prometheus/measured_metrics.h"
 #include "support/text.h"
 
 namespace ptxprobe::report {
@@ -181,6 +182,7 @@ std::string metrics_text(const Results& so_far, Dialect dialect) {
   Exposition out(dialect);
   for (const SpecResults& spec : unwritten_specs(so_far)) add_spec_metrics(out, spec);
   add_run_metrics(out, so_far);
+  add_measured_metrics(out, so_far.measured);
   return out.text();
 }
 

@@ -4,9 +4,11 @@
 
 #include <algorithm>
 #include <cmath>
+#include <functional>
 #include <ranges>
 
 #include "results/cell_text.h"
+#include "results/verdict/counters.h"
 #include "support/text.h"
 
 namespace ptxprobe {
@@ -24,17 +26,18 @@ std::string stem_of(const std::string& kernel) {
 }
 
 /// By their later names, the earlier names of the kernels that both runs have.
-std::map<std::string, std::string> match_kernels(const RunDigest& before, const RunDigest& after) {
+template <class ByKernel>
+std::map<std::string, std::string> match_kernels(const ByKernel& before, const ByKernel& after) {
   std::map<std::string, std::string> earlier;
   std::map<std::string, std::array<std::vector<std::string>, 2>> others;
-  for (const std::string& kernel : std::views::keys(before.kernels)) {
-    if (after.kernels.contains(kernel)) {
+  for (const std::string& kernel : std::views::keys(before)) {
+    if (after.contains(kernel)) {
       earlier[kernel] = kernel;
     } else {
       others[stem_of(kernel)][0].push_back(kernel);
     }
   }
-  for (const std::string& kernel : std::views::keys(after.kernels)) {
+  for (const std::string& kernel : std::views::keys(after)) {
     if (!earlier.contains(kernel)) others[stem_of(kernel)][1].push_back(kernel);
   }
   for (const auto& [gone, added] : std::views::values(others)) {
@@ -68,7 +71,7 @@ KernelChange compare(const std::string& kernel, const LaunchTimes* before,
 }
 
 std::vector<KernelChange> compare_kernels(const RunDigest& before, const RunDigest& after) {
-  const std::map<std::string, std::string> earlier = match_kernels(before, after);
+  const std::map<std::string, std::string> earlier = match_kernels(before.kernels, after.kernels);
   std::set<std::string> matched;
   std::vector<KernelChange> changes;
   for (const auto& [kernel, times] : after.kernels) {
@@ -87,6 +90,28 @@ std::vector<KernelChange> compare_kernels(const RunDigest& before, const RunDige
     return std::pair(each.verdict != KernelVerdict::Same,
                      std::abs(each.after.total - each.before.total));
   });
+  return changes;
+}
+
+/// A counter has few readings, so its noise is taken from what it is: a share, or an amount.
+bool has_changed(const CounterChange& change) {
+  constexpr double kShareNoise = 0.05;
+  constexpr double kAmountNoise = 0.1;
+  const double difference = std::abs(change.after - change.before);
+  if (const KnownCounter* known = find_counter(change.counter); known && known->is_percentage())
+    return difference > kShareNoise;
+  return difference > kAmountNoise * std::max(std::abs(change.before), std::abs(change.after));
+}
+
+std::vector<CounterChange> compare_counters(const RunDigest& before, const RunDigest& after) {
+  std::vector<CounterChange> changes;
+  for (const auto& [kernel, earlier_name] : match_kernels(before.counters, after.counters)) {
+    const NamedNumbers& earlier = before.counters.at(earlier_name);
+    for (const auto& [name, value] : after.counters.at(kernel)) {
+      if (earlier.contains(name)) changes.push_back({kernel, name, earlier.at(name), value});
+    }
+  }
+  std::erase_if(changes, std::not_fn(has_changed));
   return changes;
 }
 
@@ -149,7 +174,7 @@ std::optional<double> KernelChange::growth() const {
 }
 
 Comparison::Comparison(const RunDigest& before, const RunDigest& after)
-    : findings(compare_findings(before, after)) {
+    : counters(compare_counters(before, after)), findings(compare_findings(before, after)) {
   if (!before.kernels.empty() && !after.kernels.empty()) kernels = compare_kernels(before, after);
   for (const std::string& gap : before.gaps) gaps.push_back("before: " + gap);
   for (const std::string& gap : after.gaps) gaps.push_back("after: " + gap);

@@ -27,6 +27,14 @@ struct KernelChange {
   std::optional<double> growth() const;
 };
 
+/// Of a hardware counter, by more than chance.
+struct CounterChange {
+  std::string kernel;
+  std::string counter;
+  double before = 0;
+  double after = 0;
+};
+
 struct FindingChange {
   /// Unknown: only one run has it, and the other may have missed it.
   enum class Verdict { New, Gone, Remains, Unknown };
@@ -43,6 +51,7 @@ struct Comparison {
   std::vector<Table> tables() const;
 
   std::vector<KernelChange> kernels;  ///< The largest changes first. None unless both have times.
+  std::vector<CounterChange> counters;
   std::vector<FindingChange> findings;
   std::vector<std::string> gaps;
 };

@@ -5,6 +5,7 @@
 
 #include "results/cell_text.h"
 #include "results/diff/comparison.h"
+#include "results/verdict/counters.h"
 
 namespace ptxprobe {
 namespace {
@@ -51,6 +52,25 @@ Table kernel_table(const std::vector<KernelChange>& kernels) {
   return table;
 }
 
+Table counter_table(const std::vector<CounterChange>& counters) {
+  using Row = const CounterChange&;
+  Table table{"counter_change", "Hardware counters that changed"};
+  TableBuilder columns(table, counters);
+  columns.add({"kernel", "kernel", Unit::Kernel}, &CounterChange::kernel);
+  columns.add({"counter", "counter", Unit::Text}, &CounterChange::counter);
+  for (const auto& [name, member] :
+       {std::pair("before", &CounterChange::before), {"after", &CounterChange::after}}) {
+    columns.add({name, "", Unit::Real}, member);
+    columns.add({"", name, Unit::Text}, [value = member](Row row) {
+      const KnownCounter* known = find_counter(row.counter);
+      if (known != nullptr && known->is_percentage()) return cell_text(row.*value, Unit::Fraction);
+      return fmt::format("{:.3g}", row.*value);
+    });
+  }
+  table.most_in_text = 40;
+  return table;
+}
+
 Table finding_table(const std::vector<FindingChange>& findings) {
   constexpr std::array kVerdicts = {"new", "gone", "remains", "unknown"};
   using Row = const FindingChange&;
@@ -79,7 +99,7 @@ Table finding_table(const std::vector<FindingChange>& findings) {
 }  // namespace
 
 std::vector<Table> Comparison::tables() const {
-  return {kernel_table(kernels), finding_table(findings)};
+  return {kernel_table(kernels), counter_table(counters), finding_table(findings)};
 }
 
 }  // namespace ptxprobe

@@ -29,9 +29,21 @@ void DigestFormat::finish(const Results& results) {
   for (const SpecResults& spec : unwritten_specs(results)) write_replaced(spec);
   const std::lock_guard lock(mutex_);
   for (const SkippedKernel& skipped : results.skipped) {
-    if (!Coverage::examines(skipped.outcome)) digest_.skipped_kernels.insert(skipped.kernel);
+    if (!Coverage::examines(skipped.outcome) && skipped.outcome != abi::Outcome::NotChosen)
+      digest_.skipped_kernels.insert(skipped.kernel);
   }
   digest_.gaps = results.gaps;
+  for (const KernelProfile& profile : results.profiles)
+    digest_.counters[profile.kernel] = profile.counters;
+  if (!results.verdict) return;
+  digest_.skipped_kernels.insert(results.verdict->unjudged.begin(),
+                                 results.verdict->unjudged.end());
+  const std::set<std::string>& rules = results.verdict->rules;
+  digest_.probes.insert(rules.begin(), rules.end());
+  if (!results.gaps.empty() || results.verdict->has_more_findings)
+    digest_.partial_probes.insert(rules.begin(), rules.end());
+  for (const Advice& advice : results.verdict->findings)
+    digest_.findings.push_back({advice.rule, advice.location, advice.message});
 }
 
 }  // namespace ptxprobe

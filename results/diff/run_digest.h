@@ -20,8 +20,9 @@ struct RunDigest {
   };
 
   std::map<std::string, LaunchTimes> kernels;
+  std::map<std::string, NamedNumbers> counters;  ///< By kernel.
   std::vector<Found> findings;
-  std::set<std::string> probes;           ///< Those that can have findings.
+  std::set<std::string> probes;           ///< Those that can have findings, and a profile's rules.
   std::set<std::string> partial_probes;   ///< Of those, the ones that may have had more.
   std::set<std::string> skipped_kernels;  ///< Some launch of them was not examined.
   std::vector<std::string> gaps;

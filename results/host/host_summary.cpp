@@ -78,6 +78,21 @@ std::optional<Allocation> HostSummary::add(const collector::Origin& origin,
     device.busy.add(event.gpu_begin, event.gpu_end);
     device.busy_or_launching.add(event.gpu_begin, event.gpu_end);
   }
+  if (event.was_counted || (event.was_probed && !times_probed_launches_)) {
+    plain_.disturbed_time.total += event.gpu_time();
+    if (event.was_probed) plain_.disturbed_time.probed += event.gpu_time();
+    abi::HostEvent untimed = event;
+    untimed.gpu_begin = untimed.gpu_end = 0;
+    add_call(process, origin, untimed, allocation);
+  } else {
+    add_call(process, origin, event, allocation);
+  }
+  return allocation;
+}
+
+void HostSummary::add_call(Process& process, const collector::Origin& origin,
+                           const abi::HostEvent& event,
+                           const std::optional<Allocation>& allocation) {
   KernelTotals* kernel = is_launch(event.kind) ? &kernel_of(event) : nullptr;
   switch (event.kind) {
     case HostKind::Launch:
@@ -93,7 +108,6 @@ std::optional<Allocation> HostSummary::add(const collector::Origin& origin,
   }
   if (kernel != nullptr || is_transfer(event.kind)) add_to_stack(event, kernel);
   if (!event.phase.empty()) add_to_phases(event, kernel);
-  return allocation;
 }
 
 void HostSummary::add(const collector::Origin& origin, const abi::ClockAlignment& clock) {

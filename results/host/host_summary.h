@@ -1,6 +1,7 @@
 // Adds host events up, in memory that does not grow with their number.
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <map>
 #include <mutex>
@@ -22,6 +23,9 @@ class HostSummary {
   /// As Allocations::apply.
   std::optional<Allocation> add(const collector::Origin& origin, const abi::HostEvent& event);
   void add(const collector::Origin& origin, const abi::ClockAlignment& clock);
+
+  /// From now on probed launches count as untimed, as those whose counters were read always do.
+  void leave_out_probed_times() { times_probed_launches_ = false; }
 
   /// So far. What is still allocated counts as never freed.
   HostTotals totals() const;
@@ -59,6 +63,8 @@ class HostSummary {
 
   KernelTotals& kernel_of(const abi::HostEvent& event);
   void add_to_stack(const abi::HostEvent& event, const KernelTotals* kernel);
+  void add_call(Process& process, const collector::Origin& origin, const abi::HostEvent& event,
+                const std::optional<Allocation>& allocation);
   void add_transfer(const abi::HostEvent& event);
   void add_memory(Process& process, const collector::Origin& origin, const abi::HostEvent& event,
                   const std::optional<Allocation>& allocation);
@@ -68,6 +74,7 @@ class HostSummary {
   void total_phases(HostTotals& totals) const;
 
   Allocations allocations_;
+  std::atomic<bool> times_probed_launches_ = true;
   mutable std::mutex mutex_;
   HostTotals plain_;  ///< Only its members that are not lists.
   std::map<std::pair<std::string, uint32_t>, Process> processes_;  ///< By host and pid.

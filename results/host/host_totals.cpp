@@ -49,6 +49,7 @@ double TransferTotals::rate() const {
 
 std::optional<HostTotals::KernelTime> HostTotals::kernel_time() const {
   std::optional<KernelTime> time;
+  if (disturbed_time.total != 0) time = disturbed_time;
   for (const KernelTotals& kernel : kernels) {
     if (kernel.calls.timed == 0) continue;
     if (!time) time.emplace();

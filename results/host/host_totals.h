@@ -133,6 +133,7 @@ struct HostTotals {
     uint64_t probed = 0;
     uint64_t total = 0;
   };
+  KernelTime disturbed_time;  ///< Of the launches that count as untimed since they were measured.
   /// On the GPU. Nothing if no launch was timed.
   std::optional<KernelTime> kernel_time() const;
 };

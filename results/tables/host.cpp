@@ -89,7 +89,7 @@ void add_kernels(const std::vector<KernelTotals>& kernels, Table& table) {
   add_calls(columns, "launches");
   columns.add({"probed", "probed", Unit::Count, true}, &KernelTotals::probed);
   table.most_in_text = 15;
-  if (std::ranges::any_of(kernels, &KernelTotals::probed)) {
+  if (std::ranges::any_of(kernels, &KernelTotals::probed_gpu_time)) {
     table.notes = {"The time of a probed launch includes that of its probes."};
   }
 }
@@ -215,7 +215,12 @@ void add_phases(const HostTotals& totals, Table& table) {
 void add_host_tables(const Results& results, std::vector<Table>& tables) {
   const HostTotals& totals = results.host;
   add_devices(totals, add_host_table(tables, "devices", "Where the time went"));
+  if (results.verdict)
+    tables.back().notes.emplace_back(
+        "This includes the profile's own pauses. The verdict does not.");
   add_kernels(totals.kernels, add_host_table(tables, "kernels", "Kernels"));
+  if (totals.disturbed_time.total != 0)
+    tables.back().notes.emplace_back("Launches that the measuring slowed down count as untimed.");
   add_callers(totals, add_host_table(tables, "callers", "Launches and transfers by line"));
   add_transfers(totals, add_host_table(tables, "transfers", "Copies and fills"));
   add_memory(totals, add_host_table(tables, "memory", "Memory"));

@@ -11,11 +11,6 @@
 namespace ptxprobe {
 namespace {
 
-Value whole_number(std::optional<double> number) {
-  return number ? Value(static_cast<uint64_t>(std::clamp(std::round(*number), 0.0, 1e19)))
-                : Value();
-}
-
 std::optional<double> number_in(const NamedNumbers& numbers, const std::string& name) {
   return numbers.contains(name) ? std::optional(numbers.at(name)) : std::nullopt;
 }
@@ -36,15 +31,12 @@ void add_place(TableBuilder<Item>& columns, const Locate& locate) {
 
 /// "long_scoreboard 71%, wait 12%".
 std::string main_stalls(const KernelProfile& profile) {
-  std::map<std::string, double> shares;
-  for (const auto& [location, line] : profile.lines) {
-    for (const auto& [reason, samples] : line.reasons) shares[reason] += samples / profile.samples;
-  }
-  std::vector<std::pair<std::string, double>> ranked(shares.begin(), shares.end());
+  std::vector<std::pair<std::string, double>> ranked(profile.reasons.begin(),
+                                                     profile.reasons.end());
   std::ranges::stable_sort(ranked, std::greater(), [](const auto& each) { return each.second; });
   std::vector<std::string> parts;
-  for (const auto& [reason, share] : ranked | std::views::take(2))
-    parts.push_back(fmt::format("{} {:.0f}%", reason, 100 * share));
+  for (const auto& [reason, samples] : ranked | std::views::take(2))
+    parts.push_back(fmt::format("{} {:.0f}%", reason, 100 * samples / profile.samples));
   return fmt::format("{}", fmt::join(parts, ", "));
 }
 
@@ -280,7 +272,7 @@ void add_verdict_rows(const Verdict& verdict, std::vector<Table>& tables) {
   const std::vector<Verdict> one = {verdict};
   TableBuilder whole(tables.emplace_back(Table{"verdict"}), one);
   whole.add({"bound", "", Unit::Text}, [](const Verdict& row) { return text_or_null(row.bound); });
-  whole.add({"message", "", Unit::Text}, &Verdict::text);
+  whole.add({"message", "message", Unit::Text}, &Verdict::text);
   whole.add({"gpu_ns", "", Unit::Nanoseconds},
             [](const Verdict& row) { return whole_number(row.busy_time); });
   whole.add({"idle_ns", "", Unit::Nanoseconds},
@@ -291,7 +283,7 @@ void add_verdict_rows(const Verdict& verdict, std::vector<Table>& tables) {
   TableBuilder columns(tables.emplace_back(Table{"finding"}), verdict.findings);
   columns.locate(&Advice::location);
   columns.add({"rule", "", Unit::Text}, &Advice::rule);
-  columns.add({"message", "", Unit::Text}, &Advice::message);
+  columns.add({"message", "message", Unit::Text}, &Advice::message);
   columns.add({"where", "", Unit::JsonText},
               [](const Advice& row) { return json_text(where_json(row.stack, row.location)); });
   columns.add({"gain_ns", "", Unit::Nanoseconds},

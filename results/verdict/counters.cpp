@@ -40,6 +40,11 @@ std::span<const KnownCounter> known_counters() {
   return kCounters;
 }
 
+const KnownCounter* find_counter(std::string_view name) {
+  const auto found = std::ranges::find(known_counters(), name, &KnownCounter::name);
+  return found != known_counters().end() ? &*found : nullptr;
+}
+
 std::vector<std::string> metrics_of(const std::vector<std::string>& words) {
   std::vector<std::string> metrics;
   const auto add = [&](std::string_view metric) {

@@ -18,6 +18,8 @@ struct KnownCounter {
 };
 
 std::span<const KnownCounter> known_counters();
+/// By our name. Null if there is none.
+const KnownCounter* find_counter(std::string_view name);
 
 /// NVIDIA's names for a list of sets, our names and NVIDIA's, each once. Throws
 /// std::runtime_error for anything else.

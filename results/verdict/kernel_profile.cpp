@@ -35,6 +35,7 @@ void add_stalls(KernelProfile& profile, const KernelEvidence& evidence) {
     double samples = 0;
     for (const auto& [reason, count] : reasons) {
       line.reasons[reason] += count;
+      profile.reasons[reason] += count;
       samples += count;
     }
     line.samples += samples;
@@ -74,9 +75,7 @@ Location location_in(const abi::Stack& stack, const std::string& kernel) {
 }
 
 double KernelProfile::stall_share(const std::string& reason) const {
-  double count = 0;
-  for (const Line& line : std::views::values(lines)) count += number_or_zero(line.reasons, reason);
-  return samples > 0 ? count / samples : 0;
+  return samples > 0 ? number_or_zero(reasons, reason) / samples : 0;
 }
 
 std::optional<double> KernelProfile::memory_use() const {
@@ -117,9 +116,9 @@ std::string KernelProfile::bound() const {
   if (compute && *compute >= kNearPeak) return "compute";
   if (memory && compute) return "latency";
   if (samples < kFewestSamples) return "";
-  const auto share = [&](std::initializer_list<const char*> reasons) {
+  const auto share = [&](std::initializer_list<const char*> names) {
     double sum = 0;
-    for (const char* reason : reasons) sum += stall_share(reason);
+    for (const char* reason : names) sum += stall_share(reason);
     return sum;
   };
   if (share({"long_scoreboard", "lg_throttle", "mio_throttle", "tex_throttle", "drain"}) >= 0.5)
@@ -127,6 +126,13 @@ std::string KernelProfile::bound() const {
   return share({"selected", "not_selected", "math_pipe_throttle", "dispatch_stall", "gmma"}) >= 0.5
              ? "compute"
              : "latency";
+}
+
+bool KernelProfile::matters(double run_time) const {
+  constexpr double kLeastShare = 0.02;
+  constexpr double kLeastTime = 200'000;
+  return gpu_time.value_or(0) >= std::max(kLeastShare * run_time, kLeastTime) &&
+         bound() != "launch" && !kernel.starts_with("nccl");
 }
 
 std::pair<Location, abi::Stack> KernelProfile::main_place() const {

@@ -22,6 +22,7 @@ struct KernelProfile {
   std::optional<double> gpu_time;  ///< As if none had been probed or counted.
   abi::Stack caller;               ///< Of the launches that took most of that.
   std::map<Location, Line> lines;  ///< One has no file, if the kernel lacks lines.
+  NamedNumbers reasons;            ///< The samples of all lines.
   double samples = 0;
   NamedNumbers counters;  ///< Means, under our names where they have one.
   NamedNumbers needs;
@@ -38,6 +39,8 @@ struct KernelProfile {
   std::string occupancy_limit() const;
   /// "memory", "compute", "latency" or "launch"; empty without evidence.
   std::string bound() const;
+  /// Whether counters and probes are worth their cost for it, in a run that takes that long.
+  bool matters(double run_time) const;
   /// Its most sampled line, or failing that the user's line that launches it.
   std::pair<Location, abi::Stack> main_place() const;
 };

@@ -8,6 +8,7 @@
 
 #include "results/cell_text.h"
 #include "results/verdict/rules.h"
+#include "support/text.h"
 
 namespace ptxprobe {
 namespace {
@@ -103,6 +104,34 @@ void find_bound(Verdict& verdict, const Results& results) {
                   percent(verdict.idle_time));
 }
 
+/// Whether a rule wants it probed, and nothing but the end of the run kept that from happening.
+bool lacks_probes(const KernelProfile& profile, const Results& results,
+                  const std::vector<Rule>& rules) {
+  const auto has_other_reason = [&](const SkippedKernel& each) {
+    return each.kernel == profile.kernel && each.outcome != abi::Outcome::NotChosen;
+  };
+  return std::ranges::count(results.kernels, profile.kernel, &Disturbance::kernel) == 0 &&
+         std::ranges::none_of(results.skipped, has_other_reason) &&
+         std::ranges::any_of(rules, [&](const Rule& rule) { return rule.wants_probe(profile); });
+}
+
+void find_unjudged(Verdict& verdict, const Results& results, const std::vector<Rule>& rules) {
+  const double all = verdict.busy_time + verdict.idle_time;
+  double time = 0;
+  for (const KernelProfile& profile : results.profiles) {
+    if (!profile.matters(all)) continue;
+    if (!profile.counters.empty() && profile.lacks.empty() &&
+        !lacks_probes(profile, results, rules))
+      continue;
+    verdict.unjudged.insert(profile.kernel);
+    time += profile.gpu_time.value_or(0);
+  }
+  if (verdict.unjudged.empty()) return;
+  verdict.text += fmt::format(
+      " Causes may be missed in {}, with {:.0f}% of the time, for lack of counters or probes.",
+      counted(verdict.unjudged.size(), "kernel"), 100 * time / all);
+}
+
 void keep_as_evidence(ProbeResults& probe) {
   probe.is_evidence = true;
   probe.has_report = false;
@@ -133,8 +162,12 @@ void add_verdict(Results& results, const RuleSet& rules) {
     return found != nullptr ? found->probe : nullptr;
   };
   try {
-    for (const Rule& rule : load_rules(rules.sources, find_probe))
+    const std::vector<Rule> loaded = load_rules(rules.sources, find_probe);
+    find_unjudged(verdict, results, loaded);
+    for (const Rule& rule : loaded) {
+      verdict.rules.insert(rule.name);
       std::ranges::move(advice_of(rule, results), std::back_inserter(verdict.findings));
+    }
   } catch (const probes::SpecError& error) {
     results.gaps.push_back("the profile's rules could not be applied: " +
                            error.diagnostic().message);
@@ -150,6 +183,7 @@ void add_verdict(Results& results, const RuleSet& rules) {
   verdict.text += fmt::format(" Of {} findings, the {} with the most gain are given.",
                               verdict.findings.size(), kMostAdvice);
   verdict.findings.resize(kMostAdvice);
+  verdict.has_more_findings = true;
 }
 
 }  // namespace ptxprobe

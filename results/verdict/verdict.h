@@ -2,6 +2,7 @@
 #pragma once
 
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -35,6 +36,9 @@ struct Verdict {
   double idle_time = 0;
   std::string straggler;
   std::vector<Advice> findings;  ///< By gain, the unknown ones last.
+  bool has_more_findings = false;
+  std::set<std::string> unjudged;  ///< Kernels that matter, and lack counters or probes.
+  std::set<std::string> rules;     ///< The names of those that were applied.
 
   /// "would save about 1.20 ms (35%)".
   std::string gain_text(const Advice& advice) const;

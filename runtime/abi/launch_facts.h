@@ -15,9 +15,11 @@ namespace ptxprobe::abi {
 
 /// Lies between the LaunchContext and the thresholds, in a twin that has LaunchNeeds.
 struct LaunchFacts {
-  uint64_t phase;        ///< The number of the path; 0 outside any phase.
-  uint64_t text_tests;   ///< A bit for each of LaunchNeeds::text_tests that holds.
-  uint64_t memory_map;   ///< The address of `map_entries` map_entry() words, and then UINT64_MAX.
+  uint64_t phase;       ///< The number of the path; 0 outside any phase.
+  uint64_t text_tests;  ///< A bit for each of LaunchNeeds::text_tests that holds.
+  /// The address of two tables, for `bounds` and for `allocation`. Each has `map_entries`
+  /// map_entry() words, and then UINT64_MAX, which also fills up the shorter one.
+  uint64_t memory_map;
   uint32_t map_entries;  ///< They are sorted, and the first begins at 0.
   uint32_t first_step;   ///< Of the binary search: `map_entries` rounded down to a power of two.
 };

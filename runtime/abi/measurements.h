@@ -22,7 +22,7 @@ struct Measurement {
   std::string subject;  ///< A kernel, as results name it, or an allocation's address.
   std::string name;
   double value = 0;
-  uint64_t time = 0;  ///< Of a Sensor, on the axis of host events.
+  uint64_t time = 0;  ///< When it arrived, on the axis of host events; else 0.
   Stack stack;        ///< Of a Stall's line, or of the call that allocated.
 };
 

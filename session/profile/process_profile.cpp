@@ -5,15 +5,14 @@
 #include <ranges>
 
 #include "injector/kernel_names.h"
+#include "session/host_reader.h"
 #include "session/profile/profiling.h"
 #include "support/text.h"
 
 namespace ptxprobe::session {
 namespace {
 
-// A kernel deserves a closer look once it has this much of each.
-constexpr double kLeastShare = 0.02;    ///< Of the device's time.
-constexpr double kLeastTime = 200'000;  ///< Nanoseconds.
+// A kernel that matters gets a closer look once it has this much of each.
 constexpr uint64_t kFewestTimings = 2;
 constexpr double kFewestSamplesToJudge = 200;
 
@@ -49,7 +48,8 @@ void ProcessProfile::add(const abi::AddReadings& added) {
       is_of_kernel ? kernel_named(added.subject).short_name : added.subject;
   for (const auto& [name, value] : added.readings) {
     services_.gatherer.add_measurement(
-        {pid_, added.device}, {added.kind, subject, name, value, 0, stacks_.find(added.stack)});
+        {pid_, added.device},
+        {added.kind, subject, name, value, host_time_now(), stacks_.find(added.stack)});
   }
 }
 
@@ -100,11 +100,9 @@ abi::KernelPlans ProcessProfile::review(const abi::Review& request) {
   const double all = device.busy_time() + device.idle_time();
   abi::KernelPlans reply;
   for (const KernelProfile& profile : kernel_profiles(own)) {
-    const double time = profile.gpu_time.value_or(0);
     const LaunchTimes::Heaviest heaviest = device.kernels.at(profile.kernel).times.heaviest();
-    if (time < std::max(kLeastShare * all, kLeastTime) || heaviest.plain_timings < kFewestTimings ||
-        (request.has_samples && profile.samples < kFewestSamplesToJudge) ||
-        profile.bound() == "launch" || profile.kernel.starts_with("nccl"))
+    if (!profile.matters(all) || heaviest.plain_timings < kFewestTimings ||
+        (request.has_samples && profile.samples < kFewestSamplesToJudge))
       continue;
     Stage& stage = stages_[{request.device, profile.kernel}];
     const auto is_it = [&](const std::string& mangled) {

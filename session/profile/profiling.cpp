@@ -6,7 +6,6 @@
 #include "support/search_path.h"
 
 namespace ptxprobe::session {
-namespace {
 
 std::vector<std::string> cupti_paths() {
   if (const char* own = std::getenv("PTXPROBE_CUPTI"); own != nullptr && *own != '\0') return {own};
@@ -21,8 +20,6 @@ std::vector<std::string> cupti_paths() {
   }
   return paths;
 }
-
-}  // namespace
 
 Profiling::Profiling(const RunOptions& options, const probes::Spec& spec, Gatherer& gatherer,
                      RunNotes& notes)

@@ -12,6 +12,9 @@
 
 namespace ptxprobe::session {
 
+/// Where CUPTI may be, in the order in which to try them.
+std::vector<std::string> cupti_paths();
+
 /// Thread-safe. Kernel names are mangled.
 class Profiling {
  public:

@@ -14,8 +14,8 @@ using Doctor = CommandTest;
 TEST_F(Doctor, ListsWhatItFinds) {
   const RunResult result = ptxprobe({"doctor"}, {{kStandin, "PTXPROBE_STANDIN_DEVICES=2"}});
   EXPECT_EQ(result.status, 0) << result.out;
-  for (const char* line : {"ok       driver", "ok       GPU 1", "ptxas", "NVRTC", "ok       agent",
-                           "ok       probing"}) {
+  for (const char* line : {"ok       driver", "ok       GPU 1", "ptxas", "NVRTC", "CUPTI",
+                           "ok       agent", "ok       probing"}) {
     EXPECT_TRUE(has(result.out, line));
   }
   EXPECT_FALSE(has(result.out, "GPU 2"));

@@ -60,6 +60,31 @@ TEST_F(Bounds, AnAccessThatEndsOutsideCounts) {
             (Json{{"0 inside", 10}, {"0 outside", 6}, {"1 inside", 1}, {"2 outside", 1}}));
 }
 
+TEST_F(Bounds, AllocationIsWhereTheBufferBegins) {
+  const std::string by_allocation =
+      "{name: a, at: load, by: [allocation], aggregate: {n: count(), last: max(addr - "
+      "allocation)}}";
+  const Probed edges = run(inline_spec({by_allocation}), "edges");
+  EXPECT_EQ(edges.rows("a", {{"allocation", edges.notes.at("base")}}).at(0).values,
+            (Json{{"n", 12}, {"last", 36}}));
+  EXPECT_EQ(edges.value("a", "n", {{"allocation", 0}}), 6);
+
+  // Each launch reads an allocation's last word, and the one after it.
+  const Probed many = run(
+      inline_spec(
+          {"{name: e, at: load, capture: {offset: addr - allocation, allocation: allocation}}"}),
+      "many");
+  ASSERT_EQ(many.events.size(), 1200U);
+  for (const Event& event : many.events) {
+    const uint64_t i = event.launch;
+    if (event.lane == 0) {
+      EXPECT_EQ(event.u64("offset"), i * 7919 % (i + 1) / (1 + i % 3) % 50 * 4);
+    } else {
+      EXPECT_EQ(event.u64("allocation"), 0U);
+    }
+  }
+}
+
 TEST_F(Bounds, ACopyHasTheSizeThatItReads) {
   if (on_standin() || gpu().major_version < 8) GTEST_SKIP() << "needs cp.async";
   EXPECT_EQ(verdicts(run(inline_spec({kVerdicts}), "copies")),

@@ -22,6 +22,17 @@ target_link_libraries(standin_cuda PUBLIC deps::cuda_headers
 target_link_options(standin_cuda PRIVATE
   LINKER:--version-script=${exports} LINKER:-Bsymbolic LINKER:-z,nodelete LINKER:-z,defs)
 
+# Stand-ins for the libraries that profiles use, in a folder of their own.
+add_library(standin_cupti SHARED)
+ptxprobe_sources(standin_cupti standard_headers tools/cupti*.cpp)
+target_link_libraries(standin_cupti PRIVATE standin_cuda deps::cupti_headers nlohmann_json::nlohmann_json)
+set_target_properties(standin_cupti PROPERTIES OUTPUT_NAME cupti SOVERSION 13)
+add_library(standin_nvml SHARED tools/nvml.cpp)
+set_target_properties(standin_nvml PROPERTIES OUTPUT_NAME nvidia-ml SOVERSION 1)
+set_target_properties(standin_cupti standin_nvml PROPERTIES
+  CXX_VISIBILITY_PRESET default
+  LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/tools)
+
 ptxprobe_test(standin_test
   SOURCES arithmetic_test.cpp driver_test.cpp gpu_fixture.cpp simt_test.cpp
   LIBRARIES standin_cuda)

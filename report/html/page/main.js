@@ -3,6 +3,7 @@
 const SECTIONS = [
   ["findings", "Findings", findingsSection],
   ["source", "Source", sourceSection],
+  ["roofline", "Roofline", rooflineSection],
   ["stacks", "Call stacks", flameGraphSection],
   ["timeline", "Timeline", timelineSection],
   ["memory", "Memory", heatMapSection],
@@ -14,7 +15,8 @@ const SECTIONS = [
 
 function overview(data) {
   const {results} = data;
-  const findings = data.probes.reduce((sum, probe) => sum + (probe.findings?.total ?? 0), 0);
+  const findings = data.probes.reduce((sum, probe) => sum + (probe.findings?.total ?? 0),
+                                      data.verdict?.findings.length ?? 0);
   const figure = (value, name, href, isNotable) =>
     element(isNotable ? "a.figure.notable" : "a.figure", {href}, element("b", grouped(value)), name);
   const specs = [...new Set(results.specs.flatMap((sources) => sources.map(baseName)))];

@@ -1,4 +1,4 @@
-// Uploads the memory map for the launches of twins that use `bounds`.
+// Uploads the memory map for the launches of twins that use `bounds` or `allocation`.
 #pragma once
 
 #include <algorithm>
@@ -38,10 +38,14 @@ class MemoryFacts {
     const auto known = buffer.latest.find(untracked);
     if (known == buffer.latest.end() || known->second.version != map_.version()) {
       const uint64_t version = map_.version();
-      const std::vector<uint64_t> words = map_.entries(untracked);
+      std::vector<uint64_t> words = map_.entries(untracked);
+      const std::vector<uint64_t> second = map_.allocation_entries();
+      const size_t length = std::max(words.size(), second.size());
+      words.resize(2 * length, UINT64_MAX);
+      std::ranges::copy(second, &words[length]);
       buffer.latest.erase(untracked);
       const DeviceTable table = context.tables().upload(context, std::as_bytes(std::span(words)));
-      buffer.latest[untracked] = {version, table, static_cast<uint32_t>(words.size() - 1)};
+      buffer.latest[untracked] = {version, table, static_cast<uint32_t>(length - 1)};
     }
     const Upload& latest = buffer.latest.at(untracked);
     facts.memory_map = latest.table.address;
@@ -98,7 +102,7 @@ class MemoryFacts {
   void warn(const char* where, const char* cause, Client& client) {
     if (!reported_causes_.insert(cause).second) return;
     client.send(abi::Warn{std::string("`bounds` is \"unknown\"") + where +
-                          ", so accesses there are not checked: " + cause});
+                          ", and `allocation` is 0, so accesses there are not checked: " + cause});
   }
 
   const bool sees_allocations_;

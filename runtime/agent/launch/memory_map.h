@@ -1,5 +1,5 @@
-// The address ranges of global memory that the program may use, as the `bounds` field searches
-// them.
+// The address ranges of global memory that the program may use, as the fields `bounds` and
+// `allocation` search them.
 #pragma once
 
 #include <algorithm>
@@ -69,7 +69,7 @@ class MemoryMap {
 
   /// Grows with each change.
   uint64_t version() const { return version_; }
-  /// The words for abi::LaunchFacts::memory_map. Neighbours differ in their abi::Bounds.
+  /// The table for `bounds`. Neighbours differ in their abi::Bounds.
   std::vector<uint64_t> entries(Untracked untracked) const {
     // Ranges overlap, so this sweeps over their ends and counts how many cover each address.
     using abi::Bounds;
@@ -102,6 +102,19 @@ class MemoryMap {
                             : outside != 0 ? Bounds::Outside
                                            : Bounds::Unknown;
       if (std::exchange(previous, bounds) != bounds) words.push_back(map_entry(address, bounds));
+    }
+    words.push_back(UINT64_MAX);
+    return words;
+  }
+
+  /// The table for `allocation`. Each has an entry of its own.
+  std::vector<uint64_t> allocation_entries() const {
+    using enum abi::Bounds;
+    std::vector<uint64_t> words = {map_entry(0, Outside)};
+    const std::lock_guard lock(mutex_);
+    for (const auto& [address, allocation] : allocations_) {
+      if (words.back() == map_entry(address, Outside)) words.pop_back();
+      words.insert(words.end(), {map_entry(address, Inside), map_entry(allocation.end, Outside)});
     }
     words.push_back(UINT64_MAX);
     return words;

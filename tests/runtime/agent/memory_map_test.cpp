@@ -34,6 +34,10 @@ TEST(MemoryMap, MappingsJoinAndAreUnmappedTogether) {
   map.add_variable(kBlock + 10, 4);
   EXPECT_EQ(map.entries(Untracked::None), (Words{map_entry(0, Outside), map_entry(kBlock, Inside),
                                                  map_entry(kBlock + 300, Outside), UINT64_MAX}));
+  EXPECT_EQ(
+      map.allocation_entries(),
+      (Words{map_entry(0, Outside), map_entry(kBlock, Inside), map_entry(kBlock + 100, Inside),
+             map_entry(kBlock + 200, Inside), map_entry(kBlock + 300, Outside), UINT64_MAX}));
   map.remove(kBlock + 100, 200, map.version());
   EXPECT_EQ(map.entries(Untracked::None).at(2), map_entry(kBlock + 100, Outside));
 }

@@ -90,6 +90,13 @@ CUresult cuDeviceGetName(char* name, int length, CUdevice device) {
   });
 }
 
+CUresult cuDeviceGetPCIBusId(char* text, int length, CUdevice device) {
+  return Machine::enter([&](Machine& m) {
+    require(text != nullptr && length > 0);
+    std::snprintf(text, length, "0000:00:00.%d", m.primary_context(device).device);
+  });
+}
+
 CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice device) {
   return Machine::enter([&](Machine& m) {
     m.primary_context(device);

@@ -149,7 +149,7 @@ const EntryPoint kEntryPoints[] = {
     ENTRY(cuInit), ENTRY(cuDriverGetVersion), ENTRY(cuGetErrorName), ENTRY(cuGetErrorString),
     ENTRY(cuGetProcAddress), VERSION(cuGetProcAddress, _v2, 12000),
 
-    ENTRY(cuDeviceGet), ENTRY(cuDeviceGetCount), ENTRY(cuDeviceGetName),
+    ENTRY(cuDeviceGet), ENTRY(cuDeviceGetCount), ENTRY(cuDeviceGetName), ENTRY(cuDeviceGetPCIBusId),
     ENTRY(cuDeviceGetAttribute), ENTRY(cuDevicePrimaryCtxRetain), ENTRY(cuDevicePrimaryCtxRelease),
     ENTRY(cuDevicePrimaryCtxReset), ENTRY(cuDevicePrimaryCtxGetState),
     VERSION(cuCtxCreate, _v2, 0), VERSION(cuCtxCreate, _v3, 11040),

@@ -1,11 +1,28 @@
 #include "tests/standin/driver/launch.h"
 
 #include <algorithm>
+#include <atomic>
 #include <cstring>
 #include <utility>
 
+#include "tests/standin/driver/launch_observer.h"
+
 namespace ptxprobe::standin {
 namespace {
+
+constinit std::atomic<LaunchObserver> launch_observer = nullptr;
+
+void tell_observer(const KernelCall& call) {
+  const LaunchObserver observer = launch_observer;
+  if (observer == nullptr) return;
+  const LaunchRequest& request = call.request;
+  const Kernel& kernel = *request.kernel;
+  ObservedLaunch launch{call.context, kernel.name(), volume(request.grid),
+                        kernel.functions[kernel.entry].code.size()};
+  if (request.parameters.size() >= sizeof launch.first_argument)
+    std::memcpy(&launch.first_argument, request.parameters.data(), sizeof launch.first_argument);
+  observer(launch);
+}
 
 std::vector<uint8_t> pack_parameters(const Kernel& kernel, void** pointers, void** extra) {
   std::vector<uint8_t> packed(kernel.parameter_bytes, kPoisonByte);
@@ -62,6 +79,7 @@ uint64_t submit(Machine& m, CUstream_st& stream, const KernelCall& call) {
         .call = call;
     return 0;
   }
+  tell_observer(call);
   LaunchRequest request = call.request;
   request.ordinal = m.launches++;
   return m.enqueue(stream, [&m, request, grid = std::shared_ptr<Grid>()]() mutable {
@@ -86,3 +104,7 @@ CUgraphNode_st& add_node(Machine& m, CUgraph graph, CUgraphNodeType type,
 }
 
 }  // namespace ptxprobe::standin
+
+void cuStandinObserveLaunches(ptxprobe::standin::LaunchObserver observer) {
+  ptxprobe::standin::launch_observer = observer;
+}

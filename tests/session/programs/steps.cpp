@@ -1,0 +1,71 @@
+// run-steps STEPS...: a training loop in small. Device i runs `set_up` once, with 1 block, and then
+// STEPS[i] steps. A step launches `strided` with 8 blocks and `dense` with 4. Both add 1 to a word
+// for each thread, but the words of `strided` are 32 bytes apart. They are in unified memory.
+#include "samples/common/driver_api.h"
+
+namespace {
+
+constexpr unsigned kThreads = 256;
+constexpr unsigned kStridedBlocks = 8;
+constexpr size_t kStride = 8;
+constexpr size_t kWords = kStride * kStridedBlocks * kThreads;
+
+std::string kernel_ptx(const std::string& name, unsigned line, size_t stride) {
+  return ".visible .entry " + name + R"((.param .u64 data) {
+  .reg .u32 %b, %t, %x;
+  .reg .u64 %p;
+  .reg .pred %more;
+  .loc 1 )" +
+         std::to_string(line) + R"( 5
+  mov.u32 %x, 0;
+work:
+  add.u32 %x, %x, 1;
+  setp.lt.u32 %more, %x, 20;
+  @%more bra work;
+  mov.u32 %b, %ctaid.x;
+  mov.u32 %t, %tid.x;
+  mad.lo.u32 %t, %b, 256, %t;
+  ld.param.u64 %p, [data];
+  mad.wide.u32 %p, %t, )" +
+         std::to_string(4 * stride) + R"(, %p;
+  ld.global.u32 %x, [%p];
+  add.u32 %x, %x, 1;
+  st.global.u32 [%p], %x;
+  ret;
+}
+)";
+}
+
+void run_steps(unsigned steps) {
+  const sample::Module module(
+      ".version 7.0\n.target sm_75\n.address_size 64\n.file 1 \"steps.cu\"\n" +
+      kernel_ptx("set_up", 10, 1) + kernel_ptx("strided", 20, kStride) +
+      kernel_ptx("dense", 30, 1));
+  CUdeviceptr data = 0;
+  sample::check(cuMemAllocManaged(&data, kWords * sizeof(unsigned), CU_MEM_ATTACH_GLOBAL));
+  auto* words = reinterpret_cast<unsigned*>(data);
+  std::fill_n(words, kWords, 0);
+  module.run("set_up", 1, kThreads, data);
+  for (unsigned step = 0; step < steps; ++step) {
+    module.run("strided", kStridedBlocks, kThreads, data);
+    module.run("dense", 4, kThreads, data);
+  }
+  sample::require(words[0] == 1 + 2 * steps, "each launch ran once");
+  sample::check(cuMemFree(data));
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  sample::check(cuInit(0));
+  for (int i = 1; i < argc; ++i) {
+    CUdevice device = 0;
+    CUcontext context = nullptr;
+    sample::check(cuDeviceGet(&device, i - 1));
+    sample::check(cuDevicePrimaryCtxRetain(&context, device));
+    sample::check(cuCtxSetCurrent(context));
+    run_steps(static_cast<unsigned>(std::strtoul(argv[i], nullptr, 10)));
+    sample::check(cuDevicePrimaryCtxRelease(device));
+  }
+  std::puts("done");
+}

@@ -97,7 +97,7 @@ rules:
 
   - name: tail
     for: kernel
-    having: sm_active < 0.7 && grid_blocks >= sms && bound != "launch"
+    having: sm_active < 0.7 && grid_blocks >= sms && duration_ns * (1 - sm_active) > 15000
     gain_ns: gpu_ns * (1 - sm_active / 0.95)
     message: >-
       {location} in {kernel}: an SM has work for only {sm_active:.0%} of the kernel's time, as a few of
@@ -106,7 +106,7 @@ rules:
   - name: small_grid
     for: kernel
     having: grid_blocks < 0.7 * sms && bound != "launch" && !(memory_use > 0.6) && !(kernel ~ "nccl*")
-    gain_ns: (gpu_ns - 3000 * launches) * (1 - grid_blocks / sms)
+    gain_ns: (gpu_ns - 8000 * launches) * (1 - grid_blocks / sms)
     message: >-
       {location} in {kernel}: a grid of {grid_blocks} leaves most of the {sms} SMs idle. Split the
       work into more blocks.
@@ -122,11 +122,19 @@ rules:
       and shared memory {max(l1_use, lsu_use):.0%} busy. Let each thread compute several results from
       the values that it has loaded.
 
+  - name: unaligned_product
+    for: kernel
+    having: kernel ~ "*cutlass*tensorop*f16*gemm*_align1>" || kernel ~ "*cutlass*tensorop*f16*gemm*_align2>"
+    gain_ns: gpu_ns * (1 - tensor_use / 0.7)
+    message: >-
+      {location} in {kernel}: a size or an address of this matrix product is not aligned, so cuBLAS
+      chose a kernel that keeps the tensor cores {tensor_use:.0%} busy. Pad its sizes to multiples of 8.
+
   # ---- The host
 
   - name: tiny_launches
     for: call
-    having: kind == "launch" && calls >= 100 && gpu_ns < 8000 * calls
+    having: kind == "launch" && calls >= 500 && gpu_ns < 12000 * calls
     gain_ns: 0.5 * gpu_ns + min(idle_ns, host_ns)
     message: >-
       {location}: {calls:,.0f} launches take {gpu_ns / calls / 1000:.1f} us each on the GPU, most of it

@@ -236,6 +236,9 @@ void Connection::note(const abi::AddFootprints& added) {
   Disturbance disturbance = disturbances_.at(added.twin);
   disturbance.footprints = added.footprints;
   if (services_.options.verbose) print_notice(disturbance.text());
+  // A profile probes few launches, and does not time them.
+  if (auto warning = disturbance.warning(); warning && !services_.options.rules)
+    services_.notes.warn(std::move(*warning));
   services_.notes.note(std::move(disturbance));
 }
 

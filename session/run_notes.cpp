@@ -29,7 +29,6 @@ Toolchain RunNotes::toolchain_of(const std::string& kernel) const {
 }
 
 void RunNotes::note(Disturbance disturbance) {
-  if (auto warning = disturbance.warning()) warn(std::move(*warning));
   const std::lock_guard lock(mutex_);
   noted_.add(std::move(disturbance));
 }

@@ -23,7 +23,7 @@ class RunNotes {
   void want(const std::string& kernel, pid_t pid);
   /// What compiled a kernel that was asked for.
   Toolchain toolchain_of(const std::string& kernel) const;
-  /// Notes how much a twin disturbs its kernel, and warns if that costs occupancy.
+  /// Notes how much a twin disturbs its kernel.
   void note(Disturbance disturbance);
 
   /// Adds the notes, the launches and the gaps so far. `is_named` tells whether a spec asks for a

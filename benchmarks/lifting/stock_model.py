@@ -3,7 +3,9 @@
 import argparse
 import contextlib
 import fcntl
+import importlib
 import json
+import os
 import statistics
 import time
 from collections.abc import Callable, Iterator
@@ -82,7 +84,11 @@ def main() -> None:
     parser.add_argument("--steps", type=int, default=25, help="timed, after two others")
     parser.add_argument("--no-kernel-times", action="store_true", help="leave CUPTI alone")
     parser.add_argument("--turns", help="a lock file: runs warm up together, and are timed alone")
+    parser.add_argument("--alone", help="a lock file: runs only import together")
     options = parser.parse_args()
+    if options.alone:
+        importlib.import_module("torchvision" if options.model == "resnet" else "transformers.models.gpt2.modeling_gpt2")
+        fcntl.flock(os.open(options.alone, os.O_RDONLY), fcntl.LOCK_EX)
     losses: list[float] = []
     seconds: list[float] = []
 
@@ -107,7 +113,7 @@ def main() -> None:
         kernels = {} if options.no_kernel_times else kernel_times(step)
         torch.cuda.empty_cache()
     result = {"losses": losses, "first_s": seconds[0], "step_s": statistics.median(seconds[2:])}
-    print(json.dumps({**result, "all_s": sum(seconds), "seconds": seconds, "kernel_us": kernels}))
+    print(json.dumps({**result, "seconds": seconds, "kernel_us": kernels}))
 
 
 if __name__ == "__main__":

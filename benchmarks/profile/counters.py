@@ -52,10 +52,10 @@ def main() -> None:
     tool = [str(prefix / "bin/ptxprobe"), "--counters", "memory,compute,occupancy"]
     lines = map(json.loads, output_of([*tool, "--format", "json"], "-o", program(prefix, 12)))
     ours = {each["kernel"]: each["counters"] for each in lines if each["type"] == "kernel_profile"}
-    # With the caches and clocks as the program leaves them.
+    # With the caches and clocks as the program leaves them, which a kernel's replay would not.
     tool = ["ncu", "--csv", "--print-units", "base", "--metrics", ",".join(METRICS.values())]
-    tool += ["--cache-control", "none", "--clock-control", "none"]
-    table = output_of(tool, "--log-file", program(prefix, 1))
+    tool += ["--cache-control", "none", "--clock-control", "none", "--replay-mode", "application"]
+    table = output_of(tool, "--log-file", program(prefix, 3))
     theirs = list(csv.DictReader(line for line in table if line.startswith('"')))
     print("| Counter |", " | ".join(WORKLOADS), "|")
     print("|---" * (1 + len(WORKLOADS)) + "|")

@@ -51,9 +51,9 @@ def main() -> None:
         first, *_ = [*findings(ptxprobe, slow, options.traces / f"{name}.trace"), {}]
         left = findings(ptxprobe, fixed, options.traces / f"{name}_fixed.trace")
         print(
-            f"| {name} | {first.get('rule')}{'' if first.get('rule') == RULES[name] else ' (wrong)'}",
+            f"| {name} | {first.get('probe')}{'' if first.get('probe') == RULES[name] else ' (wrong)'}",
             f"| {(first.get('gain_ns') or 0) / 1e6:.1f} ms | {gain / 1e6:.1f} ms",
-            f"| {', '.join(each['rule'] for each in left) or 'none'} |",
+            f"| {', '.join(each['probe'] for each in left) or 'none'} |",
             flush=True,
         )
 

@@ -17,7 +17,7 @@ constexpr Family kPaging{"unified_memory", Family::Type::Counter,
                          "Bytes, faults and nanoseconds of the allocations from one line."};
 constexpr Family kStalls{"stall_samples", Family::Type::Counter, "A kernel's samples, by reason."};
 constexpr Family kCounter{"hardware_counter", Family::Type::Gauge,
-                          "A kernel's mean over the launches that were counted."};
+                          "A hardware counter's value for one launch of a kernel."};
 constexpr Family kOmittedKernels{"omitted_kernels", Family::Type::Gauge,
                                  "The least sampled kernels, whose measurements are not served."};
 

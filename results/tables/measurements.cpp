@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "results/callers.h"
+#include "results/cell_text.h"
 #include "results/tables/tables.h"
 #include "results/verdict/rule_rows.h"
 
@@ -152,8 +153,6 @@ void add_idle_gaps(const Measured& measured, Table& table) {
   add_place(columns, &RuleRow::location);
   columns.add({"kind", "before a", Unit::Text},
               [](const RuleRow& row) { return row.values.at("kind"); });
-  columns.add({"op", "operator", Unit::Text, true},
-              [](const RuleRow& row) { return row.stack ? text_or_null(row.stack->op) : Value(); });
   add_number(columns, {"calls", "calls"});
   add_number(columns, {"idle_ns", "GPU idle", Unit::Nanoseconds});
   table.most_in_text = 5;
@@ -206,9 +205,18 @@ void add_sensors(const Measured& measured, Table& table) {
   TableBuilder columns(table, rows);
   columns.add({"device", "device", Unit::Text}, &Sensor::device);
   columns.add({"name", "reading", Unit::Text}, &Sensor::name);
-  columns.add({"mean", "mean", Unit::Real}, [](const Sensor& row) { return row.readings.mean(); });
-  columns.add({"min", "min", Unit::Real}, [](const Sensor& row) { return row.readings.least; });
-  columns.add({"max", "max", Unit::Real}, [](const Sensor& row) { return row.readings.most; });
+  const auto add = [&](const char* name, auto statistic) {
+    const auto value = [&](const Sensor& row) { return std::invoke(statistic, row.readings); };
+    columns.add({name, "", Unit::Real}, value);
+    columns.add({"", name, Unit::Plain}, [&](const Sensor& row) {
+      return cell_text(value(row), row.name.ends_with("bytes_per_second") ? Unit::BytesPerSecond
+                                   : row.name == "throttled"              ? Unit::Fraction
+                                                                          : Unit::Real);
+    });
+  };
+  add("mean", &Readings::mean);
+  add("min", &Readings::least);
+  add("max", &Readings::most);
   columns.add({"readings", "readings"}, [](const Sensor& row) { return row.readings.count; });
 }
 
@@ -282,10 +290,12 @@ void add_verdict_rows(const Verdict& verdict, std::vector<Table>& tables) {
 
   TableBuilder columns(tables.emplace_back(Table{"finding"}), verdict.findings);
   columns.locate(&Advice::location);
-  columns.add({"rule", "", Unit::Text}, &Advice::rule);
+  columns.add({"probe", "", Unit::Text}, &Advice::rule);
   columns.add({"message", "message", Unit::Text}, &Advice::message);
   columns.add({"where", "", Unit::JsonText},
               [](const Advice& row) { return json_text(where_json(row.stack, row.location)); });
+  for (const char* name : {"key", "values"})  // As the findings of probes have.
+    columns.add({name, "", Unit::JsonText}, [](const Advice&) { return "{}"; });
   columns.add({"gain_ns", "", Unit::Nanoseconds},
               [](const Advice& row) { return whole_number(row.gain); });
 }

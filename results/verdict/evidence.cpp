@@ -35,12 +35,12 @@ bool waits_for_gpu(const abi::HostEvent& event) {
 
 }  // namespace
 
-void Readings::merge(const Readings& later) {
-  least = count == 0 ? later.least : std::min(least, later.least);
-  most = count == 0 ? later.most : std::max(most, later.most);
-  count += later.count;
-  sum += later.sum;
-  last = later.last;
+void Readings::add(double value) {
+  least = count == 0 ? value : std::min(least, value);
+  most = count == 0 ? value : std::max(most, value);
+  ++count;
+  sum += value;
+  last = value;
 }
 
 double CallEvidence::for_all(uint64_t CallEvidence::* time) const {
@@ -72,7 +72,7 @@ void Evidence::add(const collector::Origin& origin, const abi::Measurement& meas
   DeviceEvidence& device = devices_[origin];
   switch (kind) {
     case abi::MeasurementKind::Stall: device.kernels[subject].stalls[stack][name] += value; return;
-    case abi::MeasurementKind::Counter: return device.kernels[subject].counters[name].add(value);
+    case abi::MeasurementKind::Counter: device.kernels[subject].counters[name] = value; return;
     case abi::MeasurementKind::Launch:
       (subject.empty() ? device.passes : device.kernels[subject].needs[name]) = value;
       return;
@@ -117,9 +117,8 @@ Measured Evidence::totals() const {
 
 void Evidence::Gaps::add(CallKey key, const abi::HostEvent& event, DeviceEvidence& device) {
   constexpr size_t kMostOutOfOrder = 4096;
-  const bool is_first = device.calls.at(key).calls == 1;
   steps_.push({event.is_timed() ? event.gpu_begin : event.end, std::move(key), event.gpu_end,
-               event.end, waits_for_gpu(event) ? event.host_time() : 0, event.held, is_first,
+               event.end, waits_for_gpu(event) ? event.host_time() : 0, event.held,
                event.was_probed || event.was_counted});
   settle(kMostOutOfOrder, device);
 }
@@ -129,19 +128,25 @@ void Evidence::Gaps::settle(size_t kept, DeviceEvidence& device) {
 }
 
 void Evidence::Gaps::take(const Step& step, DeviceEvidence& device) {
+  lead_ += excess(step.held, held_);
+  held_ = std::max(held_, step.held);
   if (step.work_end != 0) {
     // A gap before work that was already queued is only that of the timing events.
-    if (last_work_.work_end != 0 && step.call_end > last_work_.work_end && !step.is_first &&
-        !step.is_disturbed && !last_work_.is_disturbed) {
-      const uint64_t gap =
-          excess(step.time, last_work_.work_end + excess(step.held, last_work_.held));
-      device.calls.at(step.key).idle_time += gap;
-      if (waited_ != 0) device.calls.at(last_wait_).lost_overlap += std::min(gap, waited_);
+    const bool was_starved = last_work_.work_end != 0 && step.call_end > last_work_.work_end;
+    const uint64_t seen = was_starved ? excess(step.time, last_work_.work_end) : 0;
+    const uint64_t gap = excess(seen, std::exchange(lead_, excess(lead_, seen)));
+    if (!step.is_disturbed && !last_work_.is_disturbed) {
+      CallEvidence& call = device.calls.at(step.key);
+      const uint64_t usual = std::min(gap, call.longest_gap);
+      call.longest_gap = std::max(gap, call.longest_gap);
+      call.idle_time += usual;
+      if (waited_ != 0) device.calls.at(last_wait_).lost_overlap += std::min(usual, waited_);
     }
     waited_ = 0;
     if (step.work_end > last_work_.work_end) last_work_ = step;
   }
   if (step.waited == 0) return;
+  lead_ = 0;
   waited_ += step.waited;
   last_wait_ = step.key;
 }

@@ -21,16 +21,15 @@ struct Readings {
   double most = 0;
   double last = 0;
 
-  void add(double value) { merge({1, value, value, value, value}); }
-  void merge(const Readings& later);
+  void add(double value);
   double mean() const { return sum / static_cast<double>(count); }
 };
 
 struct KernelEvidence {
   LaunchTimes times;
   std::map<abi::Stack, NamedNumbers, abi::StackLess> stalls;  ///< Samples, by line and reason.
-  std::map<std::string, Readings> counters;
-  NamedNumbers needs;  ///< As abi::MeasurementKind::Launch.
+  NamedNumbers counters;                                      ///< The latest of each.
+  NamedNumbers needs;                                         ///< As abi::MeasurementKind::Launch.
 };
 
 /// The calls of one kind from one stack.
@@ -51,7 +50,10 @@ struct CallEvidence {
       0;  ///< Those that were neither probed nor counted. The next two are theirs.
   uint64_t gpu_time = 0;
   uint64_t host_time = 0;
-  uint64_t idle_time = 0;  ///< Of a GPU that had nothing to do until these calls came.
+  /// Of a GPU that had nothing to do until these calls came. The longest gap is left out,
+  /// since it is often a library that sets itself up.
+  uint64_t idle_time = 0;
+  uint64_t longest_gap = 0;
   /// For calls that wait: the GPU's idle time after them that it could have worked through.
   uint64_t lost_overlap = 0;
 
@@ -98,7 +100,6 @@ class Evidence {
       uint64_t call_end = 0;
       uint64_t waited = 0;  ///< 0 if it does not wait.
       uint64_t held = 0;
-      bool is_first = false;  ///< Of its key, so that what came before may be the program's start.
       bool is_disturbed = false;
 
       bool operator>(const Step& other) const { return time > other.time; }
@@ -109,6 +110,8 @@ class Evidence {
     std::priority_queue<Step, std::vector<Step>, std::greater<>> steps_;
     Step last_work_;
     CallKey last_wait_;
+    uint64_t held_ = 0;
+    uint64_t lead_ = 0;    ///< How much further the host would be if it had not been held.
     uint64_t waited_ = 0;  ///< Since that work began.
   };
 

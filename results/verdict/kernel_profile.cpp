@@ -49,9 +49,11 @@ void add_counters(KernelProfile& profile, const std::map<std::string, Readings>&
     const auto known = std::ranges::find(known_counters(), metric, &KnownCounter::metric);
     if (known == known_counters().end()) {
       profile.counters[metric] = readings.mean();
+    } else if (known->is_percentage()) {
+      // Hits and accesses may be those of different launches.
+      profile.counters[std::string(known->name)] = std::min(readings.mean() / 100, 1.0);
     } else {
-      profile.counters[std::string(known->name)] =
-          readings.mean() / (known->is_percentage() ? 100 : 1);
+      profile.counters[std::string(known->name)] = readings.mean();
     }
   }
 }
@@ -62,7 +64,7 @@ std::string what_is_lacking(const KernelProfile& profile, size_t most_counters, 
     return "";
   const std::string what = profile.counters.empty() ? "counters" : "some counters";
   if (profile.launches == 1)
-    return fmt::format("{}: it was launched once, and they take {} passes", what, passes);
+    return fmt::format("{}: they take {} passes, and there was only one launch", what, passes);
   return fmt::format("{}: they take {} like launches of a kernel that matters", what, passes);
 }
 
@@ -106,7 +108,7 @@ std::string KernelProfile::occupancy_limit() const {
 }
 
 std::string KernelProfile::bound() const {
-  constexpr double kShortKernel = 8000;  // Nanoseconds, of which about 3,000 are the launch.
+  constexpr double kShortKernel = 12'000;  // An empty one takes 4 to 8 us between events.
   constexpr double kNearPeak = 0.6;
   constexpr double kFewestSamples = 100;
   if (gpu_time && *gpu_time < kShortKernel * static_cast<double>(launches)) return "launch";
@@ -157,8 +159,7 @@ std::vector<KernelProfile> kernel_profiles(const Measured& measured) {
         profile.gpu_time = profile.gpu_time.value_or(0) + time;
       add_stalls(profile, evidence);
       if (!evidence.needs.empty()) profile.needs = evidence.needs;
-      for (const auto& [metric, readings] : evidence.counters)
-        counters[name][metric].merge(readings);
+      for (const auto& [metric, value] : evidence.counters) counters[name][metric].add(value);
     }
     for (const auto& [key, call] : device.calls) {
       if (key.kernel.empty() || call.gpu_time < caller_times[key.kernel]) continue;

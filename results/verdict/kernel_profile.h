@@ -24,7 +24,7 @@ struct KernelProfile {
   std::map<Location, Line> lines;  ///< One has no file, if the kernel lacks lines.
   NamedNumbers reasons;            ///< The samples of all lines.
   double samples = 0;
-  NamedNumbers counters;  ///< Means, under our names where they have one.
+  NamedNumbers counters;  ///< Means over the devices, under our names where they have one.
   NamedNumbers needs;
   std::string lacks;  ///< Why it has no counters, or not all; else empty.
 

@@ -145,12 +145,15 @@ std::vector<RuleRow> line_rows(const KernelProfile& profile, const ProbeResults*
 
 std::vector<RuleRow> call_rows(const Measured& measured) {
   std::map<std::pair<Location, std::string>, RuleRow> rows;
+  std::map<const RuleRow*, uint64_t> longest;  // Of the stacks that each row has.
   for (const DeviceEvidence& device : std::views::values(measured)) {
     const auto link = device.sensors.find("link_bytes_per_second");
     for (const auto& [key, call] : device.calls) {
       const std::string kind(key.is_pageable ? "pageable_copy" : name_of(key.kind));
       const Location location = location_in(call.stack);
       RuleRow& row = rows.try_emplace({location, kind}, row_at(location, call.stack)).first->second;
+      if (call.gpu_time + call.idle_time > longest[&row])
+        std::tie(longest[&row], row.stack) = std::pair(call.gpu_time + call.idle_time, call.stack);
       row.values["kind"] = kind;
       row.values["link_bytes_per_second"] =
           link != device.sensors.end() ? link->second.last : kUsualLinkRate;

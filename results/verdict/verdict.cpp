@@ -64,6 +64,14 @@ void find_straggler(Verdict& verdict, const Measured& measured) {
                   verdict.straggler, time_text(work(*slowest)), time_text(others));
 }
 
+std::string host_limit_text(const Measured& measured) {
+  const std::vector<RuleRow> rows = call_rows(measured);
+  const RuleRow& idlest = *std::ranges::max_element(
+      rows, {}, [](const RuleRow& row) { return as_real(row.values.at("idle_ns")); });
+  return fmt::format("The host is the limit, not the GPU, most of all before the calls from {}.",
+                     value_text(idlest.values.at("location")));
+}
+
 void find_bound(Verdict& verdict, const Results& results) {
   for (const DeviceEvidence& device : std::views::values(results.measured)) {
     verdict.busy_time += device.busy_time();
@@ -86,7 +94,7 @@ void find_bound(Verdict& verdict, const Results& results) {
   const auto percent = [&](double time) { return fmt::format("{:.0f}%", 100 * time / all); };
   if (verdict.idle_time >= all / 3) {
     verdict.bound = "launch";
-    verdict.text = "The host is the limit, not the GPU.";
+    verdict.text = host_limit_text(results.measured);
   } else if (most == times.end() || in_copies > in_kernels) {
     verdict.bound = "memory";
     verdict.text = "Bound by copies of memory.";

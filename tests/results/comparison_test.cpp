@@ -11,7 +11,7 @@ namespace {
 using testing::ElementsAre;
 using testing::HasSubstr;
 using testing::IsEmpty;
-using Verdict = KernelChange::Verdict;
+using KernelVerdict = KernelChange::Verdict;
 
 struct Launches {
   std::string kernel;
@@ -36,10 +36,10 @@ TEST(Comparison, FailsOnlyAboveThePercentage) {
   const Comparison change(run_of({{"a", 10, 100}, {"b", 10, 500}, {"c", 10, 50}}),
                           run_of({{"a", 10, 110}, {"b", 10, 250}, {"c", 10, 50}}));
   ASSERT_EQ(change.kernels.size(), 3U);
-  EXPECT_EQ(change.kernels[0].verdict, Verdict::Faster);
+  EXPECT_EQ(change.kernels[0].verdict, KernelVerdict::Faster);
   EXPECT_EQ(change.kernels[0].growth(), -0.5);
   EXPECT_EQ(change.kernels[1].after.total, 1'100'000);
-  EXPECT_EQ(change.kernels[2].verdict, Verdict::Same);
+  EXPECT_EQ(change.kernels[2].verdict, KernelVerdict::Same);
   EXPECT_THAT(change.failures(0.09), ElementsAre("the GPU time of a grew by 10.0%"));
   EXPECT_THAT(change.failures(0.11), IsEmpty());
 }

@@ -99,7 +99,7 @@ TEST_F(Profile, EachKernelGetsItsOwnCountersFromSeveralPasses) {
 
 TEST_F(Profile, ProbesTheKernelThatWaitsOnMemoryAndNamesItsLine) {
   measure({"profile"});
-  const Json finding = only("finding", {{"rule", "strided_access"}});
+  const Json finding = only("finding", {{"probe", "strided_access"}});
   EXPECT_THAT(finding["message"].dump(), HasSubstr("steps.cu:20 in strided: this line uses 8.0x"));
   EXPECT_EQ(finding["where"]["line"], 20);
   // Nine tenths of its time are waits, and seven eighths of those are for bytes that it ignores.
@@ -108,14 +108,14 @@ TEST_F(Profile, ProbesTheKernelThatWaitsOnMemoryAndNamesItsLine) {
   EXPECT_EQ(strided["launches"], 40);
   EXPECT_EQ(parse_results(json_).summary.launches_probed, 2U);
   EXPECT_THAT(only("kernel_profile", {{"kernel", "set_up"}})["lacks"].dump(),
-              HasSubstr("launched once"));
+              HasSubstr("only one launch"));
   EXPECT_EQ(gaps(), "[]");
 }
 
 TEST_F(Profile, AStrideThatCostsNothingIsNoFinding) {
   replies_["stalls"]["strided"] = {{"selected", 1000}};
   measure({"profile"});
-  EXPECT_THAT(lines("finding", {{"rule", "strided_access"}}), IsEmpty());
+  EXPECT_THAT(lines("finding", {{"probe", "strided_access"}}), IsEmpty());
   EXPECT_EQ(parse_results(json_).summary.launches_probed, 0U);
 }
 
@@ -135,7 +135,10 @@ TEST_F(Profile, ATraceGivesTheSameVerdictAndTimesOnlyUndisturbedLaunches) {
 
   // Three passes, and two probed launches.
   EXPECT_EQ(lines("host", {{"name", "strided"}, {"counted", true}}).size(), 3U);
-  EXPECT_EQ(only("kernels", {{"kernel", "strided"}})["timed"], 40 - 3 - 2);
+  const Json kernels = only("host_summary")["kernels"];
+  const Json strided =
+      *std::ranges::find(kernels, "strided", [](const Json& row) { return row["kernel"]; });
+  EXPECT_EQ(strided["timed"], 40 - 3 - 2);
 }
 
 TEST_F(Profile, WithoutCuptiTheRestArrivesAndOneLineSaysWhy) {
@@ -144,7 +147,7 @@ TEST_F(Profile, WithoutCuptiTheRestArrivesAndOneLineSaysWhy) {
   EXPECT_EQ(only("summary")["gaps"].size(), 1U);
   EXPECT_THAT(gaps(), HasSubstr("CUPTI was not found; install"));
   EXPECT_EQ(only("kernel_profile", {{"kernel", "dense"}})["launches"], 40);
-  EXPECT_EQ(only("finding", {{"rule", "strided_access"}})["gain_ns"], nullptr);
+  EXPECT_EQ(only("finding", {{"probe", "strided_access"}})["gain_ns"], nullptr);
 }
 
 TEST_F(Profile, ForbiddenCountersNameTheFix) {
@@ -199,7 +202,7 @@ TEST_F(Profile, SeveralGpusHaveTheirSpreadAndAStraggler) {
   EXPECT_EQ(only("sensor", {{"device", "GPU 0"}, {"name", "pcie_rx_bytes_per_second"}})["mean"],
             2048);
   EXPECT_THAT(
-      only("finding", {{"rule", "throttling"}})["message"].dump(),
+      only("finding", {{"probe", "throttling"}})["message"].dump(),
       HasSubstr("GPU 1 was slowed for power or heat in 100% of the readings, to 1000 of 2000"));
 }
 
@@ -229,7 +232,7 @@ rules:
 )");
   measure({"profile", "--rules", rules, "-e",
            "{name: stores, at: store, by: [kernel, location], aggregate: {n: count()}}"});
-  EXPECT_THAT(lines("finding", {{"rule", "strided_access"}}), IsEmpty());
+  EXPECT_THAT(lines("finding", {{"probe", "strided_access"}}), IsEmpty());
   // Two launches of 4 blocks.
   EXPECT_EQ(lines("finding", {{"message", "steps.cu:30 stores 2048 words"}}).size(), 1U);
 }

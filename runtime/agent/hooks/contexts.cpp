@@ -23,6 +23,7 @@ void changed_limit(const HookCall& call, CUlimit limit, size_t) {
 
 CUresult create_context(const HookCall& call, CUcontext* made, auto...) {
   TracedCall traced = call.traced(abi::HostKind::CreateContext);
+  if (Profiler* profiler = Agent::running_profiler()) quietly([&] { profiler->expect_context(); });
   const CUresult result = traced.make(call.proceed);
   if (result == CUDA_SUCCESS && made != nullptr) traced.in(*made).log();
   return result;

@@ -77,6 +77,7 @@ CUresult run_launch(const HookCall& call, const CUlaunchConfig& config, CUfuncti
     return traced.make([&] { return submit(chosen, passed); });
   };
   const CUresult result = planned.submit(std::cref(timed));
+  if (turn) turn->spent_in_driver(traced.event().host_time());
   if (result != CUDA_SUCCESS) return result;
   // The timing event after the previous kernel was recorded before this launch was known.
   if (trace != nullptr && may_overlap(config)) trace->log.count(&abi::HostCounts::serialised);

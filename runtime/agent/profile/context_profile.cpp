@@ -61,7 +61,7 @@ ContextProfile::KernelState& ContextProfile::state_of(const ProfiledLaunch& laun
 
 void ContextProfile::review() {
   if (!await_idle()) return;
-  if (sampler_ && sampler_->is_running()) with_sampler([&] { sampler_->stop(); });
+  sample(false);
   if (HostTrace* trace = Agent::running_host_trace()) trace->harvest();
   abi::Review request{device(), can_sample_};
   for (const KernelState& state : std::views::values(kernels_)) {
@@ -95,13 +95,24 @@ bool ContextProfile::plan(const ProfiledLaunch& launch) {
   return true;
 }
 
-void ContextProfile::with_sampler(const std::function<void()>& work) try {
-  work();
-} catch (const CuptiError& error) {
-  can_sample_ = false;
-  sampler_.reset();
-  context->client().send(abi::AddStalls{device()});
-  profiler_.report(error);
+void ContextProfile::with_sampler(const std::function<void()>& work) {
+  const std::lock_guard lock(sampler_mutex_);
+  try {
+    work();
+  } catch (const CuptiError& error) {
+    can_sample_ = false;
+    sampler_.reset();
+    context->client().send(abi::AddStalls{device()});
+    profiler_.report(error);
+  }
+  is_sampling_ = sampler_ && sampler_->is_running();
+}
+
+void ContextProfile::end_sampler() {
+  with_sampler([&] {
+    if (sampler_) sampler_->stop();
+    sampler_.reset();
+  });
 }
 
 void ContextProfile::with_counters(const std::function<void()>& work) try {
@@ -116,14 +127,16 @@ void ContextProfile::with_counters(const std::function<void()>& work) try {
 }
 
 void ContextProfile::sample(bool is_on) {
-  if (!can_sample_ || is_on == (sampler_ && sampler_->is_running())) return;
+  if (!can_sample_ || is_on == is_sampling_) return;
   if (!await_idle()) {
     if (!is_on)
       Agent::report(
           {"some stall samples are of probed launches, since the GPU kept running", true});
     return;
   }
+  context->flush();  // Or else the timer would launch its kernel at any moment.
   with_sampler([&] {
+    if (!can_sample_) return;
     const RelaxedScope scope(context->driver(), context->handle());
     if (!is_on) return sampler_->stop();
     reader_.reset();
@@ -183,7 +196,10 @@ bool ContextProfile::count(const ProfiledLaunch& launch, std::optional<uint64_t>
   if (!round_ && !state.needs_counters) return false;
   with_counters([&] {
     if (round_ && round_->is_in_pass()) {
-      if (!is_round_spoilt_ && !is_round_full() && round_->take(launch.key)) return;
+      if (!is_round_spoilt_ && !is_round_full() && round_->take(launch.key)) {
+        is_round_cold_ |= !period;
+        return;
+      }
       if (!end_pass()) return;
     }
     if (round_ && launch.key != round_->anchor() && !round_->waits_on(launch.key) && await_idle())
@@ -191,6 +207,7 @@ bool ContextProfile::count(const ProfiledLaunch& launch, std::optional<uint64_t>
     if (!round_ && state.needs_counters && state.fits(launch.key)) {
       round_.emplace(launch.key, period, CounterReader::kMostLaunches);
       is_round_spoilt_ = false;
+      is_round_cold_ = !period;
       // In a pass, a kernel that waits for one in another stream would wait for ever.
       rehearsals_ = launch.key.stream != nullptr && launch.key.stream != CU_STREAM_LEGACY ? 1 : 0;
       ++state.rounds;
@@ -203,8 +220,7 @@ bool ContextProfile::count(const ProfiledLaunch& launch, std::optional<uint64_t>
 bool ContextProfile::begin_pass() {
   if (pending_launches != 0 || !await_idle()) return false;
   if (round_->finished_passes() < rehearsals_) return true;
-  if (sampler_) with_sampler([&] { sampler_->stop(); });
-  sampler_.reset();
+  end_sampler();
   if (!schedule_) {
     schedule_.emplace(profiler_.cupti(), context->device().ordinal, settings_.counters);
     for (const std::string& name : schedule_->unknown) {
@@ -256,7 +272,7 @@ void ContextProfile::end_round(bool is_usable) {
     if (!state.needs_counters || !state.fits(launches[i])) continue;
     context->client().send(abi::AddReadings{device(), abi::MeasurementKind::Counter,
                                             state.kernel->name, 0, reader_->readings(i)});
-    state.needs_counters = !is_whole;
+    state.needs_counters = !is_whole || is_round_cold_;
   }
   KernelState& anchor = kernels_.at(round_->anchor().kernel);
   anchor.needs_counters &= anchor.rounds < kMostRounds;
@@ -266,20 +282,22 @@ void ContextProfile::end_round(bool is_usable) {
 }
 
 void ContextProfile::collect() {
-  if (sampler_ && sampler_->is_running()) with_sampler([&] { sampler_->collect(); });
+  with_sampler([&] {
+    if (is_sampling_) sampler_->collect();
+  });
 }
 
 void ContextProfile::finish() {
-  can_sample_ = can_count_ = false;
+  const bool uses_cupti = can_sample_.exchange(false) || reader_;
+  can_count_ = false;
   // CUPTI would wait for the kernels without a timeout.
-  if ((!sampler_ && !reader_) || !await_idle()) return collect();
+  if (!uses_cupti || !await_idle()) return collect();
   with_counters([&] {
     if (round_ && round_->is_in_pass()) end_pass();
     if (round_) end_round(true);
     reader_.reset();
   });
-  if (sampler_) with_sampler([&] { sampler_->stop(); });
-  sampler_.reset();
+  end_sampler();
 }
 
 }  // namespace ptxprobe::agent

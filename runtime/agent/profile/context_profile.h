@@ -2,6 +2,7 @@
 // probes. The hardware can't sample and count at once, and neither may see a probed launch.
 #pragma once
 
+#include <atomic>
 #include <map>
 #include <mutex>
 #include <optional>
@@ -22,8 +23,8 @@ struct ProfiledLaunch {
   LaunchKey key;
 };
 
-/// Lock `mutex` for each call. A failure of CUPTI becomes a gap; they throw only Detached and
-/// DriverError.
+/// Lock `mutex` for each call but collect(). A failure of CUPTI becomes a gap; they throw only
+/// Detached and DriverError.
 class ContextProfile : NonCopyable {
  public:
   ContextProfile(Profiler& profiler, std::shared_ptr<Context> owner);
@@ -41,7 +42,7 @@ class ContextProfile : NonCopyable {
   /// The same for a graph.
   void admit_graph(bool is_probed);
 
-  /// Sends the samples so far, without waiting for the GPU.
+  /// Sends the samples so far, without waiting for the GPU or holding launches back.
   void collect();
   /// Sends all that is left, and leaves CUPTI for good.
   void finish();
@@ -67,6 +68,7 @@ class ContextProfile : NonCopyable {
 
   bool expects_counting() const;
   void sample(bool is_on);
+  void end_sampler();
   /// Runs `work`. If CUPTI fails, that is reported and there are no more samples, or counters.
   void with_sampler(const std::function<void()>& work);
   void with_counters(const std::function<void()>& work);
@@ -86,12 +88,16 @@ class ContextProfile : NonCopyable {
   uint64_t next_review_ = 2;
   size_t reviewed_kernels_ = 0;
 
-  bool can_sample_;
-  std::optional<StallSampler> sampler_;
+  std::atomic<bool> can_sample_;
+  std::atomic<bool> is_sampling_ = false;
+  std::mutex sampler_mutex_;
+  std::optional<StallSampler> sampler_;  ///< Only for with_sampler().
   bool can_count_;
   std::optional<CounterSchedule> schedule_;
   std::optional<CounterReader> reader_;
   std::optional<CountingRound> round_;
+  /// It has some kernel's first launch, which found the caches in another state than the rest.
+  bool is_round_cold_ = false;
   /// 1 if the round's first pass reads nothing, and only shows that its launches end by themselves.
   size_t rehearsals_ = 0;
   bool is_round_spoilt_ = false;

@@ -30,6 +30,7 @@ class LaunchTurn : NonCopyable {
   }
 
   ~LaunchTurn() {
+    profiler_.held_time += abi::log_time() - start_;
     if (!is_pending_) return;
     const std::lock_guard lock(profile_->mutex);
     --profile_->pending_launches;
@@ -50,12 +51,16 @@ class LaunchTurn : NonCopyable {
       is_pending_ = true;
       ++profile_->pending_launches;
     }
-    profiler_.held_time += abi::log_time() - start_;
+    const uint64_t now = abi::log_time();
+    profiler_.held_time += now - std::exchange(start_, now);
     return is_counted;
   }
 
+  /// The driver's call took that long, which it would have without a profile too.
+  void spent_in_driver(uint64_t nanoseconds) { start_ += nanoseconds; }
+
  private:
-  const uint64_t start_ = abi::log_time();
+  uint64_t start_ = abi::log_time();  ///< Of the time that is not yet in `held_time`.
   Profiler& profiler_;
   const ProfiledLaunch launch_;
   std::shared_ptr<ContextProfile> profile_;

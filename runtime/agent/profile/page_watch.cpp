@@ -95,6 +95,11 @@ void PageWatch::remove(uint64_t address) {
   allocations_->erase(address);
 }
 
+void PageWatch::collect() {
+  if (!is_finished_ && !allocations_->empty())
+    PTXPROBE_CUPTI(cupti_, cuptiActivityFlushAll, CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
+}
+
 void PageWatch::finish() {
   if (is_finished_.exchange(true)) return;
   PTXPROBE_CUPTI(cupti_, cuptiActivityFlushAll, CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);

@@ -22,6 +22,7 @@ class PageWatch : NonCopyable {
   void add(uint64_t address, const Allocation& allocation);
   /// These throw CuptiError. Any other address is ignored.
   void remove(uint64_t address);
+  void collect();
   void finish();
 
  private:

@@ -10,7 +10,7 @@ namespace ptxprobe::agent {
 namespace {
 
 /// A process that is killed loses the samples of about that long.
-constexpr std::chrono::milliseconds kCollectionPeriod{250};
+constexpr std::chrono::milliseconds kCollectionPeriod{1000};
 
 constexpr const char* kTakenByTorch =
     "torch.profiler has taken CUPTI; run without that to have them all";
@@ -67,10 +67,8 @@ void Profiler::admit_graph(Stream stream, bool is_probed) {
 }
 
 void Profiler::collect() {
-  for (const auto& entry : profiles_.copy()) {
-    const std::lock_guard lock(entry.second->mutex);
-    quietly([&] { entry.second->collect(); });
-  }
+  for (const auto& entry : profiles_.copy()) quietly([&] { entry.second->collect(); });
+  with_pages([](PageWatch& pages) { pages.collect(); });
 }
 
 void Profiler::leave(CUcontext context) {
@@ -99,16 +97,21 @@ void Profiler::with_pages(const std::function<void(PageWatch&)>& work) {
   });
 }
 
-void Profiler::add_managed(uint64_t address, uint64_t bytes) {
+void Profiler::expect_context() {
   if (!agent.client().settings().profile.is_guided) return;
   std::call_once(watches_pages_, [&] {
     try {
       pages_ = new PageWatch(cupti(), agent.client());
-      begin();
     } catch (const CuptiError& error) {
-      report(error);
+      page_watch_failure_ = error;
     }
   });
+}
+
+void Profiler::add_managed(uint64_t address, uint64_t bytes) {
+  expect_context();
+  if (page_watch_failure_) report(*page_watch_failure_);
+  begin();
   with_pages([&](PageWatch& pages) {
     const HostStack& stack = HostStacks::get().take();
     agent.stacks.announce(stack, agent.client());

@@ -23,7 +23,7 @@ class Profiler : NonCopyable {
   explicit Profiler(Agent& root) : agent(root) {}
 
   Agent& agent;
-  /// For how long it has held the program's launches back, in nanoseconds.
+  /// For how long it and the timing have held the program's launches back, in nanoseconds.
   std::atomic<uint64_t> held_time = 0;
 
   /// Opens it the first time. Throws CuptiError.
@@ -39,6 +39,8 @@ class Profiler : NonCopyable {
   /// Precedes the end of a context.
   void leave(CUcontext context);
 
+  /// Precedes the making of a context. CUPTI sees no paging in those that it was too late for.
+  void expect_context();
   void add_managed(uint64_t address, uint64_t bytes);
   /// Follows any free.
   void remove_managed(uint64_t address);
@@ -58,6 +60,7 @@ class Profiler : NonCopyable {
   Guarded<std::map<CUcontext, std::shared_ptr<ContextProfile>>> profiles_;
   std::once_flag watches_pages_;
   std::atomic<PageWatch*> pages_ = nullptr;
+  std::optional<CuptiError> page_watch_failure_;  ///< It matters only with unified memory.
 };
 
 }  // namespace ptxprobe::agent

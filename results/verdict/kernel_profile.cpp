@@ -131,7 +131,7 @@ std::string KernelProfile::bound() const {
 }
 
 bool KernelProfile::matters(double run_time) const {
-  constexpr double kLeastShare = 0.02;
+  constexpr double kLeastShare = 0.03;
   constexpr double kLeastTime = 200'000;
   return gpu_time.value_or(0) >= std::max(kLeastShare * run_time, kLeastTime) &&
          bound() != "launch" && !kernel.starts_with("nccl");

@@ -118,7 +118,8 @@ bool lacks_probes(const KernelProfile& profile, const Results& results,
   const auto has_other_reason = [&](const SkippedKernel& each) {
     return each.kernel == profile.kernel && each.outcome != abi::Outcome::NotChosen;
   };
-  return std::ranges::count(results.kernels, profile.kernel, &Disturbance::kernel) == 0 &&
+  return !profile.needs.contains("is_closed") &&
+         std::ranges::count(results.kernels, profile.kernel, &Disturbance::kernel) == 0 &&
          std::ranges::none_of(results.skipped, has_other_reason) &&
          std::ranges::any_of(rules, [&](const Rule& rule) { return rule.wants_probe(profile); });
 }

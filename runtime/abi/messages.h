@@ -27,6 +27,8 @@ inline constexpr const char* kHostTraceVariable = "PTXPROBE_HOST_TRACE";
 
 /// Set if the spec names `bounds`, which needs every allocation since the start.
 inline constexpr const char* kMemoryMapVariable = "PTXPROBE_MEMORY_MAP";
+/// Set if the agent will use CUPTI.
+inline constexpr const char* kMeasuresVariable = "PTXPROBE_MEASURES";
 
 /// Set if a check needs to know the program's tensors, and which launch or copy wrote each.
 inline constexpr const char* kBuffersVariable = "PTXPROBE_BUFFERS";

@@ -8,6 +8,7 @@
 #include <stdexcept>
 #include <string>
 
+#include "runtime/agent/launch_gate.h"
 #include "runtime/agent/utilities.h"
 
 namespace ptxprobe::agent {
@@ -38,6 +39,7 @@ class Call {
         function_(reinterpret_cast<CUresult (*)(Parameters...)>(driver_function(library, name))) {}
 
   CUresult operator()(Parameters... arguments) const {
+    const LaunchGate::Pass pass(name_);
     return function_ != nullptr ? function_(arguments...) : CUDA_ERROR_NOT_SUPPORTED;
   }
   /// Whether the call succeeded.

@@ -46,7 +46,10 @@ void ProcessProfile::add(const abi::AddReadings& added) {
   const bool is_of_kernel = added.kind != Paging && !added.subject.empty();
   const std::string& subject =
       is_of_kernel ? kernel_named(added.subject).short_name : added.subject;
-  for (const auto& [name, value] : added.readings) {
+  std::vector<abi::Reading> readings = added.readings;
+  if (is_of_kernel && added.kind == Launch && !kernel_named(added.subject).first_launch.is_open)
+    readings.push_back({"is_closed", 1});
+  for (const auto& [name, value] : readings) {
     services_.gatherer.add_measurement(
         {pid_, added.device},
         {added.kind, subject, name, value, host_time_now(), stacks_.find(added.stack)});

@@ -206,6 +206,12 @@ TEST_F(Profile, SeveralGpusHaveTheirSpreadAndAStraggler) {
       HasSubstr("GPU 1 was slowed for power or heat in 100% of the readings, to 1000 of 2000"));
 }
 
+TEST_F(Profile, NoThreadLaunchesWhileCuptiStartsOrStops) {
+  measure({"profile"}, {"--threads", "60", "60", "60"});
+  EXPECT_EQ(only("kernel_profile", {{"kernel", "strided"}})["launches"], 180);
+  EXPECT_EQ(lines("finding", {{"probe", "strided_access"}}).size(), 1U);
+}
+
 TEST_F(Profile, TheTracesOfRanksMergeAndNameTheStraggler) {
   Args traces;
   for (const char* steps : {"10", "100", "10"}) {

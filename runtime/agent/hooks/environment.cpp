@@ -36,7 +36,7 @@ struct Startup {
     if (dladdr(reinterpret_cast<void*>(&setting), &own) == 0) return;
     agent = own.dli_fname;
     for (const char* name : {abi::kSocketVariable, abi::kHostTraceVariable, abi::kMemoryMapVariable,
-                             abi::kBuffersVariable, abi::kStacksVariable}) {
+                             abi::kMeasuresVariable, abi::kBuffersVariable, abi::kStacksVariable}) {
       if (const char* value = std::getenv(name))
         entries.push_back(name + ('=' + std::string(value)));
     }

@@ -94,6 +94,7 @@ HookTable::HookTable(const Driver& driver)
       traces_host_(is_enabled_ && setting(abi::kHostTraceVariable) != nullptr),
       maps_memory_(is_enabled_ && setting(abi::kMemoryMapVariable) != nullptr),
       follows_buffers_(is_enabled_ && setting(abi::kBuffersVariable) != nullptr),
+      measures_(is_enabled_ && setting(abi::kMeasuresVariable) != nullptr),
       may_show_stacks_(is_enabled_ && setting(abi::kStacksVariable) != nullptr) {
   for (size_t i = 0; i < kHookCount; ++i)
     real_[i] = driver_function(driver.library, kHooks[i].symbol);
@@ -103,6 +104,7 @@ bool HookTable::is_active(Hook hook) const {
   const HookUse use = describe(hook).use;
   return use == HookUse::Always ? is_enabled_
                                 : traces_host_ || (use >= HookUse::Followed && follows_buffers_) ||
+                                      (use == HookUse::Followed && measures_) ||
                                       (use == HookUse::Mapped && maps_memory_);
 }
 

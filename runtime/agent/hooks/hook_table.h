@@ -27,8 +27,8 @@ inline constexpr auto kHookCount = static_cast<size_t>(Hook::Count);
 enum class HookUse {
   Always,
   Traced,    ///< With `--host-trace`.
-  Followed,  ///< With that, or a check that needs to know the program's buffers.
-  Mapped,    ///< With either, or a spec that needs the memory map.
+  Followed,  ///< With that, or a check that needs to know the program's buffers, or CUPTI.
+  Mapped,    ///< With one of the first two, or a spec that needs the memory map.
 };
 
 struct HookInfo {
@@ -83,6 +83,7 @@ class HookTable {
   bool traces_host_;
   bool maps_memory_;
   bool follows_buffers_;
+  bool measures_;
   bool may_show_stacks_;
   std::array<void*, kHookCount> real_{};
   mutable std::atomic<bool> misses_graph_changes_ = false;

@@ -22,6 +22,7 @@ struct HookCall {
   /// As proceed(), with other arguments of exactly the same types.
   template <class... Parameters>
   CUresult proceed_with(Parameters... arguments) const {
+    const LaunchGate::Pass pass(hook.name);
     return reinterpret_cast<CUresult (*)(Parameters...)>(real)(arguments...);
   }
   /// What `handle` means to this variant of the function.
@@ -37,7 +38,9 @@ CUresult intercept(Hook hook, const Handler& handler, Parameters... arguments) {
   if (agent == nullptr) return CUDA_ERROR_NOT_INITIALIZED;
   void* real = agent->hooks.real(hook);
   if (real == nullptr) return CUDA_ERROR_NOT_SUPPORTED;
+  const HookInfo& info = describe(hook);
   const auto pass_on = [&] {
+    const LaunchGate::Pass pass(info.name);
     return reinterpret_cast<CUresult (*)(Parameters...)>(real)(arguments...);
   };
   if (!agent->hooks.is_active(hook)) return pass_on();
@@ -45,7 +48,7 @@ CUresult intercept(Hook hook, const Handler& handler, Parameters... arguments) {
   if (inside.is_nested()) return pass_on();
 
   const Proceed proceed = std::cref(pass_on);  // By reference, so that it allocates nothing.
-  const HookCall call{*agent, describe(hook), real, proceed};
+  const HookCall call{*agent, info, real, proceed};
   if constexpr (std::is_void_v<decltype(handler(call))>) {
     const CUresult result = pass_on();
     if (result == CUDA_SUCCESS) quietly([&] { handler(call); });

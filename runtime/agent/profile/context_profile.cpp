@@ -34,6 +34,14 @@ bool ContextProfile::await_idle() {
   return profiler_.agent.contexts.idle_waits().await(context->owner()) == Activity::Idle;
 }
 
+std::unique_ptr<LaunchGate::Closed> ContextProfile::await_quiet() {
+  if (!await_idle()) return nullptr;
+  // Or else the timer would do so, with a kernel that counts as one of a pass.
+  if (!round_ || !round_->is_in_pass()) context->drain();
+  auto closed = std::make_unique<LaunchGate::Closed>();
+  return await_idle() ? std::move(closed) : nullptr;
+}
+
 ContextProfile::KernelState& ContextProfile::state_of(const ProfiledLaunch& launch) {
   const auto [entry, is_new] = kernels_.try_emplace(launch.key.kernel);
   KernelState& state = entry->second;
@@ -128,13 +136,13 @@ void ContextProfile::with_counters(const std::function<void()>& work) try {
 
 void ContextProfile::sample(bool is_on) {
   if (!can_sample_ || is_on == is_sampling_) return;
-  if (!await_idle()) {
+  const auto quiet = await_quiet();
+  if (!quiet) {
     if (!is_on)
       Agent::report(
           {"some stall samples are of probed launches, since the GPU kept running", true});
     return;
   }
-  context->flush();  // Or else the timer would launch its kernel at any moment.
   with_sampler([&] {
     if (!can_sample_) return;
     const RelaxedScope scope(context->driver(), context->handle());
@@ -218,7 +226,8 @@ bool ContextProfile::count(const ProfiledLaunch& launch, std::optional<uint64_t>
 }
 
 bool ContextProfile::begin_pass() {
-  if (pending_launches != 0 || !await_idle()) return false;
+  const auto quiet = pending_launches == 0 ? await_quiet() : nullptr;
+  if (!quiet) return false;
   if (round_->finished_passes() < rehearsals_) return true;
   end_sampler();
   if (!schedule_) {
@@ -234,7 +243,6 @@ bool ContextProfile::begin_pass() {
                                             0,
                                             {{"passes", static_cast<double>(schedule_->passes)}}});
   }
-  context->flush();  // Its kernel would count as a launch.
   if (!reader_) reader_.emplace(*schedule_, context->handle());
   reader_->begin_pass(round_->finished_passes() - rehearsals_);
   return true;
@@ -242,7 +250,8 @@ bool ContextProfile::begin_pass() {
 
 bool ContextProfile::end_pass() {
   const bool is_rehearsal = round_->finished_passes() < rehearsals_;
-  if (!await_idle()) {
+  const auto quiet = await_quiet();
+  if (!quiet) {
     if (is_rehearsal) {
       throw CuptiError(
           "the GPU kept running, and would run only one kernel at a time while it counts");
@@ -291,7 +300,8 @@ void ContextProfile::finish() {
   const bool uses_cupti = can_sample_.exchange(false) || reader_;
   can_count_ = false;
   // CUPTI would wait for the kernels without a timeout.
-  if (!uses_cupti || !await_idle()) return collect();
+  const auto quiet = uses_cupti ? await_quiet() : nullptr;
+  if (!quiet) return collect();
   with_counters([&] {
     if (round_ && round_->is_in_pass()) end_pass();
     if (round_) end_round(true);

@@ -63,6 +63,9 @@ class ContextProfile : NonCopyable {
 
   uint32_t device() const { return context->device().ordinal; }
   bool await_idle();
+  /// Waits until the context is idle and no thread can launch, as CUPTI needs in order to start or
+  /// stop. Null if the GPU keeps running.
+  std::unique_ptr<LaunchGate::Closed> await_quiet();
   KernelState& state_of(const ProfiledLaunch& launch);
   void review();
 

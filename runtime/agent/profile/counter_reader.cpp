@@ -68,6 +68,7 @@ CounterReader::CounterReader(CounterSchedule& schedule, CUcontext context) : sch
 }
 
 CounterReader::~CounterReader() {
+  const LaunchGate::Closed closed;
   CUpti_RangeProfiler_Disable_Params disable{CUpti_RangeProfiler_Disable_Params_STRUCT_SIZE,
                                              nullptr, profiler_};
   quietly([&] { PTXPROBE_CUPTI(cupti_, cuptiRangeProfilerDisable, &disable); });

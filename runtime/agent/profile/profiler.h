@@ -20,7 +20,7 @@ class PageWatch;
 /// Thread-safe. Must never be destroyed. Only cupti() and profile_of() throw.
 class Profiler : NonCopyable {
  public:
-  explicit Profiler(Agent& root) : agent(root) {}
+  explicit Profiler(Agent& root) : agent(root) { LaunchGate::arm(); }
 
   Agent& agent;
   /// For how long it and the timing have held the program's launches back, in nanoseconds.

@@ -39,6 +39,7 @@ StallSampler::StallSampler(Cupti cupti, const Context& context) : cupti_(cupti),
 StallSampler::~StallSampler() { disable(); }
 
 void StallSampler::disable() {
+  const LaunchGate::Closed closed;
   CUpti_PCSamplingDisableParams own{CUpti_PCSamplingDisableParamsSize, nullptr, context_.handle()};
   quietly([&] { PTXPROBE_CUPTI(cupti_, cuptiPCSamplingDisable, &own); });
 }

@@ -1,6 +1,9 @@
 // run-steps STEPS...: a training loop in small. Device i runs `set_up` once, with 1 block, and then
 // STEPS[i] steps. A step launches `strided` with 8 blocks and `dense` with 4. Both add 1 to a word
 // for each thread, but the words of `strided` are 32 bytes apart. They are in unified memory.
+// With --threads first, each STEPS has a thread of its own, and they take the devices in turn.
+#include <thread>
+
 #include "samples/common/driver_api.h"
 
 namespace {
@@ -54,18 +57,28 @@ void run_steps(unsigned steps) {
   sample::check(cuMemFree(data));
 }
 
+void run_on_device(int ordinal, const std::string& steps) {
+  CUdevice device = 0;
+  CUcontext context = nullptr;
+  sample::check(cuDeviceGet(&device, ordinal));
+  sample::check(cuDevicePrimaryCtxRetain(&context, device));
+  sample::check(cuCtxSetCurrent(context));
+  run_steps(static_cast<unsigned>(std::stoul(steps)));
+  sample::check(cuDevicePrimaryCtxRelease(device));
+}
+
 }  // namespace
 
 int main(int argc, char** argv) {
   sample::check(cuInit(0));
-  for (int i = 1; i < argc; ++i) {
-    CUdevice device = 0;
-    CUcontext context = nullptr;
-    sample::check(cuDeviceGet(&device, i - 1));
-    sample::check(cuDevicePrimaryCtxRetain(&context, device));
-    sample::check(cuCtxSetCurrent(context));
-    run_steps(static_cast<unsigned>(std::strtoul(argv[i], nullptr, 10)));
-    sample::check(cuDevicePrimaryCtxRelease(device));
+  if (argc > 1 && std::string(argv[1]) == "--threads") {
+    const sample::Context outlasts_them;
+    int devices = 0;
+    sample::check(cuDeviceGetCount(&devices));
+    std::vector<std::jthread> threads;
+    for (int i = 2; i < argc; ++i) threads.emplace_back(run_on_device, (i - 2) % devices, argv[i]);
+  } else {
+    for (int i = 1; i < argc; ++i) run_on_device(i - 1, argv[i]);
   }
   std::puts("done");
 }

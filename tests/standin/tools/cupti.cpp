@@ -1,9 +1,11 @@
 #include "tests/standin/tools/cupti.h"
 
+#include <atomic>
 #include <cstdio>
 #include <cstdlib>
 #include <map>
 #include <mutex>
+#include <thread>
 
 namespace ptxprobe::standin {
 namespace {
@@ -23,6 +25,7 @@ struct Library {
 
   static void observe(const ObservedLaunch& launch) {
     const std::lock_guard lock(get().mutex);
+    insist(get().switches == 0, "no thread launches while it starts or stops");
     get().originals.try_emplace(launch.kernel, launch.instructions);
     sample_launch(launch);
     count_launch(launch);
@@ -30,6 +33,7 @@ struct Library {
   }
 
   std::recursive_mutex mutex;
+  std::atomic<int> switches = 0;
   nlohmann::json replies = nlohmann::json::object();
   std::map<std::string, uint64_t> originals;  ///< The instructions of each kernel.
 };
@@ -46,6 +50,14 @@ CUptiResult enter_cupti(const std::function<void()>& body, const char* name) {
     return failure.get<CUptiResult>();
   body();
   return CUPTI_SUCCESS;
+}
+
+CUptiResult switch_cupti(const std::function<void()>& body, const char* name) {
+  ++Library::get().switches;
+  std::this_thread::sleep_for(std::chrono::milliseconds(2));
+  const CUptiResult result = enter_cupti(body, name);
+  --Library::get().switches;
+  return result;
 }
 
 void insist(bool holds, const char* what) {

@@ -22,6 +22,11 @@ nlohmann::json reply(const std::string& pointer);
 /// Runs an entry point's body under the library's lock, unless the replies say that it fails.
 CUptiResult enter_cupti(const std::function<void()>& body, const char* name = __builtin_FUNCTION());
 
+/// The same for one that starts or stops measuring. That takes a while, and the real library would
+/// deadlock with a launch in that time.
+CUptiResult switch_cupti(const std::function<void()>& body,
+                         const char* name = __builtin_FUNCTION());
+
 /// Ends the process unless `holds`.
 void insist(bool holds, const char* what);
 

@@ -114,14 +114,14 @@ CUptiResult cuptiProfilerHostEvaluateToGpuValues(
 }
 
 CUptiResult cuptiRangeProfilerEnable(CUpti_RangeProfiler_Enable_Params* own) {
-  return enter_cupti([&] {
+  return switch_cupti([&] {
     insist(!profilers().contains(own->ctx), "a context has one range profiler");
     own->pRangeProfilerObject = &(profilers()[own->ctx] = {own->ctx});
   });
 }
 
 CUptiResult cuptiRangeProfilerDisable(CUpti_RangeProfiler_Disable_Params* own) {
-  return enter_cupti([&] { profilers().erase(own->pRangeProfilerObject->context); });
+  return switch_cupti([&] { profilers().erase(own->pRangeProfilerObject->context); });
 }
 
 CUptiResult cuptiRangeProfilerGetCounterDataSize(
@@ -146,7 +146,7 @@ CUptiResult cuptiRangeProfilerSetConfig(CUpti_RangeProfiler_SetConfig_Params* ow
 }
 
 CUptiResult cuptiRangeProfilerStart(CUpti_RangeProfiler_Start_Params* own) {
-  return enter_cupti([&] {
+  return switch_cupti([&] {
     CUpti_RangeProfiler_Object& profiler = *own->pRangeProfilerObject;
     insist(!has_sampler(profiler.context), "sampling is disabled while it counts");
     profiler.is_running = true;
@@ -155,7 +155,7 @@ CUptiResult cuptiRangeProfilerStart(CUpti_RangeProfiler_Start_Params* own) {
 }
 
 CUptiResult cuptiRangeProfilerStop(CUpti_RangeProfiler_Stop_Params* own) {
-  return enter_cupti([&] {
+  return switch_cupti([&] {
     CUpti_RangeProfiler_Object& profiler = *own->pRangeProfilerObject;
     profiler.is_running = false;
     profiler.pass = (profiler.pass + 1) % profiler.passes;

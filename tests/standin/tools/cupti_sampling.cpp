@@ -42,12 +42,12 @@ void ptxprobe::standin::sample_launch(const ObservedLaunch& launch) {
 }
 
 CUptiResult cuptiPCSamplingEnable(CUpti_PCSamplingEnableParams* own) {
-  return enter_cupti(
+  return switch_cupti(
       [&] { insist(samplers().try_emplace(own->ctx).second, "sampling is enabled only once"); });
 }
 
 CUptiResult cuptiPCSamplingDisable(CUpti_PCSamplingDisableParams* own) {
-  return enter_cupti([&] { samplers().erase(own->ctx); });
+  return switch_cupti([&] { samplers().erase(own->ctx); });
 }
 
 CUptiResult cuptiPCSamplingGetNumStallReasons(CUpti_PCSamplingGetNumStallReasonsParams* own) {
@@ -69,11 +69,11 @@ CUptiResult cuptiPCSamplingSetConfigurationAttribute(CUpti_PCSamplingConfigurati
 }
 
 CUptiResult cuptiPCSamplingStart(CUpti_PCSamplingStartParams* own) {
-  return enter_cupti([&] { sampler_of(own->ctx).is_running = true; });
+  return switch_cupti([&] { sampler_of(own->ctx).is_running = true; });
 }
 
 CUptiResult cuptiPCSamplingStop(CUpti_PCSamplingStopParams* own) {
-  return enter_cupti([&] { sampler_of(own->ctx).is_running = false; });
+  return switch_cupti([&] { sampler_of(own->ctx).is_running = false; });
 }
 
 /// Gives one kernel's samples at a time.

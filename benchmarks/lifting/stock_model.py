@@ -87,7 +87,9 @@ def main() -> None:
     parser.add_argument("--alone", help="a lock file: runs only import together")
     options = parser.parse_args()
     if options.alone:
-        importlib.import_module("torchvision" if options.model == "resnet" else "transformers.models.gpt2.modeling_gpt2")
+        importlib.import_module(
+            "torchvision" if options.model == "resnet" else "transformers.models.gpt2.modeling_gpt2"
+        )
         fcntl.flock(os.open(options.alone, os.O_RDONLY), fcntl.LOCK_EX)
     losses: list[float] = []
     seconds: list[float] = []

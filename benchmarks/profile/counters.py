@@ -69,7 +69,9 @@ def main() -> None:
             )
             own = ours[kernel][name]
             is_rate = ".pct" in metric
-            cells.append(f"{100 * own:.1f} / {judged:.1f}" if is_rate else f"{own:.4g} / {judged:.4g}")
+            cells.append(
+                f"{100 * own:.1f} / {judged:.1f}" if is_rate else f"{own:.4g} / {judged:.4g}"
+            )
         print(f"| `{name}` |", " | ".join(cells), "|")
 
 

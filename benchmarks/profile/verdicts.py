@@ -50,8 +50,9 @@ def main() -> None:
         gain = nanoseconds(slow) - nanoseconds(fixed)
         first, *_ = [*findings(ptxprobe, slow, options.traces / f"{name}.trace"), {}]
         left = findings(ptxprobe, fixed, options.traces / f"{name}_fixed.trace")
+        rule = first.get("probe")
         print(
-            f"| {name} | {first.get('probe')}{'' if first.get('probe') == RULES[name] else ' (wrong)'}",
+            f"| {name} | {rule}{'' if rule == RULES[name] else ' (wrong)'}",
             f"| {(first.get('gain_ns') or 0) / 1e6:.1f} ms | {gain / 1e6:.1f} ms",
             f"| {', '.join(each['probe'] for each in left) or 'none'} |",
             flush=True,

@@ -16,7 +16,7 @@ constexpr Family kSensor{"sensor", Family::Type::Gauge,
 constexpr Family kPaging{"unified_memory", Family::Type::Counter,
                          "Bytes, faults and nanoseconds of the allocations from one line."};
 constexpr Family kStalls{"stall_samples", Family::Type::Counter, "A kernel's samples, by reason."};
-constexpr Family kCounter{"hardware_counter", Family::Type::Gauge,
+constexpr Family kCounter{"hardware_reading", Family::Type::Gauge,
                           "A hardware counter's value for one launch of a kernel."};
 constexpr Family kOmittedKernels{"omitted_kernels", Family::Type::Gauge,
                                  "The least sampled kernels, whose measurements are not served."};

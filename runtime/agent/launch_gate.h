@@ -2,6 +2,8 @@
 // comes while it starts or stops measuring.
 #pragma once
 
+#include <algorithm>
+#include <array>
 #include <atomic>
 #include <chrono>
 #include <string_view>
@@ -17,11 +19,12 @@ class LaunchGate {
   /// Until then, a Pass costs nothing.
   static void arm() { is_armed_ = true; }
 
-  /// Is held during a call of that driver function. Fills and copies may be kernels too.
+  /// Is held during a call of that driver function. Fills and copies may be kernels too, and CUPTI
+  /// watches loads of code as it does launches.
   class Pass : NonCopyable {
    public:
     explicit Pass(const char* function)
-        : is_held_(is_armed_.load(std::memory_order_relaxed) && depth_ == 0 && launches(function)) {
+        : is_held_(is_armed_.load(std::memory_order_relaxed) && depth_ == 0 && is_gated(function)) {
       if (!is_held_) return;
       ++depth_;
       ++passing_;
@@ -66,9 +69,12 @@ class LaunchGate {
   static constexpr std::chrono::microseconds kPeriod{200};
   static constexpr std::chrono::seconds kTimeout{10};
 
-  static bool launches(std::string_view function) {
-    return function.starts_with("cuLaunch") || function.starts_with("cuGraphLaunch") ||
-           function.starts_with("cuMemset") || function.starts_with("cuMemcpy");
+  static bool is_gated(std::string_view function) {
+    constexpr std::array kPrefixes = {"cuLaunch",      "cuGraphLaunch",  "cuMemset",
+                                      "cuMemcpy",      "cuModuleLoad",   "cuModuleUnload",
+                                      "cuLibraryLoad", "cuLibraryUnload"};
+    return std::ranges::any_of(kPrefixes,
+                               [&](const char* prefix) { return function.starts_with(prefix); });
   }
 
   static void poll(const auto& is_done) {

@@ -5,13 +5,12 @@
 
 #include <sstream>
 
+#include "tests/report/perfetto/perfetto_trace.h"
 #include "tests/session/standin_run.h"
 
 namespace ptxprobe::test {
 namespace {
 
-using testing::Contains;
-using testing::ElementsAre;
 using testing::HasSubstr;
 using testing::IsEmpty;
 using testing::Not;
@@ -243,6 +242,16 @@ rules:
   EXPECT_EQ(lines("finding", {{"message", "steps.cu:30 stores 2048 words"}}).size(), 1U);
 }
 
+TEST_F(Profile, TheManualsRuleWorks) {
+  const std::string page = read_file(PTXPROBE_SOURCE_DIR "/docs/profile.md");
+  const size_t begin = page.find("rules:\n");
+  replies_["stalls"]["dense"] = {{"membar", 750}, {"selected", 250}};
+  measure({"profile", "--rules",
+           dir_.write("rules.yaml", page.substr(begin, page.find("```", begin) - begin))});
+  EXPECT_THAT(only("finding", {{"probe", "long_fences"}})["message"].dump(),
+              HasSubstr("in dense: 75% of the time goes to fences"));
+}
+
 TEST_F(Profile, BadRulesAndCountersAreRefusedBeforeTheProgramStarts) {
   const auto error_of = [&](const Args& words) {
     const RunResult result = run_ptxprobe(words + Args{"--", "echo", "started"});
@@ -278,6 +287,21 @@ TEST_F(Profile, DiffShowsTheCountersAndFindingsThatChanged) {
   measure({"profile"}, {"1"});
   json_ = run_ptxprobe({"diff", "--format", "json", before, trace_}).out;
   EXPECT_EQ(only("finding_change", {{"probe", "strided_access"}})["verdict"], "unknown");
+}
+
+TEST_F(Profile, TheTimelineHasSensorsAndUnifiedMemoryAsCounters) {
+  if (!PerfettoTrace::can_be_read()) GTEST_SKIP() << "Perfetto is not installed";
+  replies_["migrates"] = 1000;
+  measure({"profile"}, {"10"});
+  ASSERT_EQ(run_ptxprobe({"report", "--format", "perfetto", "-o", report_, trace_}).status, 0);
+  const PerfettoTrace timeline(report_);
+  EXPECT_THAT(timeline.counters.at("power_w"), testing::Each(100));
+  EXPECT_EQ(timeline.counters.at("managed_bytes_to_device").back(), 21 * 1000);
+}
+
+TEST_F(Profile, CountersComeAlsoWhileThreadsInterruptThePasses) {
+  measure({"--stalls", "--counters", "memory,compute"}, {"--threads", "60", "60", "60", "60"});
+  EXPECT_EQ(only("kernel_profile", {{"kernel", "strided"}})["counters"]["dram_use"], 0.85);
 }
 
 TEST_F(Profile, EveryFormatHasTheFinding) {

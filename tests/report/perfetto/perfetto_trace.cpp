@@ -26,6 +26,8 @@ constexpr const char* kSlicesThenProblems = R"(
             FROM args WHERE arg_set_id = s.arg_set_id AND key GLOB 'debug.*')))
     FROM slice AS s JOIN paths ON paths.id = s.track_id
     LEFT JOIN slice AS parent ON parent.id = s.parent_id ORDER BY s.ts, s.id)
+  UNION ALL SELECT * FROM (
+    SELECT json_object(name, value) FROM counter JOIN track ON track.id = track_id ORDER BY ts)
   UNION ALL SELECT json_quote(name) FROM stats WHERE severity != 'info' AND value > 0)";
 
 }  // namespace
@@ -41,6 +43,10 @@ PerfettoTrace::PerfettoTrace(const std::string& path) {
   std::istringstream lines(result.out);
   for (std::string line; std::getline(lines, line);) {
     const auto row = nlohmann::json::parse(line);
+    if (row.is_object()) {
+      counters[row.begin().key()].push_back(row.front());
+      continue;
+    }
     if (row.is_string() || row[4] < 0) throw std::runtime_error("bad trace: " + line);
     const uint64_t begin = row[3];
     const uint64_t length = row[4];

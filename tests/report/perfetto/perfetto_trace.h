@@ -33,6 +33,7 @@ struct PerfettoTrace {
   std::vector<std::string> shown_on(const std::string& track) const;
 
   std::vector<Slice> slices;
+  std::map<std::string, std::vector<double>> counters;  ///< By the names of their tracks.
 };
 
 }  // namespace ptxprobe::test

@@ -102,5 +102,29 @@ TEST(Metrics, CountSkipsByReasonAndLosses) {
   EXPECT_EQ(after(text, "ptxprobe_events_lost "), Lines{"9"});
 }
 
+TEST(Prometheus, ServesAProfilesMeasurements) {
+  using enum abi::MeasurementKind;
+  Evidence evidence;
+  for (const abi::Measurement& each : {abi::Measurement{Sensor, "", "power_w", 100},
+                                       {Sensor, "", "power_w", 300},
+                                       {Stall, "k\"", "barrier", 5},
+                                       {Stall, "k\"", "barrier", 6},
+                                       {Counter, "k\"", "lts__t_sector_hit_rate.pct", 50},
+                                       {Paging, "0x1000", "gpu_faults", 3},
+                                       {Paging, "0x2000", "gpu_faults", 4}})
+    evidence.add({.pid = 7, .device = 1}, each);
+  const std::string text = metrics_text({.measured = evidence.totals()}, Dialect::Prometheus);
+  const auto series = [&](const std::string& name) {
+    return after(text, "ptxprobe_" + name + R"({pid="7",device="1",)");
+  };
+  EXPECT_EQ(series("sensor"), Lines{R"(name="power_w"} 300)"});
+  EXPECT_EQ(series("stall_samples_total"), Lines{R"(kernel="k\"",reason="barrier"} 11)"});
+  EXPECT_EQ(series("hardware_reading"), Lines{R"(kernel="k\"",name="l2_hit_rate"} 0.5)"});
+  EXPECT_EQ(series("unified_memory_total"), Lines{R"(line="",name="gpu_faults"} 7)"});
+  if (has_promtool()) {
+    EXPECT_EQ(promtool_objections(text), "");
+  }
+}
+
 }  // namespace
 }  // namespace ptxprobe::test

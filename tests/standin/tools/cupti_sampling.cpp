@@ -12,7 +12,7 @@ using namespace ptxprobe::standin;
 namespace {
 
 constexpr std::array kReasons = {"selected", "long_scoreboard", "long_scoreboard_not_issued",
-                                 "barrier", "mio_throttle"};
+                                 "membar"};
 
 struct Sampler {
   bool is_running = false;

@@ -112,8 +112,8 @@ TEST_F(Page, ALiveRunLeadsFromAFindingToItsLine) {
   browser_->open(dir.file("page.html"));
 
   EXPECT_THAT(texts("h2"),
-              ElementsAre("Findings", "Source", "Call stacks", "Timeline", "Memory", "Histograms",
-                          "Tables", "Phases and time", "Skipped or lost"));
+              ElementsAre("Findings", "Source", "Roofline", "Call stacks", "Timeline", "Memory",
+                          "Histograms", "Tables", "Phases and time", "Skipped or lost"));
   EXPECT_THAT(text(".finding"), AllOf(HasSubstr("mem-trace.cu:5"), HasSubstr("in 32 sectors"),
                                       HasSubstr("matrix[row * row_stride]")));
   click(".finding a");
@@ -124,6 +124,28 @@ TEST_F(Page, ALiveRunLeadsFromAFindingToItsLine) {
   EXPECT_THAT(text(".histogram .note"), HasSubstr("32 values"));
   EXPECT_THAT(texts(".figure b"), ElementsAre(testing::_, "1", "0", "2,080", "0"));
   EXPECT_THAT(text("#losses"), HasSubstr("No launch was skipped and no event was lost."));
+}
+
+TEST_F(Page, AProfileHasItsVerdictItsStallsByLineAndARoofline) {
+  const TempDir dir;
+  const std::string trace = PTXPROBE_BINARY_DIR "/tests/recording/profiles/strides.trace";
+  const RunResult result =
+      run({PTXPROBE, "report", "--format", "html", "-o", dir.file("page.html"), trace});
+  ASSERT_EQ(result.status, 0) << result.err;
+  browser_->open(dir.file("page.html"));
+
+  EXPECT_THAT(text(".verdict"), HasSubstr("Bound by memory"));
+  EXPECT_THAT(text(".finding"), AllOf(HasSubstr("slow_programs.cu:40"), HasSubstr("would save")));
+  EXPECT_THAT(text("#source thead"), HasSubstr("long_scoreboard"));
+  // It runs at nine tenths of DRAM's peak, so it is close under the slope.
+  const double below_roof = browser_->evaluate(R"js((() => {
+    const point = document.querySelector("#roofline circle");
+    const roof = document.querySelector("#roofline .roof");
+    const [from, to] = [roof.getPointAtLength(0), roof.getPointAtLength(100)];
+    const slope = (to.y - from.y) / (to.x - from.x);
+    return point.cy.baseVal.value - (from.y + slope * (point.cx.baseVal.value - from.x));
+  })())js");
+  EXPECT_THAT(below_roof, AllOf(testing::Gt(0), testing::Lt(8)));
 }
 
 TEST_F(Page, ShowsLastEventsAndWhatProbesDidToAKernel) {
@@ -147,9 +169,10 @@ TEST_F(Page, ASectionWithNoDataNamesTheOptionThatWouldFillIt) {
   browser_->open(run.finish());
   EXPECT_THAT(texts(".empty"),
               ElementsAre(HasSubstr("-p coalescing"), HasSubstr("-p hotspots"),
-                          HasSubstr("by call stack"), HasSubstr("-p warp-timeline"),
-                          HasSubstr("-p mem-trace"), HasSubstr("-p mem-latency"),
-                          HasSubstr("-p inst-mix"), HasSubstr("--host-trace")));
+                          HasSubstr("ptxprobe profile"), HasSubstr("by call stack"),
+                          HasSubstr("-p warp-timeline"), HasSubstr("-p mem-trace"),
+                          HasSubstr("-p mem-latency"), HasSubstr("-p inst-mix"),
+                          HasSubstr("--host-trace")));
 }
 
 TEST_F(Page, TheFlameGraphSharesGpuTimeAmongStacksAndZooms) {

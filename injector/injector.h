@@ -41,6 +41,8 @@ struct TwinOptions {
   TwinMode mode;
   /// Probes that have reached their limit. They keep their aggregates and write no more events.
   std::bitset<probes::kMaxProbes> silenced;
+  /// Probes that this kernel is not to have at all.
+  std::bitset<probes::kMaxProbes> left_out;
   /// False if the original was assembled without fusing multiplies and adds (--fmad=false, -O0,
   /// -g).
   bool fuses = true;

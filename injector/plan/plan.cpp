@@ -44,7 +44,7 @@ class Planner {
     for (uint32_t i = 0; i < spec.probes.size(); ++i) {
       const Probe& probe = spec.probes[i];
       const bool is_done = options.silenced[i] && probe.aggregates.empty() && probe.sets.empty();
-      if (is_done || !probe.matches(sites.names())) continue;
+      if (is_done || options.left_out[i] || !probe.matches(sites.names())) continue;
       if (probe.check) {
         plan_check(sites, spec, i, options, plan_);
         continue;

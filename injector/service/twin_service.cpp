@@ -86,8 +86,13 @@ TwinSettings TwinSettings::find(const std::string& assembler) {
 class TwinService::Job {
  public:
   Job(TwinService& service, LoadedImage& image, const abi::BuildTwin& request,
-      const std::bitset<probes::kMaxProbes>& silenced)
-      : service_(service), image_(image), request_(request), silenced_(silenced) {}
+      const std::bitset<probes::kMaxProbes>& silenced,
+      const std::bitset<probes::kMaxProbes>& left_out)
+      : service_(service),
+        image_(image),
+        request_(request),
+        silenced_(silenced),
+        left_out_(left_out) {}
 
   BuiltTwin fetch_or_build() {
     if (!settings_.cache.is_on() || is_dumped()) return build();
@@ -95,7 +100,8 @@ class TwinService::Job {
     digest.add(service_.settings_digest_)
         .add(image_.digest())
         .add(request_.kernel)
-        .add(silenced_.to_string());
+        .add(silenced_.to_string())
+        .add(left_out_.to_string());
     digest.add(request_.device_sm).add(request_.ptx_sm).add(abi::to_bytes(request_.registers));
     const std::string key = digest.add(request_.has_local_memory).hex();
     if (const std::optional<std::string> entry = settings_.cache.get(key)) {
@@ -270,9 +276,10 @@ class TwinService::Job {
         std::ranges::none_of(probes, &probes::Probe::prefer_lifted))
       return false;
     const std::lock_guard lock(service_.injector_mutex_);
-    return std::ranges::any_of(
-        service_.injector_.match(*source_.module, request_.kernel),
-        [&](const abi::Site& site) { return probes[site.probe].prefer_lifted; });
+    return std::ranges::any_of(service_.injector_.match(*source_.module, request_.kernel),
+                               [&](const abi::Site& site) {
+                                 return probes[site.probe].prefer_lifted && !left_out_[site.probe];
+                               });
   }
 
   /// The assemblers for the unprobed kernel: ptxprobe's own, then the program's.
@@ -288,6 +295,7 @@ class TwinService::Job {
     TwinOptions options{
         .mode = settings_.mode,
         .silenced = silenced_,
+        .left_out = left_out_,
         .fuses = source_.options.fuses,
         .can_lift = can_lift_ && !lifted_ && !source_.is_closed && source_.machine_code,
         .max_record_words = std::min<uint32_t>(abi::kMaxRecordWords, ring_words)};
@@ -386,6 +394,7 @@ class TwinService::Job {
   LoadedImage& image_;
   const abi::BuildTwin& request_;
   const std::bitset<probes::kMaxProbes>& silenced_;
+  const std::bitset<probes::kMaxProbes>& left_out_;
   KernelSource source_;
   std::optional<lifter::LiftedKernel> lifted_;
   bool can_lift_ = settings_.code != CodeChoice::Ptx;
@@ -433,8 +442,9 @@ BuiltTwin TwinService::describe(TwinInfo twin, const probes::Spec& spec) {
 }
 
 BuiltTwin TwinService::build(LoadedImage& image, const abi::BuildTwin& request,
-                             const std::bitset<probes::kMaxProbes>& silenced) try {
-  BuiltTwin built = Job(*this, image, request, silenced).fetch_or_build();
+                             const std::bitset<probes::kMaxProbes>& silenced,
+                             const std::bitset<probes::kMaxProbes>& left_out) try {
+  BuiltTwin built = Job(*this, image, request, silenced, left_out).fetch_or_build();
   if (const std::optional<std::string> refusal = settings_.cache.refusal()) {
     built.warnings.push_back("the cache is not used: " + *refusal);
   }

@@ -97,7 +97,8 @@ class TwinService {
 
   /// A failure is the code's outcome and detail. Throws only ToolStopped.
   BuiltTwin build(LoadedImage& image, const abi::BuildTwin& request,
-                  const std::bitset<probes::kMaxProbes>& silenced);
+                  const std::bitset<probes::kMaxProbes>& silenced,
+                  const std::bitset<probes::kMaxProbes>& left_out = {});
 
  private:
   class Job;

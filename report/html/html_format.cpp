@@ -45,7 +45,8 @@ class HtmlFormat : public Format {
       LineCounts counts = counts_by_line(spec.probes[i]);
       if (counts.values.empty()) counts = events->events_by_line(i);
       if (!spec.is_only) counts.probe += " (spec " + std::to_string(spec.number) + ')';
-      if (!counts.values.empty()) line_counts_.push_back(std::move(counts));
+      if (!counts.values.empty() && !spec.probes[i].is_evidence)
+        line_counts_.push_back(std::move(counts));
     }
     for (const Table& table : last_event_tables(spec)) last_events_.push_back(table_json(table));
     add_pictures("timelines", events->timelines(), spec);

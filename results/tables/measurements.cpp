@@ -307,6 +307,10 @@ void add_measurements_tables(const Results& results, std::vector<Table>& tables)
   if (results.measured.empty()) return;
   add_kernel_profiles(results.profiles,
                       tables.emplace_back(Table{"kernel_profile", "What bounds each kernel"}));
+  if (results.launches_probed != 0 && !results.verdict) {
+    tables.back().notes.emplace_back(
+        "Probed launches have no stalls or counters. --launch-every leaves some unprobed.");
+  }
   add_counter_table(results.profiles, tables.emplace_back(Table{"", "Hardware counters"}));
   add_stall_table(results.profiles, tables.emplace_back(Table{"stall", "Stalls"}));
   add_idle_gaps(results.measured,

@@ -139,7 +139,9 @@ bool KernelProfile::matters(double run_time) const {
 
 std::pair<Location, abi::Stack> KernelProfile::main_place() const {
   const auto top = std::ranges::max_element(lines, {}, [](const auto& entry) {
-    return entry.first.is_known() ? entry.second.samples : 0;
+    // A warp that others keep from issuing may be anywhere, and new ones pile up at the start.
+    const auto& [location, line] = entry;
+    return location.is_known() ? line.samples - number_or_zero(line.reasons, "not_selected") : 0;
   });
   if (top != lines.end() && top->first.is_known()) return {top->first, top->second.stack};
   return {location_in(caller, kernel), caller};

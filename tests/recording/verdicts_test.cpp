@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "recording/replay.h"
+#include "results/verdict/rules.h"
 #include "tests/support/temp_dir.h"
 
 namespace ptxprobe::test {
@@ -25,7 +26,19 @@ class JudgedAgain : public Format {
   void write_snapshot(const Results&) override {}
   void finish(const Results& recorded) override {
     Results results = recorded;
-    add_verdict(results, {{probes::read_spec_file(PTXPROBE_SOURCE_DIR "/probes/rules.yaml")}});
+    const RuleSet rules{{probes::read_spec_file(PTXPROBE_SOURCE_DIR "/probes/rules.yaml")}};
+    const auto find_probe = [&](const std::string& name) {
+      return std::ranges::find(recorded.specs.at(0).probes, name, &ProbeResults::name)->probe;
+    };
+    // A trace may have the rows of probes that these rules would not have chosen.
+    const std::vector<Rule> loaded = load_rules(rules.sources, find_probe);
+    for (ProbeResults& probe : results.specs.at(0).probes) {
+      if (std::ranges::none_of(loaded, [&](const Rule& rule) {
+            return rule.probe == probe.name && rule.wants_probe(results.profiles.at(0));
+          }))
+        probe.rows.clear();
+    }
+    add_verdict(results, rules);
     EXPECT_THAT(results.gaps, testing::IsEmpty());
     verdict = results.verdict.value_or(Verdict());
   }
@@ -36,6 +49,10 @@ struct SlowProgram {
   std::string rule;
   double gain_ms;  ///< Its time less that of its fix, both without ptxprobe.
   std::string also_once_fixed;
+
+  friend std::ostream& operator<<(std::ostream& out, const SlowProgram& own) {
+    return out << own.name;
+  }
 };
 
 /// The line that the source marks as the program's cause.
@@ -80,7 +97,7 @@ INSTANTIATE_TEST_SUITE_P(, Verdicts,
                                          SlowProgram{"sync", "needless_wait", 51.4},
                                          SlowProgram{"pageable", "pageable_copy", 109.3},
                                          SlowProgram{"thrashing", "thrashing", 150.7}),
-                         [](const auto& each) { return each.param.name; });
+                         testing::PrintToStringParamName());
 
 }  // namespace
 }  // namespace ptxprobe::test

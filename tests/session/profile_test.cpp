@@ -82,6 +82,12 @@ TEST_F(Profile, StallsAreThoseOfEveryLaunchAndAreCountedOnce) {
   EXPECT_EQ(gaps(), "[]");
 }
 
+TEST_F(Profile, ProbedLaunchesAreNotSampledAndTheReportSaysSo) {
+  measure({"--stalls", "-e", kCountStores, "--launch-every", "4"});
+  EXPECT_EQ(only("stall", {{"kernel", "dense"}})["samples"], 30 * 1000);
+  EXPECT_THAT(run_ptxprobe({"report", trace_}).out, HasSubstr("Probed launches have no stalls"));
+}
+
 TEST_F(Profile, EachKernelGetsItsOwnCountersFromSeveralPasses) {
   measure({"--counters", "memory,compute,occupancy", "--counters", "a__b.sum, an__unknown.sum"});
   const Json strided = only("kernel_profile", {{"kernel", "strided"}});
@@ -105,6 +111,8 @@ TEST_F(Profile, ProbesTheKernelThatWaitsOnMemoryAndNamesItsLine) {
   const Json strided = only("kernel_profile", {{"kernel", "strided"}});
   EXPECT_NEAR(finding["gain_ns"].get<double>(), 0.9 * 7 / 8 * strided["gpu_ns"].get<double>(), 2);
   EXPECT_EQ(strided["launches"], 40);
+  for (const Json& probe : only("summary").value("probes", Json()))
+    EXPECT_EQ(probe["sites"], probe["probe"] == "coalescing" ? 2 : 0) << probe;
   EXPECT_EQ(parse_results(json_).summary.launches_probed, 2U);
   EXPECT_THAT(only("kernel_profile", {{"kernel", "set_up"}})["lacks"].dump(),
               HasSubstr("only one launch"));

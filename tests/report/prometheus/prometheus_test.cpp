@@ -117,10 +117,10 @@ TEST(Prometheus, ServesAProfilesMeasurements) {
   const auto series = [&](const std::string& name) {
     return after(text, "ptxprobe_" + name + R"({pid="7",device="1",)");
   };
-  EXPECT_EQ(series("sensor"), Lines{R"(name="power_w"} 300)"});
-  EXPECT_EQ(series("stall_samples_total"), Lines{R"(kernel="k\"",reason="barrier"} 11)"});
+  EXPECT_EQ(series("sensor"), Lines{R"(name="power_w"} 300.0)"});
+  EXPECT_EQ(series("stall_samples_total"), Lines{R"(kernel="k\"",reason="barrier"} 11.0)"});
   EXPECT_EQ(series("hardware_reading"), Lines{R"(kernel="k\"",name="l2_hit_rate"} 0.5)"});
-  EXPECT_EQ(series("unified_memory_total"), Lines{R"(line="",name="gpu_faults"} 7)"});
+  EXPECT_EQ(series("unified_memory_total"), Lines{R"(line="",name="gpu_faults"} 7.0)"});
   if (has_promtool()) {
     EXPECT_EQ(promtool_objections(text), "");
   }

@@ -36,7 +36,8 @@ TEST(Preload, ExportsExactlyTheHooks) {
                    "system"});
   expected.insert({"ptxprobe_mark_phase", "ptxprobe_python_add_ptx", "ptxprobe_python_autotuning",
                    "ptxprobe_python_module_bytes", "ptxprobe_python_read_cache",
-                   "ptxprobe_python_warn", "ptxprobe_python_write_cache"});
+                   "ptxprobe_python_warn", "ptxprobe_python_write_cache",
+                   "ptxprobe_python_yield_cupti"});
   expected.insert({"ptxprobe_python_add_compiled", "ptxprobe_python_adopt_layer",
                    "ptxprobe_python_follow_torch", "ptxprobe_python_forget_layer",
                    "ptxprobe_python_set_module_call"});

@@ -312,6 +312,14 @@ TEST_F(Profile, CountersComeAlsoWhileThreadsInterruptThePasses) {
   EXPECT_EQ(only("kernel_profile", {{"kernel", "strided"}})["counters"]["dram_use"], 0.85);
 }
 
+TEST_F(Profile, CountersAreNotTakenFromAPassThatAnotherThreadsProbesGotInto) {
+  measure({"--counters", "memory,compute", "-e", kCountStores, "--launch-every", "3"},
+          {"--threads", "60", "60", "60", "60"});
+  const Json counters = only("kernel_profile", {{"kernel", "strided"}})["counters"];
+  EXPECT_EQ(counters.value("dram_bytes", 8), 8) << "its number of blocks, if it got any";
+  EXPECT_THAT(only("summary")["warnings"].dump(), Not(HasSubstr("stacks")));
+}
+
 TEST_F(Profile, EveryFormatHasTheFinding) {
   measure({"profile"});
   for (const char* format : {"text", "html", "perfetto", "sqlite"}) {

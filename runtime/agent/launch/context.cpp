@@ -213,7 +213,7 @@ Backlog::Snapshot Context::start_flush(bool wait) {
   uint32_t items = 1;  // Rings, cells or runs of 32 slots, whichever there are most of.
   const auto launch = [&] {
     constexpr uint32_t kBlockItems = abi::kFlushBlockThreads / 32 * kFlushItemsPerWarp;
-    request.sequence = sequence_ + 1;
+    flushes_begun_ = request.sequence = sequence_ + 1;
     void* argument = &request;
     driver_.launch.must(flush_kernel_, (items + kBlockItems - 1) / kBlockItems,
                         std::max(request.job_count, 1U), 1, abi::kFlushBlockThreads, 1, 1, 0,
@@ -243,7 +243,7 @@ void Context::finish_flush(const Backlog::Snapshot& snapshot, uint32_t earlier_s
                            std::chrono::microseconds timeout) {
   is_stalled_ = !await_start(timeout);
   if (is_stalled_) return;
-  running_flush_ = sequence_;
+  running_flush_ = sequence_.load();
   const CUresult result = driver_.synchronize_stream(stream_);
   running_flush_ = 0;
   if (result != CUDA_SUCCESS) throw DriverError("cuStreamSynchronize", result);

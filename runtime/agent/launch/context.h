@@ -100,6 +100,9 @@ class Context {
   void flush_without_waiting();
   /// Waits for the probed launches for as long as they make progress, up to 30 s, then flushes.
   void drain();
+  /// How many launches of the flush kernel have been begun, and how many the driver has taken.
+  uint32_t flushes_begun() const { return flushes_begun_; }
+  uint32_t flushes_launched() const { return sequence_; }
   /// A watchdog for rings whose state a stray store has overwritten, which writers and the flush
   /// kernel would wait on for ever. It silences the heartbeat once flushes keep failing to ship
   /// anything although the mirrors are empty. For one thread only; it makes no driver call.
@@ -150,7 +153,8 @@ class Context {
   Guarded<Backlog> backlog_;
 
   std::mutex flush_mutex_;
-  uint32_t sequence_ = 0;
+  std::atomic<uint32_t> sequence_ = 0;
+  std::atomic<uint32_t> flushes_begun_ = 0;
   std::atomic<bool> is_stalled_ = false;  ///< The latest flush did not start in time.
   std::atomic<uint64_t> abandoned_ticket_ = 0;
   std::atomic<uint32_t> running_flush_ = 0;  ///< The one that is being waited for, or 0.

@@ -49,13 +49,14 @@ ContextProfile::KernelState& ContextProfile::state_of(const ProfiledLaunch& laun
   if (is_new) {
     state.kernel = launch.handle.kernel;
     state.needs_counters = can_count_ && !settings_.is_guided;
-    const HostStack& stack = HostStacks::get().take();
-    profiler_.agent.stacks.announce(stack, client);
+    const HostStack* stack = can_sample_ ? &HostStacks::get().take() : nullptr;
+    if (stack != nullptr) profiler_.agent.stacks.announce(*stack, client);
     Image* image = state.kernel->image().get();
     const bool is_open = image != nullptr && !image->is_closed();
     if (is_open && can_sample_) image->send(client);
     client.send(abi::AddKernel{state.kernel->name, context->device().sm,
-                               is_open && can_sample_ ? image->id : 0, stack.number, is_open});
+                               is_open && can_sample_ ? image->id : 0,
+                               stack != nullptr ? stack->number : 0, is_open});
   }
   if (!state.is_described && state.fits(launch.key)) {
     state.is_described = true;
@@ -244,6 +245,7 @@ bool ContextProfile::begin_pass() {
                                             {{"passes", static_cast<double>(schedule_->passes)}}});
   }
   if (!reader_) reader_.emplace(*schedule_, context->handle());
+  flushes_before_pass_ = context->flushes_launched();
   reader_->begin_pass(round_->finished_passes() - rehearsals_);
   return true;
 }
@@ -264,6 +266,7 @@ bool ContextProfile::end_pass() {
   reader_->end_pass();
   // CUPTI knows the launches only by their order, so it must have seen just the same ones.
   const size_t passes = round_->finished_passes() - rehearsals_;
+  is_round_spoilt_ |= context->flushes_begun() != flushes_before_pass_;
   is_round_spoilt_ |= passes == 1 && reader_->launches() > round_->launches().size();
   if (is_round_spoilt_ || passes == schedule_->passes) end_round(!is_round_spoilt_);
   return true;

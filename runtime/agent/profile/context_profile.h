@@ -31,7 +31,8 @@ class ContextProfile : NonCopyable {
 
   std::mutex mutex;
   const std::shared_ptr<Context> context;
-  /// Launches that have been admitted and have not reached the driver. No pass begins meanwhile.
+  /// Launches that have been chosen or admitted and have not reached the driver. No pass begins
+  /// meanwhile.
   uint32_t pending_launches = 0;
 
   /// Comes first for each launch. Returns whether `profile` wants it probed.
@@ -104,6 +105,7 @@ class ContextProfile : NonCopyable {
   /// 1 if the round's first pass reads nothing, and only shows that its launches end by themselves.
   size_t rehearsals_ = 0;
   bool is_round_spoilt_ = false;
+  uint32_t flushes_before_pass_ = 0;
 };
 
 }  // namespace ptxprobe::agent

@@ -26,6 +26,7 @@ class LaunchTurn : NonCopyable {
       profile_ = profiler.profile_of(stream);
       const std::lock_guard lock(profile_->mutex);
       is_chosen_ = profile_->plan(launch_);
+      set_pending(is_chosen_);
     });
   }
 
@@ -33,7 +34,7 @@ class LaunchTurn : NonCopyable {
     profiler_.held_time += abi::log_time() - start_;
     if (!is_pending_) return;
     const std::lock_guard lock(profile_->mutex);
-    --profile_->pending_launches;
+    set_pending(false);
   }
 
   /// Whether `profile` wants it probed.
@@ -43,13 +44,13 @@ class LaunchTurn : NonCopyable {
   bool admit(bool is_probed) {
     if (!profile_) return false;
     std::unique_lock lock(profile_->mutex);
+    set_pending(false);
     bool is_counted = false;
     quietly([&] { is_counted = profile_->admit(launch_, is_probed); });
     if (is_counted) {
       pass_lock_ = std::move(lock);
     } else {
-      is_pending_ = true;
-      ++profile_->pending_launches;
+      set_pending(true);
     }
     const uint64_t now = abi::log_time();
     profiler_.held_time += now - std::exchange(start_, now);
@@ -60,6 +61,12 @@ class LaunchTurn : NonCopyable {
   void spent_in_driver(uint64_t nanoseconds) { start_ += nanoseconds; }
 
  private:
+  /// Needs the profile's lock.
+  void set_pending(bool is_pending) {
+    if (std::exchange(is_pending_, is_pending) == is_pending) return;
+    is_pending ? ++profile_->pending_launches : --profile_->pending_launches;
+  }
+
   uint64_t start_ = abi::log_time();  ///< Of the time that is not yet in `held_time`.
   Profiler& profiler_;
   const ProfiledLaunch launch_;

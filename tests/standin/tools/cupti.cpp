@@ -1,5 +1,6 @@
 #include "tests/standin/tools/cupti.h"
 
+#include <algorithm>
 #include <atomic>
 #include <cstdio>
 #include <cstdlib>
@@ -26,7 +27,8 @@ struct Library {
   static void observe(const ObservedLaunch& launch) {
     const std::lock_guard lock(get().mutex);
     insist(get().switches == 0, "no thread launches while it starts or stops");
-    get().originals.try_emplace(launch.kernel, launch.instructions);
+    uint64_t& fewest = get().originals.try_emplace(launch.kernel, UINT64_MAX).first->second;
+    fewest = std::min(fewest, launch.instructions);
     sample_launch(launch);
     count_launch(launch);
     page_launch(launch);

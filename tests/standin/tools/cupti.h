@@ -35,7 +35,7 @@ void sample_launch(const ObservedLaunch& launch);
 void count_launch(const ObservedLaunch& launch);
 void page_launch(const ObservedLaunch& launch);
 bool has_sampler(CUcontext context);
-/// Insists that it has the code of its kernel's first launch, and so is no twin.
+/// Insists that it has no more code than any earlier launch of its kernel, as a twin would.
 void insist_on_original(const ObservedLaunch& launch);
 
 }  // namespace ptxprobe::standin

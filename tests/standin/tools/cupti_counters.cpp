@@ -30,6 +30,7 @@ struct CUpti_RangeProfiler_Object {
   size_t pass = 0;
   size_t position = 0;
   bool is_running = false;
+  bool is_spoilt = false;
 };
 
 namespace {
@@ -53,6 +54,9 @@ void ptxprobe::standin::count_launch(const ObservedLaunch& launch) {
   if (found == profilers().end() || !found->second.is_running) return;
   insist_on_original(launch);
   CUpti_RangeProfiler_Object& profiler = found->second;
+  // The agent can't always keep its own kernels out, and must then not use the readings.
+  profiler.is_spoilt |= launch.kernel.starts_with("ptxprobe_");
+  if (profiler.is_spoilt) return;
   if (profiler.pass == 0) profiler.ranges.push_back({launch});
   insist(profiler.position < profiler.ranges.size(), "no pass has more launches than the first");
   CUpti_RangeProfiler_Object::Range& range = profiler.ranges[profiler.position++];
@@ -102,6 +106,7 @@ CUptiResult cuptiProfilerHostGetNumOfPasses(CUpti_Profiler_Host_GetNumOfPasses_P
 CUptiResult cuptiProfilerHostEvaluateToGpuValues(
     CUpti_Profiler_Host_EvaluateToGpuValues_Params* own) {
   return enter_cupti([&] {
+    insist(!profiler_of(own->pCounterDataImage).is_spoilt, "no flush is among the launches");
     const auto& [launch, passes] = profiler_of(own->pCounterDataImage).ranges.at(own->rangeIndex);
     for (size_t i = 0; i < own->numMetrics; ++i) {
       const nlohmann::json value =
@@ -134,6 +139,7 @@ CUptiResult cuptiRangeProfilerCounterDataImageInitialize(
   return enter_cupti([&] {
     *reinterpret_cast<CUcontext*>(own->pCounterData) = own->pRangeProfilerObject->context;
     own->pRangeProfilerObject->ranges.clear();
+    own->pRangeProfilerObject->is_spoilt = false;
   });
 }
 

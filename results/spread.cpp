@@ -11,6 +11,8 @@ bool names_the_origin(const probes::NamedExpr& key) {
   return is_field(key.expr, probes::Field::Pid) || is_field(key.expr, probes::Field::Device);
 }
 
+}  // namespace
+
 void add_statistics(Spread& spread) {
   std::vector<long double> numbers;
   for (const Value& value : spread.values) {
@@ -33,8 +35,6 @@ void add_statistics(Spread& spread) {
   spread.stddev = static_cast<double>(stddev);
   if (mean != 0) spread.cv = static_cast<double>(stddev / std::abs(mean));
 }
-
-}  // namespace
 
 std::vector<Spread> spreads_of(const ProbeResults& result, const collector::Row& row) {
   const probes::Probe& probe = *result.probe;

@@ -20,6 +20,9 @@ struct Spread {
   std::optional<double> cv;      ///< stddev / |mean|. Nothing for a mean of 0.
 };
 
+/// Sets its mean, deviation and CV from its values.
+void add_statistics(Spread& spread);
+
 /// One for each aggregate of `row` but histograms. None with fewer than two shares, or if the
 /// probe's key has `pid` or `device` and so tells them apart itself.
 std::vector<Spread> spreads_of(const ProbeResults& result, const collector::Row& row);

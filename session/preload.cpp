@@ -95,8 +95,7 @@ std::vector<std::string> Preload::environment(const std::string& socket, const R
   entries.push_back(prefix("LD_PRELOAD") + (has_earlier ? earlier + std::string(":") : "") + name_);
   entries.push_back(prefix(abi::kSocketVariable) + socket);
   if (options.host_trace) entries.push_back(prefix(abi::kHostTraceVariable) + '1');
-  if (options.stalls || !options.counters.empty())
-    entries.push_back(prefix(abi::kMeasuresVariable) + '1');
+  if (options.measures()) entries.push_back(prefix(abi::kMeasuresVariable) + '1');
   if (options.host_trace || needs_memory_map(spec)) {
     entries.push_back(prefix(abi::kMemoryMapVariable) + '1');
   }

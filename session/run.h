@@ -47,6 +47,9 @@ struct RunOptions {
   bool strict = false;
   bool stop_on_event = false;
   bool verbose = false;
+
+  /// Whether the run uses CUPTI.
+  bool measures() const { return stalls || !counters.empty(); }
 };
 
 /// Returns the exit status. Never throws: a failure is printed on stderr and gives 125, 126 or 127.

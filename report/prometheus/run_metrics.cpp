@@ -59,11 +59,7 @@ std::vector<Bound> bounds_of(const probes::Aggregate& aggregate, size_t index,
   std::vector<Bound> bounds;
   for (uint32_t bucket = first; bucket <= last; ++bucket) {
     const abi::Value max = probes::bucket_bounds(aggregate, bucket).max;
-    const auto as_float = []<class T>(const T& held) -> double {
-      if constexpr (std::is_arithmetic_v<T>) return static_cast<double>(held);
-      return INFINITY;
-    };
-    const double bound = std::visit(as_float, max);
+    const double bound = as_real(max).value_or(INFINITY);
     if (!std::isfinite(bound)) continue;
     std::string text = label("le", number_text(bound));
     // Integers that differ may be one float.

@@ -2,10 +2,10 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <cmath>
 
 #include "results/callers.h"
 #include "results/cell_text.h"
+#include "results/spread.h"
 #include "results/tables/tables.h"
 #include "results/verdict/rule_rows.h"
 
@@ -221,30 +221,20 @@ void add_sensors(const Measured& measured, Table& table) {
 }
 
 void add_device_spreads(const Measured& measured, Table& table) {
-  struct Measure {
+  struct Measure : Spread {
     std::string kernel;
     std::string name;
-    std::vector<std::pair<double, std::string>> values;  ///< With the names of their devices.
-
-    double mean() const {
-      double sum = 0;
-      for (const auto& each : values) sum += each.first;
-      return sum / static_cast<double>(values.size());
-    }
-    double stddev() const {
-      double squares = 0;
-      for (const double middle = mean(); const auto& each : values)
-        squares += std::pow(each.first - middle, 2);
-      return std::sqrt(squares / static_cast<double>(values.size()));
-    }
+    std::optional<std::pair<double, std::string>> highest;  ///< With the name of its device.
   };
   std::map<std::pair<std::string, std::string>, Measure> all;
   for (const auto& entry : measured) {
     const DeviceEvidence& device = entry.second;
     const auto add = [&](const std::string& kernel, const NamedNumbers& numbers) {
       for (const auto& [name, value] : numbers) {
-        all.try_emplace({kernel, name}, Measure{kernel, name})
-            .first->second.values.emplace_back(value, device_name(measured, entry.first));
+        Measure& measure = all.try_emplace({kernel, name}, Measure{{}, kernel, name}).first->second;
+        measure.values.emplace_back(value);
+        measure.highest = std::max(
+            measure.highest, std::optional(std::pair(value, device_name(measured, entry.first))));
       }
     };
     NamedNumbers own;
@@ -263,17 +253,15 @@ void add_device_spreads(const Measured& measured, Table& table) {
   std::vector<Measure> rows;
   std::ranges::copy_if(std::views::values(all), std::back_inserter(rows),
                        [](const Measure& each) { return each.values.size() > 1; });
+  for (Measure& row : rows) add_statistics(row);
   using Row = const Measure&;
   TableBuilder columns(table, rows);
   columns.add({"kernel", "kernel", Unit::Kernel}, [](Row row) { return text_or_null(row.kernel); });
   columns.add({"name", "measure", Unit::Text}, &Measure::name);
   columns.add({"mean", "mean", Unit::Real}, &Measure::mean);
   columns.add({"stddev", "stddev", Unit::Real}, &Measure::stddev);
-  columns.add({"cv", "CV", Unit::Real}, [](Row row) {
-    return row.mean() != 0 ? row.stddev() / std::abs(row.mean()) : Value();
-  });
-  columns.add({"highest", "highest", Unit::Text},
-              [](Row row) { return std::ranges::max(row.values).second; });
+  columns.add({"cv", "CV", Unit::Real}, &Measure::cv);
+  columns.add({"highest", "highest", Unit::Text}, [](Row row) { return row.highest->second; });
 }
 
 void add_verdict_rows(const Verdict& verdict, std::vector<Table>& tables) {

@@ -169,12 +169,13 @@ std::vector<RuleRow> call_rows(const Measured& measured) {
 }
 
 std::vector<RuleRow> allocation_rows(const Measured& measured) {
+  const RuleColumns columns = columns_of(RuleSubject::Allocation);
   std::map<Location, RuleRow> rows;
   for (const DeviceEvidence& device : std::views::values(measured)) {
     for (const auto& [stack, numbers] : std::views::values(device.allocations)) {
       const Location location = location_in(stack);
       RuleRow& row = rows.try_emplace(location, row_at(location, stack)).first->second;
-      for (const std::string& name : columns_of(RuleSubject::Allocation).numbers)
+      for (const std::string& name : columns.numbers)
         add_to(row, name, numbers.contains(name) ? numbers.at(name) : 0);
     }
   }

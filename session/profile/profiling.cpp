@@ -23,7 +23,8 @@ std::vector<std::string> cupti_paths() {
 
 Profiling::Profiling(const RunOptions& options, const probes::Spec& spec, Gatherer& gatherer,
                      RunNotes& notes)
-    : settings{options.stalls, options.counters, options.rules.has_value(), cupti_paths()},
+    : settings{options.stalls, options.counters, options.rules.has_value(),
+               options.measures() ? cupti_paths() : std::vector<std::string>()},
       sensors(gatherer, notes),
       rule_set_(options.rules),
       has_users_probes_(std::ranges::any_of(

@@ -149,12 +149,7 @@ Kernel::Binding& Kernel::bind(const std::shared_ptr<Context>& context, const Ker
 
   const Driver& driver = context->driver();
   const RelaxedScope scope(driver, context->handle());
-  Binding binding{.context = context, .original = handle.handle};
-  if (handle.is_kernel) {
-    driver.kernel_function.must(&binding.original, reinterpret_cast<CUkernel>(handle.handle));
-  } else {
-    driver.load_function(binding.original);  // Enumerated functions are loaded lazily.
-  }
+  Binding binding{.context = context, .original = loaded_function(driver, handle)};
   binding.registers = attribute_of(driver, binding.original, CU_FUNC_ATTRIBUTE_NUM_REGS);
   binding.ptx_sm = attribute_of(driver, binding.original, CU_FUNC_ATTRIBUTE_PTX_VERSION);
   quietly([&] {
@@ -233,6 +228,13 @@ Decision Kernel::build(Context& context, Binding& binding, const abi::RegisterBu
   }
   binding.unloaded.erase(budget.limit);
   return decision;
+}
+
+CUfunction loaded_function(const Driver& driver, const KernelHandle& handle) {
+  if (handle.is_kernel)
+    return driver.kernel_function.get<CUfunction>(reinterpret_cast<CUkernel>(handle.handle));
+  driver.load_function(handle.handle);  // Enumerated functions are loaded lazily.
+  return handle.handle;
 }
 
 }  // namespace ptxprobe::agent

@@ -160,4 +160,7 @@ class Kernel {
   std::vector<Tally> tallies_;
 };
 
+/// What `handle` is in the current context. Throws DriverError.
+CUfunction loaded_function(const Driver& driver, const KernelHandle& handle);
+
 }  // namespace ptxprobe::agent

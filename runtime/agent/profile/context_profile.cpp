@@ -36,7 +36,7 @@ bool ContextProfile::await_idle() {
 
 std::unique_ptr<LaunchGate::Closed> ContextProfile::await_quiet() {
   if (!await_idle()) return nullptr;
-  // Or else the timer would do so, with a kernel that counts as one of a pass.
+  // What is left to flush, the timer would flush later, with a kernel that spoils a pass.
   if (!round_ || !round_->is_in_pass()) context->drain();
   auto closed = std::make_unique<LaunchGate::Closed>();
   return await_idle() ? std::move(closed) : nullptr;

@@ -12,12 +12,7 @@ inline std::vector<abi::Reading> launch_needs(const Context& context, const Kern
   const Driver& driver = context.driver();
   const Device& device = context.device();
   const RelaxedScope scope(driver, context.handle());
-  CUfunction function = handle.handle;
-  if (handle.is_kernel) {
-    driver.kernel_function.must(&function, reinterpret_cast<CUkernel>(handle.handle));
-  } else {
-    driver.load_function(function);
-  }
+  CUfunction function = loaded_function(driver, handle);
   const uint32_t registers = attribute_of(driver, function, CU_FUNC_ATTRIBUTE_NUM_REGS);
   const uint32_t blocks = driver.occupancy.get<int>(function, static_cast<int>(shape.block_threads),
                                                     shape.shared_bytes);

@@ -26,8 +26,20 @@ bool may_need_phases(const RunOptions& options, const probes::Spec& spec) {
 }
 
 bool may_show_stacks(const RunOptions& options, const probes::Spec& spec) {
-  return options.host_trace || options.stalls || options.watch || spec.probes.empty() ||
+  return options.host_trace || options.watch || (spec.probes.empty() && !options.measures()) ||
          std::ranges::any_of(spec.probes, probes::needs_stacks);
+}
+
+uint32_t needs_of(const RunOptions& options, const probes::Spec& spec) {
+  using enum abi::Need;
+  const auto bit = [](abi::Need need, bool is_on) {
+    return is_on ? static_cast<uint32_t>(need) : 0;
+  };
+  const bool has_stacks = may_show_stacks(options, spec);
+  return bit(HostTrace, options.host_trace) | bit(Cupti, options.measures()) |
+         bit(MemoryMap, options.host_trace || needs_memory_map(spec)) |
+         bit(Buffers, needs_buffers(spec)) | bit(CompiledLines, has_stacks || options.stalls) |
+         bit(Stacks, has_stacks);
 }
 
 void inject_into_nvtx(std::vector<std::string>& entries, const std::string& agent) {
@@ -76,13 +88,8 @@ Preload::Preload() {
 std::vector<std::string> Preload::environment(const std::string& socket, const RunOptions& options,
                                               const probes::Spec& spec) const {
   const auto prefix = [](const char* variable) { return std::string(variable) + '='; };
-  const std::array own = {prefix("LD_PRELOAD"),
-                          prefix(abi::kSocketVariable),
-                          prefix(abi::kHostTraceVariable),
-                          prefix(abi::kMemoryMapVariable),
-                          prefix(abi::kMeasuresVariable),
-                          prefix(abi::kBuffersVariable),
-                          prefix(abi::kStacksVariable)};
+  const std::array own = {prefix("LD_PRELOAD"), prefix(abi::kSocketVariable),
+                          prefix(abi::kNeedsVariable)};
   std::vector<std::string> entries;
   for (char** entry = environ; *entry != nullptr; ++entry) {
     const std::string_view text = *entry;
@@ -94,13 +101,7 @@ std::vector<std::string> Preload::environment(const std::string& socket, const R
   const bool has_earlier = earlier != nullptr && *earlier != '\0';
   entries.push_back(prefix("LD_PRELOAD") + (has_earlier ? earlier + std::string(":") : "") + name_);
   entries.push_back(prefix(abi::kSocketVariable) + socket);
-  if (options.host_trace) entries.push_back(prefix(abi::kHostTraceVariable) + '1');
-  if (options.measures()) entries.push_back(prefix(abi::kMeasuresVariable) + '1');
-  if (options.host_trace || needs_memory_map(spec)) {
-    entries.push_back(prefix(abi::kMemoryMapVariable) + '1');
-  }
-  if (needs_buffers(spec)) entries.push_back(prefix(abi::kBuffersVariable) + '1');
-  if (may_show_stacks(options, spec)) entries.push_back(prefix(abi::kStacksVariable) + '1');
+  entries.push_back(prefix(abi::kNeedsVariable) + std::to_string(needs_of(options, spec)));
   if (may_need_phases(options, spec)) inject_into_nvtx(entries, name_);
   return entries;
 }

@@ -23,4 +23,4 @@ probes:
       top: 5
       message: >-
         {file:name}:{line} in {kernel}: this line executes {percent:.0f}% of all instructions
-        ({executed:,}). Make it cheaper or run it less often.
+        ({executed:,}). `ptxprobe profile` says whether instructions are what bounds the kernel.

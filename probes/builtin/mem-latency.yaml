@@ -23,4 +23,4 @@ probes:
       top: 5
       message: >-
         {location} in {kernel}: a load takes {average:,.0f} cycles on average, {percent:.0f}% of
-        all waiting for loads. Pack the data so that it stays in the cache, or load it earlier.
+        all waiting for loads. `ptxprobe profile` says whether other warps hide that, and what causes it.

@@ -24,8 +24,7 @@ void LaunchTimes::add(const abi::HostEvent& launch) {
   if (!launch.is_timed()) return;
   const uint64_t time = launch.gpu_time();
   const uint64_t width = std::max<uint64_t>(std::bit_floor(time) / kBuckets, 1);
-  Bucket& bucket =
-      (launch.was_probed || launch.was_counted ? shape.probed : shape.plain)[time - time % width];
+  Bucket& bucket = (launch.was_disturbed() ? shape.probed : shape.plain)[time - time % width];
   ++bucket.count;
   bucket.sum += static_cast<double>(time);
 }

@@ -119,7 +119,7 @@ void Evidence::Gaps::add(CallKey key, const abi::HostEvent& event, DeviceEvidenc
   constexpr size_t kMostOutOfOrder = 4096;
   steps_.push({event.is_timed() ? event.gpu_begin : event.end, std::move(key), event.gpu_end,
                event.end, waits_for_gpu(event) ? event.host_time() : 0, event.held,
-               event.was_probed || event.was_counted});
+               event.was_disturbed()});
   settle(kMostOutOfOrder, device);
 }
 

@@ -58,6 +58,7 @@ struct HostEvent {
   bool was_counted = false;  ///< It ran alone, while hardware counters were read.
   uint64_t held = 0;  ///< For how long profiling had held the process's launches back by then.
 
+  bool was_disturbed() const { return was_probed || was_counted; }
   bool is_timed() const { return gpu_end != 0; }
   uint64_t host_time() const { return end > begin ? end - begin : 0; }
   uint64_t gpu_time() const { return gpu_end > gpu_begin ? gpu_end - gpu_begin : 0; }

@@ -22,19 +22,18 @@ inline constexpr uint32_t kProtocolVersion = 5;
 /// Names the abstract Unix socket on which ptxprobe listens.
 inline constexpr const char* kSocketVariable = "PTXPROBE_SOCKET";
 
-/// Set under `--host-trace`. The agent must know that before it has a reason to connect.
-inline constexpr const char* kHostTraceVariable = "PTXPROBE_HOST_TRACE";
+/// What the agent has to follow from the program's start, before it has a reason to connect.
+enum class Need : uint32_t {
+  HostTrace = 1,
+  MemoryMap = 2,  ///< Every allocation, for the field `bounds`.
+  Cupti = 4,
+  Buffers = 8,         ///< The program's tensors, and which launch or copy wrote each.
+  CompiledLines = 16,  ///< The lines that Inductor and XLA made each kernel from.
+  Stacks = 32,         ///< PyTorch's operators and layers, and where graphs are captured.
+};
 
-/// Set if the spec names `bounds`, which needs every allocation since the start.
-inline constexpr const char* kMemoryMapVariable = "PTXPROBE_MEMORY_MAP";
-/// Set if the agent will use CUPTI.
-inline constexpr const char* kMeasuresVariable = "PTXPROBE_MEASURES";
-
-/// Set if a check needs to know the program's tensors, and which launch or copy wrote each.
-inline constexpr const char* kBuffersVariable = "PTXPROBE_BUFFERS";
-
-/// Set if results may show call stacks, for which PyTorch has to be followed from its import on.
-inline constexpr const char* kStacksVariable = "PTXPROBE_STACKS";
+/// The sum of a run's Needs, in decimal.
+inline constexpr const char* kNeedsVariable = "PTXPROBE_NEEDS";
 
 /// Where NVTX finds its tool.
 inline constexpr const char* kNvtxVariable = "NVTX_INJECTION64_PATH";

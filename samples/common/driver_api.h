@@ -61,13 +61,18 @@ class Module {
   Module(const Module&) = delete;
   Module& operator=(const Module&) = delete;
 
+  CUfunction function(const char* kernel) const {
+    CUfunction found = nullptr;
+    check(cuModuleGetFunction(&found, module_, kernel));
+    return found;
+  }
+
   /// Runs `kernel` on a one-dimensional grid and waits for it.
   template <class... Arguments>
   void run(const char* kernel, unsigned blocks, unsigned threads, Arguments... arguments) const {
-    CUfunction function = nullptr;
-    check(cuModuleGetFunction(&function, module_, kernel));
     void* pointers[] = {&arguments...};
-    check(cuLaunchKernel(function, blocks, 1, 1, threads, 1, 1, 0, nullptr, pointers, nullptr));
+    check(cuLaunchKernel(function(kernel), blocks, 1, 1, threads, 1, 1, 0, nullptr, pointers,
+                         nullptr));
     check(cuCtxSynchronize());
   }
 

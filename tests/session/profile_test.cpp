@@ -88,6 +88,13 @@ TEST_F(Profile, ProbedLaunchesAreNotSampledAndTheReportSaysSo) {
   EXPECT_THAT(run_ptxprobe({"report", trace_}).out, HasSubstr("Probed launches have no stalls"));
 }
 
+TEST_F(Profile, KernelsInGraphsAreSampledUnlessTheyAreProbed) {
+  measure({"--stalls"}, {"--graph", "40"});
+  EXPECT_EQ(only("stall", {{"kernel", "dense"}})["samples"], 40 * 1000);
+  measure({"--stalls", "-e", kCountStores, "--launch-every", "4"}, {"--graph", "40"});
+  EXPECT_EQ(only("stall", {{"kernel", "dense"}})["samples"], 30 * 1000);
+}
+
 TEST_F(Profile, EachKernelGetsItsOwnCountersFromSeveralPasses) {
   measure({"--counters", "memory,compute,occupancy", "--counters", "a__b.sum, an__unknown.sum"});
   const Json strided = only("kernel_profile", {{"kernel", "strided"}});

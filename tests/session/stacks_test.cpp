@@ -162,9 +162,13 @@ TEST(NativeStacks, AFindingSaysHowTheCodeGotThereAlsoFromATrace) {
 }
 
 TEST(NativeStacks, AreTakenOnlyForResultsThatShowThem) {
-  const Args listing = {"sh", "-c", "env"};
-  EXPECT_THAT(run_text({"-e", kCountStores}, listing).out, Not(HasSubstr("PTXPROBE_STACKS")));
-  EXPECT_THAT(run_text({"-p", "nan"}, listing).out, HasSubstr("PTXPROBE_STACKS"));
+  const auto follows_stacks = [](const Args& options) {
+    const std::string needs = run_text(options, {"printenv", abi::kNeedsVariable}).out;
+    return (std::stoul(needs) & static_cast<uint32_t>(abi::Need::Stacks)) != 0;
+  };
+  EXPECT_FALSE(follows_stacks({"-e", kCountStores}));
+  EXPECT_FALSE(follows_stacks({"--stalls"}));
+  EXPECT_TRUE(follows_stacks({"-p", "nan"}));
   EXPECT_THAT(run_text({"-e", kCountStores}, {STACKS_PROGRAM}).err,
               Not(HasSubstr("native_program")));
 }

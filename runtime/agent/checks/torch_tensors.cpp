@@ -41,7 +41,7 @@ void* symbol_of(const char* library, const char* name) {
 }
 
 void note_block(uint64_t address, int64_t change) {
-  if (setting(abi::kBuffersVariable) == nullptr) return;
+  if (!needs(abi::Need::Buffers)) return;
   const InsideAgent inside;
   Agent* agent = Agent::get();
   if (agent == nullptr) return;

@@ -117,6 +117,7 @@ class ExecutableGraph {
   struct KernelUse {
     std::weak_ptr<Kernel> kernel;
     uint64_t nodes = 0;
+    const HostStack* captured_at = nullptr;  ///< One of them, if that is known.
     abi::Outcome selection{};
   };
 
@@ -201,12 +202,14 @@ class ExecutableGraph {
 
   std::vector<KernelUse>& kernel_uses() {
     if (!kernel_uses_.empty()) return kernel_uses_;
-    std::map<std::weak_ptr<Kernel>, uint64_t, std::owner_less<>> counts;
+    std::map<std::weak_ptr<Kernel>, KernelUse, std::owner_less<>> uses;
     for (const Node& node : nodes_) {
-      if (node.launch && node.is_enabled) ++counts[node.launch->kernel];
+      if (!node.launch || !node.is_enabled) continue;
+      KernelUse& use = uses[node.launch->kernel];
+      use = {node.launch->kernel, use.nodes + 1, node.launch->capture.stack};
     }
-    kernel_uses_.reserve(counts.size());
-    for (const auto& [kernel, count] : counts) kernel_uses_.push_back({kernel, count});
+    kernel_uses_.reserve(uses.size());
+    for (const auto& [kernel, use] : uses) kernel_uses_.push_back(use);
     return kernel_uses_;
   }
 

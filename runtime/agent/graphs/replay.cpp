@@ -3,6 +3,7 @@
 #include <list>
 
 #include "runtime/agent/host/traced_call.h"
+#include "runtime/agent/profile/context_profile.h"
 
 namespace ptxprobe::agent {
 namespace {
@@ -16,7 +17,7 @@ void report_unseen(Agent& agent, const char* what, const char* detail) {
 
 }  // namespace
 
-/// Keeps the graph locked. Nothing here throws.
+/// Keeps the graph locked. Only introduce_kernels() throws.
 class Replay : NonCopyable {
  public:
   /// `stream` must not be capturing. The plans, which are large, are kept in `memory`.
@@ -46,6 +47,15 @@ class Replay : NonCopyable {
   }
 
   bool has_twins() const { return probed_ != 0; }
+
+  /// Throws as Profiler::profile_of() does.
+  void introduce_kernels(Profiler& profiler) {
+    const std::shared_ptr<ContextProfile> profile = profiler.profile_of(stream_);
+    const std::lock_guard lock(profile->mutex);
+    for (const ExecutableGraph::KernelUse& use : graph_.kernel_uses()) {
+      if (const auto kernel = use.kernel.lock()) profile->introduce(kernel, use.captured_at);
+    }
+  }
 
  private:
   using Node = ExecutableGraph::Node;
@@ -195,11 +205,15 @@ CUresult Graphs::launch(Agent& agent, CUgraphExec handle, Stream stream, const P
   }
   TracedCall traced(agent.host_trace(), abi::HostKind::GraphLaunch, "cuGraphLaunch");
   traced.timed_in(stream);
-  const auto make = [&] { return traced.make(proceed); };
   std::optional<Replay> replay;
   if (executable) replay.emplace(agent, *executable, stream, plans_);
-  if (Profiler* profiler = agent.profiler())
-    profiler->admit_graph(stream, replay && replay->has_twins());
+  const auto make = [&] {
+    if (Profiler* profiler = agent.profiler()) {
+      if (replay) quietly([&] { replay->introduce_kernels(*profiler); });
+      profiler->admit_graph(stream, replay && replay->has_twins());
+    }
+    return traced.make(proceed);
+  };
   const CUresult result = replay ? replay->run(std::cref(make)) : make();
   if (result != CUDA_SUCCESS) return result;
   if (!replay) report_unseen(agent, "(unknown)", "its nodes could not be listed");

@@ -35,8 +35,7 @@ struct Startup {
     if (std::getenv(abi::kSocketVariable) == nullptr) return;
     if (dladdr(reinterpret_cast<void*>(&setting), &own) == 0) return;
     agent = own.dli_fname;
-    for (const char* name : {abi::kSocketVariable, abi::kHostTraceVariable, abi::kMemoryMapVariable,
-                             abi::kMeasuresVariable, abi::kBuffersVariable, abi::kStacksVariable}) {
+    for (const char* name : {abi::kSocketVariable, abi::kNeedsVariable}) {
       if (const char* value = std::getenv(name))
         entries.push_back(name + ('=' + std::string(value)));
     }
@@ -176,6 +175,11 @@ const char* setting(const char* variable) noexcept {
     if (const char* value = value_in(entry.c_str(), variable)) return value;
   }
   return nullptr;
+}
+
+bool needs(abi::Need need) noexcept {
+  const char* sum = setting(abi::kNeedsVariable);
+  return sum != nullptr && (std::strtoul(sum, nullptr, 10) & static_cast<uint32_t>(need)) != 0;
 }
 
 }  // namespace ptxprobe::agent

@@ -91,11 +91,11 @@ void* driver_function(void* library, const char* symbol) {
 HookTable::HookTable(const Driver& driver)
     : driver_(driver),
       is_enabled_(setting(abi::kSocketVariable) != nullptr && *setting(abi::kSocketVariable) != 0),
-      traces_host_(is_enabled_ && setting(abi::kHostTraceVariable) != nullptr),
-      maps_memory_(is_enabled_ && setting(abi::kMemoryMapVariable) != nullptr),
-      follows_buffers_(is_enabled_ && setting(abi::kBuffersVariable) != nullptr),
-      measures_(is_enabled_ && setting(abi::kMeasuresVariable) != nullptr),
-      may_show_stacks_(is_enabled_ && setting(abi::kStacksVariable) != nullptr) {
+      traces_host_(is_enabled_ && needs(abi::Need::HostTrace)),
+      maps_memory_(is_enabled_ && needs(abi::Need::MemoryMap)),
+      follows_buffers_(is_enabled_ && needs(abi::Need::Buffers)),
+      measures_(is_enabled_ && needs(abi::Need::Cupti)),
+      may_show_stacks_(is_enabled_ && needs(abi::Need::Stacks)) {
   for (size_t i = 0; i < kHookCount; ++i)
     real_[i] = driver_function(driver.library, kHooks[i].symbol);
 }

@@ -6,6 +6,7 @@
 #include <optional>
 #include <type_traits>
 
+#include "runtime/abi/messages.h"
 #include "runtime/agent/driver.h"
 #include "runtime/agent/hooks/hook_list.h"
 
@@ -47,6 +48,7 @@ std::optional<Hook> find_hook(const char* symbol);
 /// One of the environment variables in runtime/abi/messages.h: its present value, or else the one
 /// at load time. Null if it had none.
 const char* setting(const char* variable) noexcept;
+bool needs(abi::Need need) noexcept;
 
 /// A library that is opened with RTLD_DEEPBIND searches its own dependencies before the preloaded
 /// ones, so it would bind to the driver's functions and to the C library's dlsym. This patches the

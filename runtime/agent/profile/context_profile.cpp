@@ -42,6 +42,18 @@ std::unique_ptr<LaunchGate::Closed> ContextProfile::await_quiet() {
   return await_idle() ? std::move(closed) : nullptr;
 }
 
+void ContextProfile::introduce(const std::shared_ptr<Kernel>& kernel, const HostStack* stack) {
+  if (!introduced_.insert(kernel).second) return;
+  Client& client = context->client();
+  if (stack != nullptr) profiler_.agent.stacks.announce_for_lines(*stack, client);
+  Image* image = kernel->image().get();
+  const bool is_open = image != nullptr && !image->is_closed();
+  if (is_open && can_sample_) image->send(client);
+  client.send(abi::AddKernel{kernel->name, context->device().sm,
+                             is_open && can_sample_ ? image->id : 0,
+                             stack != nullptr ? stack->number : 0, is_open});
+}
+
 ContextProfile::KernelState& ContextProfile::state_of(const ProfiledLaunch& launch) {
   const auto [entry, is_new] = kernels_.try_emplace(launch.key.kernel);
   KernelState& state = entry->second;
@@ -49,14 +61,7 @@ ContextProfile::KernelState& ContextProfile::state_of(const ProfiledLaunch& laun
   if (is_new) {
     state.kernel = launch.handle.kernel;
     state.needs_counters = can_count_ && !settings_.is_guided;
-    const HostStack* stack = can_sample_ ? &HostStacks::get().take() : nullptr;
-    if (stack != nullptr) profiler_.agent.stacks.announce(*stack, client);
-    Image* image = state.kernel->image().get();
-    const bool is_open = image != nullptr && !image->is_closed();
-    if (is_open && can_sample_) image->send(client);
-    client.send(abi::AddKernel{state.kernel->name, context->device().sm,
-                               is_open && can_sample_ ? image->id : 0,
-                               stack != nullptr ? stack->number : 0, is_open});
+    introduce(state.kernel, can_sample_ ? &HostStacks::get().take() : nullptr);
   }
   if (!state.is_described && state.fits(launch.key)) {
     state.is_described = true;
@@ -69,9 +74,11 @@ ContextProfile::KernelState& ContextProfile::state_of(const ProfiledLaunch& laun
 }
 
 void ContextProfile::review() {
-  if (!await_idle()) return;
-  sample(false);
-  if (HostTrace* trace = Agent::running_host_trace()) trace->harvest();
+  if (launches_ < kSteadyAfter) {  // Later, the latest launches make no difference.
+    if (!await_idle()) return;
+    sample(false);
+    if (HostTrace* trace = Agent::running_host_trace()) trace->harvest();
+  }
   abi::Review request{device(), can_sample_};
   for (const KernelState& state : std::views::values(kernels_)) {
     if (state.needs_counters && can_count_) request.uncounted.push_back(state.kernel->name);
@@ -158,8 +165,11 @@ bool ContextProfile::admit(const ProfiledLaunch& launch, bool is_probed) {
   KernelState& state = state_of(launch);
   std::optional<uint64_t> period;
   if (state.last_launches.size() == kMostDimensions) state.last_launches.clear();
-  const auto [last, is_first] = state.last_launches.try_emplace(launch.key.dimensions, ++launches_);
-  if (!is_first) period = launches_ - std::exchange(last->second, launches_);
+  const auto [entry, is_first] =
+      state.last_launches.try_emplace(launch.key.dimensions, ++launches_);
+  auto& [last, longest_gap] = entry->second;
+  if (!is_first)
+    period = longest_gap = std::max(longest_gap, launches_ - std::exchange(last, launches_));
 
   if (is_probed) {
     admit_graph(true);
@@ -244,6 +254,8 @@ bool ContextProfile::begin_pass() {
                                             0,
                                             {{"passes", static_cast<double>(schedule_->passes)}}});
   }
+  const size_t passes = std::exchange(passes_of_broken_round_, 0);
+  if (reader_ && passes != 0 && !reader_->skip_passes(passes)) reader_.reset();
   if (!reader_) reader_.emplace(*schedule_, context->handle());
   flushes_before_pass_ = context->flushes_launched();
   reader_->begin_pass(round_->finished_passes() - rehearsals_);
@@ -288,7 +300,7 @@ void ContextProfile::end_round(bool is_usable) {
   }
   KernelState& anchor = kernels_.at(round_->anchor().kernel);
   anchor.needs_counters &= anchor.rounds < kMostRounds;
-  if (!is_whole && passes != 0) reader_.reset();
+  if (!is_whole && passes != 0) passes_of_broken_round_ = passes;
   round_.reset();
   next_review_ = launches_;
 }

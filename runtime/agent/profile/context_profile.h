@@ -6,6 +6,7 @@
 #include <map>
 #include <mutex>
 #include <optional>
+#include <set>
 
 #include "runtime/agent/launch/contexts.h"
 #include "runtime/agent/launch/kernel.h"
@@ -16,6 +17,7 @@
 namespace ptxprobe::agent {
 
 class Profiler;
+struct HostStack;
 
 struct ProfiledLaunch {
   KernelHandle handle;
@@ -35,6 +37,8 @@ class ContextProfile : NonCopyable {
   /// meanwhile.
   uint32_t pending_launches = 0;
 
+  /// Gives ptxprobe what it needs to find the lines of the kernel's samples. `stack` may be null.
+  void introduce(const std::shared_ptr<Kernel>& kernel, const HostStack* stack);
   /// Comes first for each launch. Returns whether `profile` wants it probed.
   bool plan(const ProfiledLaunch& launch);
   /// Comes just before the driver gets it. Returns whether it is in a pass of the counters, in
@@ -49,6 +53,10 @@ class ContextProfile : NonCopyable {
   void finish();
 
  private:
+  struct Recurrence {
+    uint64_t last = 0;
+    uint64_t longest_gap = 0;
+  };
   struct KernelState {
     std::shared_ptr<Kernel> kernel;
     std::optional<abi::LaunchDimensions>
@@ -57,7 +65,7 @@ class ContextProfile : NonCopyable {
     uint32_t rounds = 0;  ///< That it was the anchor of.
     uint32_t launches_to_probe = 0;
     bool is_described = false;  ///< With its wanted dimensions.
-    std::map<abi::LaunchDimensions, uint64_t> last_launches;
+    std::map<abi::LaunchDimensions, Recurrence> last_launches;
 
     bool fits(const LaunchKey& key) const { return !dimensions || dimensions == key.dimensions; }
   };
@@ -87,6 +95,7 @@ class ContextProfile : NonCopyable {
   Profiler& profiler_;
   const abi::ProfileSettings& settings_;
   std::map<const void*, KernelState> kernels_;
+  std::set<std::shared_ptr<Kernel>> introduced_;
   uint64_t launches_ = 0;
   uint64_t last_wanted_ = 0;  ///< The latest launch that was counted or probed.
   uint64_t next_review_ = 2;
@@ -105,6 +114,7 @@ class ContextProfile : NonCopyable {
   /// 1 if the round's first pass reads nothing, and only shows that its launches end by themselves.
   size_t rehearsals_ = 0;
   bool is_round_spoilt_ = false;
+  size_t passes_of_broken_round_ = 0;  ///< The reader is still in the middle of those.
   uint32_t flushes_before_pass_ = 0;
 };
 

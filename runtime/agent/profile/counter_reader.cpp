@@ -35,15 +35,24 @@ CounterSchedule::CounterSchedule(Cupti library, CUdevice device,
   CUpti_Device_GetChipName_Params chip{CUpti_Device_GetChipName_Params_STRUCT_SIZE, nullptr,
                                        static_cast<size_t>(device)};
   PTXPROBE_CUPTI(cupti, cuptiDeviceGetChipName, &chip);
-  const auto trial = make_host_object(cupti, chip.pChipName);
-  for (const std::string& name : wanted) {
-    const bool is_known = quietly([&] { add_metrics(cupti, trial.get(), {name.c_str()}); });
-    (is_known ? names : unknown).push_back(name);
+  const auto choose = [&](const std::vector<std::string>& chosen) {
+    names = chosen;
+    pointers_.clear();
+    for (const std::string& name : names) pointers_.push_back(name.c_str());
+    host_ = make_host_object(cupti, chip.pChipName);
+    add_metrics(cupti, host_.get(), pointers_);
+  };
+  if (!quietly([&] { choose(wanted); })) {
+    const auto trial = make_host_object(cupti, chip.pChipName);
+    std::vector<std::string> known;
+    for (const std::string& name : wanted) {
+      const bool is_known = quietly([&] { add_metrics(cupti, trial.get(), {name.c_str()}); });
+      (is_known ? known : unknown).push_back(name);
+    }
+    names.clear();
+    if (known.empty()) return;
+    choose(known);
   }
-  if (names.empty()) return;
-  for (const std::string& name : names) pointers_.push_back(name.c_str());
-  host_ = make_host_object(cupti, chip.pChipName);
-  add_metrics(cupti, host_.get(), pointers_);
 
   CUpti_Profiler_Host_GetConfigImageSize_Params size{
       CUpti_Profiler_Host_GetConfigImageSize_Params_STRUCT_SIZE, nullptr, host_.get()};
@@ -114,13 +123,23 @@ void CounterReader::begin_pass(size_t pass) {
   PTXPROBE_CUPTI(cupti_, cuptiRangeProfilerStart, &start);
 }
 
-void CounterReader::end_pass() {
+bool CounterReader::end_pass() {
   CUpti_RangeProfiler_Stop_Params stop{CUpti_RangeProfiler_Stop_Params_STRUCT_SIZE, nullptr,
                                        profiler_};
   PTXPROBE_CUPTI(cupti_, cuptiRangeProfilerStop, &stop);
   CUpti_RangeProfiler_DecodeData_Params decode{CUpti_RangeProfiler_DecodeData_Params_STRUCT_SIZE,
                                                nullptr, profiler_};
   PTXPROBE_CUPTI(cupti_, cuptiRangeProfilerDecodeData, &decode);
+  return stop.isAllPassSubmitted != 0;
+}
+
+bool CounterReader::skip_passes(size_t first) {
+  bool is_through = false;
+  for (size_t pass = first; pass < schedule_.passes; ++pass) {
+    begin_pass(pass);
+    is_through = end_pass();
+  }
+  return is_through;
 }
 
 size_t CounterReader::launches() const {

@@ -34,11 +34,12 @@ class CounterSchedule : NonCopyable {
 /// Each pass must have the same launches, or the first few of them. The GPU runs those one at a
 /// time. The context must be current and idle for each call, and all throw CuptiError.
 ///
-/// CUPTI keeps the first schedule that it is given and counts the passes by itself, so after some
-/// but not all passes, only a new reader can start again.
+/// CUPTI keeps the first schedule that it is given and counts the passes by itself, so pass 0
+/// can only follow the last.
 class CounterReader : NonCopyable {
  public:
-  static constexpr size_t kMostLaunches = 256;  ///< In a pass.
+  /// In a pass. The time to set up a reader grows with it.
+  static constexpr size_t kMostLaunches = 64;
 
   /// `schedule` must outlive it.
   CounterReader(CounterSchedule& schedule, CUcontext context);
@@ -46,7 +47,11 @@ class CounterReader : NonCopyable {
 
   /// Pass 0 forgets the earlier ones.
   void begin_pass(size_t pass);
-  void end_pass();
+  /// Returns whether that was the last.
+  bool end_pass();
+  /// Goes through the remaining passes with no launches, which is far quicker than making a new
+  /// reader. Returns false if CUPTI did not count them.
+  bool skip_passes(size_t first);
   /// How many the GPU ran in the first pass.
   size_t launches() const;
   /// Those that the passes so far have completed, for one of the launches.

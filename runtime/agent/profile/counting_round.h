@@ -25,7 +25,8 @@ struct LaunchKey {
 
 class CountingRound {
  public:
-  /// `period` is how many launches ago the anchor's last was; nothing if this is its first.
+  /// `period` is the most launches so far from one of the anchor to the next; nothing if this is
+  /// its first.
   CountingRound(const LaunchKey& anchor, std::optional<uint64_t> period, size_t most_launches)
       : launches_{anchor},
         is_anchor_new_(!period),

@@ -100,10 +100,12 @@ void PageWatch::collect() {
     PTXPROBE_CUPTI(cupti_, cuptiActivityFlushAll, CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
 }
 
-void PageWatch::finish() {
+void PageWatch::finish(bool is_exiting) {
   if (is_finished_.exchange(true)) return;
   PTXPROBE_CUPTI(cupti_, cuptiActivityFlushAll, CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
-  PTXPROBE_CUPTI(cupti_, cuptiActivityDisable, CUPTI_ACTIVITY_KIND_UNIFIED_MEMORY_COUNTER);
+  // It takes 2 s.
+  if (!is_exiting)
+    PTXPROBE_CUPTI(cupti_, cuptiActivityDisable, CUPTI_ACTIVITY_KIND_UNIFIED_MEMORY_COUNTER);
   size_t dropped = 0;
   PTXPROBE_CUPTI(cupti_, cuptiActivityGetNumDroppedRecords, nullptr, 0, &dropped);
   if (dropped != 0) {

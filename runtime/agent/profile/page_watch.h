@@ -23,7 +23,7 @@ class PageWatch : NonCopyable {
   /// These throw CuptiError. Any other address is ignored.
   void remove(uint64_t address);
   void collect();
-  void finish();
+  void finish(bool is_exiting);
 
  private:
   /// Sends what a buffer of records adds to each allocation.

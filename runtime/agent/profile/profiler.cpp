@@ -35,7 +35,8 @@ void Profiler::begin() {
     std::atexit([] {
       const InsideAgent inside;
       // From a signal handler that interrupted a hook, any of the locks may be this thread's own.
-      if (Profiler* own = inside.is_nested() ? nullptr : Agent::running_profiler()) own->finish();
+      if (Profiler* own = inside.is_nested() ? nullptr : Agent::running_profiler())
+        own->finish(true);
     });
     run_in_background([this] {
       while (!is_finished_) {
@@ -78,13 +79,13 @@ void Profiler::leave(CUcontext context) {
   }
 }
 
-void Profiler::finish() {
+void Profiler::finish(bool is_exiting) {
   is_finished_ = true;
   for (const auto& entry : profiles_.copy()) {
     const std::lock_guard lock(entry.second->mutex);
     quietly([&] { entry.second->finish(); });
   }
-  with_pages([](PageWatch& pages) { pages.finish(); });
+  with_pages([&](PageWatch& pages) { pages.finish(is_exiting); });
 }
 
 void Profiler::with_pages(const std::function<void(PageWatch&)>& work) {
@@ -128,7 +129,7 @@ void Profiler::yield_cupti() {
   const InsideAgent inside;
   Profiler* own = is_cupti_taken_.exchange(true) ? nullptr : Agent::running_profiler();
   if (own == nullptr || !own->cupti_->has_value()) return;
-  own->finish();
+  own->finish(false);
   own->report(CuptiError(kTakenByTorch));
 }
 

@@ -50,7 +50,7 @@ class Profiler : NonCopyable {
 
  private:
   void begin();
-  void finish();
+  void finish(bool is_exiting);
   void with_pages(const std::function<void(PageWatch&)>& work);
 
   static inline constinit std::atomic<bool> is_cupti_taken_ = false;

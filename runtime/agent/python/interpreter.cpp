@@ -50,16 +50,16 @@ void run_frameworks_module() {
   };
   const std::array always = {ptxprobe_frameworks_py, ptxprobe_cupy_kernels_py,
                              ptxprobe_triton_calls_py};
-  const std::array for_stacks = {ptxprobe_torch_lines_py, ptxprobe_inductor_lines_py,
-                                 ptxprobe_xla_lines_py};
+  const std::array for_lines = {ptxprobe_inductor_lines_py, ptxprobe_xla_lines_py};
   if (globals != nullptr &&
       python<int>("PyDict_SetItemString", globals, "__name__",
                   python("PyUnicode_FromString", "ptxprobe")) == 0 &&
       python<int>("PyDict_SetItemString", globals, "__builtins__", python("PyEval_GetBuiltins")) ==
           0 &&
       std::ranges::all_of(always, run) &&
-      (setting(abi::kStacksVariable) == nullptr || std::ranges::all_of(for_stacks, run)) &&
-      (setting(abi::kBuffersVariable) == nullptr || run(ptxprobe_tensors_py)) && run("start()")) {
+      (!needs(abi::Need::Stacks) || run(ptxprobe_torch_lines_py)) &&
+      (!needs(abi::Need::CompiledLines) || std::ranges::all_of(for_lines, run)) &&
+      (!needs(abi::Need::Buffers) || run(ptxprobe_tensors_py)) && run("start()")) {
     return;
   }
   python<void>("PyErr_Clear");

@@ -22,7 +22,7 @@ void for_each_frame(PythonFrame frame, PythonFrame end, const Visit& visit) {
 }
 
 void warn_of_what_stacks_lack(Client& client) {
-  if (setting(abi::kStacksVariable) == nullptr) {
+  if (!needs(abi::Need::Stacks)) {
     client.send(abi::Warn{
         "results lack operators, layers and where a graph was captured, because nothing asked for "
         "stacks when the program started; start it with --watch, or with no spec"});
@@ -86,13 +86,17 @@ const HostStack* HostStacks::at(uint32_t number) {
 }
 
 const abi::StackTexts& StackAnnouncer::announce(const HostStack& stack, Client& client) {
+  std::call_once(warns_, [&] { warn_of_what_stacks_lack(client); });
+  return announce_for_lines(stack, client);
+}
+
+const abi::StackTexts& StackAnnouncer::announce_for_lines(const HostStack& stack, Client& client) {
   const std::lock_guard lock(mutex_);
   return announce_locked(stack, client);
 }
 
 const abi::StackTexts& StackAnnouncer::announce_locked(const HostStack& stack, Client& client) {
   if (const auto known = texts_.find(stack.number); known != texts_.end()) return known->second;
-  if (texts_.empty()) warn_of_what_stacks_lack(client);
   abi::AddStack added{.number = stack.number,
                       .native = native_frames(stack.native),
                       .op = stack.op,

@@ -68,10 +68,13 @@ class StackAnnouncer {
  public:
   /// The result lives as long as this. Throws Detached.
   const abi::StackTexts& announce(const HostStack& stack, Client& client);
+  /// The same for one that no result shows, and that only leads to a compiled kernel's lines.
+  const abi::StackTexts& announce_for_lines(const HostStack& stack, Client& client);
 
  private:
   const abi::StackTexts& announce_locked(const HostStack& stack, Client& client);
 
+  std::once_flag warns_;
   std::mutex mutex_;
   std::unordered_map<uint32_t, abi::StackTexts> texts_;
 };

@@ -2,6 +2,7 @@
 // STEPS[i] steps. A step launches `strided` with 8 blocks and `dense` with 4. Both add 1 to a word
 // for each thread, but the words of `strided` are 32 bytes apart. They are in unified memory.
 // With --threads first, each STEPS has a thread of its own, and they take the devices in turn.
+// With --graph first, a step is a replay of a graph.
 #include <thread>
 
 #include "samples/common/driver_api.h"
@@ -39,7 +40,28 @@ work:
 )";
 }
 
-void run_steps(unsigned steps) {
+void replay_steps(const sample::Module& module, CUdeviceptr data, unsigned steps) {
+  CUgraph graph = nullptr;
+  sample::check(cuGraphCreate(&graph, 0));
+  void* argument = &data;
+  CUgraphNode last = nullptr;
+  for (const auto& [name, blocks] : {std::pair("strided", kStridedBlocks), {"dense", 4}}) {
+    const CUDA_KERNEL_NODE_PARAMS launch = {
+        module.function(name), blocks, 1, 1, kThreads, 1, 1, 0, &argument};
+    CUgraphNode before = last;
+    sample::check(cuGraphAddKernelNode(&last, graph, &before, before != nullptr ? 1 : 0, &launch));
+  }
+  CUgraphExec executable = nullptr;
+  sample::check(cuGraphInstantiateWithFlags(&executable, graph, 0));
+  for (unsigned step = 0; step < steps; ++step) {
+    sample::check(cuGraphLaunch(executable, nullptr));
+    sample::check(cuCtxSynchronize());
+  }
+  sample::check(cuGraphExecDestroy(executable));
+  sample::check(cuGraphDestroy(graph));
+}
+
+void run_steps(unsigned steps, bool is_graph) {
   const sample::Module module(
       ".version 7.0\n.target sm_75\n.address_size 64\n.file 1 \"steps.cu\"\n" +
       kernel_ptx("set_up", 10, 1) + kernel_ptx("strided", 20, kStride) +
@@ -49,7 +71,8 @@ void run_steps(unsigned steps) {
   auto* words = reinterpret_cast<unsigned*>(data);
   std::fill_n(words, kWords, 0);
   module.run("set_up", 1, kThreads, data);
-  for (unsigned step = 0; step < steps; ++step) {
+  if (is_graph) replay_steps(module, data, steps);
+  for (unsigned step = 0; step < steps && !is_graph; ++step) {
     module.run("strided", kStridedBlocks, kThreads, data);
     module.run("dense", 4, kThreads, data);
   }
@@ -57,13 +80,13 @@ void run_steps(unsigned steps) {
   sample::check(cuMemFree(data));
 }
 
-void run_on_device(int ordinal, const std::string& steps) {
+void run_on_device(int ordinal, const std::string& steps, bool is_graph) {
   CUdevice device = 0;
   CUcontext context = nullptr;
   sample::check(cuDeviceGet(&device, ordinal));
   sample::check(cuDevicePrimaryCtxRetain(&context, device));
   sample::check(cuCtxSetCurrent(context));
-  run_steps(static_cast<unsigned>(std::stoul(steps)));
+  run_steps(static_cast<unsigned>(std::stoul(steps)), is_graph);
   sample::check(cuDevicePrimaryCtxRelease(device));
 }
 
@@ -76,9 +99,12 @@ int main(int argc, char** argv) {
     int devices = 0;
     sample::check(cuDeviceGetCount(&devices));
     std::vector<std::jthread> threads;
-    for (int i = 2; i < argc; ++i) threads.emplace_back(run_on_device, (i - 2) % devices, argv[i]);
+    for (int i = 2; i < argc; ++i)
+      threads.emplace_back(run_on_device, (i - 2) % devices, argv[i], false);
+  } else if (argc == 3 && std::string(argv[1]) == "--graph") {
+    run_on_device(0, argv[2], true);
   } else {
-    for (int i = 1; i < argc; ++i) run_on_device(i - 1, argv[i]);
+    for (int i = 1; i < argc; ++i) run_on_device(i - 1, argv[i], false);
   }
   std::puts("done");
 }

@@ -82,8 +82,9 @@ CUptiResult cuptiProfilerHostDeinitialize(CUpti_Profiler_Host_Deinitialize_Param
 }
 
 CUptiResult cuptiProfilerHostConfigAddMetrics(CUpti_Profiler_Host_ConfigAddMetrics_Params* own) {
-  if (std::string_view(own->ppMetricNames[0]).find("unknown") != std::string_view::npos)
-    return CUPTI_ERROR_INVALID_METRIC_NAME;
+  for (const std::string_view name : std::span(own->ppMetricNames, own->numMetrics)) {
+    if (name.find("unknown") != std::string_view::npos) return CUPTI_ERROR_INVALID_METRIC_NAME;
+  }
   return enter_cupti([&] { own->pHostObject->metrics += own->numMetrics; });
 }
 
@@ -165,6 +166,7 @@ CUptiResult cuptiRangeProfilerStop(CUpti_RangeProfiler_Stop_Params* own) {
     CUpti_RangeProfiler_Object& profiler = *own->pRangeProfilerObject;
     profiler.is_running = false;
     profiler.pass = (profiler.pass + 1) % profiler.passes;
+    own->isAllPassSubmitted = profiler.pass == 0 ? 1 : 0;
   });
 }
 

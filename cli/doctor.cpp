@@ -112,7 +112,7 @@ void check_ptxas(const std::string& assembler, std::optional<ptxparse::Version> 
                  Checklist& checks) {
   std::optional<injector::Ptxas> ptxas;
   try {
-    ptxas = injector::select_ptxas(assembler);
+    ptxas = injector::select_ptxas(assembler, driver);
   } catch (const std::runtime_error& error) {
     checks.problem("ptxas", error.what(), "give --assembler the path of a ptxas, or auto");
     return;
@@ -127,8 +127,9 @@ void check_ptxas(const std::string& assembler, std::optional<ptxparse::Version> 
   }
   const std::string found =
       fmt::format("{}, CUDA {}.{}", ptxas->path(), ptxas->release().major, ptxas->release().minor);
-  if (driver && ptxas->release().major > driver->major) {
-    checks.note("ptxas", found + ": newer than the driver; consider --assembler driver");
+  if (!ptxas->suits(driver)) {
+    checks.note("ptxas",
+                found + ": newer than the driver, which so assembles probed kernels itself");
   } else {
     checks.good("ptxas", found);
   }

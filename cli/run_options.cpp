@@ -144,6 +144,8 @@ RunCommand parse_run_options(Parser& parser, const Words& words) {
               options.assembler);
   parser.flag("-v,--verbose", "Also show each kernel's probing, working tables and every warning",
               options.verbose);
+  parser.flag("--serve-parent", "For the Python package: probe the process that runs this",
+              options.serves_parent);
 
   options.command = parser.parse(words, true);
   if (options.format == report::ReportFormat::Pprof) options.host_trace = true;

@@ -35,7 +35,16 @@ ptxprobe_static_dependency(yaml libyaml-cpp.a)
 ptxprobe_static_dependency(pcre2 libpcre2-8.a)
 ptxprobe_static_dependency(zstd libzstd.a)
 ptxprobe_static_dependency(lz4 liblz4.a)
-ptxprobe_static_dependency(sqlite libsqlite3.a)
+if(PTXPROBE_TOOLCHAIN)
+  # conda-forge has no static SQLite, so its shared library is installed beside the agent.
+  file(REAL_PATH ${PTXPROBE_TOOLCHAIN}/lib/libsqlite3.so sqlite_file)
+  add_library(deps::sqlite SHARED IMPORTED)
+  set_target_properties(deps::sqlite PROPERTIES IMPORTED_LOCATION ${sqlite_file})
+  install(FILES ${sqlite_file} DESTINATION lib/ptxprobe RENAME libsqlite3.so.0 COMPONENT product)
+  set(CMAKE_INSTALL_RPATH $ORIGIN/../lib/ptxprobe)
+else()
+  ptxprobe_static_dependency(sqlite libsqlite3.a)
+endif()
 
 # Distributions ship fmt as a shared library only. Its header-only mode is slow to compile, so its
 # out-of-line half is compiled once, here.

@@ -2,8 +2,11 @@
 install(TARGETS support ptxparse probes injector runtime_abi emit_ptx flight_emit_ptx checks_ptx
                 fmt_static
         ARCHIVE DESTINATION lib/ptxprobe COMPONENT libraries)
-file(REAL_PATH ${pcre2_ARCHIVE} pcre2_file)
-install(FILES ${pcre2_file} DESTINATION lib/ptxprobe RENAME libpcre2-8.a COMPONENT libraries)
+foreach(archive ${pcre2_ARCHIVE} ${yaml_ARCHIVE})
+  cmake_path(GET archive FILENAME name)
+  file(REAL_PATH ${archive} archive)
+  install(FILES ${archive} DESTINATION lib/ptxprobe RENAME ${name} COMPONENT libraries)
+endforeach()
 
 function(ptxprobe_install_headers folder)
   list(TRANSFORM ARGN REPLACE ".+" "${folder}/\\0.h")

@@ -13,7 +13,11 @@ install(FILES ${shell_dir}/completion.bash DESTINATION share/bash-completion/com
 install(FILES README.md CHANGELOG.md DESTINATION share/doc/ptxprobe)
 install(DIRECTORY docs DESTINATION share/doc/ptxprobe)
 
-foreach(package llvm-19-dev libcli11-dev libfmt-dev liblz4-dev libpcre2-dev libprotozero-dev
+if(PTXPROBE_TOOLCHAIN)
+  install(DIRECTORY ${PTXPROBE_TOOLCHAIN}/notices/ DESTINATION share/doc/ptxprobe/third-party)
+  return()
+endif()
+foreach(package llvm-19-dev libcli11-dev libfmt-dev liblz4-dev libpcre2-dev
                 libsqlite3-dev libxxhash-dev libyaml-cpp-dev libzstd-dev nlohmann-json3-dev
                 zlib1g-dev)
   file(REAL_PATH /usr/share/doc/${package}/copyright notice)

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Installs the large outside programs that tests use, on Debian 12: readers of the exports, an
-# older ptxas, each CPython whose frames the agent reads, and PyTorch. Without them those tests skip.
+# Installs the large outside programs that tests use, on Debian 12: readers of the exports, pytest,
+# Jupyter, an older ptxas, each CPython whose frames the agent reads, and PyTorch. Without them those tests skip.
 # What needs no root goes to the build folder.
 set -euo pipefail
 # shellcheck source=scripts/setup.sh
@@ -10,7 +10,8 @@ install_packages chromium nodejs python3-venv
 judges=$build/judges
 [[ -x $judges/bin/pip ]] || python3 -m venv "$judges"
 "$judges/bin/pip" install --quiet --disable-pip-version-check pandas==3.1.2 duckdb==2.0.1 \
-  jsonschema==4.26.0 pyyaml==6.0.5
+  jsonschema==4.26.0 pyyaml==6.0.5 pytest==9.2.0 pytest-xdist==3.9.0 pyarrow==27.0.0 \
+  nbclient==0.11.0 ipykernel==7.4.0
 [[ -d $judges/cuda12 ]] || "$judges/bin/pip" install --quiet --disable-pip-version-check \
   --target "$judges/cuda12" nvidia-cuda-nvcc-cu12==12.8.93
 

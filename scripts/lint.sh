@@ -20,7 +20,8 @@ files() {
 }
 
 [[ -x $venv/bin/pip ]] || python3 -m venv "$venv"
-"$venv/bin/pip" install --quiet --disable-pip-version-check ruff==0.17.8 mypy==2.5.0
+"$venv/bin/pip" install --quiet --disable-pip-version-check ruff==0.17.8 mypy==2.5.0 \
+  pytest==9.2.0 ipython==9.19.1 pyarrow-stubs
 
 status=0
 echo "layers"
@@ -35,6 +36,7 @@ files '*.py' | xargs -0 "$venv/bin/ruff" format --no-cache --quiet --diff || sta
 echo "mypy"
 (cd benchmarks && "$venv/bin/mypy" --strict --cache-dir "$build/mypy" bench checks lifting profile stacks) || status=1
 "$venv/bin/mypy" --strict --cache-dir "$build/mypy" runtime/agent/python scripts/tidy.py || status=1
+"$venv/bin/mypy" --strict --cache-dir "$build/mypy" python samples/notebook || status=1
 echo "clang-tidy"
 files '*.cpp' | compiling scripts/tidy.py "clang-tidy-$clang" "$build" || status=1
 exit "$status"

@@ -7,7 +7,7 @@ root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 build=${PTXPROBE_BUILD_DIR:-$root/build}
 
 build_packages=(g++ cmake ninja-build ccache lld llvm-19-dev zlib1g-dev libyaml-cpp-dev libfmt-dev
-  libcli11-dev nlohmann-json3-dev libzstd-dev liblz4-dev libsqlite3-dev libprotozero-dev
+  libcli11-dev nlohmann-json3-dev libzstd-dev liblz4-dev libsqlite3-dev
   libxxhash-dev libpcre2-dev libgtest-dev libgmock-dev)
 
 fail() {

@@ -30,18 +30,6 @@ bool may_show_stacks(const RunOptions& options, const probes::Spec& spec) {
          std::ranges::any_of(spec.probes, probes::needs_stacks);
 }
 
-uint32_t needs_of(const RunOptions& options, const probes::Spec& spec) {
-  using enum abi::Need;
-  const auto bit = [](abi::Need need, bool is_on) {
-    return is_on ? static_cast<uint32_t>(need) : 0;
-  };
-  const bool has_stacks = may_show_stacks(options, spec);
-  return bit(HostTrace, options.host_trace) | bit(Cupti, options.measures()) |
-         bit(MemoryMap, options.host_trace || needs_memory_map(spec)) |
-         bit(Buffers, needs_buffers(spec)) | bit(CompiledLines, has_stacks || options.stalls) |
-         bit(Stacks, has_stacks);
-}
-
 void inject_into_nvtx(std::vector<std::string>& entries, const std::string& agent) {
   const std::string prefix = std::string(kNvtxVariable) + '=';
   const char* own = std::getenv(kNvtxVariable);
@@ -57,10 +45,25 @@ void inject_into_nvtx(std::vector<std::string>& entries, const std::string& agen
 
 }  // namespace
 
-void require_driver() {
+uint32_t needs_of(const RunOptions& options, const probes::Spec& spec) {
+  using enum abi::Need;
+  const auto bit = [](abi::Need need, bool is_on) {
+    return is_on ? static_cast<uint32_t>(need) : 0;
+  };
+  const bool has_stacks = may_show_stacks(options, spec);
+  return bit(HostTrace, options.host_trace) | bit(Cupti, options.measures()) |
+         bit(MemoryMap, options.host_trace || needs_memory_map(spec)) |
+         bit(Buffers, needs_buffers(spec)) | bit(CompiledLines, has_stacks || options.stalls) |
+         bit(Stacks, has_stacks);
+}
+
+ptxparse::Version require_driver() {
   if (void* driver = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_LOCAL)) {
+    int number = 0;
+    if (auto* ask = reinterpret_cast<int (*)(int*)>(dlsym(driver, "cuDriverGetVersion")))
+      ask(&number);
     dlclose(driver);
-    return;
+    return {number / 1000U, number % 1000U / 10};
   }
   throw std::runtime_error(
       std::string("no NVIDIA driver was found, so the program was not started (") + dlerror() +

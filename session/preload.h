@@ -9,8 +9,12 @@
 
 namespace ptxprobe::session {
 
-/// Throws std::runtime_error, with advice, unless the NVIDIA driver's library can be loaded.
-void require_driver();
+/// The newest CUDA that the NVIDIA driver supports. Throws std::runtime_error, with advice, unless
+/// its library can be loaded.
+ptxparse::Version require_driver();
+
+/// As in abi::kNeedsVariable.
+uint32_t needs_of(const RunOptions& options, const probes::Spec& spec);
 
 /// The agent library, under a name that LD_PRELOAD can hold for as long as this lives.
 class Preload {

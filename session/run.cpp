@@ -12,6 +12,7 @@
 #include "session/checkpoints.h"
 #include "session/controller.h"
 #include "session/exit_status.h"
+#include "session/parent.h"
 #include "session/preload.h"
 #include "session/process_status.h"
 #include "session/profile/profiling.h"
@@ -27,9 +28,12 @@ namespace {
 constexpr int kNoTimeout = -1;
 
 /// Returns false if the time ran out.
-bool await_activity(const Server& server, const SignalRelay& signals, int milliseconds) {
-  std::array<pollfd, 3> requests = {
-      {{server.listening_fd(), POLLIN}, {server.wakeup_fd(), POLLIN}, {signals.fd(), POLLIN}}};
+bool await_activity(const Server& server, const SignalRelay& signals, int milliseconds,
+                    int other = -1) {
+  std::array<pollfd, 4> requests = {{{server.listening_fd(), POLLIN},
+                                     {server.wakeup_fd(), POLLIN},
+                                     {signals.fd(), POLLIN},
+                                     {other, POLLIN}}};
   return poll(requests.data(), requests.size(), milliseconds) != 0;
 }
 
@@ -64,6 +68,15 @@ void serve_remaining_children(Server& server, SignalRelay& signals) {
   }
 }
 
+void serve_parent(const Parent& parent, Server& server, SignalRelay& signals) {
+  for (server.accept(); !parent.has_died() && !signals.take_stop_request(); server.accept()) {
+    if (server.has_event_to_stop_on()) server.kill_peers();
+    const bool is_done = parent.is_done();
+    if (is_done && server.open_connections() == 0) return;
+    await_activity(server, signals, Parent::kPollMilliseconds, is_done ? -1 : Parent::kInput);
+  }
+}
+
 /// Throws if `output` is a file that the run or its program may read.
 void protect_inputs(const Output& output, const SpecText& spec, const std::string& program,
                     const RunOptions& options) {
@@ -83,18 +96,24 @@ void protect_inputs(const Output& output, const SpecText& spec, const std::strin
 }
 
 int run_or_throw(CompiledSpec spec, const RunOptions& options) {
-  const std::string path = find_program(options.command.at(0));
-  require_driver();
+  const Parent parent;
+  const std::string path = options.serves_parent ? "" : find_program(options.command.at(0));
+  const ptxparse::Version driver = require_driver();
   const Preload preload;
   Listener listener;
-  Program program(path, options.command, preload.environment(listener.name, options, spec.spec));
-  injector::TwinSettings twin_settings = injector::TwinSettings::find(options.assembler);
+  const std::string socket = listener.name;
+  const uint32_t needs = needs_of(options, spec.spec);
+  std::optional<Program> program;
+  if (!options.serves_parent)
+    program.emplace(path, options.command, preload.environment(socket, options, spec.spec));
+  const pid_t pid = program ? program->pid() : parent.pid();
+  injector::TwinSettings twin_settings = injector::TwinSettings::find(options.assembler, driver);
   twin_settings.ring_bytes = options.ring_bytes;
   if (options.naive) twin_settings.mode.optimisation = injector::Optimisation::None;
   if (options.flight_recorder) twin_settings.mode.delivery = injector::Delivery::Immediate;
   twin_settings.code = options.code;
   twin_settings.allow_ptx_mismatch = options.allow_ptx_mismatch;
-  Output output(expand_file_name(options.output, program.pid()), "the results",
+  Output output(expand_file_name(options.output, pid), "the results",
                 is_streamed(options.format) ? Output::Mode::Stream : Output::Mode::Replace);
   protect_inputs(output, spec.text, path, options);
   SignalRelay signals;
@@ -105,7 +124,7 @@ int run_or_throw(CompiledSpec spec, const RunOptions& options) {
   if (!is_streamed(options.format)) formats.push_back(last_events.get());
   std::unique_ptr<recording::TraceRecorder> trace;
   if (!options.trace.empty()) {
-    const std::string name = expand_file_name(options.trace, program.pid());
+    const std::string name = expand_file_name(options.trace, pid);
     output.refuse_to_overwrite(name, "the trace");
     trace = std::make_unique<recording::TraceRecorder>(name, output);
     formats.insert(formats.begin(), trace.get());  // The first gets the events.
@@ -125,7 +144,7 @@ int run_or_throw(CompiledSpec spec, const RunOptions& options) {
   {
     Controller controller(options, specs, listener.name);
     Server server(services, specs, std::move(listener));
-    program.start();
+    if (program) program->start();
     output.begin();
     std::jthread checkpoints;
     if (trace) {
@@ -133,15 +152,20 @@ int run_or_throw(CompiledSpec spec, const RunOptions& options) {
       checkpoints = start_checkpoints(specs, *trace);
     }
     controller.start();
-    program_status = serve_program(program, server, signals, collector);
-    serve_remaining_children(server, signals);
+    if (program) {
+      program_status = serve_program(*program, server, signals, collector);
+      serve_remaining_children(server, signals);
+    } else {
+      Parent::invite(socket, needs);
+      serve_parent(parent, server, signals);
+    }
     stopped = server.has_event_to_stop_on();
   }
 
   Results results = specs.final_results();
   results.stopped = stopped;
   if (trace) trace->add_losses(results);
-  if (!output.is_stderr()) report::print_concerns(results, options.verbose);
+  if (program && !output.is_stderr()) report::print_concerns(results, options.verbose);
   gatherer.finish(results);
 
   const auto [status, errors] =

@@ -47,6 +47,7 @@ struct RunOptions {
   bool strict = false;
   bool stop_on_event = false;
   bool verbose = false;
+  bool serves_parent = false;  ///< `command` is then only recorded. See parent.h.
 
   /// Whether the run uses CUPTI.
   bool measures() const { return stalls || !counters.empty(); }

@@ -6,6 +6,7 @@
 #include <fstream>
 
 #include "injector/kernel_names.h"
+#include "session/run.h"
 #include "support/text.h"
 
 namespace ptxprobe::session {
@@ -55,16 +56,18 @@ void RunNotes::add_to(Results& results, const collector::Collected& collected,
   }
 }
 
-void RunNotes::add_final_warnings(Results& results, bool has_other_sources) const {
-  if (results.specs.empty() && !has_other_sources) {
+void RunNotes::add_final_warnings(Results& results, const RunOptions& options) const {
+  if (results.specs.empty() && !options.host_trace && !options.measures()) {
     results.warnings.emplace_back(
         "there were no probes: give --spec FILE, -p BUILTIN or -e 'PROBE' before the program, or "
         "use `ptxprobe ctl` while it runs");
   }
   if (results.launches_probed + results.launches_skipped == 0) {
-    results.warnings.emplace_back(has_contact_ ? "the program ended before it had launched a kernel"
-                                               : "no kernel launch was seen; if there was one, the "
-                                                 "program may be statically linked or setuid");
+    results.warnings.emplace_back(
+        options.serves_parent ? "this process launched no kernel in the block"
+        : has_contact_        ? "the program ended before it had launched a kernel"
+                              : "no kernel launch was seen; if there was one, the "
+                                "program may be statically linked or setuid");
   }
   if (const uint64_t dropped = results.lost() - results.total(&ProbeResults::unwritten)) {
     results.warnings.push_back(fmt::format(

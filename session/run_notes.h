@@ -12,6 +12,8 @@
 
 namespace ptxprobe::session {
 
+struct RunOptions;
+
 /// Thread-safe. Kernel names are mangled.
 class RunNotes {
  public:
@@ -31,7 +33,7 @@ class RunNotes {
   void add_to(Results& results, const collector::Collected& collected,
               const std::function<bool(const std::string&)>& is_named) const;
   /// Adds the warnings that follow from the final totals.
-  void add_final_warnings(Results& results, bool has_other_sources) const;
+  void add_final_warnings(Results& results, const RunOptions& options) const;
 
  private:
   std::atomic<bool> has_contact_ = false;

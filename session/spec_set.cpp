@@ -146,7 +146,7 @@ Results SpecSet::final_results() {
   for (SpecResults& spec : results.specs) spec.is_only = last_number_ == 1;
   add_run(results);
   const RunOptions& options = services_.options;
-  services_.notes.add_final_warnings(results, options.host_trace || options.measures());
+  services_.notes.add_final_warnings(results, options);
   return results;
 }
 

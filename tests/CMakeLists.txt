@@ -48,6 +48,6 @@ function(ptxprobe_test name)
 endfunction()
 
 foreach(part support ptxparse probes runtime injector recording report session cli standin oracle lifter
-             gpu fuzz benchmarks)
+             gpu fuzz benchmarks python)
   add_subdirectory(${part})
 endforeach()

@@ -120,11 +120,14 @@ Ptxas::Ptxas(std::string path) : path_(std::move(path)), timeout_(configured_tim
   banner_ = result.log;
 }
 
-std::optional<Ptxas> Ptxas::find() {
+std::optional<Ptxas> Ptxas::find(DriverRelease driver) {
+  std::optional<Ptxas> first;
   for (const std::string& folder : toolkit_folders()) {
-    if (std::optional<Ptxas> ptxas = assembler_at(folder + "/ptxas")) return ptxas;
+    std::optional<Ptxas> ptxas = assembler_at(folder + "/ptxas");
+    if (ptxas && ptxas->suits(driver)) return ptxas;
+    if (!first) first = std::move(ptxas);
   }
-  return std::nullopt;
+  return first;
 }
 
 Assembly Ptxas::assemble(std::string_view ptx, ptxparse::Architecture architecture,
@@ -165,8 +168,8 @@ std::optional<std::string> Ptxas::cubin_with_lines(std::string_view ptx,
   return assembly.ok() ? std::optional(std::move(assembly.cubin)) : std::nullopt;
 }
 
-std::optional<Ptxas> select_ptxas(const std::string& assembler) {
-  if (assembler == "auto" || assembler == "driver") return Ptxas::find();
+std::optional<Ptxas> select_ptxas(const std::string& assembler, DriverRelease driver) {
+  if (assembler == "auto" || assembler == "driver") return Ptxas::find(driver);
   return Ptxas(assembler);
 }
 

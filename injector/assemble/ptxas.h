@@ -63,6 +63,9 @@ struct Assembly {
   bool ok() const { return !cubin.empty(); }
 };
 
+/// The newest CUDA that the driver supports; nothing if there is no driver to ask.
+using DriverRelease = std::optional<ptxparse::Version>;
+
 /// Safe to share between threads.
 class Ptxas {
  public:
@@ -73,8 +76,11 @@ class Ptxas {
   /// bad PTXPROBE_PTXAS_TIMEOUT.
   explicit Ptxas(std::string path);
 
-  /// The first that runs on PATH, under CUDA_HOME, CUDA_PATH or /usr/local/cuda.
-  static std::optional<Ptxas> find();
+  /// The first that runs in toolkit_folders(), preferring one whose code `driver` loads.
+  static std::optional<Ptxas> find(DriverRelease driver = {});
+
+  /// A driver loads the code of any release with its own major number, or an earlier one.
+  bool suits(DriverRelease driver) const { return !driver || release_.major <= driver->major; }
 
   const std::string& path() const { return path_; }
   /// Of its CUDA toolkit: 13.0.
@@ -104,7 +110,7 @@ class Ptxas {
 
 /// The ptxas for a value of --assembler: that of find() for "auto" and "driver", else the one at
 /// that path. Throws as Ptxas does.
-std::optional<Ptxas> select_ptxas(const std::string& assembler);
+std::optional<Ptxas> select_ptxas(const std::string& assembler, DriverRelease driver = {});
 
 /// What the module's `.target` names.
 ptxparse::Architecture target_of(const ptxparse::Module& module);

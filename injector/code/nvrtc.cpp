@@ -53,6 +53,7 @@ std::vector<fs::path> Nvrtc::usual_folders() {
     }
   }
   add("/usr/local/cuda");
+  for (const std::string& folder : wheel_folders("lib")) folders.emplace_back(folder);
   return folders;
 }
 

@@ -22,6 +22,7 @@
 #include <vector>
 
 #include "support/handles.h"
+#include "support/thread_id.h"
 #include "support/write_all.h"
 
 namespace ptxprobe::injector {
@@ -100,7 +101,7 @@ void mark_used(const Descriptor& file) {
 
 /// Leaves nothing if it fails. Returns errno, or 0.
 int store(const Descriptor& folder, const std::string& name, std::string_view bytes) {
-  const std::string draft = fmt::format("{}.{}", name, gettid());
+  const std::string draft = fmt::format("{}.{}", name, kernel_thread_id());
   Descriptor file(
       openat(folder.get(), draft.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
   if (!file) return errno;

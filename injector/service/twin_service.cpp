@@ -74,9 +74,11 @@ std::string settings_digest(const probes::Spec& spec,
 
 }  // namespace
 
-TwinSettings TwinSettings::find(const std::string& assembler) {
-  TwinSettings settings{.ptxas = select_ptxas(assembler), .nvdisasm = lifter::Nvdisasm::find()};
-  settings.driver_assembles = assembler == "driver" || !settings.ptxas;
+TwinSettings TwinSettings::find(const std::string& assembler, DriverRelease driver) {
+  TwinSettings settings{.ptxas = select_ptxas(assembler, driver),
+                        .nvdisasm = lifter::Nvdisasm::find()};
+  settings.driver_assembles = assembler == "driver" || !settings.ptxas ||
+                              (assembler == "auto" && !settings.ptxas->suits(driver));
   if (!own_build_id().empty()) settings.cache = DiskCache::from_environment();
   if (const char* folder = std::getenv("PTXPROBE_DUMP")) settings.dump_folder = folder;
   return settings;

@@ -51,9 +51,10 @@ enum class CodeChoice {
 
 /// The settings that all specs of a run share. Cheap to copy.
 struct TwinSettings {
-  /// Looks for the tools and reads the environment. `assembler` is "auto" (ptxas if found, else
-  /// the driver), "driver", or the path of a ptxas. Throws std::runtime_error for a bad path.
-  static TwinSettings find(const std::string& assembler);
+  /// Looks for the tools and reads the environment. `assembler` is "auto" (a ptxas that suits the
+  /// driver, or else the driver), "driver", or the path of a ptxas. Throws std::runtime_error for a
+  /// bad path.
+  static TwinSettings find(const std::string& assembler, DriverRelease driver = {});
 
   std::optional<Ptxas> ptxas;
   bool driver_assembles = true;

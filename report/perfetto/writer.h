@@ -50,6 +50,7 @@ class PerfettoWriter {
   Output& output_;
   std::string buffer_;
   std::string event_;
+  std::string packet_;
   uint64_t last_track_ = 0;
 };
 

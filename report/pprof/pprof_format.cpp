@@ -1,10 +1,10 @@
 // GPU time by call stack, as the protocol buffer that pprof reads.
 #include <map>
-#include <protozero/pbf_builder.hpp>
 #include <ranges>
 
 #include "probes/glob.h"
 #include "report/formats.h"
+#include "report/protobuf.h"
 #include "results/profile.h"
 #include "support/terminal.h"
 #include "support/text.h"
@@ -13,7 +13,7 @@ namespace ptxprobe::report {
 namespace {
 
 // Field numbers, as in pprof's proto/profile.proto.
-enum class Profile : protozero::pbf_tag_type {
+enum class Profile : uint8_t {
   SampleType = 1,
   Sample = 2,
   Location = 4,
@@ -21,11 +21,11 @@ enum class Profile : protozero::pbf_tag_type {
   StringTable = 6,
   DurationNanos = 10
 };
-enum class ValueType : protozero::pbf_tag_type { Type = 1, Unit = 2 };
-enum class Sample : protozero::pbf_tag_type { LocationId = 1, Value = 2 };
-enum class Place : protozero::pbf_tag_type { Id = 1, Line = 4 };
-enum class Line : protozero::pbf_tag_type { FunctionId = 1, Line = 2 };
-enum class Function : protozero::pbf_tag_type { Id = 1, Name = 2, Filename = 4 };
+enum class ValueType : uint8_t { Type = 1, Unit = 2 };
+enum class Sample : uint8_t { LocationId = 1, Value = 2 };
+enum class Place : uint8_t { Id = 1, Line = 4 };
+enum class Line : uint8_t { FunctionId = 1, Line = 2 };
+enum class Function : uint8_t { Id = 1, Name = 2, Filename = 4 };
 
 class ProfileWriter {
  public:
@@ -33,21 +33,22 @@ class ProfileWriter {
     text("");
     // pprof shows the last by default.
     for (const auto& [type, unit] : {std::pair("calls", "count"), {"gpu_time", "nanoseconds"}}) {
-      const std::pair numbers(text(type), text(unit));
-      protozero::pbf_builder<ValueType> out(profile_, Profile::SampleType);
-      out.add_int64(ValueType::Type, numbers.first);
-      out.add_int64(ValueType::Unit, numbers.second);
+      std::string out;
+      Protobuf<ValueType>(out)
+          .number(ValueType::Type, text(type))
+          .number(ValueType::Unit, text(unit));
+      profile_.bytes(Profile::SampleType, out);
     }
     for (const ProfileSample& sample : profile_of(results)) add(sample);
-    profile_.add_uint64(Profile::DurationNanos, results.host.span);
+    profile_.number(Profile::DurationNanos, results.host.span);
     return std::move(bytes_);
   }
 
  private:
-  // Each of these writes its entry at the first use, so none may be called inside a message.
+  // Each of these writes its entry at the first use.
   int64_t text(const std::string& own) {
     const auto [entry, is_new] = texts_.try_emplace(own, texts_.size());
-    if (is_new) profile_.add_string(Profile::StringTable, printable(own));
+    if (is_new) profile_.bytes(Profile::StringTable, printable(own));
     return entry->second;
   }
 
@@ -60,10 +61,12 @@ class ProfileWriter {
     const std::pair numbers(text(name), text(frame.file));
     const auto [entry, is_new] = functions_.try_emplace(numbers, functions_.size() + 1);
     if (!is_new) return entry->second;
-    protozero::pbf_builder<Function> out(profile_, Profile::Function);
-    out.add_uint64(Function::Id, entry->second);
-    out.add_int64(Function::Name, numbers.first);
-    out.add_int64(Function::Filename, numbers.second);
+    std::string out;
+    Protobuf<Function>(out)
+        .number(Function::Id, entry->second)
+        .number(Function::Name, numbers.first)
+        .number(Function::Filename, numbers.second);
+    profile_.bytes(Profile::Function, out);
     return entry->second;
   }
 
@@ -71,11 +74,11 @@ class ProfileWriter {
     const std::pair key(function(frame), frame.line);
     const auto [entry, is_new] = places_.try_emplace(key, places_.size() + 1);
     if (!is_new) return entry->second;
-    protozero::pbf_builder<Place> out(profile_, Profile::Location);
-    out.add_uint64(Place::Id, entry->second);
-    protozero::pbf_builder<Line> line(out, Place::Line);
-    line.add_uint64(Line::FunctionId, key.first);
-    line.add_int64(Line::Line, frame.line);
+    std::string line;
+    Protobuf<Line>(line).number(Line::FunctionId, key.first).number(Line::Line, frame.line);
+    std::string out;
+    Protobuf<Place>(out).number(Place::Id, entry->second).bytes(Place::Line, line);
+    profile_.bytes(Profile::Location, out);
     return entry->second;
   }
 
@@ -85,13 +88,13 @@ class ProfileWriter {
     for (const ProfileNode& node : sample.path | std::views::reverse)
       places.push_back(place(node.frame));
     const std::array values = {sample.calls, sample.gpu_time};
-    protozero::pbf_builder<Sample> out(profile_, Profile::Sample);
-    out.add_packed_uint64(Sample::LocationId, places.begin(), places.end());
-    out.add_packed_uint64(Sample::Value, values.begin(), values.end());
+    std::string out;
+    Protobuf<Sample>(out).packed(Sample::LocationId, places).packed(Sample::Value, values);
+    profile_.bytes(Profile::Sample, out);
   }
 
   std::string bytes_;
-  protozero::pbf_builder<Profile> profile_{bytes_};
+  Protobuf<Profile> profile_{bytes_};
   std::map<std::string, int64_t> texts_;
   std::map<std::pair<int64_t, int64_t>, uint64_t> functions_;
   std::map<std::pair<uint64_t, uint32_t>, uint64_t> places_;

@@ -41,6 +41,8 @@ struct BufferNote {
   uint32_t is_tensor;
 };
 inline constexpr uint32_t kNoArgument = UINT32_MAX;
+/// The place of all that happened before this ptxprobe was attached.
+inline constexpr uint32_t kEarlierPlace = UINT32_MAX;
 
 /// In a ring in host memory, followed by its notes in the order of their addresses.
 struct BufferList {

@@ -34,6 +34,15 @@ class Client : NonCopyable {
  public:
   /// Connects, or else starts out detached. Throws only if it cannot create the shared memory.
   explicit Client(const std::string& socket_name);
+  ~Client() {
+    Client* self = this;
+    latest.compare_exchange_strong(self, nullptr);
+  }
+
+  /// That of the present Agent, which a forked child has to close.
+  static inline constinit std::atomic<Client*> latest = nullptr;
+  /// Tells it from the process's other clients.
+  const uint64_t number = ++last_number_;
 
   /// Whether settings() are final. They are the defaults until ptxprobe has answered Hello.
   bool finish_hello();
@@ -64,7 +73,11 @@ class Client : NonCopyable {
   /// The shared counter of such launches, or `untallied` if ptxprobe cannot be told of a new one.
   uint64_t& tally(const std::string& kernel, abi::Outcome outcome, const std::string& detail);
 
-  /// Detaches. It takes no lock, so that a forked child can call it.
+  void detach() {
+    const std::lock_guard lock(mutex_);
+    close_descriptors();
+  }
+  /// The same without the lock, for a forked child.
   void close_descriptors();
 
  private:
@@ -92,6 +105,8 @@ class Client : NonCopyable {
   Mapping grow(uint64_t size);
   bool is_heartbeat_alive();
   void check_attached();
+
+  static inline constinit std::atomic<uint64_t> last_number_ = 0;
 
   std::mutex mutex_;
   uint32_t pid_;

@@ -72,6 +72,7 @@ struct Driver {
   void* library;
 
   // clang-format off
+  Call<int*> device_count{library, "cuDeviceGetCount"};
   Call<int*, CUdevice_attribute, CUdevice> device_attribute{library, "cuDeviceGetAttribute"};
   Call<CUcontext*, CUdevice> retain_primary{library, "cuDevicePrimaryCtxRetain"};
   Call<CUdevice> release_primary{library, "cuDevicePrimaryCtxRelease_v2"};
@@ -87,6 +88,7 @@ struct Driver {
   Call<int*, int*> priority_range{library, "cuCtxGetStreamPriorityRange"};
 
   Call<CUstream*, unsigned, int> create_stream{library, "cuStreamCreateWithPriority"};
+  Call<CUstream> destroy_stream{library, "cuStreamDestroy_v2"};
   Call<CUstream, CUcontext*> stream_context{library, "cuStreamGetCtx"};
   Call<CUstream, unsigned*> stream_flags{library, "cuStreamGetFlags"};
   Call<CUstream> query_stream{library, "cuStreamQuery"};
@@ -135,6 +137,7 @@ struct Driver {
   Call<unsigned, CUpointer_attribute*, void**, CUdeviceptr> pointer_attributes{library, "cuPointerGetAttributes"};
   Call<void*, CUdeviceptr, size_t, CUstream> download{library, "cuMemcpyDtoHAsync_v2"};
   Call<CUevent*, unsigned> create_event{library, "cuEventCreate"};
+  Call<CUevent> destroy_event{library, "cuEventDestroy_v2"};
   Call<CUevent, CUstream> record_event{library, "cuEventRecord"};
   Call<CUevent> query_event{library, "cuEventQuery"};
   Call<float*, CUevent, CUevent> event_time{library, "cuEventElapsedTime"};
@@ -155,6 +158,12 @@ struct Driver {
 inline CUcontext current_context(const Driver& driver) {
   CUcontext context = nullptr;
   return driver.current_context.ok(&context) ? context : nullptr;
+}
+
+inline bool is_primary_active(const Driver& driver, CUdevice device) {
+  unsigned flags = 0;
+  int active = 0;
+  return driver.primary_state.ok(device, &flags, &active) && active != 0;
 }
 
 /// The primary context under the stream's green context, or null if it is in none. The two share

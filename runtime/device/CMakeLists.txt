@@ -5,6 +5,7 @@ function(ptxprobe_device_code target source output)
   add_custom_command(
     OUTPUT ${output}
     COMMAND ${CUDAToolkit_NVCC_EXECUTABLE} -std=c++17 -I${PROJECT_SOURCE_DIR} ${ARGN}
+            ${PTXPROBE_NVCC_OPTIONS}
             "$<$<BOOL:${PTXPROBE_WERROR}>:--Werror;all-warnings>"
             -MD -MF ${output}.d ${CMAKE_CURRENT_SOURCE_DIR}/${source} -o ${output}
     DEPENDS ${source}

@@ -14,6 +14,7 @@ std::vector<std::string> cupti_paths() {
     for (const char* folder : {"/../lib64/", "/../lib/", "/../extras/CUPTI/lib64/"})
       folders.push_back(tools + folder);
   }
+  for (const std::string& folder : wheel_folders("lib")) folders.push_back(folder + "/");
   std::vector<std::string> paths;
   for (const std::string& folder : folders) {
     for (const char* name : {"libcupti.so.13", "libcupti.so.12"}) paths.push_back(folder + name);

@@ -1,9 +1,11 @@
 // Ranges of addresses that the program holds or has freed, without overlaps.
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <map>
 #include <memory>
+#include <mutex>
 
 #include "runtime/abi/checks.h"
 
@@ -96,6 +98,27 @@ class BufferMap {
   }
 
   Entries entries_;
+};
+
+struct ProgramBuffers {
+  std::mutex mutex;  ///< For the maps, and the buffers in them.
+  BufferMap tensors;
+  BufferMap allocations;
+  /// The program has got memory at an address that was not seen, and may have been freed before.
+  std::atomic<bool> has_untracked = false;
+
+  /// Forgets the places, which only one ptxprobe knows.
+  void start_over() {
+    const std::lock_guard lock(mutex);
+    for (const BufferMap* map : {&tensors, &allocations}) {
+      for (const auto& [address, buffer] : map->entries()) {
+        abi::BufferNote& note = buffer->note;
+        note.allocated_at = note.written_at = abi::kEarlierPlace;
+        note.freed_at = buffer->is_freed ? abi::kEarlierPlace : 0;
+        note.given_at = 0;
+      }
+    }
+  }
 };
 
 }  // namespace ptxprobe::agent

@@ -51,10 +51,18 @@ std::vector<abi::Extent> table_of(const Pointees& sorted) {
 
 }  // namespace
 
-Buffers::Buffers(Agent& agent, bool is_following)
-    : agent_(agent), is_following_(is_following), places_(agent.stacks) {}
+Buffers::Buffers(Agent& agent)
+    : agent_(agent),
+      is_following_(agent.needs(abi::Need::Buffers)),
+      notes_extents_(may_need(abi::Need::Buffers)),
+      places_(agent.stacks),
+      has_untracked_(agent.process.buffers.has_untracked),
+      mutex_(agent.process.buffers.mutex),
+      tensors_(agent.process.buffers.tensors),
+      allocations_(agent.process.buffers.allocations) {}
 
 uint32_t Buffers::place_here(abi::PlaceKind kind, const char* name) {
+  if (!is_following_) return abi::kEarlierPlace;
   uint32_t place = 0;
   quietly(
       [&] { place = places_.number_of(kind, name, HostStacks::get().take(), agent_.client()); });
@@ -62,7 +70,7 @@ uint32_t Buffers::place_here(abi::PlaceKind kind, const char* name) {
 }
 
 void Buffers::add(Buffer::Kind kind, uint64_t address, uint64_t bytes, uint64_t room) {
-  if (!is_following_ || bytes == 0) return;
+  if (!notes_extents_ || bytes == 0) return;
   const uint32_t place = place_here(abi::PlaceKind::Allocation, "");
   const bool is_tensor = kind == Buffer::Kind::Tensor;
   quietly([&] {
@@ -83,7 +91,7 @@ void Buffers::add_variable(uint64_t address, uint64_t bytes) {
 }
 
 void Buffers::free(bool is_tensor, uint64_t address, uint64_t bytes) {
-  if (!is_following_) return;
+  if (!notes_extents_) return;
   const uint32_t place = place_here(abi::PlaceKind::Allocation, "");
   quietly([&] {
     const std::lock_guard lock(mutex_);

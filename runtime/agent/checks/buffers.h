@@ -38,9 +38,10 @@ struct LaunchBuffers {
 /// Thread-safe.
 class Buffers {
  public:
-  /// Without `is_following`, it has only what the driver says of a launch's arguments.
-  Buffers(Agent& agent, bool is_following);
+  explicit Buffers(Agent& agent);
 
+  /// Whether it notes the places that allocate, free and write. Extents are noted whenever they may
+  /// be needed. Without those, it has only what the driver says of a launch's arguments.
   bool is_following() const { return is_following_; }
 
   // What the hooks tell it. None of these throws.
@@ -52,7 +53,6 @@ class Buffers {
   void free(bool is_tensor, uint64_t address, uint64_t bytes = 0);
   /// `from` is 0 for a fill.
   void note_transfer(const char* function, uint64_t to, uint64_t from);
-  /// The program has got memory at an address that was not seen, and may have been freed before.
   void note_untracked() { has_untracked_ = true; }
 
   // Launches. `captured` is what capture() gave, for a node of a graph; or null. These throw.
@@ -81,12 +81,13 @@ class Buffers {
 
   Agent& agent_;
   const bool is_following_;
+  const bool notes_extents_;
   Places places_;
-  std::atomic<bool> has_untracked_ = false;
+  std::atomic<bool>& has_untracked_;
   std::atomic<bool> has_warned_ = false;
-  std::mutex mutex_;
-  BufferMap tensors_;
-  BufferMap allocations_;
+  std::mutex& mutex_;
+  BufferMap& tensors_;
+  BufferMap& allocations_;
 };
 
 }  // namespace ptxprobe::agent

@@ -22,7 +22,7 @@ class Places {
     const std::lock_guard lock(mutex_);
     if (const auto known = numbers_.find(key); known != numbers_.end()) return known->second;
     stacks_.announce(stack, client);
-    const auto number = static_cast<uint32_t>(numbers_.size() + 1);
+    const uint32_t number = ++last_number_;
     client.send(abi::AddPlace{number, kind, std::string(name), stack.number});
     return numbers_[key] = number;
   }
@@ -34,6 +34,9 @@ class Places {
   }
 
  private:
+  /// Shared, since a graph keeps notes with those of an earlier ptxprobe.
+  static inline constinit std::atomic<uint32_t> last_number_ = 0;
+
   StackAnnouncer& stacks_;
   std::mutex mutex_;
   std::map<std::tuple<uint32_t, abi::PlaceKind, size_t>, uint32_t> numbers_;

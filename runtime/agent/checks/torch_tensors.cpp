@@ -41,10 +41,10 @@ void* symbol_of(const char* library, const char* name) {
 }
 
 void note_block(uint64_t address, int64_t change) {
-  if (!needs(abi::Need::Buffers)) return;
+  if (!may_need(abi::Need::Buffers)) return;
   const InsideAgent inside;
-  Agent* agent = Agent::get();
-  if (agent == nullptr) return;
+  const std::shared_ptr<Agent> agent = Agent::get();
+  if (!agent) return;
   if (change < 0) return agent->buffers.free(true, address);
   learn_tensor_sizes();
   const auto room = static_cast<size_t>(change);
@@ -89,6 +89,11 @@ void report_to_torch(void* block, int64_t change, size_t allocated, size_t reser
   const auto pass_on = reinterpret_cast<decltype(&report_to_torch)>(original.load());
   if (pass_on != nullptr && pass_on != report_to_torch)
     pass_on(block, change, allocated, reserved, device);
+}
+
+void add_torch_replacement(std::map<void*, void*>& replacements) {
+  if (void* own = symbol_of("libc10.so", PTXPROBE_TORCH_REPORT))
+    replacements.emplace(own, reinterpret_cast<void*>(report_to_torch));
 }
 
 }  // namespace ptxprobe::agent

@@ -36,7 +36,11 @@ class ExecutableGraph {
     has_conditional_nodes_ = contents.has_conditional_nodes;
     for (GraphNode& node : contents.nodes) nodes_.push_back({std::move(node)});
     for (Node& node : nodes_) by_handle_[node.handle] = &node;
+    allocates_ = std::ranges::any_of(
+        nodes_, [](const Node& node) { return node.shape.type == CU_GRAPH_NODE_TYPE_MEM_ALLOC; });
   }
+
+  bool allocates() const { return allocates_; }
 
   // The program changes the executable.
   CUresult set_kernel(CUgraphNode handle, const CUDA_KERNEL_NODE_PARAMS& parameters,
@@ -221,6 +225,7 @@ class ExecutableGraph {
   bool is_device_launchable_;
   bool is_device_updatable_ = false;
   bool has_conditional_nodes_ = false;
+  bool allocates_ = false;
 
   std::mutex mutex_;
   std::vector<Node> nodes_;  ///< Never resized.

@@ -71,6 +71,11 @@ class Graphs {
     return destroy_nodes([&] { return nested_nodes(driver_, {node}); }, proceed);
   }
 
+  /// Replaces every twin by its original.
+  void restore_all() {
+    for (const auto& [handle, entry] : entries_.copy()) entry.executable->restore_all();
+  }
+
   /// The context is about to be destroyed. Its graphs are restored and forgotten. Never throws.
   void leave(CUcontext context) {
     quietly([&] {

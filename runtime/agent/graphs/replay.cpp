@@ -27,14 +27,6 @@ class Replay : NonCopyable {
 
   /// Returns the result of the program's call.
   CUresult run(const Proceed& proceed) {
-    const auto allocates = [](const Node& node) {
-      return node.shape.type == CU_GRAPH_NODE_TYPE_MEM_ALLOC;
-    };
-    if ((agent_.hooks.maps_memory() || agent_.buffers.is_following()) &&
-        std::ranges::any_of(graph_.nodes_, allocates)) {
-      agent_.memory_facts.mark_incomplete("a graph allocates memory");
-      agent_.buffers.note_untracked();
-    }
     const CUresult result = is_wanted() ? run_wanted(proceed) : run_unwanted(proceed);
     if (result != CUDA_SUCCESS) return result;
     if (graph_.has_conditional_nodes_) {
@@ -87,7 +79,7 @@ class Replay : NonCopyable {
     for (const ExecutableGraph::KernelUse& use : graph_.kernel_uses_) {
       const std::shared_ptr<Kernel> kernel = use.kernel.lock();
       if (!kernel) continue;
-      agent_.launches += use.nodes;
+      agent_.process.launches += use.nodes;
       kernel->launches += use.nodes;
       quietly([&] { kernel->tally(agent_.client(), {use.selection}, use.nodes); });
     }
@@ -154,7 +146,8 @@ class Replay : NonCopyable {
 
   /// Why the node has to stay as it is, or null.
   const char* why_unprobed(const Node& node, CUcontext context) const {
-    if (agent_.hooks.misses_graph_changes()) return "the program uses a newer way to change graphs";
+    if (agent_.process.hooks.misses_graph_changes())
+      return "the program uses a newer way to change graphs";
     if (graph_.is_device_launchable_) return "the graph can be launched from the device";
     if (graph_.is_device_updatable_) return "the graph can be updated from the device";
     if (node.handle == nullptr) return "its node was removed from the graph that was instantiated";
@@ -198,7 +191,11 @@ class Replay : NonCopyable {
 
 CUresult Graphs::launch(Agent& agent, CUgraphExec handle, Stream stream, const Proceed& proceed) {
   const std::shared_ptr<ExecutableGraph> executable = find(handle);
-  if (agent.is_capturing(stream)) {
+  if (executable && executable->allocates()) {
+    agent.memory_facts.mark_incomplete("a graph allocates memory");
+    agent.buffers.note_untracked();
+  }
+  if (!agent.is_attached() || agent.is_capturing(stream)) {
     // If the driver records it, it must record the program's own kernels.
     if (executable) executable->restore_all();
     return proceed();

@@ -23,7 +23,8 @@ void changed_limit(const HookCall& call, CUlimit limit, size_t) {
 
 CUresult create_context(const HookCall& call, CUcontext* made, auto...) {
   TracedCall traced = call.traced(abi::HostKind::CreateContext);
-  if (Profiler* profiler = Agent::running_profiler()) quietly([&] { profiler->expect_context(); });
+  if (Profiler* profiler = call.agent.running_profiler())
+    quietly([&] { profiler->expect_context(); });
   const CUresult result = traced.make(call.proceed);
   if (result == CUDA_SUCCESS && made != nullptr) traced.in(*made).log();
   return result;
@@ -39,8 +40,8 @@ CUresult create_context(const HookCall& call, CUcontext* made, auto...) {
 
 /// Makes a call that may destroy `context`, after finishing its timings.
 CUresult leave_context(const HookCall& call, CUcontext context) {
-  if (Profiler* profiler = Agent::running_profiler()) profiler->leave(context);
-  HostTrace* trace = Agent::running_host_trace();
+  if (Profiler* profiler = call.agent.running_profiler()) profiler->leave(context);
+  HostTrace* trace = call.agent.running_host_trace();
   const std::shared_ptr<GpuTimer> timer = trace != nullptr ? trace->find_timer(context) : nullptr;
   if (!timer) return call.proceed();
   quietly([&] { timer->finish(); });
@@ -50,9 +51,9 @@ CUresult leave_context(const HookCall& call, CUcontext context) {
 
 void forget_context(Agent& agent, CUcontext context) {
   quietly([&] {
-    if (HostTrace* trace = Agent::running_host_trace()) trace->context_destroyed(context);
+    if (HostTrace* trace = agent.running_host_trace()) trace->context_destroyed(context);
     agent.contexts.forget(context);
-    agent.context_attachments->erase(context);
+    agent.process.context_attachments->erase(context);
     for (const auto& image : agent.modules.context_destroyed(context)) agent.drop_image(*image);
   });
 }
@@ -73,29 +74,24 @@ CUresult destroy_green_context(const HookCall& call, CUgreenCtx green) {
 }
 
 void attached_context(const HookCall& call, CUcontext* context, unsigned /*flags*/ = 0) {
-  call.agent.context_attachments->insert(*context);
+  call.agent.process.context_attachments->insert(*context);
 }
 
 /// The detach that matches no attach destroys the context.
 CUresult detach_context(const HookCall& call, CUcontext context) {
-  if (call.agent.context_attachments->extract(context).empty())
+  if (call.agent.process.context_attachments->extract(context).empty())
     return destroy_context(call, context);
   const CUresult result = call.proceed();
   if (result != CUDA_SUCCESS) quietly([&] { attached_context(call, &context); });
   return result;
 }
 
-bool is_primary_active(const Driver& driver, CUdevice device) {
-  unsigned flags = 0;
-  int active = 0;
-  return driver.primary_state.ok(device, &flags, &active) && active != 0;
-}
-
 CUresult retain_primary(const HookCall& call, CUcontext* context, CUdevice device) {
   const bool logs_creation =
       call.agent.host_trace() != nullptr && !is_primary_active(call.agent.driver, device);
   const CUresult result = logs_creation ? create_context(call, context) : call.proceed();
-  if (result == CUDA_SUCCESS) quietly([&] { ++(*call.agent.primary_retains.lock())[device]; });
+  if (result == CUDA_SUCCESS)
+    quietly([&] { ++(*call.agent.process.primary_retains.lock())[device]; });
   return result;
 }
 
@@ -113,7 +109,7 @@ CUresult reset_primary(const HookCall& call, CUdevice device) {
 
 CUresult release_primary(const HookCall& call, CUdevice device) {
   bool has_other_users = false;
-  if (const auto retains = call.agent.primary_retains.lock();
+  if (const auto retains = call.agent.process.primary_retains.lock();
       find_or_default(*retains, device) > 0) {
     has_other_users = --retains->at(device) > 0;
   }

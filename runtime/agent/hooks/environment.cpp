@@ -177,9 +177,9 @@ const char* setting(const char* variable) noexcept {
   return nullptr;
 }
 
-bool needs(abi::Need need) noexcept {
+uint32_t needs_in_environment() noexcept {
   const char* sum = setting(abi::kNeedsVariable);
-  return sum != nullptr && (std::strtoul(sum, nullptr, 10) & static_cast<uint32_t>(need)) != 0;
+  return sum != nullptr ? static_cast<uint32_t>(std::strtoul(sum, nullptr, 10)) : 0;
 }
 
 }  // namespace ptxprobe::agent

@@ -91,21 +91,40 @@ void* driver_function(void* library, const char* symbol) {
 HookTable::HookTable(const Driver& driver)
     : driver_(driver),
       is_enabled_(setting(abi::kSocketVariable) != nullptr && *setting(abi::kSocketVariable) != 0),
-      traces_host_(is_enabled_ && needs(abi::Need::HostTrace)),
-      maps_memory_(is_enabled_ && needs(abi::Need::MemoryMap)),
-      follows_buffers_(is_enabled_ && needs(abi::Need::Buffers)),
-      measures_(is_enabled_ && needs(abi::Need::Cupti)),
-      may_show_stacks_(is_enabled_ && needs(abi::Need::Stacks)) {
+      needs_(is_enabled_ ? needs_in_environment() : 0) {
   for (size_t i = 0; i < kHookCount; ++i)
     real_[i] = driver_function(driver.library, kHooks[i].symbol);
 }
 
 bool HookTable::is_active(Hook hook) const {
+  if (is_imported.load(std::memory_order_relaxed)) return true;
+  using enum abi::Need;
+  const auto has = [&](abi::Need need) { return (needs_ & static_cast<uint32_t>(need)) != 0; };
   const HookUse use = describe(hook).use;
   return use == HookUse::Always ? is_enabled_
-                                : traces_host_ || (use >= HookUse::Followed && follows_buffers_) ||
-                                      (use == HookUse::Followed && measures_) ||
-                                      (use == HookUse::Mapped && maps_memory_);
+                                : has(HostTrace) || (use >= HookUse::Followed && has(Buffers)) ||
+                                      (use == HookUse::Followed && has(Cupti)) ||
+                                      (use == HookUse::Mapped && has(MemoryMap));
+}
+
+void* HookTable::entry_point(const HookInfo& hook) const {
+  void* found = nullptr;
+  CUdriverProcAddressQueryResult status{};
+  driver_.entry_point(hook.name, &found, hook.version,
+                      hook.is_per_thread ? CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM
+                                         : CU_GET_PROC_ADDRESS_LEGACY_STREAM,
+                      &status);
+  return found;
+}
+
+std::map<void*, void*> HookTable::replacements() const {
+  std::map<void*, void*> all;
+  for (size_t i = 0; i < kHookCount; ++i) {
+    if (real_[i] == nullptr) continue;
+    all.emplace(real_[i], kHooks[i].address());
+    if (void* other = entry_point(kHooks[i])) all.emplace(other, kHooks[i].address());
+  }
+  return all;
 }
 
 void* HookTable::substitute(const char* name, void* function) const {
@@ -115,15 +134,9 @@ void* HookTable::substitute(const char* name, void* function) const {
     if (real_[i] == nullptr || std::strcmp(hook.name, name) != 0) continue;
     if (!is_active(static_cast<Hook>(i))) continue;
     is_hooked = true;
-    // What cuGetProcAddress gives need not be the exported function.
-    void* same_version = nullptr;
-    CUdriverProcAddressQueryResult status{};
-    driver_.entry_point(name, &same_version, hook.version,
-                        hook.is_per_thread ? CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM
-                                           : CU_GET_PROC_ADDRESS_LEGACY_STREAM,
-                        &status);
     void* address = hook.address();
-    if (function == real_[i] || function == same_version || function == address) return address;
+    if (function == real_[i] || function == entry_point(hook) || function == address)
+      return address;
   }
   if (is_hooked && changes_graphs(name)) misses_graph_changes_ = true;
   return function;

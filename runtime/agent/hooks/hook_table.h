@@ -3,6 +3,7 @@
 
 #include <array>
 #include <atomic>
+#include <map>
 #include <optional>
 #include <type_traits>
 
@@ -48,7 +49,15 @@ std::optional<Hook> find_hook(const char* symbol);
 /// One of the environment variables in runtime/abi/messages.h: its present value, or else the one
 /// at load time. Null if it had none.
 const char* setting(const char* variable) noexcept;
-bool needs(abi::Need need) noexcept;
+uint32_t needs_in_environment() noexcept;
+
+/// Whether Python has imported ptxprobe, so that any need may come up later.
+inline constinit std::atomic<bool> is_imported = false;
+inline bool may_need(abi::Need need) noexcept {
+  return is_imported || (needs_in_environment() & static_cast<uint32_t>(need)) != 0;
+}
+/// Whether allocations are followed.
+inline bool maps_memory() { return may_need(abi::Need::MemoryMap); }
 
 /// A library that is opened with RTLD_DEEPBIND searches its own dependencies before the preloaded
 /// ones, so it would bind to the driver's functions and to the C library's dlsym. This patches the
@@ -56,6 +65,10 @@ bool needs(abi::Need need) noexcept;
 /// the driver if need be. Returns false if some symbols could not be patched.
 bool redirect_driver_symbols();
 inline constinit std::atomic<bool> are_driver_symbols_redirected = false;
+
+/// Overwrites each of the map's first addresses with its second, in the variables and the tables of
+/// imports of all loaded code but the driver and the agent. Returns false if it could not.
+bool rebind_loaded_code(const std::map<void*, void*>& replacements);
 
 /// Pairs the hooks with the loaded driver's functions.
 class HookTable {
@@ -65,28 +78,25 @@ class HookTable {
   /// Null if the driver lacks it.
   void* real(Hook hook) const { return real_[static_cast<size_t>(hook)]; }
 
-  bool traces_host() const { return traces_host_; }
-  bool maps_memory() const { return maps_memory_; }
-  bool follows_buffers() const { return follows_buffers_; }
-  bool may_show_stacks() const { return may_show_stacks_; }
-  /// If not, look-ups give the driver's function, and the hook only passes its calls on. Outside
-  /// ptxprobe no hook is active.
+  /// If not, look-ups give the driver's function, and the hook only passes its calls on. With
+  /// neither the command nor the Python package, no hook is active.
   bool is_active(Hook hook) const;
 
   /// The hook for a function that cuGetProcAddress has found under `name`, or else that function.
   /// It compares addresses, so a version with an unknown signature is left alone.
   void* substitute(const char* name, void* function) const;
+  /// Pairs each address that the driver gives out for a hooked function with that of its hook.
+  std::map<void*, void*> replacements() const;
   /// Whether it has left alone a function that changes executable graphs or destroys nodes.
   bool misses_graph_changes() const { return misses_graph_changes_; }
 
  private:
+  /// What cuGetProcAddress gives, which need not be the exported function.
+  void* entry_point(const HookInfo& hook) const;
+
   const Driver& driver_;
   bool is_enabled_;
-  bool traces_host_;
-  bool maps_memory_;
-  bool follows_buffers_;
-  bool measures_;
-  bool may_show_stacks_;
+  uint32_t needs_;
   std::array<void*, kHookCount> real_{};
   mutable std::atomic<bool> misses_graph_changes_ = false;
 };

@@ -34,18 +34,19 @@ struct HookCall {
 
 template <class Handler, class... Parameters>
 CUresult intercept(Hook hook, const Handler& handler, Parameters... arguments) {
-  Agent* agent = Agent::get();
-  if (agent == nullptr) return CUDA_ERROR_NOT_INITIALIZED;
-  void* real = agent->hooks.real(hook);
+  const Process* process = Process::get();
+  if (process == nullptr) return CUDA_ERROR_NOT_INITIALIZED;
+  void* real = process->hooks.real(hook);
   if (real == nullptr) return CUDA_ERROR_NOT_SUPPORTED;
   const HookInfo& info = describe(hook);
   const auto pass_on = [&] {
     const LaunchGate::Pass pass(info.name);
     return reinterpret_cast<CUresult (*)(Parameters...)>(real)(arguments...);
   };
-  if (!agent->hooks.is_active(hook)) return pass_on();
+  if (!process->hooks.is_active(hook)) return pass_on();
   const InsideAgent inside;
-  if (inside.is_nested()) return pass_on();
+  const std::shared_ptr<Agent> agent = inside.is_nested() ? nullptr : Agent::get();
+  if (!agent) return pass_on();
 
   const Proceed proceed = std::cref(pass_on);  // By reference, so that it allocates nothing.
   const HookCall call{*agent, info, real, proceed};

@@ -37,11 +37,11 @@ CUresult capture_launch(const HookCall& call, Stream stream, CUfunction function
                         Arguments arguments) {
   const CUresult result = call.proceed();
   Agent& agent = call.agent;
-  if (result != CUDA_SUCCESS || !(agent.hooks.may_show_stacks() || agent.buffers.is_following()))
+  if (result != CUDA_SUCCESS || !(may_need(abi::Need::Stacks) || may_need(abi::Need::Buffers)))
     return result;
   quietly([&] {
     Capture capture{&HostStacks::get().take()};
-    if (agent.buffers.is_following()) {
+    if (may_need(abi::Need::Buffers)) {
       capture.tensors = std::make_shared<const Pointees>(
           agent.buffers.capture({agent.driver, agent.modules.identify(function), arguments}));
     }
@@ -56,6 +56,7 @@ CUresult run_launch(const HookCall& call, const CUlaunchConfig& config, CUfuncti
   const Stream stream = call.stream(config.hStream);
   if (function == nullptr) return call.proceed();
   if (call.agent.is_capturing(stream)) return capture_launch(call, stream, function, arguments);
+  if (!call.agent.is_attached()) return call.proceed();
   std::optional<LaunchTurn> turn;
   if (Profiler* profiler = call.agent.profiler())
     quietly(
@@ -111,7 +112,7 @@ CUresult launch_configured(const HookCall& call, const CUlaunchConfig* config, C
 void launched_legacy(const HookCall& call, CUfunction function, int /*width*/ = 0,
                      int /*height*/ = 0, CUstream handle = nullptr) {
   const Stream stream{handle};
-  if (call.agent.is_capturing(stream)) return;
+  if (!call.agent.is_attached() || call.agent.is_capturing(stream)) return;
   PlannedLaunch planned(call.agent, {.function = function, .stream = stream},
                         {abi::Outcome::LegacyLaunch});
   planned.commit();

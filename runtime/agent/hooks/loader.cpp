@@ -52,17 +52,18 @@ bool is_in_scope_of(const void* code, const char* name, const void* hook) {
 
 /// The last look-up decides what dlerror() says, so it is always the one whose result is returned.
 [[gnu::noinline]] void* find_in_library(void* handle, const char* name, Hook hook) {
-  const Agent* agent = Agent::get();
+  const Process* process = Process::get();
   void* found = real_dlsym()(handle, name);
   if (found == describe(hook).address()) {
     return are_driver_symbols_redirected || find_after_agent(name) != nullptr ? found : nullptr;
   }
-  const bool is_drivers = found != nullptr && agent != nullptr && found == agent->hooks.real(hook);
-  return is_drivers && agent->hooks.is_active(hook) ? describe(hook).address() : found;
+  const bool is_drivers =
+      found != nullptr && process != nullptr && found == process->hooks.real(hook);
+  return is_drivers && process->hooks.is_active(hook) ? describe(hook).address() : found;
 }
 
 void substitute_hook(const HookCall& call, const char* name, void** function, auto...) {
-  if (*function != nullptr) *function = call.agent.hooks.substitute(name, *function);
+  if (*function != nullptr) *function = call.agent.process.hooks.substitute(name, *function);
 }
 
 [[gnu::noinline]] void report_unseen_library(const char* file, const char* how) {

@@ -51,7 +51,7 @@ CUresult allocate_pitched(const HookCall& call, CUdeviceptr* place, size_t* pitc
 
 CUresult allocate_managed(const HookCall& call, CUdeviceptr* place, size_t bytes, unsigned) {
   const CUresult result = allocate(call, {MemoryKind::Managed, Padding::Aligned}, place, bytes);
-  Profiler* profiler = result == CUDA_SUCCESS ? Agent::running_profiler() : nullptr;
+  Profiler* profiler = result == CUDA_SUCCESS ? call.agent.running_profiler() : nullptr;
   if (profiler != nullptr) quietly([&] { profiler->add_managed(*place, bytes); });
   return result;
 }
@@ -90,7 +90,7 @@ CUresult free_memory(const HookCall& call, auto address, size_t bytes = 0,
   abi::HostEvent& event = traced.event();
   event.address = std::bit_cast<uint64_t>(address);
   event.bytes = bytes;
-  if (Profiler* profiler = Agent::running_profiler()) profiler->remove_managed(event.address);
+  if (Profiler* profiler = call.agent.running_profiler()) profiler->remove_managed(event.address);
   if (trace != nullptr) quietly([&] { trace->allocations.remove(event, trace_version); });
   map.remove(event.address, bytes, map_version);
   return result;

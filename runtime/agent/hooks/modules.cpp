@@ -35,7 +35,7 @@ CUresult unload(const HookCall& call, const void* owner) {
   // Once it is unloaded, another thread may be given the same handle.
   std::shared_ptr<Image> image;
   quietly([&] { image = agent.modules.image_of(owner); });
-  if (Profiler* profiler = Agent::running_profiler()) quietly([&] { profiler->collect(); });
+  if (Profiler* profiler = call.agent.running_profiler()) quietly([&] { profiler->collect(); });
   const CUresult result = call.proceed();
   if (result != CUDA_SUCCESS) return result;
   quietly([&] {

@@ -9,14 +9,14 @@ namespace {
 CUresult trace_wait(const HookCall& call, auto place) {
   const CUresult result = call.traced(abi::HostKind::Wait).in(place).make_and_log(call.proceed);
   // The program may be about to end without exit().
-  if (HostTrace* trace = Agent::running_host_trace()) trace->harvest();
+  if (HostTrace* trace = call.agent.running_host_trace()) trace->harvest();
   return result;
 }
 
 CUresult synchronize_context(const HookCall& call, CUcontext context = nullptr) {
   return call.agent.flush_after(context, [&] {
     const CUresult result = trace_wait(call, context);
-    if (result == CUDA_SUCCESS) call.agent.contexts.idle_waits().seen_idle(context);
+    if (result == CUDA_SUCCESS) call.agent.process.idle_waits.seen_idle(context);
     return result;
   });
 }
@@ -40,7 +40,7 @@ CUresult create_stream(const HookCall& call, CUstream* made, auto...) {
 CUresult destroy_stream(const HookCall& call, CUstream stream) {
   Agent& agent = call.agent;
   if (agent.has_backlog()) quietly([&] { agent.contexts.stream_destroyed({stream}); });
-  agent.contexts.idle_waits().stream_destroyed({stream});
+  agent.process.idle_waits.stream_destroyed({stream});
   if (HostTrace* trace = agent.host_trace()) trace->stream_destroyed({stream});
   return call.proceed();
 }
@@ -56,7 +56,7 @@ CUcontext capturing_context(const Driver& driver, Stream stream) {
 CUresult begin_capture(const HookCall& call, CUstream handle, auto...) {
   const Stream stream = call.stream(handle);
   CUcontext context = capturing_context(call.agent.driver, stream);
-  IdleWaits& waits = call.agent.contexts.idle_waits();
+  IdleWaits& waits = call.agent.process.idle_waits;
   const bool is_noted = quietly([&] { waits.begin_capture(context, stream.key()); });
   const CUresult result = call.proceed();
   if (is_noted && result != CUDA_SUCCESS) waits.end_capture(context, stream.key());
@@ -69,7 +69,7 @@ CUresult end_capture(const HookCall& call, CUstream handle, CUgraph*) {
   // Some errors end the capture too.
   if (result == CUDA_SUCCESS || !call.agent.is_capturing(stream)) {
     CUcontext context = capturing_context(call.agent.driver, stream);
-    call.agent.contexts.idle_waits().end_capture(context, stream.key());
+    call.agent.process.idle_waits.end_capture(context, stream.key());
   }
   return result;
 }

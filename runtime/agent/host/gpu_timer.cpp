@@ -44,10 +44,10 @@ class GpuClock {
  public:
   /// `is_idle`: loading code into the context would not wait. Throws DriverError.
   GpuClock(Context& context, HostLog& log, bool is_idle)
-      : driver_(context.driver()), log_(log), device_(context.device().ordinal) {
-    driver_.create_stream.must(&stream_, CU_STREAM_NON_BLOCKING, 0);
-    for (CUevent* event : {&anchor_, &candidate_})
-      driver_.create_event.must(event, CU_EVENT_DEFAULT);
+      : driver_(context.driver()),
+        resources_(driver_, context.garbage()),
+        log_(log),
+        device_(context.device().ordinal) {
     if (is_idle) quietly([&] { read_global_timer(); });
     if (!timer_) log_.count(&abi::HostCounts::unaligned);
     for (int i = 0; i < kFirstTries && (i == 0 || anchored_); ++i) try_anchor(kFirstTimeout);
@@ -121,7 +121,9 @@ class GpuClock {
   }
 
   void read_global_timer() {
-    CUmodule module = driver_.load_module.get<CUmodule>(kTimerPtx, 0, nullptr, nullptr);
+    std::string log;
+    CUmodule module = resources_.load(kTimerPtx, log);
+    if (module == nullptr) return;
     CUfunction function = driver_.module_function.get<CUfunction>(module, "ptxprobe_read_timer");
     CUdeviceptr place = 0;
     size_t bytes = 0;
@@ -153,11 +155,12 @@ class GpuClock {
   }
 
   const Driver& driver_;
+  DeviceResources resources_;
   HostLog& log_;
   uint32_t device_;
-  CUstream stream_ = nullptr;
-  CUevent anchor_ = nullptr;
-  CUevent candidate_ = nullptr;
+  CUstream stream_ = resources_.create_stream();
+  CUevent anchor_ = resources_.create_event();
+  CUevent candidate_ = resources_.create_event();
   std::optional<Timestamp> anchored_;
   uint64_t last_try_ = 0;
   uint64_t event_error_ = 0;  ///< The worst so far.

@@ -11,6 +11,7 @@
 
 #include "runtime/abi/host_log.h"
 #include "runtime/agent/client.h"
+#include "support/thread_id.h"
 
 namespace ptxprobe::agent {
 
@@ -19,7 +20,7 @@ inline uint32_t thread_id() {
   thread_local uint32_t id = 0;
   if (id == 0) {
     [[maybe_unused]] static const int registered = pthread_atfork(nullptr, nullptr, [] { id = 0; });
-    id = gettid();
+    id = kernel_thread_id();
   }
   return id;
 }

@@ -46,7 +46,7 @@ abi::HostEvent HostTrace::event(abi::HostKind kind, const char* name) const {
           .end = now,
           .name = name,
           .phase = path ? path->text : "",
-          .launch = agent.launches};
+          .launch = agent.process.launches};
 }
 
 MemoryKind HostTrace::memory_at(uint64_t address, MemoryKind hint) {
@@ -74,11 +74,10 @@ std::shared_ptr<GpuTimer> HostTrace::timer_of(CUcontext context) {
 
 void HostTrace::begin_timing() {
   if (has_timed_.load(std::memory_order_relaxed) || has_timed_.exchange(true)) return;
-  // Registered after the handlers of the runtime and the driver, it runs before them.
-  std::atexit(on_exit);
-  run_in_background([this] {
+  Agent::finish_at_exit();
+  run_in_background([this, alive = agent.shared_from_this()] {
     std::unique_lock lock(harvester_mutex_);
-    for (Clock::time_point fast_until; !is_exiting_;) {
+    for (Clock::time_point fast_until; !is_stopped_;) {
       harvest();
       const bool is_fast = Clock::now() < fast_until && has_many_pending();
       if (wait_expected_.wait_for(lock, is_fast ? kFastPeriod : kHarvestPeriod) ==
@@ -89,13 +88,15 @@ void HostTrace::begin_timing() {
   });
 }
 
-void HostTrace::on_exit() {
-  const InsideAgent inside;
-  // From a signal handler that interrupted a hook, any of the locks may be this thread's own.
-  HostTrace* trace = inside.is_nested() ? nullptr : Agent::running_host_trace();
-  if (trace == nullptr) return;
-  const std::lock_guard lock(trace->harvester_mutex_);
-  if (!std::exchange(trace->is_exiting_, true)) trace->for_each_timer(&GpuTimer::finish);
+void HostTrace::stop_harvesting() {
+  const std::lock_guard lock(harvester_mutex_);
+  is_stopped_ = true;
+  wait_expected_.notify_one();
+}
+
+void HostTrace::finish() {
+  stop_harvesting();
+  if (!is_finished_.exchange(true)) for_each_timer(&GpuTimer::finish);
 }
 
 bool HostTrace::has_many_pending() {

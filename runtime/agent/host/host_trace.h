@@ -17,7 +17,7 @@ namespace ptxprobe::agent {
 
 class Agent;
 
-/// Thread-safe. Must never be destroyed.
+/// Thread-safe.
 class HostTrace {
  public:
   HostTrace(Agent& root, HostLog& events);
@@ -38,6 +38,10 @@ class HostTrace {
   void begin_timing();
 
   // The rest never throw.
+  /// Ends that thread.
+  void stop_harvesting();
+  /// The same, and waits for the timings that are under way.
+  void finish();
   void harvest() { for_each_timer(&GpuTimer::harvest); }
   /// The program is about to wait. Harvesting meanwhile leaves less to do when that ends.
   void expect_wait() {
@@ -53,7 +57,6 @@ class HostTrace {
   void context_destroyed(CUcontext context);
 
  private:
-  static void on_exit();
   bool has_many_pending();
   void for_each_timer(void (GpuTimer::*action)()) {
     quietly([&] {
@@ -63,7 +66,8 @@ class HostTrace {
 
   std::atomic<bool> has_timed_ = false;
   std::mutex harvester_mutex_;
-  bool is_exiting_ = false;  ///< Under harvester_mutex_.
+  bool is_stopped_ = false;  ///< Under harvester_mutex_.
+  std::atomic<bool> is_finished_ = false;
   std::condition_variable wait_expected_;
 
   Guarded<std::map<CUcontext, std::shared_ptr<GpuTimer>>> timers_;

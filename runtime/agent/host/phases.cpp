@@ -36,10 +36,13 @@ bool matches_some_names(const std::string& glob, const std::string& path) {
 
 }  // namespace
 
-bool PhasePath::is_selected_by(const std::vector<std::string>& globs) const {
+bool PhasePath::is_selected_for(const Client& client) const {
   const auto matches = [&](const std::string& glob) { return matches_some_names(glob, text); };
-  if (is_selected_ < 0) is_selected_ = std::ranges::any_of(globs, matches) ? 1 : 0;
-  return is_selected_ == 1;
+  uint64_t answer = answer_;
+  if (answer / 2 != client.number)
+    answer_ = answer =
+        2 * client.number + (std::ranges::any_of(client.settings().phases, matches) ? 1 : 0);
+  return answer % 2 != 0;
 }
 
 std::shared_ptr<const PhasePath> Phases::intern_path(std::string text) {
@@ -124,14 +127,14 @@ void Phases::end(uint64_t id) {
 void Phases::record_in(HostLog* log) {
   Phases& phases = get();
   const std::lock_guard lock(phases.mutex_);
-  phases.has_destination_ = true;
+  if (std::exchange(phases.has_destination_, true)) ++phases.destination_;
   phases.log_ = log;
   auto entries = std::exchange(phases.early_entries_, {});
   if (log == nullptr) return;
   for (auto& entry : entries) std::visit([&](auto& each) { log->write(each); }, entry);
   for (const auto which :
        {&HostCounts::dropped, &HostCounts::unmatched_pops, &HostCounts::ignored_ranges}) {
-    log->count(which, phases.early_counts_.*which);
+    log->count(which, std::exchange(phases.early_counts_.*which, 0));
   }
 }
 
@@ -146,10 +149,7 @@ void Phases::on_thread_end(void* state) {
 
 void Phases::on_fork_in_child() {
   // The child stays in its parent's phases, but those ranges are the parent's to report.
-  for (Range& range : started_) range.is_logged = false;
-  if (auto* thread = static_cast<Thread*>(pthread_getspecific(thread_key_))) {
-    for (Range& range : thread->pushed) range.is_logged = false;
-  }
+  ++destination_;
   has_destination_ = false;
   log_ = nullptr;
   early_entries_.clear();
@@ -189,17 +189,17 @@ void Phases::log_beginning(Range& range, Thread& thread) {
                         .name = range.name,
                         .phase = path_of(thread)->text}};
   if (log_ != nullptr) {
-    range.is_logged = log_->write(entry);
+    if (log_->write(entry)) range.logged_in = destination_;
   } else if (early_entries_.size() < kMaxEarlyEntries) {
     early_entries_.emplace_back(std::move(entry));
-    range.is_logged = true;
+    range.logged_in = destination_;
   } else {
     count(&HostCounts::dropped);
   }
 }
 
 void Phases::log_ending(const Range& range, bool is_unpopped) {
-  if (!range.is_logged) return;
+  if (range.logged_in != destination_) return;
   const abi::HostEnding ending{.id = range.id, .end = abi::log_time(), .is_unpopped = is_unpopped};
   if (log_ != nullptr) {
     log_->write(ending);

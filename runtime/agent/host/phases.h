@@ -27,12 +27,12 @@ struct PhasePath {
 
   const std::string text;
   const uint32_t number;  ///< From 1, in the order in which the process first entered its paths.
-  /// Whether a glob matches one of its names, or several in a row. The answer is remembered, so the
-  /// globs must always be the same.
-  bool is_selected_by(const std::vector<std::string>& globs) const;
+  /// Whether a glob matches one of its names, or several in a row. The globs are those of the
+  /// client's settings.
+  bool is_selected_for(const Client& client) const;
 
  private:
-  mutable std::atomic<int> is_selected_ = -1;  ///< Until it is known.
+  mutable std::atomic<uint64_t> answer_ = 0;  ///< Twice the client's number, and 1 for yes.
 };
 
 /// A thread's path is made of the ranges that it has pushed and those that any thread has started,
@@ -66,7 +66,7 @@ class Phases {
     return interned_.insert(std::move(text)).first->c_str();
   }
 
-  /// Ranges go to `log`, the earlier ones too; nowhere if it is null. Once in each process.
+  /// Ranges go to `log`, and the first time the earlier ones too; nowhere if it is null.
   static void record_in(HostLog* log);
 
  private:
@@ -74,7 +74,7 @@ class Phases {
     uint64_t id = 0;  ///< Grows with time.
     const void* domain = nullptr;
     std::string name;
-    bool is_logged = false;
+    uint32_t logged_in = 0;  ///< A value of destination_, or 0.
   };
   struct Thread {
     std::vector<Range> pushed;
@@ -95,7 +95,7 @@ class Phases {
   void log_ending(const Range& range, bool is_unpopped);
   void count(uint64_t abi::HostCounts::* which) {
     if (log_ != nullptr) return log_->count(which);
-    ++(early_counts_.*which);
+    if (!has_destination_) ++(early_counts_.*which);
   }
 
   std::mutex mutex_;
@@ -106,6 +106,7 @@ class Phases {
   uint64_t started_epoch_ = 1;
 
   bool has_destination_ = false;  ///< record_in() has been called.
+  uint32_t destination_ = 1;      ///< Grows when ranges that were logged can no longer be ended.
   HostLog* log_ = nullptr;
   std::vector<std::variant<abi::HostEntry, abi::HostEnding>> early_entries_;
   abi::HostCounts early_counts_;

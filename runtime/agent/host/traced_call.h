@@ -47,7 +47,7 @@ class TracedCall : NonCopyable {
     in(stream);
     if (!timer_) return *this;
     quietly([&] {
-      events_ = timer_->take(trace_->agent.contexts.idle_waits());
+      events_ = timer_->take(trace_->agent.process.idle_waits);
       trace_->begin_timing();
     });
     return *this;

@@ -73,7 +73,7 @@ void Context::prepare() {
     int least = 0;
     int greatest = 0;
     driver_.priority_range(&least, &greatest);
-    driver_.create_stream.must(&stream_, CU_STREAM_NON_BLOCKING, greatest);
+    stream_ = allocations_.create_stream(greatest);
   }
   if (!status_.host) status_ = allocations_.pin(client_.allocate(sizeof(abi::FlushStatus)));
   if (flush_kernel_ == nullptr) {
@@ -135,8 +135,7 @@ std::array<CUevent, 2> Context::take_events() {
   const auto spare = spare_events_.lock();
   if (spare->empty()) {
     const ContextScope scope(driver_, handle());
-    const auto create = [&] { return driver_.create_event.get<CUevent>(CU_EVENT_DEFAULT); };
-    return {create(), create()};
+    return {events_.create_event(), events_.create_event()};
   }
   const std::array<CUevent, 2> events = spare->back();
   spare->pop_back();

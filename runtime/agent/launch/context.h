@@ -59,6 +59,7 @@ class Context {
   StackLimit& stack_limit() { return stack_limit_; }
   DeviceTables& tables() { return tables_; }
   CheckMemory& checks() { return checks_; }
+  const ContextIdentity& owner_identity() const { return primary_ ? *primary_ : identity_; }
   bool is_alive() const { return identity_.is_alive(); }
 
   /// Precedes each driver call that waits for the context's kernels, since one of them may be
@@ -149,6 +150,7 @@ class Context {
   std::map<uint32_t, std::weak_ptr<LimitCounters>> limits_;
 
   Guarded<std::vector<std::array<CUevent, 2>>> spare_events_;
+  DeviceResources events_{driver_, garbage_};  ///< Under the lock of spare_events_.
   std::atomic<uint64_t>& tickets_;
   Guarded<Backlog> backlog_;
 

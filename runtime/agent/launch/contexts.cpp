@@ -1,13 +1,12 @@
 #include "runtime/agent/launch/contexts.h"
 
-#include <unistd.h>
-
 #include <algorithm>
+
+#include "support/thread_id.h"
 
 namespace ptxprobe::agent {
 namespace {
 
-constexpr std::chrono::milliseconds kTimerPeriod{200};
 /// For a flush when no launch is known to have ended.
 constexpr std::chrono::milliseconds kBriefTimeout{2};
 
@@ -18,7 +17,7 @@ StreamKey Stream::key() const {
     return {CU_STREAM_LEGACY, 0, StreamKey::Kind::Legacy};
   if (handle != CU_STREAM_PER_THREAD) return {handle};
   // Unlike a pthread_t, a thread id is not reused at once.
-  thread_local const auto thread = static_cast<uint64_t>(gettid());
+  thread_local const uint64_t thread = kernel_thread_id();
   return {handle, thread, StreamKey::Kind::Blocking};
 }
 
@@ -107,37 +106,44 @@ void Contexts::collect_garbage() {
 
 void Contexts::collect_green_garbage() {
   std::erase_if(*green_garbage_.lock(),
-                [](const GreenGarbage& left) { return !left.primary.is_alive(); });
-  for (const auto& [primary, garbage] : green_garbage_.copy()) {
-    if (is_exiting_ || garbage->empty()) continue;
-    if (idle_waits_.await(primary.handle()) != Activity::Idle) continue;
-    const RelaxedScope scope(driver_, primary.handle());
-    garbage->collect(driver_);
+                [](const ContextGarbage& left) { return !left.owner.is_alive(); });
+  for (const ContextGarbage& left : green_garbage_.copy()) {
+    if (is_exiting_ || left.garbage->empty()) continue;
+    if (idle_waits_.await(left.owner.handle()) == Activity::Idle) left.collect(driver_);
   }
 }
 
-void Contexts::start_timer(std::function<void()> tidy) {
-  run_in_background([this, tidy = std::move(tidy)] {
-    while (true) {
-      std::this_thread::sleep_for(kTimerPeriod);
-      const std::lock_guard lock(timer_mutex_);
-      if (is_exiting_) return;
-      quietly(tidy);
-      for (const auto& context : contexts_.copy())
-        quietly([&] { context->flush_without_waiting(); });
-    }
+void Contexts::flush_on_timer(const std::function<void()>& tidy) {
+  const std::lock_guard lock(timer_mutex_);
+  if (is_exiting_) return;
+  quietly(tidy);
+  for (const auto& context : contexts_.copy()) quietly([&] { context->flush_without_waiting(); });
+}
+
+void Contexts::watch() {
+  for (const auto& context : contexts_.copy()) {
+    context->watch_rings();
+    if (HangWatch* watch = context->checks().watch()) quietly([&] { watch->look(); });
+  }
+}
+
+bool Contexts::are_idle() {
+  return std::ranges::all_of(contexts_.copy(), [&](const auto& context) {
+    return !context->is_alive() || idle_waits_.await(context->owner()) == Activity::Idle;
   });
-  // A second thread, because the timer pauses during a teardown, whose flush may hang too, and its
-  // launches wait while the program is in certain calls.
-  run_in_background([this] {
-    while (true) {
-      std::this_thread::sleep_for(kTimerPeriod);
-      for (const auto& context : contexts_.copy()) {
-        context->watch_rings();
-        if (HangWatch* watch = context->checks().watch()) quietly([&] { watch->look(); });
-      }
-    }
-  });
+}
+
+std::vector<ContextGarbage> Contexts::release() {
+  std::vector<ContextGarbage> all = green_garbage_.copy();
+  for (const auto& context : contexts_.copy()) {
+    if (!context->is_alive()) continue;
+    all.push_back({context->owner_identity(), context->garbage()});
+    quietly([&] {
+      const RelaxedScope scope(driver_, context->handle());
+      context->stack_limit().restore();
+    });
+  }
+  return all;
 }
 
 void Contexts::drain(CUcontext handle) {

@@ -20,12 +20,11 @@ struct Stream {
   StreamKey key_with_kind(const Driver& driver) const;
 };
 
-/// Thread-safe. Must never be destroyed once start_timer() has been called.
+/// Thread-safe.
 class Contexts {
  public:
-  explicit Contexts(const Driver& driver) : driver_(driver) {}
-
-  IdleWaits& idle_waits() { return idle_waits_; }
+  Contexts(const Driver& driver, IdleWaits& idle_waits)
+      : driver_(driver), idle_waits_(idle_waits) {}
 
   /// Null if the handle is new, or now means another context.
   std::shared_ptr<Context> find(CUcontext handle);
@@ -54,8 +53,9 @@ class Contexts {
   /// The same for what was allocated in green contexts that are gone.
   void collect_green_garbage();
 
-  /// Starts a thread that periodically calls `tidy` and then flushes.
-  void start_timer(std::function<void()> tidy);
+  /// These two are for timers. The first calls `tidy` and then flushes.
+  void flush_on_timer(const std::function<void()>& tidy);
+  void watch();
   /// Keeps the timer out of all contexts while one is being destroyed.
   [[nodiscard]] std::unique_lock<std::mutex> pause_timer() {
     return std::unique_lock(timer_mutex_);
@@ -65,19 +65,19 @@ class Contexts {
   /// Stops the timer permanently and drains every context.
   void drain_at_exit();
   bool is_exiting() const { return is_exiting_; }
+  /// Waits for each for a while.
+  bool are_idle();
+  /// Restores the stack limits, for which they must be idle. The result has all that they hold once
+  /// this is destroyed.
+  std::vector<ContextGarbage> release();
 
  private:
-  /// The allocations of a destroyed green context. They belong to its primary context, and pinned
-  /// memory must stay mapped while that lives.
-  struct GreenGarbage {
-    ContextIdentity primary;
-    std::shared_ptr<Garbage> garbage;
-  };
-
   const Driver& driver_;
-  IdleWaits idle_waits_{driver_};
+  IdleWaits& idle_waits_;
   Guarded<std::vector<std::shared_ptr<Context>>> contexts_;
-  Guarded<std::vector<GreenGarbage>> green_garbage_;
+  /// That of destroyed green contexts. It belongs to their primary ones, and pinned memory must
+  /// stay mapped while those live.
+  Guarded<std::vector<ContextGarbage>> green_garbage_;
   std::atomic<uint64_t> tickets_ = 0;
   std::mutex timer_mutex_;
   std::atomic<bool> is_exiting_ = false;

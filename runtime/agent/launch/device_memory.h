@@ -27,6 +27,8 @@ class Garbage {
     std::vector<CUmodule> modules;
     std::vector<CUdeviceptr> memory;
     std::vector<std::shared_ptr<Mapping>> pinned;
+    std::vector<CUstream> streams;
+    std::vector<CUevent> events;
   };
 
   void add(Items items) { items_->push_back(std::move(items)); }
@@ -38,11 +40,26 @@ class Garbage {
       for (CUmodule module : items.modules) driver.unload_module(module);
       for (const CUdeviceptr memory : items.memory) driver.free(memory);
       for (const auto& region : items.pinned) driver.unpin(region->at());
+      for (CUstream stream : items.streams) driver.destroy_stream(stream);
+      for (CUevent event : items.events) driver.destroy_event(event);
     }
   }
 
  private:
   Guarded<std::vector<Items>> items_;
+};
+
+/// Garbage that has outlived its Context.
+struct ContextGarbage {
+  ContextIdentity owner;
+  std::shared_ptr<Garbage> garbage;
+
+  /// The context must be idle. Throws DriverError.
+  void collect(const Driver& driver) const {
+    if (!owner.is_alive()) return;
+    const RelaxedScope scope(driver, owner.handle());
+    garbage->collect(driver);
+  }
 };
 
 /// Allocates in the current context, and leaves it all to `garbage` on destruction. Failures throw
@@ -60,6 +77,15 @@ class DeviceResources : NonCopyable {
   CUdeviceptr allocate_managed(size_t bytes) {
     return items_.memory.emplace_back(
         driver_.allocate_managed.get<CUdeviceptr>(bytes, CU_MEM_ATTACH_GLOBAL));
+  }
+
+  CUstream create_stream(int priority = 0) {
+    return items_.streams.emplace_back(
+        driver_.create_stream.get<CUstream>(CU_STREAM_NON_BLOCKING, priority));
+  }
+
+  CUevent create_event() {
+    return items_.events.emplace_back(driver_.create_event.get<CUevent>(CU_EVENT_DEFAULT));
   }
 
   Pinned pin(Mapping region) {

@@ -113,14 +113,14 @@ Image::Image(uint64_t number, const ModuleOrLibrary& loaded, const ImageSource& 
 
 void Image::send(Client& client) {
   const std::lock_guard lock(mutex_);
-  if (sent_) return;
+  if (was_sent(client)) return;
   const char* forces_jit = std::getenv("CUDA_FORCE_PTX_JIT");
-  abi::AddImage message{id, std::move(copied_), jit_options.command_line,
+  abi::AddImage message{id, keeps_copies ? copied_ : std::exchange(copied_, {}),
+                        jit_options.command_line,
                         forces_jit != nullptr && std::string_view(forces_jit) == "1", is_closed_};
   for (const std::string_view part : borrowed_) message.parts.emplace_back(part);
-  copied_.clear();
   client.send(std::move(message));
-  sent_ = true;
+  sent_to_ = client.number;
 }
 
 bool Image::has_kernel(const Driver& driver, const std::string& name) const {

@@ -47,6 +47,9 @@ bool comes_from_closed_library(const void* image);
 
 class Image {
  public:
+  /// Whether copies are kept once they have been sent, for a later ptxprobe.
+  static inline constinit std::atomic<bool> keeps_copies = false;
+
   /// Keeps a copy of whatever the program may free or overwrite.
   Image(uint64_t number, const ModuleOrLibrary& loaded, const ImageSource& source);
 
@@ -63,12 +66,13 @@ class Image {
   /// Adds the PTX that the machine code was built from.
   void add_ptx(std::string ptx) {
     const std::lock_guard lock(mutex_);
-    if (!sent_) copied_.push_back(std::move(ptx));
+    if (sent_to_ == 0) copied_.push_back(std::move(ptx));
   }
 
-  /// Sends the bytes to ptxprobe, the first time. Throws Detached.
+  /// Sends the bytes to each ptxprobe once. Throws Detached.
   void send(Client& client);
-  bool was_sent() const { return sent_; }
+  bool was_sent() const { return sent_to_ != 0; }
+  bool was_sent(const Client& client) const { return sent_to_ == client.number; }
   bool is_closed() const { return is_closed_; }
 
   /// The address of a variable in the current context, or 0. Its size goes to `bytes`, if given.
@@ -84,7 +88,7 @@ class Image {
   std::mutex mutex_;
   std::vector<std::string_view> borrowed_;
   std::vector<std::string> copied_;
-  std::atomic<bool> sent_ = false;
+  std::atomic<uint64_t> sent_to_ = 0;  ///< The latest Client::number.
 };
 
 }  // namespace ptxprobe::agent

@@ -87,6 +87,16 @@ class Kernel {
     if (lock && generation_ != generation) bindings_.clear();
   }
 
+  /// Forgets all that came from one ptxprobe, or was counted for it.
+  void start_over() {
+    const std::lock_guard lock(mutex_);
+    generation_.reset();
+    bindings_.clear();
+    tallies_.clear();
+    launches = 0;
+    meter = {};
+  }
+
   /// A twin for this launch, which is built if need be, or why there is none. Throws DriverError,
   /// or a CannotProbe that holds for this launch only.
   Decision choose(const std::shared_ptr<Context>& context, const KernelHandle& handle,

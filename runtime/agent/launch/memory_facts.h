@@ -22,7 +22,8 @@ namespace ptxprobe::agent {
 class MemoryFacts {
  public:
   /// `sees_allocations`: the hooks that feed the map are active.
-  explicit MemoryFacts(bool sees_allocations) : sees_allocations_(sees_allocations) {}
+  MemoryFacts(MemoryMap& map, std::atomic<const char*>& missing, bool sees_allocations)
+      : sees_allocations_(sees_allocations), map_(map), missing_(missing) {}
 
   MemoryMap& map() { return map_; }
   /// The program now has memory that the map lacks. `cause` is a string literal for the warning.
@@ -106,8 +107,8 @@ class MemoryFacts {
   }
 
   const bool sees_allocations_;
-  MemoryMap map_;
-  std::atomic<const char*> missing_ = nullptr;
+  MemoryMap& map_;
+  std::atomic<const char*>& missing_;
 
   std::mutex mutex_;
   std::list<MapBuffer> buffers_;

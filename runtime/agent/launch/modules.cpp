@@ -1,5 +1,7 @@
 #include "runtime/agent/launch/modules.h"
 
+#include <ranges>
+
 namespace ptxprobe::agent {
 
 void Modules::found(CUmodule module, CUlibrary library) {
@@ -87,13 +89,18 @@ void Modules::attribute_changed(CUfunction handle) {
   for (const auto& [key, kernel] : kernels_) kernel->attributes_changed();
 }
 
+std::vector<std::shared_ptr<Kernel>> Modules::all_kernels() {
+  const std::lock_guard lock(mutex_);
+  const auto kernels = std::views::values(kernels_);
+  return {kernels.begin(), kernels.end()};
+}
+
 void Modules::drop_stale_twins(uint32_t generation) {
-  std::vector<std::shared_ptr<Kernel>> kernels;
-  {
-    const std::lock_guard lock(mutex_);
-    for (const auto& [key, kernel] : kernels_) kernels.push_back(kernel);
-  }
-  for (const auto& kernel : kernels) kernel->drop_stale_twins(generation);
+  for (const auto& kernel : all_kernels()) kernel->drop_stale_twins(generation);
+}
+
+void Modules::start_over() {
+  for (const auto& kernel : all_kernels()) kernel->start_over();
 }
 
 std::shared_ptr<Image> Modules::image_of_kernel_behind(CUfunction function) {

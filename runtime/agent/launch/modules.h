@@ -50,6 +50,8 @@ class Modules {
   void attribute_changed(CUfunction handle);
   /// Calls Kernel::drop_stale_twins() for every kernel.
   void drop_stale_twins(uint32_t generation);
+  /// The same for Kernel::start_over().
+  void start_over();
 
  private:
   struct Entry {
@@ -79,6 +81,7 @@ class Modules {
   /// For a function that the driver has made from a CUkernel by itself, as for a graph's node.
   std::shared_ptr<Image> image_of_kernel_behind(CUfunction function);
   Entry ask_driver(CUfunction handle);
+  std::vector<std::shared_ptr<Kernel>> all_kernels();
 
   const Driver& driver_;
   std::mutex mutex_;

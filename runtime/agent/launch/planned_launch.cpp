@@ -9,10 +9,10 @@ namespace {
 using abi::Outcome;
 
 /// Whether `--phase` lets the calling thread's launches be probed now.
-bool is_in_chosen_phase(const std::vector<std::string>& globs) {
-  if (globs.empty()) return true;
+bool is_in_chosen_phase(const Client& client) {
+  if (client.settings().phases.empty()) return true;
   const std::shared_ptr<const PhasePath> path = Phases::current();
-  return path && path->is_selected_by(globs);
+  return path && path->is_selected_for(client);
 }
 
 /// Where the kernel runs when launched in `stream`. Throws.
@@ -30,7 +30,7 @@ std::shared_ptr<Context> context_for(Agent& agent, const KernelHandle& handle, S
 
 PlannedLaunch::PlannedLaunch(Agent& agent, const Launch& launch, const Decision& refusal,
                              bool is_metered)
-    : agent_(agent), launch_(launch), number_(agent.launches) {
+    : agent_(agent), launch_(launch), number_(agent.process.launches) {
   agent.hold_if_stopping();
   try {
     decide(refusal, is_metered);
@@ -45,7 +45,7 @@ void PlannedLaunch::decide(const Decision& refusal, bool is_metered) {
   // How many trials an autotuner makes varies, so launch filters don't count them.
   const bool is_trial = is_autotuning();
   Client& client = agent_.client();
-  if (!is_trial && is_in_chosen_phase(client.settings().phases)) {
+  if (!is_trial && is_in_chosen_phase(client)) {
     index_.emplace(handle_.kernel->launches);
   }
   decision_.outcome = handle_.kernel->select(client, agent_.driver);

@@ -41,6 +41,15 @@ class StackLimit {
     driver_.get_limit(&raise_->to, CU_LIMIT_STACK_SIZE);  // The driver may round.
   }
 
+  /// Gives the current context the program's own limit again.
+  void restore() {
+    const std::lock_guard lock(mutex_);
+    if (raise_)
+      driver_.set_limit(CU_LIMIT_STACK_SIZE,
+                        own_locked(driver_.get_limit.get<size_t>(CU_LIMIT_STACK_SIZE)));
+    raise_.reset();
+  }
+
   /// The program has set a limit, which replaces any raised one.
   void set_by_program() {
     const std::lock_guard lock(mutex_);

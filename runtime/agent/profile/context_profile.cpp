@@ -31,7 +31,7 @@ ContextProfile::ContextProfile(Profiler& profiler, std::shared_ptr<Context> owne
 }
 
 bool ContextProfile::await_idle() {
-  return profiler_.agent.contexts.idle_waits().await(context->owner()) == Activity::Idle;
+  return profiler_.agent.process.idle_waits.await(context->owner()) == Activity::Idle;
 }
 
 std::unique_ptr<LaunchGate::Closed> ContextProfile::await_quiet() {
@@ -77,7 +77,7 @@ void ContextProfile::review() {
   if (launches_ < kSteadyAfter) {  // Later, the latest launches make no difference.
     if (!await_idle()) return;
     sample(false);
-    if (HostTrace* trace = Agent::running_host_trace()) trace->harvest();
+    if (HostTrace* trace = profiler_.agent.running_host_trace()) trace->harvest();
   }
   abi::Review request{device(), can_sample_};
   for (const KernelState& state : std::views::values(kernels_)) {

@@ -106,6 +106,7 @@ void PageWatch::finish(bool is_exiting) {
   // It takes 2 s.
   if (!is_exiting)
     PTXPROBE_CUPTI(cupti_, cuptiActivityDisable, CUPTI_ACTIVITY_KIND_UNIFIED_MEMORY_COUNTER);
+  only_watch = nullptr;
   size_t dropped = 0;
   PTXPROBE_CUPTI(cupti_, cuptiActivityGetNumDroppedRecords, nullptr, 0, &dropped);
   if (dropped != 0) {

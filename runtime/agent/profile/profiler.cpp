@@ -31,18 +31,9 @@ void Profiler::report(const CuptiError& error) {
 
 void Profiler::begin() {
   std::call_once(begins_, [this] {
-    // Registered after the handlers of the runtime and the driver, it runs before them.
-    std::atexit([] {
-      const InsideAgent inside;
-      // From a signal handler that interrupted a hook, any of the locks may be this thread's own.
-      if (Profiler* own = inside.is_nested() ? nullptr : Agent::running_profiler())
-        own->finish(true);
-    });
-    run_in_background([this] {
-      while (!is_finished_) {
-        std::this_thread::sleep_for(kCollectionPeriod);
-        if (!is_finished_) collect();
-      }
+    Agent::finish_at_exit();
+    agent.repeat(kCollectionPeriod, [this] {
+      if (!is_finished_) collect();
     });
   });
 }
@@ -80,7 +71,7 @@ void Profiler::leave(CUcontext context) {
 }
 
 void Profiler::finish(bool is_exiting) {
-  is_finished_ = true;
+  if (is_finished_.exchange(true)) return;
   for (const auto& entry : profiles_.copy()) {
     const std::lock_guard lock(entry.second->mutex);
     quietly([&] { entry.second->finish(); });
@@ -110,7 +101,11 @@ void Profiler::expect_context() {
 }
 
 void Profiler::add_managed(uint64_t address, uint64_t bytes) {
-  expect_context();
+  if (!agent.client().settings().profile.is_guided) return;
+  std::call_once(watches_pages_, [&] {
+    page_watch_failure_.emplace(
+        "page faults are seen only if the profile begins before CUDA has a context");
+  });
   if (page_watch_failure_) report(*page_watch_failure_);
   begin();
   with_pages([&](PageWatch& pages) {
@@ -127,7 +122,8 @@ void Profiler::remove_managed(uint64_t address) {
 
 void Profiler::yield_cupti() {
   const InsideAgent inside;
-  Profiler* own = is_cupti_taken_.exchange(true) ? nullptr : Agent::running_profiler();
+  const std::shared_ptr<Agent> agent = is_cupti_taken_.exchange(true) ? nullptr : Agent::get();
+  Profiler* own = agent ? agent->running_profiler() : nullptr;
   if (own == nullptr || !own->cupti_->has_value()) return;
   own->finish(false);
   own->report(CuptiError(kTakenByTorch));

@@ -17,7 +17,7 @@ class Agent;
 class ContextProfile;
 class PageWatch;
 
-/// Thread-safe. Must never be destroyed. Only cupti() and profile_of() throw.
+/// Thread-safe. Only cupti() and profile_of() throw.
 class Profiler : NonCopyable {
  public:
   explicit Profiler(Agent& root) : agent(root) { LaunchGate::arm(); }
@@ -45,12 +45,13 @@ class Profiler : NonCopyable {
   /// Follows any free.
   void remove_managed(uint64_t address);
 
+  /// Sends all that is left.
+  void finish(bool is_exiting);
   /// The program is about to use CUPTI itself, so it is left for good.
   static void yield_cupti();
 
  private:
   void begin();
-  void finish(bool is_exiting);
   void with_pages(const std::function<void(PageWatch&)>& work);
 
   static inline constinit std::atomic<bool> is_cupti_taken_ = false;

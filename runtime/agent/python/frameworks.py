@@ -197,6 +197,7 @@ def adapt_jax_cache(compilation_cache: ModuleType) -> None:
 
 Adapter = Callable[[ModuleType], None]
 ADAPTERS: dict[str, list[tuple[Adapter, str]]] = {}
+adapted: dict[Adapter, ModuleType] = {}
 
 
 def watch(module: str, adapter: Adapter, consequence: str) -> None:
@@ -221,6 +222,9 @@ def adapt(name: str) -> None:
     except Exception:  # This Python has no ctypes, without which no framework runs.
         return
     for adapter, consequence in ADAPTERS[name]:
+        if adapted.get(adapter) is sys.modules[name]:
+            continue
+        adapted[adapter] = sys.modules[name]
         try:
             adapter(sys.modules[name])
         except Exception as error:
@@ -251,8 +255,9 @@ class Finder:
 
 
 def start() -> None:
-    """The agent calls this last."""
-    sys.meta_path.insert(0, Finder())
+    """The agent calls this last, and again if it has run more scripts."""
+    if not any(isinstance(finder, Finder) for finder in sys.meta_path):
+        sys.meta_path.insert(0, Finder())
     for name in ADAPTERS.keys() & sys.modules.keys():
         spec = sys.modules[name].__spec__
         if spec is not None and getattr(spec, "_initializing", False):

@@ -41,48 +41,66 @@ bool is_importing_a_framework() {
   });
 }
 
-void run_frameworks_module() {
-  constexpr int kFileInput = 257;  // Py_file_input
-  void* globals = python("PyDict_New");
-  const auto run = [&](const char* text) {
-    void* code = python("Py_CompileString", text, "<ptxprobe>", kFileInput);
-    return code != nullptr && python("PyEval_EvalCode", code, globals, globals) != nullptr;
-  };
-  const std::array always = {ptxprobe_frameworks_py, ptxprobe_cupy_kernels_py,
-                             ptxprobe_triton_calls_py};
-  const std::array for_lines = {ptxprobe_inductor_lines_py, ptxprobe_xla_lines_py};
-  if (globals != nullptr &&
-      python<int>("PyDict_SetItemString", globals, "__name__",
-                  python("PyUnicode_FromString", "ptxprobe")) == 0 &&
-      python<int>("PyDict_SetItemString", globals, "__builtins__", python("PyEval_GetBuiltins")) ==
-          0 &&
-      std::ranges::all_of(always, run) &&
-      (!needs(abi::Need::Stacks) || run(ptxprobe_torch_lines_py)) &&
-      (!needs(abi::Need::CompiledLines) || std::ranges::all_of(for_lines, run)) &&
-      (!needs(abi::Need::Buffers) || run(ptxprobe_tensors_py)) && run("start()")) {
-    return;
-  }
-  python<void>("PyErr_Clear");
-  Agent::report(
-      {"this Python could not run ptxprobe's support for frameworks, so an autotuner may "
-       "choose otherwise, and the kernels of JAX and CuPy may have no PTX"});
+void warn_all(const std::string& text) {
+  Agent::tell_all([text](Client& client) { client.send(abi::Warn{text}); });
+}
+
+/// Those of the present Agent, or of the one to come.
+bool needs_stacks() {
+  const std::shared_ptr<Agent> agent = Agent::get();
+  return agent ? agent->needs(abi::Need::Stacks) : may_need(abi::Need::Stacks);
 }
 
 /// Returns `work`'s result, valid until the thread's next call, and its size. Empty on failure.
 const char* return_bytes(size_t* size, const auto& work) {
   thread_local std::string result;
   result.clear();
-  if (Agent* agent = Agent::get()) quietly([&] { result = work(*agent); });
+  if (const auto agent = Agent::get()) quietly([&] { result = work(*agent); });
   *size = result.size();
   return result.data();
 }
 
 }  // namespace
 
+void run_python_scripts() {
+  constexpr int kFileInput = 257;  // Py_file_input
+  static constinit void* globals = nullptr;
+  static constinit std::array<bool, 7> has_run{};
+  has_started = true;
+  const auto run = [&](const char* text) {
+    void* code = python("Py_CompileString", text, "<ptxprobe>", kFileInput);
+    return code != nullptr && python("PyEval_EvalCode", code, globals, globals) != nullptr;
+  };
+  using enum abi::Need;
+  const std::array<std::pair<const char*, bool>, has_run.size()> scripts = {{
+      {ptxprobe_frameworks_py, true},
+      {ptxprobe_cupy_kernels_py, true},
+      {ptxprobe_triton_calls_py, true},
+      {ptxprobe_torch_lines_py, may_need(Stacks)},
+      {ptxprobe_inductor_lines_py, may_need(CompiledLines)},
+      {ptxprobe_xla_lines_py, may_need(CompiledLines)},
+      {ptxprobe_tensors_py, may_need(Buffers)},
+  }};
+  if (globals == nullptr) globals = python("PyDict_New");
+  bool is_good = globals != nullptr &&
+                 python<int>("PyDict_SetItemString", globals, "__name__",
+                             python("PyUnicode_FromString", "ptxprobe")) == 0 &&
+                 python<int>("PyDict_SetItemString", globals, "__builtins__",
+                             python("PyEval_GetBuiltins")) == 0;
+  for (size_t i = 0; is_good && i < scripts.size(); ++i) {
+    if (scripts[i].second && !std::exchange(has_run[i], true)) is_good = run(scripts[i].first);
+  }
+  if (is_good && run("start()")) return;
+  python<void>("PyErr_Clear");
+  warn_all(
+      "this Python could not run ptxprobe's support for frameworks, so an autotuner may "
+      "choose otherwise, and the kernels of JAX and CuPy may have no PTX");
+}
+
 void on_python_extension() noexcept {
   if (has_started || setting(abi::kSocketVariable) == nullptr) return;
   if (python<int>("PyGILState_Check") == 0 || !is_importing_a_framework()) return;
-  if (!has_started.exchange(true)) quietly(run_frameworks_module);
+  quietly(run_python_scripts);
 }
 
 bool is_autotuning() {
@@ -103,7 +121,7 @@ void ptxprobe_python_autotuning(int change, bool is_xla) {
 void ptxprobe_python_yield_cupti() { quietly(Profiler::yield_cupti); }
 
 void ptxprobe_python_warn(const char* text) {
-  quietly([&] { Agent::report({text}); });
+  quietly([&] { warn_all(text); });
 }
 
 const char* ptxprobe_python_module_bytes(const void* module, size_t* size) {
@@ -114,10 +132,10 @@ const char* ptxprobe_python_module_bytes(const void* module, size_t* size) {
 }
 
 void ptxprobe_python_add_ptx(const void* module, const char* ptx) {
-  Agent* agent = Agent::get();
-  if (agent == nullptr) return;
+  Process* process = Process::get();
+  if (process == nullptr) return;
   quietly([&] {
-    if (const auto image = agent->modules.image_of(module)) image->add_ptx(ptx);
+    if (const auto image = process->modules.image_of(module)) image->add_ptx(ptx);
   });
 }
 
@@ -127,14 +145,22 @@ const char* ptxprobe_python_read_cache(const char* key, size_t* size) {
 }
 
 void ptxprobe_python_write_cache(const char* key, const char* bytes, size_t size) {
-  if (Agent* agent = Agent::get()) {
+  if (const auto agent = Agent::get()) {
     quietly([&] { agent->client().send(abi::WriteCache{key, {bytes, size}}); });
   }
 }
 
 // What the other scripts call.
 
-void ptxprobe_python_follow_torch(const TorchInterface* interface) { follow_torch(*interface); }
+/// Python's blocks call it too, once they have attached or detached.
+void ptxprobe_python_update_torch() {
+  quietly([] { follow_torch(needs_stacks()); });
+}
+
+void ptxprobe_python_follow_torch(const TorchInterface* interface) {
+  set_torch_interface(*interface);
+  ptxprobe_python_update_torch();
+}
 
 void ptxprobe_python_set_module_call(const void* code) {
   quietly([&] { HostStacks::get().set_module_call(code); });
@@ -151,18 +177,22 @@ void ptxprobe_python_forget_layer(const void* layer) {
 }
 
 void ptxprobe_python_add_compiled(const char* json) {
-  if (Agent* agent = Agent::get()) quietly([&] { agent->client().send(abi::AddCompiled{json}); });
+  quietly([&] {
+    Agent::tell_all(
+        [text = std::string(json)](Client& client) { client.send(abi::AddCompiled{text}); });
+  });
 }
 
 void ptxprobe_python_learn_tensor_sizes() { learn_tensor_sizes(); }
 void ptxprobe_python_hide_jax_arrays() { are_jax_arrays_hidden = true; }
 
 void ptxprobe_python_add_tensor(uint64_t address, uint64_t bytes, uint64_t room) {
-  if (Agent* agent = Agent::get()) agent->buffers.add(Buffer::Kind::Tensor, address, bytes, room);
+  if (const auto agent = Agent::get())
+    agent->buffers.add(Buffer::Kind::Tensor, address, bytes, room);
 }
 
 void ptxprobe_python_free_tensor(uint64_t address) {
-  if (Agent* agent = Agent::get()) agent->buffers.free(true, address);
+  if (const auto agent = Agent::get()) agent->buffers.free(true, address);
 }
 
 }  // extern "C"

@@ -21,6 +21,7 @@ KNOWN_TORCH_VERSIONS = [(2, minor) for minor in range(4, 14)]
 RECORD_OFFSETS = {True: (200, 304), False: (176, 280)}
 TORCH_SYMBOLS = (
     "_ZN2at17addGlobalCallbackENS_22RecordFunctionCallbackE",
+    "_ZN2at14removeCallbackEm",
     "_ZNK2at14RecordFunction4nameEv",
     "_ZN2at15sequence_number4peekEv",
     "_ZN2at14RecordFunction15currentThreadIdEv",
@@ -35,7 +36,7 @@ def follow_operators(torch: ModuleType) -> None:
         raise LookupError(str(torch.__version__))
     library = ctypes.CDLL("libtorch_cpu.so", os.RTLD_NOLOAD)
     functions = [ctypes.cast(library[name], ctypes.c_void_p).value or 0 for name in TORCH_SYMBOLS]
-    interface = (ctypes.c_uint64 * 6)(*functions, *RECORD_OFFSETS[torch._C._GLIBCXX_USE_CXX11_ABI])
+    interface = (ctypes.c_uint64 * 7)(*functions, *RECORD_OFFSETS[torch._C._GLIBCXX_USE_CXX11_ABI])
     agent().call("follow_torch", ctypes.addressof(interface))
 
 

@@ -22,7 +22,7 @@ void for_each_frame(PythonFrame frame, PythonFrame end, const Visit& visit) {
 }
 
 void warn_of_what_stacks_lack(Client& client) {
-  if (!needs(abi::Need::Stacks)) {
+  if (!may_need(abi::Need::Stacks)) {
     client.send(abi::Warn{
         "results lack operators, layers and where a graph was captured, because nothing asked for "
         "stacks when the program started; start it with --watch, or with no spec"});

@@ -3,6 +3,7 @@
 #include <array>
 #include <atomic>
 #include <cstring>
+#include <optional>
 
 #include "runtime/agent/stacks/host_stacks.h"
 
@@ -138,11 +139,19 @@ void end_operator(const void* record, void* /*context*/) {
 
 }  // namespace
 
-void follow_torch(const TorchInterface& interface) {
-  torch = interface;
+void set_torch_interface(const TorchInterface& interface) { torch = interface; }
+
+void follow_torch(bool is_wanted) {
+  static constinit std::optional<std::array<uint64_t, 2>> handles;
   const auto add = reinterpret_cast<uint64_t (*)(TorchCallback)>(torch.add_global_callback);
-  add({begin_operator, end_operator, 1, true, false});
-  add({begin_node, end_operator, 1, false, true});
+  if (add == nullptr || is_wanted == handles.has_value()) return;
+  if (is_wanted) {
+    handles = {add({begin_operator, end_operator, 1, true, false}),
+               add({begin_node, end_operator, 1, false, true})};
+  } else {
+    for (const uint64_t handle : *handles) torch.remove_callback(handle);
+    handles.reset();
+  }
 }
 
 TorchActivity torch_activity() {

@@ -14,6 +14,7 @@ struct HostStack;
 /// What torch_lines.py finds in libtorch. It has a structure with the same members.
 struct TorchInterface {
   void* add_global_callback;
+  void (*remove_callback)(uint64_t handle);
   const char* (*name_of)(const void* record);
   uint64_t (*next_sequence_number)();
   uint64_t (*this_thread)();
@@ -22,8 +23,9 @@ struct TorchInterface {
   uint64_t forward_thread_offset;
 };
 
-/// Call it once.
-void follow_torch(const TorchInterface& torch);
+/// These two need the GIL. The callbacks slow each operator down, and are there only while wanted.
+void set_torch_interface(const TorchInterface& torch);
+void follow_torch(bool is_wanted);
 
 /// What the calling thread is doing for PyTorch.
 struct TorchActivity {

@@ -163,8 +163,9 @@ class NanStory {
   std::string memory_text(const abi::BufferNote& buffer) const {
     if (buffer.begin == 0) return "";
     std::string text = " from " + buffer_text(buffer, places_);
-    text += buffer.written_at == 0
-                ? ", which no launch or copy has written"
+    text += buffer.written_at == 0 ? ", which no launch or copy has written"
+            : buffer.written_at == abi::kEarlierPlace
+                ? ", last written before probing began"
                 : ", last written by " + place_text(buffer.written_at, buffer.written_launch);
     if (buffer.given_at != 0) text += " or by " + place_text(buffer.given_at, buffer.given_launch);
     return text;

@@ -44,6 +44,8 @@ TEST(Preload, ExportsExactlyTheHooks) {
   expected.insert({"_ZN3c1027reportMemoryUsageToProfilerEPvlmmNS_6DeviceE",
                    "ptxprobe_python_add_tensor", "ptxprobe_python_free_tensor",
                    "ptxprobe_python_hide_jax_arrays", "ptxprobe_python_learn_tensor_sizes"});
+  expected.insert({"ptxprobe_python_attach", "ptxprobe_python_detach", "ptxprobe_python_import",
+                   "ptxprobe_python_update_torch"});
   EXPECT_EQ(exported, expected);
 }
 

@@ -179,7 +179,7 @@ const EntryPoint kEntryPoints[] = {
     ENTRY(cuMemAlloc), ENTRY(cuMemAllocManaged), ENTRY(cuMemAllocHost), ENTRY(cuMemHostAlloc),
     ENTRY(cuMemFree), ENTRY(cuMemFreeHost), ENTRY(cuMemHostRegister), ENTRY(cuMemHostUnregister),
     ENTRY(cuMemHostGetDevicePointer), ENTRY(cuPointerGetAttributes), ENTRY(cuMemAllocPitch),
-    ENTRY(cuMemAllocAsync), ENTRY(cuMemFreeAsync),
+    ENTRY(cuMemAllocAsync), ENTRY(cuMemFreeAsync), ENTRY(cuMemGetInfo),
     STREAM_ENTRY(cuMemcpy2D, _v2_ptds), STREAM_ENTRY(cuMemcpy2DAsync, _v2_ptsz),
     STREAM_ENTRY(cuMemcpy, _ptds), STREAM_ENTRY(cuMemcpyAsync, _ptsz),
     STREAM_ENTRY(cuMemcpyHtoD, _v2_ptds), STREAM_ENTRY(cuMemcpyHtoDAsync, _v2_ptsz),

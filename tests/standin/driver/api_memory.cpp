@@ -91,6 +91,13 @@ CUresult cuMemAlloc(CUdeviceptr* address, size_t bytes) {
   });
 }
 
+CUresult cuMemGetInfo(size_t* free, size_t* total) {
+  return Machine::enter([&](Machine& m) {
+    give(total, m.memory.device_limit());
+    give(free, *total - m.memory.used(false, m.context().device));
+  });
+}
+
 CUresult cuMemAllocManaged(CUdeviceptr* address, size_t bytes, unsigned) {
   return Machine::enter([&](Machine& m) {
     require(bytes != 0);

@@ -33,10 +33,16 @@ AddressSpace::AddressSpace() {
   host_limit_ = uint64_t{settings.pinned_kb} << 10;
 }
 
-void AddressSpace::require_room(uint64_t bytes, bool on_host, int device) const {
+uint64_t AddressSpace::used(bool on_host, int device) const {
+  uint64_t bytes = 0;
   for (const auto& [address, region] : regions_) {
     if (region.on_host == on_host && region.device == device) bytes += region.bytes;
   }
+  return bytes;
+}
+
+void AddressSpace::require_room(uint64_t bytes, bool on_host, int device) const {
+  bytes += used(on_host, device);
   if (bytes > (on_host ? host_limit_ : device_limit_)) throw std::bad_alloc();
 }
 

@@ -50,6 +50,9 @@ class AddressSpace {
   /// The region that holds all of the range, or null.
   const Region* find(uint64_t address, uint64_t bytes) const;
 
+  uint64_t used(bool on_host, int device) const;
+  uint64_t device_limit() const { return device_limit_; }
+
  private:
   void require_room(uint64_t bytes, bool on_host, int device) const;
 

@@ -17,5 +17,9 @@ rm -rf "$portable/wheel" "$build/packages"
 CMAKE_ARGS="${*@Q}" CMAKE_BUILD_PARALLEL_LEVEL=${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)} \
   compiling pip wheel --disable-pip-version-check --no-deps --no-build-isolation \
   --config-settings "build-dir=$portable" --wheel-dir "$portable/wheel" "$root"
-auditwheel repair --wheel-dir "$build/packages" "$portable"/wheel/*.whl
+floor=()
+if grep -q 'libc6 (>= 2.28)' "$portable/CPackConfig.cmake"; then # It had the toolchain.
+  floor=(--plat manylinux_2_28_x86_64 --only-plat)
+fi
+auditwheel repair "${floor[@]}" --wheel-dir "$build/packages" "$portable"/wheel/*.whl
 cpack --config "$portable/CPackConfig.cmake" -B "$build/packages"

@@ -1,4 +1,4 @@
-"""counters.py PREFIX: `--counters` beside Nsight Compute, on the benchmark's CUDA kernels."""
+"""counters.py PREFIX: `--counters` beside Nsight Compute, on the benchmark's kernels."""
 
 import csv
 import json
@@ -15,6 +15,9 @@ WORKLOADS = {
     "reduction": 1 << 24,
     "spmv": 1 << 20,
     "stencil": 4096,
+    "triton_matmul": 4096,
+    "triton_attention": 2048,
+    "triton_softmax": 4096,
 }
 METRICS = {
     "l1_hit_rate": "l1tex__t_sector_hit_rate.pct",
@@ -31,11 +34,20 @@ METRICS = {
 }
 
 
-def program(prefix: Path, launches: int) -> list[str]:
+def compile_triton(folder: str) -> dict[str, int]:
+    """Returns each kernel's dynamic shared memory."""
+    words = [str(word) for each in WORKLOADS.items() if "triton" in each[0] for word in each]
+    command = [sys.executable, "-m", "bench.compile_triton", folder, *words]
+    lines = subprocess.check_output(command, cwd=Path(__file__).parents[1]).splitlines()
+    return {each["workload"]: each["shared"] for each in map(json.loads, lines)}
+
+
+def program(prefix: Path, launches: int, folder: str, shared: dict[str, int]) -> list[str]:
     kernels = str(prefix / "share/ptxprobe/benchmarks/kernels.fatbin")
     command = [str(prefix / "libexec/ptxprobe/bench-workloads"), "1", "0", "0", "1048576"]
     for name, size in WORKLOADS.items():
-        command += [name, str(size), str(launches), "0", kernels]
+        module = f"{folder}/{name}.cubin" if name in shared else kernels
+        command += [name, str(size), str(launches), str(shared.get(name, 0)), module]
     return command
 
 
@@ -47,15 +59,19 @@ def output_of(tool: list[str], option: str, command: list[str]) -> list[str]:
         return Path(report.name).read_text().splitlines()
 
 
-def main() -> None:
+def main(folder: str) -> None:
+    shared = compile_triton(folder)
     prefix = Path(sys.argv[1])
     tool = [str(prefix / "bin/ptxprobe"), "--counters", "memory,compute,occupancy"]
-    lines = map(json.loads, output_of([*tool, "--format", "json"], "-o", program(prefix, 12)))
+    lines = map(
+        json.loads,
+        output_of([*tool, "--format", "json"], "-o", program(prefix, 12, folder, shared)),
+    )
     ours = {each["kernel"]: each["counters"] for each in lines if each["type"] == "kernel_profile"}
     # With the caches and clocks as the program leaves them, which a kernel's replay would not.
     tool = ["ncu", "--csv", "--print-units", "base", "--metrics", ",".join(METRICS.values())]
     tool += ["--cache-control", "none", "--clock-control", "none", "--replay-mode", "application"]
-    table = output_of(tool, "--log-file", program(prefix, 3))
+    table = output_of(tool, "--log-file", program(prefix, 3, folder, shared))
     theirs = list(csv.DictReader(line for line in table if line.startswith('"')))
     print("| Counter |", " | ".join(WORKLOADS), "|")
     print("|---" * (1 + len(WORKLOADS)) + "|")
@@ -76,4 +92,5 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    with tempfile.TemporaryDirectory() as cubins:
+        main(cubins)

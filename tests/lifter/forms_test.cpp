@@ -117,7 +117,7 @@ class CaseRunner {
     const LiftedModule lifted = std::move(lift_modules({cubin})[0]);
     dump(fmt::format("{}-{}.ptx", family, sm), lifted.ptx);
     CUmodule original = Device::load(real_sm() ? cubin : with_driver_functions(module.ptx));
-    const std::string again = assemble(lifted.ptx, module.architecture);
+    const std::string again = assemble_lifted(lifted.ptx, module.architecture);
     CUmodule copy = Device::load(real_sm() ? again : with_driver_functions(lifted.ptx));
     for (const Case& each : module.cases) {
       SCOPED_TRACE(fmt::format("sm_{} {} {}: {}", sm, family, each.kernel, each.code));

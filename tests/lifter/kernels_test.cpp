@@ -65,7 +65,7 @@ class Kernels : public testing::TestWithParam<uint32_t> {
         continue;
       }
       ++lifted;
-      const std::string again = assemble(modules[i].ptx, {GetParam()});
+      const std::string again = assemble_lifted(modules[i].ptx, {GetParam()});
       const auto wanted =
           run_workload(device, workload, device.real_sm() ? cubins[i] : workload.ptx);
       const auto got = run_workload(device, workload, device.real_sm() ? again : modules[i].ptx);

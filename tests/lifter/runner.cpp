@@ -22,17 +22,29 @@ void require(CUresult status, std::string_view what) {
         fmt::format("{} failed with CUDA error {}", what, static_cast<int>(status)));
 }
 
-}  // namespace
+constexpr const char* kToolkitsPtxas = PTXPROBE_CUDA_BIN_DIR "/ptxas";
 
-std::string assemble(const std::string& ptx, ptxparse::Architecture architecture,
-                     const std::vector<std::string>& options) {
-  std::vector<std::string> command = {std::string(PTXPROBE_CUDA_BIN_DIR) + "/ptxas",
-                                      "-arch=" + architecture.name(), "-o", kToolOutput,
+std::string run_ptxas(const char* ptxas, const std::string& ptx,
+                      ptxparse::Architecture architecture,
+                      const std::vector<std::string>& options) {
+  std::vector<std::string> command = {ptxas, "-arch=" + architecture.name(), "-o", kToolOutput,
                                       kToolInput};
   command.insert(command.end(), options.begin(), options.end());
   ToolResult result = run_tool(command, ptx, std::chrono::minutes(10));
   if (!result.failure.empty()) throw std::runtime_error("ptxas: " + result.log.substr(0, 2000));
   return std::move(result.output);
+}
+
+}  // namespace
+
+std::string assemble(const std::string& ptx, ptxparse::Architecture architecture,
+                     const std::vector<std::string>& options) {
+  return run_ptxas(kToolkitsPtxas, ptx, architecture, options);
+}
+
+std::string assemble_lifted(const std::string& ptx, ptxparse::Architecture architecture) {
+  const char* other = std::getenv("PTXPROBE_TEST_PTXAS");
+  return run_ptxas(other != nullptr ? other : kToolkitsPtxas, ptx, architecture, {});
 }
 
 void dump(const std::string& name, const std::string& text) {

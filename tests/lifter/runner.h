@@ -18,6 +18,8 @@ namespace ptxprobe::lifter {
 /// Throws if ptxas rejects it.
 std::string assemble(const std::string& ptx, ptxparse::Architecture architecture,
                      const std::vector<std::string>& options = {});
+/// With the ptxas that PTXPROBE_TEST_PTXAS names, if any.
+std::string assemble_lifted(const std::string& ptx, ptxparse::Architecture architecture);
 
 /// The one that the build installs beside ptxprobe. Throws if there is none.
 const Nvdisasm& test_nvdisasm();

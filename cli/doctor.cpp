@@ -187,7 +187,7 @@ void check_cache(Checklist& checks) {
 void check_installation(Checklist& checks) {
   constexpr const char* kReinstall =
       "install with `cmake --install`, and move bin/, lib/ and share/ only together";
-  const std::string agent = install_root() / "lib/ptxprobe/libptxprobe-agent.so";
+  const std::string agent = agent_folder() / "libptxprobe-agent.so";
   if (access(agent.c_str(), R_OK) == 0) {
     checks.good("agent", agent);
   } else {

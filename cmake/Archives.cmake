@@ -1,4 +1,12 @@
-# The .deb and the relocatable tarball that `cpack` makes. Neither holds the tests.
+# The wheel's last step, and the .deb and the relocatable tarball that `cpack` makes. None holds the
+# tests.
+
+# `pip install --target` drops a wheel's lib/.
+install(CODE [[
+  file(MAKE_DIRECTORY "${CMAKE_INSTALL_PREFIX}/libexec")
+  file(RENAME "${CMAKE_INSTALL_PREFIX}/lib/ptxprobe" "${CMAKE_INSTALL_PREFIX}/libexec/ptxprobe")
+]] COMPONENT wheel EXCLUDE_FROM_ALL)
+
 set(CPACK_GENERATOR DEB TGZ)
 set(CPACK_PACKAGE_DIRECTORY ${PROJECT_BINARY_DIR}/packages)
 set(CPACK_PACKAGE_FILE_NAME ptxprobe-${PROJECT_VERSION}-linux-${CMAKE_SYSTEM_PROCESSOR})

@@ -76,7 +76,7 @@ Preload::Preload() {
   // "libasan.so" in it, lest another take over malloc. The agent doesn't, and a name needs no
   // change to ASAN_OPTIONS, which is the program's to set.
   const std::string file = "/libptxprobe-agent.so-before-libasan.so";
-  const std::string folder = install_root() / "lib/ptxprobe";
+  const std::string folder = agent_folder();
   name_ = folder + file;
   folder_ = Descriptor(open(folder.c_str(), O_PATH | O_CLOEXEC));
   if (access(name_.c_str(), R_OK) != 0) {

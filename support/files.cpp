@@ -127,4 +127,9 @@ void write_outputs(const std::vector<OutputFile>& outputs) {
 
 fs::path install_root() { return fs::read_symlink("/proc/self/exe").parent_path().parent_path(); }
 
+fs::path agent_folder() {
+  const fs::path in_wheel = install_root() / "libexec/ptxprobe";
+  return fs::exists(in_wheel / "libptxprobe-agent.so") ? in_wheel : install_root() / "lib/ptxprobe";
+}
+
 }  // namespace ptxprobe

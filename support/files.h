@@ -46,5 +46,7 @@ void write_outputs(const std::vector<OutputFile>& outputs);
 
 /// The folder that holds this program's bin/, lib/ and share/.
 std::filesystem::path install_root();
+/// The folder of the agent: lib/ptxprobe, or in the wheel libexec/ptxprobe.
+std::filesystem::path agent_folder();
 
 }  // namespace ptxprobe

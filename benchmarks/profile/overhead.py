@@ -1,7 +1,7 @@
 """overhead.py PTXPROBE MODEL:TOOL,TOOL...: what profiles cost on the models of stock_model.py.
 
-TOOL is stalls, profile or ncu. Name profile twice, and the later run has its twins cached. One
-process at a time can use a GPU's counters, so the runs take turns.
+TOOL is stalls, profile or ncu. Name profile twice, and the quicker run is the one that found its
+twins cached. One process at a time can use a GPU's counters, so the runs take turns.
 """
 
 import json

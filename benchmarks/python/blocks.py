@@ -1,49 +1,61 @@
-"""What the Python package costs outside its blocks, and to begin and end one. It needs PyTorch."""
+"""What the Python package costs outside its blocks, and to begin and end one. It needs PyTorch.
 
-import json
+A plain process and one that has imported ptxprobe take turns on one core, so that both meet the
+same noise.
+"""
+
+import os
 import statistics
 import subprocess
 import sys
 import time
-from collections.abc import Callable
 
-ROUNDS = 3
+ROUNDS = 300
 LAUNCHES = 500  # Fewer than the driver queues, so that the host's time is measured.
+OPERATORS = {"neg_": "A launch", "neg": "A launch with a new tensor"}
 
 
-def measure(is_imported: bool) -> dict[str, float]:
+def serve(is_imported: bool) -> None:
     if is_imported:
         import ptxprobe
     import torch  # type: ignore[import-not-found]
 
     x = torch.ones(256, device="cuda")
-
-    def microseconds(launch: Callable[[], object]) -> float:
-        times = []
-        for _ in range(200):
-            torch.cuda.synchronize()
-            start = time.perf_counter()
-            for _ in range(LAUNCHES):
-                launch()
-            times.append((time.perf_counter() - start) * 1e6 / LAUNCHES)
-        return statistics.median(times)
-
-    figures = {}
-    for name in ("first_block_s", "later_block_s") if is_imported else ():
+    for name in ("The first block", "A later block") if is_imported else ():
         start = time.perf_counter()
         with ptxprobe.probe("nan", quiet=True):
             x.neg_()
-        figures[name] = time.perf_counter() - start
-    return figures | {"in_place_us": microseconds(x.neg_), "allocating_us": microseconds(x.neg)}
+        print(f"{name}: {time.perf_counter() - start:.2f} s", file=sys.stderr)
+    os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+    for line in sys.stdin:
+        launch = getattr(x, line.strip())
+        start = time.perf_counter()
+        for _ in range(LAUNCHES):
+            launch()
+        microseconds = (time.perf_counter() - start) * 1e6 / LAUNCHES
+        torch.cuda.synchronize()
+        print(microseconds, flush=True)
+
+
+def ask(process: "subprocess.Popen[bytes]", operator: str) -> float:
+    assert process.stdin is not None and process.stdout is not None
+    process.stdin.write(f"{operator}\n".encode())
+    return float(process.stdout.readline())
+
+
+def start(kind: str) -> "subprocess.Popen[bytes]":
+    command = [sys.executable, __file__, kind]
+    return subprocess.Popen(command, bufsize=0, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
 
 
 def main() -> None:
     if len(sys.argv) > 1:
-        print(json.dumps(measure(sys.argv[1] == "imported")))
-        return
-    for kind in ("plain", "imported") * ROUNDS:
-        figures = json.loads(subprocess.check_output([sys.executable, __file__, kind]))
-        print(kind, *(f"{name} {value:.2f}" for name, value in figures.items()), flush=True)
+        return serve(sys.argv[1] == "imported")
+    with start("plain") as plain, start("imported") as imported:
+        for operator, name in OPERATORS.items():
+            pairs = [(ask(plain, operator), ask(imported, operator)) for _ in range(ROUNDS)]
+            more = statistics.median(after - before for before, after in pairs)
+            print(f"{name}: {more:+.2f} us on {statistics.median(pair[0] for pair in pairs):.2f}")
 
 
 if __name__ == "__main__":

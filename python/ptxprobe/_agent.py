@@ -8,7 +8,7 @@ import functools
 import os
 
 from ._errors import Error
-from ._install import AGENT, prefix
+from ._install import agent
 
 
 class Import(enum.IntEnum):
@@ -36,7 +36,7 @@ class Library:
 
     def __init__(self) -> None:
         is_preloaded = hasattr(ctypes.PyDLL(None), "ptxprobe_mark_phase")
-        path = None if is_preloaded else str(prefix() / AGENT)
+        path = None if is_preloaded else str(agent())
         self.quick = ctypes.PyDLL(path, os.RTLD_GLOBAL)
         self.waiting = ctypes.CDLL(path, os.RTLD_GLOBAL)
         self.waiting.ptxprobe_python_attach.restype = ctypes.c_bool

@@ -8,18 +8,19 @@ from pathlib import Path
 from ._errors import Error
 
 # The name under which the command preloads it, so that there is never a second copy.
-AGENT = "lib/ptxprobe/libptxprobe-agent.so-before-libasan.so"
+AGENT = "ptxprobe/libptxprobe-agent.so-before-libasan.so"
 
 
 @functools.cache
-def prefix() -> Path:
-    """Each of pip's layouts has this package somewhere below the folder that has bin/ and lib/."""
-    package = Path(__file__).absolute()
-    for folder in package.parents:
-        if (folder / AGENT).is_file():
-            return folder
-    raise Error(f"the installation is incomplete: no folder above {package.parent} has {AGENT}")
+def agent() -> Path:
+    """Each of pip's layouts, and the build tree, has this package somewhere below the prefix."""
+    package = Path(__file__).absolute().parent
+    for prefix in package.parents:
+        for file in (prefix / "libexec" / AGENT, prefix / "lib" / AGENT):
+            if file.is_file():
+                return file
+    raise Error(f"the installation is incomplete: no folder above {package} has libexec/{AGENT}")
 
 
 def command() -> str:
-    return str(prefix() / "bin/ptxprobe")
+    return str(agent().parents[2] / "bin/ptxprobe")

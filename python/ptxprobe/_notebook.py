@@ -53,7 +53,7 @@ def show(run: Run) -> None:
         text = with_cells(str(run), running_shell())
         page = f'<pre style="white-space: pre; overflow-x: auto">{html.escape(text)}</pre>'
         sys.modules["IPython.display"].display({"text/plain": text, "text/html": page}, raw=True)
-    elif sys.stderr is sys.__stderr__ and sys.stderr.isatty():
+    elif sys.stderr.isatty() and id(sys.stderr) == id(sys.__stderr__):
         sys.stderr.flush()
         run._report([], sys.stderr)  # In colour.
     else:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
@@ -52,10 +53,8 @@ def leaves(value: Any) -> Iterable[Any]:
         yield value
 
 
-def column(values: list[Any]) -> pyarrow.Array:
+def column(values: list[Any]) -> pyarrow.Array[Any]:
     """It has the one type that holds all values exactly, which is text if there is no other."""
-    import json
-
     import pyarrow
 
     is_text = any(isinstance(each, str) and each not in NOT_FINITE for each in leaves(values))

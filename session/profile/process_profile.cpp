@@ -16,6 +16,7 @@ namespace {
 constexpr uint64_t kFewestTimings = 2;
 constexpr double kFewestSamplesToJudge = 200;
 
+constexpr double kMargin = 0.9;  ///< For noise in a kernel's share.
 constexpr uint32_t kProbedLaunches = 2;
 
 /// The kernels that move results and read the GPU's clock.
@@ -101,17 +102,29 @@ abi::KernelPlans ProcessProfile::review(const abi::Review& request) {
   const Measured own = {{origin, services_.gatherer.measured()[origin]}};
   const DeviceEvidence& device = own.at(origin);
   const double all = device.busy_time() + device.idle_time();
+  const std::vector<KernelProfile> profiles = kernel_profiles(own);
+  const auto is_ready = [&](const KernelProfile& profile) {
+    return device.kernels.at(profile.kernel).times.heaviest().plain_timings >= kFewestTimings &&
+           (!request.has_samples || profile.samples >= kFewestSamplesToJudge);
+  };
+  // Setting CUPTI up for counters takes 0.4 s each time. So once one kernel needs them, so do those
+  // that will matter when the start-up's idle time has come to count for little.
+  const bool counts_anyway = std::ranges::any_of(profiles, [&](const KernelProfile& profile) {
+    return profile.matters(all) && is_ready(profile) &&
+           stages_[{request.device, profile.kernel}] == Stage::Timed;
+  });
   abi::KernelPlans reply;
-  for (const KernelProfile& profile : kernel_profiles(own)) {
-    const LaunchTimes::Heaviest heaviest = device.kernels.at(profile.kernel).times.heaviest();
-    if (!profile.matters(all) || heaviest.plain_timings < kFewestTimings ||
-        (request.has_samples && profile.samples < kFewestSamplesToJudge))
+  for (const KernelProfile& profile : profiles) {
+    if (!profile.matters(counts_anyway ? kMargin * device.busy_time() : all) || !is_ready(profile))
       continue;
+    const LaunchTimes::Heaviest heaviest = device.kernels.at(profile.kernel).times.heaviest();
     Stage& stage = stages_[{request.device, profile.kernel}];
     const auto is_it = [&](const std::string& mangled) {
       return kernel_named(mangled).short_name == profile.kernel;
     };
-    if (stage == Stage::Probed || std::ranges::any_of(request.uncounted, is_it)) continue;
+    if (stage == Stage::Probed || std::ranges::any_of(request.uncounted, is_it) ||
+        (stage == Stage::Counted && !profile.matters(all)))
+      continue;
     for (const auto& [mangled, kernel] : kernels_) {
       if (kernel.short_name != profile.kernel) continue;
       if (stage == Stage::Timed) {

@@ -15,7 +15,7 @@ def needs(module):
 STARTS = {
     "first": "import ptxprobe, torch",
     "after_torch": "import torch, ptxprobe",
-    "after_init": "import torch; torch.cuda.is_available(); torch.cuda.get_device_name(); import ptxprobe",
+    "after_init": "import torch; torch.cuda.get_device_name(); import ptxprobe",
 }
 
 
@@ -34,7 +34,8 @@ def test_torchs_nan_is_traced_to_its_line_and_results_stay(script, start):
             probed = step(x.abs())
             step(x)
         where = run.findings[0].where
-        print(len(run.findings), where.line, where.op, run.summary["skipped"], torch.equal(plain, probed))
+        is_same = torch.equal(plain, probed)
+        print(len(run.findings), where.line, where.op, run.summary["skipped"], is_same)
     """
     assert script(text).stdout == "1 5 aten::log [] True\n" * 2
 

@@ -34,7 +34,8 @@ def test_the_driver_may_be_loaded_and_initialised_first(script):
 def test_a_library_that_was_bound_to_the_driver_first_is_hooked(script):
     Path("early.c").write_text(
         "int cuLaunchKernel();\n"
-        "int launch(void* f, void** p) { return cuLaunchKernel(f, 1, 1, 1, 32, 1, 1, 0, 0L, p, 0L); }"
+        "int launch(void* f, void** p) {\n"
+        "  return cuLaunchKernel(f, 1, 1, 1, 32, 1, 1, 0, 0L, p, 0L);\n}"
     )
     build = [
         "gcc",
@@ -65,7 +66,11 @@ def test_traces_open_without_a_driver(script):
     if any(Path("/usr/lib").glob("*/libcuda.so.1")):
         pytest.skip("this machine has a driver")
     script("import ptxprobe, gpu\nwith ptxprobe.probe('nan') as run: gpu.root(-1)\nrun.save('t')")
-    text = "import ptxprobe\nprint(len(ptxprobe.load('t').findings))\nptxprobe.probe('nan').__enter__()"
+    text = """
+    import ptxprobe
+    print(len(ptxprobe.load("t").findings))
+    with ptxprobe.probe("nan"): pass
+    """
     done = script(text, status=1, env=os.environ | {"LD_LIBRARY_PATH": ""})
     assert done.stdout == "1\n"
     assert "no NVIDIA driver" in done.stderr

@@ -61,10 +61,15 @@ CUresult run_launch(const HookCall& call, const CUlaunchConfig& config, CUfuncti
   if (Profiler* profiler = call.agent.profiler())
     quietly(
         [&] { turn.emplace(*profiler, call.agent.modules.identify(function), config, stream); });
-  PlannedLaunch planned(
-      call.agent,
-      {function, LaunchShape::of(config), stream, arguments, {}, turn && turn->is_chosen()}, {},
-      true);
+  PlannedLaunch planned(call.agent,
+                        {function,
+                         LaunchShape::of(config),
+                         stream,
+                         arguments,
+                         {},
+                         turn && turn->is_chosen(),
+                         turn ? &turn->handle() : nullptr},
+                        {}, true);
   HostTrace* trace = call.agent.host_trace();
   if (trace == nullptr && !turn) {  // The usual case, which must be fast.
     const CUresult result = planned.submit(std::cref(submit));

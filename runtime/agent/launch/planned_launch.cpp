@@ -41,7 +41,7 @@ PlannedLaunch::PlannedLaunch(Agent& agent, const Launch& launch, const Decision&
 }
 
 void PlannedLaunch::decide(const Decision& refusal, bool is_metered) {
-  handle_ = agent_.modules.identify(launch_.function);
+  handle_ = launch_.known != nullptr ? *launch_.known : agent_.modules.identify(launch_.function);
   // How many trials an autotuner makes varies, so launch filters don't count them.
   const bool is_trial = is_autotuning();
   Client& client = agent_.client();

@@ -28,8 +28,9 @@ struct Launch {
   LaunchShape shape;
   Stream stream;  ///< Of a graph's node: the one that the graph is launched in.
   Arguments arguments;
-  Capture capture;         ///< Empty unless it is a node that was captured.
-  bool is_chosen = false;  ///< For probes, by `ptxprobe profile`.
+  Capture capture;                      ///< Empty unless it is a node that was captured.
+  bool is_chosen = false;               ///< For probes, by `ptxprobe profile`.
+  const KernelHandle* known = nullptr;  ///< What `function` is, if the caller has found out.
 };
 
 /// Makes the program's own call, with another function and arguments if need be.

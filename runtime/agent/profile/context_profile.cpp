@@ -99,7 +99,7 @@ void ContextProfile::review() {
 
 bool ContextProfile::plan(const ProfiledLaunch& launch) {
   const bool is_in_pass = round_ && round_->is_in_pass();
-  if (settings_.is_guided && launches_ >= next_review_ && !round_) {
+  if (launches_ >= next_review_ && !round_) {
     next_review_ = 2 * launches_;
     const bool is_steady = std::exchange(reviewed_kernels_, kernels_.size()) == kernels_.size();
     if (is_steady || launches_ >= kSteadyAfter) review();
@@ -163,6 +163,10 @@ void ContextProfile::sample(bool is_on) {
 
 bool ContextProfile::admit(const ProfiledLaunch& launch, bool is_probed) {
   KernelState& state = state_of(launch);
+  if (!can_count_ && !settings_.is_guided) {
+    sample(!is_probed);
+    return false;
+  }
   std::optional<uint64_t> period;
   if (state.last_launches.size() == kMostDimensions) state.last_launches.clear();
   const auto [entry, is_first] =

@@ -39,7 +39,9 @@ class ContextProfile : NonCopyable {
 
   /// Gives ptxprobe what it needs to find the lines of the kernel's samples. `stack` may be null.
   void introduce(const std::shared_ptr<Kernel>& kernel, const HostStack* stack);
-  /// Comes first for each launch. Returns whether `profile` wants it probed.
+  /// Whether this is `ptxprobe profile`. It needs no lock.
+  bool is_guided() const { return settings_.is_guided; }
+  /// If so, this comes first for each launch. Returns whether it is to be probed.
   bool plan(const ProfiledLaunch& launch);
   /// Comes just before the driver gets it. Returns whether it is in a pass of the counters, in
   /// which case no other may come before the driver has it.

@@ -24,6 +24,7 @@ class LaunchTurn : NonCopyable {
                  stream.handle}} {
     quietly([&] {
       profile_ = profiler.profile_of(stream);
+      if (!profile_->is_guided()) return;
       const std::lock_guard lock(profile_->mutex);
       is_chosen_ = profile_->plan(launch_);
       set_pending(is_chosen_);
@@ -37,6 +38,7 @@ class LaunchTurn : NonCopyable {
     set_pending(false);
   }
 
+  const KernelHandle& handle() const { return launch_.handle; }
   /// Whether `profile` wants it probed.
   bool is_chosen() const { return is_chosen_; }
 

@@ -151,5 +151,19 @@ TEST_F(Arithmetic, IsTheDriversUnderForcedJit) {
   EXPECT_TRUE(twin_of({.parts = {fatbin}, .forces_jit = true}).takes_jit_options);
 }
 
+TEST(OlderDriver, GetsCodeThatItCanLoad) {
+  if (!std::filesystem::exists(PTXPROBE_OLD_PTXAS)) GTEST_SKIP() << "run scripts/judges.sh";
+  const ptxparse::Version driver{12, 2};
+  const TwinSettings alone = TwinSettings::find("auto", driver);
+  EXPECT_EQ(alone.driver_assembles, alone.ptxas.value().release().major > 12);
+  const std::string before = std::getenv("PATH");
+  const std::string folder = std::filesystem::path(PTXPROBE_OLD_PTXAS).parent_path();
+  setenv("PATH", (before + ':' + folder).c_str(), 1);
+  const TwinSettings beside = TwinSettings::find("auto", driver);
+  setenv("PATH", before.c_str(), 1);
+  EXPECT_FALSE(beside.driver_assembles);
+  EXPECT_EQ(beside.ptxas.value().release().major, 12U);
+}
+
 }  // namespace
 }  // namespace ptxprobe::injector

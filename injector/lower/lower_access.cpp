@@ -35,6 +35,13 @@ struct Lanes {
   Value* all;
 };
 
+/// The lanes in whose `value` that bit is as in this lane's.
+Value* lanes_agreeing(WarpBuilder& b, Value* value, uint32_t bit) {
+  Value* is_set = b.CreateIsNotNull(b.CreateAnd(value, bit));
+  Value* set = b.ballot(is_set);
+  return b.CreateSelect(is_set, set, b.CreateNot(set));
+}
+
 // ---- Sectors
 
 /// Gives `sectors` and `sectors_needed`; 0 for one that the action does not read.
@@ -80,22 +87,27 @@ class SectorCounter {
     return b_.CreateLShr(b_.CreateAdd(bytes, b_.getInt32(kSectorBytes - 1)), kSectorShift);
   }
 
-  /// A 32-bit match is enough if each lane has a sector to itself.
+  /// Only one match has many distinct values. Ballots tell the addresses in a sector apart.
   Values scattered() const {
-    Value* sector = b_.low_half(b_.CreateLShr(address_, kSectorShift));
-    Value* is_alone = b_.CreateICmpEQ(b_.CreateAnd(b_.match(sector), lanes_.all), b_.own_lane());
-    return b_.fast_path(lanes_.each(b_.CreateAnd(is_alone, is_whole())),
-                        {lanes_.count(), sectors_for(whole_accesses(lanes_.count()))},
-                        [&] { return in_general(); });
+    Value* sector = b_.CreateLShr(address_, kSectorShift);
+    Value* peers = b_.CreateAnd({b_.match(b_.low_half(sector)),
+                                 b_.match(b_.low_half(b_.CreateLShr(sector, 32))), lanes_.all,
+                                 b_.lower_lanes()});
+    const auto firsts = [&] { return lanes_.where(b_.CreateIsNull(peers)); };
+    Value* used = action_.reads(Field::Sectors) ? firsts().count() : b_.getInt32(0);
+    if (!action_.reads(Field::SectorsNeeded)) return {used, b_.getInt32(0)};
+    const uint32_t width = action_.access.lane_bytes;
+    for (uint32_t bit = std::has_single_bit(width) ? width : 1; bit < kSectorBytes; bit *= 2)
+      peers = b_.CreateAnd(peers, lanes_agreeing(b_, b_.low_half(address_), bit));
+    return {used, sectors_for(bytes_of(firsts()))};
   }
 
   Values in_general() const {
     return wanted([&] { return lanes_.distinct(b_.CreateLShr(address_, kSectorShift)).count(); },
-                  [&] { return sectors_for(distinct_bytes()); });
+                  [&] { return sectors_for(bytes_of(lanes_.distinct(address_))); });
   }
 
-  Value* distinct_bytes() const {
-    const Lanes distinct = lanes_.distinct(address_);
+  Value* bytes_of(const Lanes& distinct) const {
     if (!action_.access.is_copy) return whole_accesses(distinct.count());
     // Sums the lanes' sizes with one ballot for each bit, of which there are few.
     Value* bytes = b_.getInt32(0);
@@ -176,11 +188,8 @@ class ConflictCounter {
   Value* is_alone_in_bank() const {
     Value* peers =
         b_.CreateAnd(lanes_.all, b_.CreateShl(b_.getInt32(UINT32_MAX), first_of_group()));
-    for (uint32_t bit = 1; bit < banks_; bit *= 2) {
-      Value* is_set = b_.CreateIsNotNull(b_.CreateAnd(unit_, bit));
-      Value* set = b_.ballot(is_set);
-      peers = b_.CreateAnd(peers, b_.CreateSelect(is_set, set, b_.CreateNot(set)));
-    }
+    for (uint32_t bit = 1; bit < banks_; bit *= 2)
+      peers = b_.CreateAnd(peers, lanes_agreeing(b_, unit_, bit));
     if (!shape_.is_plain_load) return b_.CreateIsNull(b_.CreateAnd(peers, b_.lower_lanes()));
     return b_.CreateICmpEQ(b_.shuffle(unit_, b_.previous_lane(peers)), unit_);
   }

@@ -252,6 +252,41 @@ abi::Group make_group(const probes::Probe& probe, const probes::SiteFacts& facts
   return group;
 }
 
+bool add_constants(abi::Group& group, const abi::Group& other) {
+  const auto is_same = [](const abi::Capture& a, const abi::Capture& b) {
+    // 0.0 and -0.0 are equal, and yet two keys.
+    return a.words.empty() && b.words.empty() && a.constant == b.constant &&
+           !std::holds_alternative<double>(a.constant);
+  };
+  // Larger ones could overflow here, where the host's totals would not.
+  const auto small = [](const abi::Contribution& part) -> std::optional<uint64_t> {
+    if (part.reduction != abi::Reduction::Sum || part.cell >= 0) return std::nullopt;
+    if (const auto* flag = std::get_if<bool>(&part.constant)) return *flag ? 1 : 0;
+    if (const auto* number = std::get_if<uint64_t>(&part.constant);
+        number != nullptr && *number <= UINT32_MAX)
+      return *number;
+    if (const auto* number = std::get_if<int64_t>(&part.constant);
+        number != nullptr && *number >= 0 && *number <= UINT32_MAX)
+      return *number;
+    return std::nullopt;
+  };
+  const auto can_add = [&](const abi::Contribution& a, const abi::Contribution& b) {
+    return a.aggregate == b.aggregate && a.type == b.type && small(a) && small(b);
+  };
+  if (group.chain != other.chain || group.opcode != other.opcode ||
+      !std::ranges::equal(group.key, other.key, is_same) ||
+      !std::ranges::equal(group.contributions, other.contributions, can_add))
+    return false;
+  for (size_t i = 0; i < group.contributions.size(); ++i) {
+    abi::Contribution& part = group.contributions[i];
+    const uint64_t sum = small(part).value() + small(other.contributions[i]).value();
+    part.constant = std::holds_alternative<int64_t>(part.constant)
+                        ? abi::Value(static_cast<int64_t>(sum))
+                        : abi::Value(sum);
+  }
+  return true;
+}
+
 std::string key_text(const abi::Group& group) {
   std::string text = fmt::format("{} {} {}", group.probe, group.chain, group.opcode);
   for (const abi::Capture& capture : group.key) {

@@ -144,6 +144,10 @@ std::vector<abi::Capture> make_captures(const std::vector<probes::NamedExpr>& ex
 /// The result's cell numbers are still indexes of updates.
 abi::Group make_group(const probes::Probe& probe, const probes::SiteFacts& facts, Action& action);
 
+/// Adds what `other` counts to `group`, if both have one key, and only add up whole numbers that
+/// are known here. They must fire equally often. Returns whether it did.
+bool add_constants(abi::Group& group, const abi::Group& other);
+
 /// Equal only for groups that can share their counters.
 std::string key_text(const abi::Group& group);
 

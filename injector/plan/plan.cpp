@@ -247,16 +247,21 @@ class Planner {
     return is_alone ? fmt::format("step {}", plan_.steps.size()) : key_text(*draft.group);
   }
 
+  /// Neighbouring sites with one counter and one key become one group, whose constants are sums.
+  void add_group(CounterSet& set, abi::Group group) {
+    std::vector<abi::Group>& all = plan_.table.groups;
+    if (!set.groups.empty() && add_constants(all[set.groups.back()], group)) return;
+    set.groups.push_back(all.size());
+    all.push_back(std::move(group));
+  }
+
   void add_step(Draft draft) {
     Step& step = draft.step;
     if (!step.action.updates.empty()) {
       const auto [entry, is_new] =
           counters_by_name_.try_emplace(counters_name(draft), counters_.size());
       CounterSet& set = is_new ? counters_.emplace_back() : counters_[entry->second];
-      if (draft.group && (is_new || draft.sharing_class)) {
-        set.groups.push_back(plan_.table.groups.size());
-        plan_.table.groups.push_back(std::move(*draft.group));
-      }
+      if (draft.group && (is_new || draft.sharing_class)) add_group(set, std::move(*draft.group));
       if (draft.sharing_class && !is_new) return;  // The first step of its class counts for it.
       if (draft.counts_starts && step.action.sampling == Sampling::AfterTrigger) {
         step.action.storage = Storage::Blocks;

@@ -1,11 +1,11 @@
 #include "injector/service/manifest.h"
 
 #include <fmt/core.h>
+#include <fmt/format.h>
+#include <zstd.h>
 
 #include <algorithm>
-#include <array>
 #include <bit>
-#include <cstring>
 #include <nlohmann/json.hpp>
 #include <stdexcept>
 
@@ -111,23 +111,89 @@ std::string dump(const json& node) {
   return node.dump(-1, ' ', false, json::error_handler_t::replace);
 }
 
-/// "{1, 22, 255}".
-std::string braced_bytes(std::string_view bytes) {
-  constexpr size_t kLongest = std::size("255, ") - 1;
-  std::array<std::array<char, kLongest>, 256> spellings{};
-  std::array<uint8_t, 256> lengths{};
-  for (size_t byte = 0; byte < spellings.size(); ++byte) {
-    lengths[byte] = fmt::format_to_n(spellings[byte].data(), kLongest, "{}, ", byte).size;
+/// Writes a JSON object a member at a time, and an array an element at a time, since a tree of them
+/// all takes many times their text.
+class ObjectWriter {
+ public:
+  explicit ObjectWriter(std::string& text) : text_(text) { text_ += '{'; }
+  void end() { text_ += '}'; }
+
+  /// Its value has to follow.
+  void begin(const char* key) {
+    text_ += fmt::format("{}\"{}\":", text_.back() != '{' ? "," : "", key);
   }
-  std::string text(kLongest * bytes.size() + 2, '{');
-  size_t end = 1;
-  for (const unsigned char byte : bytes) {
-    // Copying a fixed length takes neither a call nor a branch.
-    std::memcpy(&text[end], spellings[byte].data(), kLongest);
-    end += lengths[byte];
+  void add(const char* key, const json& value) {
+    begin(key);
+    text_ += dump(value);
   }
-  text.resize(bytes.empty() ? end : end - 2);
-  text += '}';
+  void add_each(const char* key, const auto& elements, const auto& write) {
+    begin(key);
+    text_ += '[';
+    for (const auto& element : elements) {
+      if (text_.back() != '[') text_ += ',';
+      write(element);
+    }
+    text_ += ']';
+  }
+  void add_each(const char* key, const auto& elements) {
+    add_each(key, elements, [&](const json& element) { text_ += dump(element); });
+  }
+
+ private:
+  std::string& text_;
+};
+
+void write_table(std::string& text, const abi::SiteTable& table) {
+  ObjectWriter out(text);
+  out.add("kernel", table.kernel);
+  out.add("probes", table.probes);
+  out.add_each("sites", table.sites);
+  out.add_each("emitters", table.emitters);
+  out.add_each("groups", table.groups);
+  out.add("event_counters", table.event_counters);
+  out.add("overflow_counters", table.overflow_counters);
+  out.add("unclosed_counters", table.unclosed_counters);
+  out.add("cells", table.cells);
+  out.add_each("chains", table.chains);
+  out.add_each("checks", table.checks);
+  out.end();
+}
+
+void write_twin(std::string& text, const TwinInfo& twin) {
+  ObjectWriter out(text);
+  out.add("original", twin.original);
+  out.add("name", twin.name);
+  out.add("parameter_count", twin.parameter_count);
+  out.add("context_offset", twin.context_offset);
+  out.add("warnings", twin.warnings);
+  out.add("has_dynamic_stack", twin.has_dynamic_stack);
+  if (twin.needs.any())
+    out.add(twin.needs.phase ? "phase_tests" : "text_tests", twin.needs.text_tests);
+  if (twin.needs.checks.checks != 0) out.add("check_needs", twin.needs.checks);
+  if (!twin.gaps.empty()) out.add("gaps", twin.gaps);
+  out.begin("table");
+  write_table(text, twin.table);
+  out.end();
+}
+
+/// So that a small file cannot ask for much memory. A text that shrinks more is stored as it is.
+constexpr uint64_t kMostCompression = 4096;
+
+std::string compress(std::string_view text) {
+  constexpr int kLevel = 9;
+  std::string packed(ZSTD_compressBound(text.size()), '\0');
+  const size_t size = ZSTD_compress(packed.data(), packed.size(), text.data(), text.size(), kLevel);
+  if (ZSTD_isError(size) != 0) throw std::runtime_error(ZSTD_getErrorName(size));
+  packed.resize(size);
+  return text.size() / kMostCompression < size ? packed : std::string(text);
+}
+
+std::string text_in(std::string_view stored) {
+  if (stored.starts_with('{')) return std::string(stored);
+  const uint64_t size = ZSTD_getFrameContentSize(stored.data(), stored.size());
+  std::string text(size / kMostCompression < stored.size() ? size : 0, '\0');
+  if (ZSTD_decompress(text.data(), text.size(), stored.data(), stored.size()) != text.size())
+    throw std::runtime_error("the manifest is malformed: it cannot be decompressed");
   return text;
 }
 
@@ -144,9 +210,9 @@ void reject_floats(const json& root) {
   }
 }
 
-void expect_version(const json& root, const char* key, uint32_t expected) {
+void expect_version(const json& root, const char* key, uint32_t oldest, uint32_t expected) {
   // Read as a number first: printing any other value would recurse as deep as it is nested.
-  if (const auto found = root.at(key).get<uint64_t>(); found != expected) {
+  if (const auto found = root.at(key).get<uint64_t>(); found < oldest || found > expected) {
     throw std::runtime_error(
         fmt::format("the manifest has {} version {} and this ptxprobe reads {}; rewrite the module",
                     key, found, expected));
@@ -168,7 +234,7 @@ std::vector<Manifest> manifests_in_cubin(std::string_view cubin) {
         ptxparse::slice(bytes_of(symbol.st_shndx), symbol.st_value, symbol.st_size, name);
     if (text.size() > unread) throw ptxparse::ImageError("the cubin's manifests overlap");
     unread -= text.size();
-    found.push_back(read_manifest(text));
+    found.push_back(read_manifest(text_in(text)));
   }
   return found;
 }
@@ -190,38 +256,24 @@ probes::Spec spec_of(const Manifest& manifest) {
 }
 
 std::string write_manifest(const Manifest& manifest) {
-  json root;
-  root["format"] = kManifestFormat;
-  root["abi"] = abi::kVersion;
-  root["sources"] = manifest.sources;
-  root["params"] = manifest.overrides.params;
-  if (manifest.overrides.sample) root["sample"] = *manifest.overrides.sample;
-  if (!manifest.code.empty()) root["code"] = manifest.code;
-  root["twins"] = json::array();
-
-  // Append one twin at a time, since a tree of them all takes many times their text. "twins" is the
-  // last key.
-  constexpr std::string_view kClosing = "]}";
-  std::string text = dump(root);
-  text.resize(text.size() - kClosing.size());
-  for (const TwinInfo& twin : manifest.twins) {
-    json node = twin;
-    if (twin.needs.any())
-      node[twin.needs.phase ? "phase_tests" : "text_tests"] = twin.needs.text_tests;
-    if (twin.needs.checks.checks != 0) node["check_needs"] = twin.needs.checks;
-    if (!twin.gaps.empty()) node["gaps"] = twin.gaps;
-    if (text.back() != '[') text += ',';
-    text += dump(node);
-  }
-  text += kClosing;
+  std::string text;
+  ObjectWriter out(text);
+  out.add("format", kManifestFormat);
+  out.add("abi", abi::kVersion);
+  out.add("sources", manifest.sources);
+  out.add("params", manifest.overrides.params);
+  if (manifest.overrides.sample) out.add("sample", *manifest.overrides.sample);
+  if (!manifest.code.empty()) out.add("code", manifest.code);
+  out.add_each("twins", manifest.twins, [&](const TwinInfo& twin) { write_twin(text, twin); });
+  out.end();
   return text;
 }
 
 Manifest read_manifest(std::string_view text) try {
   const json root = json::parse(text);
   reject_floats(root);
-  expect_version(root, "format", kManifestFormat);
-  expect_version(root, "abi", abi::kVersion);
+  expect_version(root, "format", 1, kManifestFormat);
+  expect_version(root, "abi", abi::kVersion, abi::kVersion);
   Manifest manifest;
   root.at("sources").get_to(manifest.sources);
   root.at("params").get_to(manifest.overrides.params);
@@ -244,22 +296,15 @@ Manifest read_manifest(std::string_view text) try {
   throw std::runtime_error(fmt::format("the manifest is malformed: {}", error.what()));
 }
 
-std::string pack_table(const abi::SiteTable& table) {
-  std::string bytes;
-  json::to_msgpack(table, bytes);
-  return bytes;
-}
-
-abi::SiteTable unpack_table(std::string_view bytes) {
-  return json::from_msgpack(bytes).get<abi::SiteTable>();
-}
-
 void embed_manifest(ptxparse::Module& module, std::string_view text, std::string_view module_text) {
   const std::string name = fmt::format("{}{:016x}", kManifestPrefix, hash(text, hash(module_text)));
-  ptxparse::Variable array = ptxparse::make_bytes(ptxparse::Space::kGlobal, name, text.size(), 1);
+  const std::string stored = compress(text);
+  const std::vector<uint8_t> bytes(stored.begin(), stored.end());
+  ptxparse::Variable array = ptxparse::make_bytes(ptxparse::Space::kGlobal, name, bytes.size(), 1);
   array.linkage = ptxparse::Linkage::kVisible;
-  // One node for all the bytes, of which there may be tens of millions.
-  array.initializer.push_back({.kind = ptxparse::OperandKind::kName, .name = braced_bytes(text)});
+  // One node for all the bytes, of which there may be millions.
+  array.initializer.push_back(
+      {.kind = ptxparse::OperandKind::kName, .name = fmt::format("{{{}}}", fmt::join(bytes, ","))});
   module.items.emplace_back(std::move(array));
 }
 
@@ -275,7 +320,7 @@ std::string manifest_text(const ptxparse::Variable& array) {
   for (const ptxparse::Operand& root : array.initializer) {
     for (const ptxparse::Operand& byte : root.elements) text += static_cast<char>(byte.value);
   }
-  return text;
+  return text_in(text);
 }
 
 std::vector<Manifest> find_manifests(std::string_view code) {

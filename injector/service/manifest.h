@@ -12,7 +12,8 @@
 
 namespace ptxprobe::injector {
 
-inline constexpr uint32_t kManifestFormat = 1;
+/// Format 1 differs only in that its text is not compressed.
+inline constexpr uint32_t kManifestFormat = 2;
 
 /// A manifest's name is this and a hash of its module, so that linked modules each keep their own.
 inline constexpr std::string_view kManifestPrefix = "__ptxprobe_manifest_";
@@ -35,19 +36,14 @@ std::string write_manifest(const Manifest& manifest);
 /// Throws std::runtime_error if `text` is malformed, or of another format or ABI version.
 Manifest read_manifest(std::string_view text);
 
-/// A site table as bytes, for the disk cache. It is MessagePack with the manifest's keys, which
-/// unlike JSON text keeps any bytes in a file's name.
-std::string pack_table(const abi::SiteTable& table);
-abi::SiteTable unpack_table(std::string_view bytes);
-
-/// Adds `text` to the module as a `.visible .global .b8` array. `module_text` is whatever tells
-/// this module from others. The array is only fit to be printed.
+/// Adds `text`, compressed, to the module as a `.visible .global .b8` array. `module_text` is
+/// whatever tells this module from others. The array is only fit to be printed.
 void embed_manifest(ptxparse::Module& module, std::string_view text, std::string_view module_text);
 
 /// The array that embed_manifest added, or null.
 const ptxparse::Variable* find_manifest(const ptxparse::Module& module);
 
-/// The JSON in such an array.
+/// The JSON in such an array. Throws std::runtime_error if that is damaged.
 std::string manifest_text(const ptxparse::Variable& array);
 
 /// The manifests in PTX text or in a cubin, which has one for each module linked into it. Throws

@@ -107,15 +107,16 @@ class TwinService::Job {
     digest.add(request_.device_sm).add(request_.ptx_sm).add(abi::to_bytes(request_.registers));
     const std::string key = digest.add(request_.has_local_memory).hex();
     if (const std::optional<std::string> entry = settings_.cache.get(key)) {
-      std::string_view rest = *entry;
-      BuiltTwin cached{.from_cache = true};
-      abi::decode(rest, cached);
-      cached.table = unpack_table(rest);
+      auto cached = abi::from_bytes<BuiltTwin>(*entry);
+      cached.from_cache = true;
       return cached;
     }
     BuiltTwin built = build();
-    if (is_repeatable(built))
-      settings_.cache.put(key, abi::to_bytes(built) + pack_table(built.table));
+    if (is_repeatable(built)) {
+      std::string entry;
+      abi::encode(entry, built);
+      settings_.cache.put(key, entry);
+    }
     return built;
   }
 

@@ -36,9 +36,9 @@ struct BuiltTwin {
   abi::Spills spills() const {
     return {original_spill_bytes, registers == 0 ? abi::Spills::kUnknown : spill_bytes};
   }
-  /// The members that a cache entry stores before the table.
+  /// The members that a cache entry stores.
   auto members() {
-    return std::tie(code, warnings, registers, spill_bytes, original_spill_bytes, gaps);
+    return std::tie(code, warnings, registers, spill_bytes, original_spill_bytes, gaps, table);
   }
 };
 

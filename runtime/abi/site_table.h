@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <string>
+#include <tuple>
 #include <variant>
 #include <vector>
 
@@ -28,6 +29,8 @@ struct Capture {
   bool is_list = false;
   std::vector<std::string> choices;  ///< What a Choice or Phase word indexes.
   std::vector<std::string> names;    ///< Of a list's elements, if they have names.
+
+  auto members() { return std::tie(constant, words, is_list, choices, names); }
 };
 
 /// The calls that were inlined on the way to an instruction.
@@ -36,6 +39,7 @@ struct InlineChain {
   bool is_guess = false;      ///< As CallStack::is_guess.
 
   auto operator<=>(const InlineChain&) const = default;
+  auto members() { return std::tie(frames, is_guess); }
 };
 
 /// In place of an index in SiteTable::chains: it is not known, or several lines are meant.
@@ -56,6 +60,11 @@ struct Site {
   std::string machine_opcode;
   int32_t chain = kNoChain;
   Stack stack;  ///< Of an emitter's site, in the copy of its table that one launch's stack has.
+
+  auto members() {
+    return std::tie(probe, id, function, opcode, ptx_line, file, line, at, is_lifted, pc,
+                    machine_opcode, chain);
+  }
 };
 
 /// Site::at of the record that a warp writes as it exits, under --flight-recorder. It is not an
@@ -67,6 +76,8 @@ inline bool is_end_mark(const Site& site) { return site.at == kEndMark; }
 struct Emitter {
   Site site;
   std::vector<Capture> captures;
+
+  auto members() { return std::tie(site, captures); }
 };
 
 /// Manifests store these numbers.
@@ -87,6 +98,8 @@ struct Contribution {
   Value constant;
   /// Average: the values that each firing adds. Histogram: its buckets, one cell each.
   uint32_t count = 1;
+
+  auto members() { return std::tie(aggregate, reduction, type, cell, constant, count); }
 };
 
 /// The sites of one probe that share a key and the same counters. If the key has words, the group
@@ -99,6 +112,8 @@ struct Group {
   std::vector<Contribution> contributions;
   int32_t chain = kNoChain;  ///< If its key has the user's line.
   std::string opcode;        ///< If its key tells instructions apart.
+
+  auto members() { return std::tie(probe, key, firings_cell, contributions, chain, opcode); }
 };
 
 /// A shard's cell that counts something for a probe.
@@ -145,12 +160,16 @@ struct CheckSite {
   std::string space;  ///< Of an access.
   std::string name;   ///< Of the variable that it is to, or of the barrier.
   uint32_t loop = 0;  ///< The number of the outermost loop around it that may never end, or 0.
+
+  auto members() { return std::tie(site, role, location, file, line, inputs, space, name, loop); }
 };
 
 struct CheckTable {
   uint32_t probe = 0;
   Check check = Check::Nan;
   std::vector<CheckSite> sites;  ///< The device code numbers them from 1.
+
+  auto members() { return std::tie(probe, check, sites); }
 };
 
 struct SiteTable {
@@ -165,6 +184,11 @@ struct SiteTable {
   CellCounts cells;
   std::vector<InlineChain> chains;
   std::vector<CheckTable> checks;  ///< In the order of their tallies and reports.
+
+  auto members() {
+    return std::tie(kernel, probes, sites, emitters, groups, event_counters, overflow_counters,
+                    unclosed_counters, cells, chains, checks);
+  }
 };
 
 /// Minima and maxima are kept as unsigned keys that sort as the values do: a signed value has its

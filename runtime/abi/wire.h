@@ -8,6 +8,7 @@
 #include <string_view>
 #include <tuple>
 #include <type_traits>
+#include <variant>
 
 namespace ptxprobe::abi {
 
@@ -17,6 +18,9 @@ void encode(std::string& out, T& value) {
     std::apply([&](auto&... member) { (encode(out, member), ...); }, value.members());
   } else if constexpr (std::is_trivially_copyable_v<T>) {
     out.append(reinterpret_cast<const char*>(&value), sizeof value);
+  } else if constexpr (requires { value.index(); }) {
+    out += static_cast<char>(value.index());
+    std::visit([&](auto& held) { encode(out, held); }, value);
   } else {
     uint64_t size = value.size();
     encode(out, size);
@@ -36,6 +40,18 @@ inline std::string_view take(std::string_view& in, uint64_t size) {
   return taken;
 }
 
+/// Makes the variant hold its `index`th type.
+template <size_t kFirst = 0, class... Types>
+void choose(std::variant<Types...>& value, size_t index) {
+  if constexpr (kFirst == sizeof...(Types)) {
+    throw std::runtime_error("a message has an unknown kind of value");
+  } else if (index == kFirst) {
+    value.template emplace<kFirst>();
+  } else {
+    choose<kFirst + 1>(value, index);
+  }
+}
+
 template <class T>
 void decode(std::string_view& in, T& value) {
   if constexpr (requires { value.members(); }) {
@@ -43,6 +59,9 @@ void decode(std::string_view& in, T& value) {
   } else if constexpr (std::is_trivially_copyable_v<T>) {
     const std::string_view bytes = take(in, sizeof value);
     std::memcpy(&value, bytes.data(), bytes.size());
+  } else if constexpr (requires { value.index(); }) {
+    choose(value, static_cast<unsigned char>(take(in, 1).front()));
+    std::visit([&](auto& held) { decode(in, held); }, value);
   } else {
     uint64_t size = 0;
     decode(in, size);

@@ -113,6 +113,19 @@ TEST(Manifest, EveryMemberComesBack) {
             std::tuple(23U, 25U));
 }
 
+TEST(Manifest, DamagedOrOversizedCompressionIsRefused) {
+  // The last is a frame that says it holds 1 TiB.
+  for (const char* bytes :
+       {"1, 2, 3", "40, 181, 47, 253", "40, 181, 47, 253, 224, 0, 0, 0, 0, 0, 1, 0, 0, 1, 0, 0"}) {
+    const std::string ptx = std::string(
+                                ".version 8.0\n.target sm_90\n.address_size 64\n.global .b8 "
+                                "__ptxprobe_manifest_0[] = {") +
+                            bytes + "};";
+    EXPECT_THAT([&] { injector::find_manifests(ptx); },
+                testing::ThrowsMessage<std::runtime_error>(testing::HasSubstr("decompressed")));
+  }
+}
+
 TEST(Manifest, OtherVersionsAndDamageAreRefused) {
   const std::string text = injector::write_manifest(example());
   for (const std::string key : {"\"format\":", "\"abi\":"}) {

@@ -50,10 +50,12 @@ class Pipeline : public CommandTest {
 };
 
 // Users keep rewritten files. If this fails, the change has made theirs unusable.
-TEST_F(Pipeline, AStoredFileOfFormat1ComesAlive) {
-  const ProbedRun probed = probe(PTXPROBE_SOURCE_DIR "/tests/cli/formats/format1.ptx");
-  EXPECT_EQ(probed.process.out, kSampleOutput);
-  expect_results(probed, 900, 997);
+TEST_F(Pipeline, AStoredFileOfEachFormatComesAlive) {
+  for (const std::string file : {"format1.ptx", "format2.ptx"}) {
+    const ProbedRun probed = probe(PTXPROBE_SOURCE_DIR "/tests/cli/formats/" + file);
+    EXPECT_EQ(probed.process.out, kSampleOutput) << file;
+    expect_results(probed, 900, 997);
+  }
 }
 
 TEST_F(Pipeline, AFurtherSpecDoublesNoCount) {

@@ -118,7 +118,6 @@ TEST_F(Rewrite, EqualInputsGiveEqualBytesWhereverTheyLie) {
 
 TEST_F(Rewrite, ManifestsSurviveAssemblingAndLinking) {
   Words link = {"-arch=sm_90", "-o", dir_.file("linked.cubin")};
-  Words texts;
   for (const std::string name : {"one", "two"}) {
     const std::string ptx = dir_.write(
         name + ".ptx",
@@ -126,13 +125,15 @@ TEST_F(Rewrite, ManifestsSurviveAssemblingAndLinking) {
     ASSERT_TRUE(succeeded(ptxprobe({"rewrite", "-e", "at: kernel.entry", ptx, "-o", ptx})));
     const ptxparse::Module module = ptxparse::parse(read_file(ptx));
     ASSERT_NE(injector::find_manifest(module), nullptr);
-    texts.push_back(injector::manifest_text(*injector::find_manifest(module)));
-    EXPECT_TRUE(has(assemble(ptx), texts.back()));
+    EXPECT_EQ(injector::find_manifests(assemble(ptx)).at(0).twins.at(0).original, name);
     assemble(ptx, "--compile-only");
     link.push_back(ptx + ".cubin");
   }
   ASSERT_TRUE(succeeded(cuda_tool("nvlink", link)));
-  for (const std::string& text : texts) EXPECT_TRUE(has(read_file(link[2]), text));
+  Words kernels;
+  for (const injector::Manifest& each : injector::find_manifests(read_file(link[2])))
+    kernels.push_back(each.twins.at(0).original);
+  EXPECT_THAT(kernels, testing::UnorderedElementsAre("one", "two"));
 }
 
 TEST_F(Rewrite, WarnsOfRefusedKernelsAndIdleProbes) {

@@ -207,7 +207,7 @@ TEST_F(Profile, ThrashingIsFoundAtTheLineThatAllocated) {
 }
 
 TEST_F(Profile, SeveralGpusHaveTheirSpreadAndAStraggler) {
-  measure({"profile"}, {"10", "100"});
+  measure({"profile"}, {"3", "300"});
   EXPECT_EQ(only("verdict")["straggler"], "GPU 1");
   const Json power = only("device_spread", {{"name", "power_w"}});
   EXPECT_EQ(power["mean"], 150);
@@ -228,7 +228,7 @@ TEST_F(Profile, NoThreadLaunchesWhileCuptiStartsOrStops) {
 
 TEST_F(Profile, TheTracesOfRanksMergeAndNameTheStraggler) {
   Args traces;
-  for (const char* steps : {"10", "100", "10"}) {
+  for (const char* steps : {"2", "300", "2"}) {
     trace_ = traces.emplace_back(dir_.file(fmt::format("rank{}.trace", traces.size())));
     measure({"profile"}, {steps});
   }
@@ -236,7 +236,7 @@ TEST_F(Profile, TheTracesOfRanksMergeAndNameTheStraggler) {
   const std::string slowest = lines("host").at(0)["pid"].dump();
   json_ = run_ptxprobe(Args{"report", "--format", "json"} + traces).out;
   EXPECT_THAT(only("verdict")["straggler"].dump(), HasSubstr("pid " + slowest + ", GPU 0"));
-  EXPECT_EQ(only("kernel_profile", {{"kernel", "dense"}})["launches"], 120);
+  EXPECT_EQ(only("kernel_profile", {{"kernel", "dense"}})["launches"], 304);
 }
 
 TEST_F(Profile, AUsersRuleBringsItsOwnProbe) {

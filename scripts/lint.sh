@@ -36,7 +36,7 @@ files '*.py' | xargs -0 "$venv/bin/ruff" format --no-cache --quiet --diff || sta
 echo "mypy"
 (cd benchmarks && "$venv/bin/mypy" --strict --cache-dir "$build/mypy" bench checks lifting profile stacks) || status=1
 "$venv/bin/mypy" --strict --cache-dir "$build/mypy" runtime/agent/python scripts/tidy.py || status=1
-"$venv/bin/mypy" --strict --cache-dir "$build/mypy" python samples/notebook benchmarks/python || status=1
+"$venv/bin/mypy" --strict --cache-dir "$build/mypy" python samples/notebook benchmarks/{python,rewriting} || status=1
 echo "clang-tidy"
 files '*.cpp' | compiling scripts/tidy.py "clang-tidy-$clang" "$build" || status=1
 exit "$status"

@@ -1,4 +1,4 @@
-"""models.py PTXPROBE [MODEL:TOOL,TOOL...]...: what checks cost on models, and what they find.
+"""models.py PTXPROBE [MODEL:TOOL,TOOL...]...: what built-ins cost on models, and what they find.
 
 MODEL is one of stock_model.py, perhaps with "-compiled". TOOL is a built-in, or memcheck.
 """
@@ -47,7 +47,8 @@ def print_kernel_times(plain: Any, probed: Any, only_triton: bool) -> None:
     ]
     if times:
         mean = statistics.geometric_mean(after / before for before, after, _ in times)
-        print(f"  geometric mean of {len(times)} kernels: {mean:.2f}x; those that add most:")
+        worst = max(after / before for before, after, _ in times)
+        print(f"  {len(times)} kernels: mean {mean:.3f}x, worst {worst:.2f}x. These add most:")
     for before, after, name in sorted(times, key=lambda each: each[0] - each[1])[:16]:
         print(f"    {after / before:.2f}x of {before:.0f} us: {name[:200]}")
 

@@ -37,14 +37,29 @@ def language_model(name: str, is_compiled: bool) -> Callable[[], Any]:
     return forward
 
 
-def resnet() -> Callable[[], Any]:
+def resnet(is_compiled: bool) -> Callable[[], Any]:
     import torchvision  # type: ignore[import-not-found]
 
     with torch.device("cuda"):
         model = torchvision.models.resnet50().to(torch.bfloat16)
         images = torch.randn(128, 3, 224, 224, dtype=torch.bfloat16)
         labels = torch.randint(0, 1000, (128,))
+    if is_compiled:
+        model.compile()
     return training(model, lambda: torch.nn.functional.cross_entropy(model(images), labels))
+
+
+def flash_attention() -> Callable[[], Any]:
+    inputs = torch.randn(3, 4, 16, 2048, 128, dtype=torch.bfloat16, device="cuda").requires_grad_()
+
+    def step() -> Any:
+        with torch.nn.attention.sdpa_kernel(torch.nn.attention.SDPBackend.FLASH_ATTENTION):
+            output = torch.nn.functional.scaled_dot_product_attention(*inputs, is_causal=True)
+        loss = output.square().mean()
+        loss.backward()
+        return loss
+
+    return step
 
 
 def training(model: Any, loss_of_batch: Callable[[], Any]) -> Callable[[], Any]:
@@ -78,8 +93,15 @@ def kernel_times(step: Callable[[], Any]) -> dict[str, float]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("model", choices=["gpt2", "llama", "resnet", "liger"])
-    parser.add_argument("--compiled", action="store_true", help="a language model")
+    makers: dict[str, Callable[[], Callable[[], Any]]] = {
+        "gpt2": lambda: language_model("gpt2", options.compiled),
+        "llama": lambda: language_model("llama", options.compiled),
+        "resnet": lambda: resnet(options.compiled),
+        "liger": liger,
+        "attention": flash_attention,
+    }
+    parser.add_argument("model", choices=makers)
+    parser.add_argument("--compiled", action="store_true", help="for the first three")
     parser.add_argument("--profile-stacks", action="store_true", help="with torch.profiler")
     parser.add_argument("--steps", type=int, default=25, help="timed, after two others")
     parser.add_argument("--no-kernel-times", action="store_true", help="leave CUPTI alone")
@@ -104,8 +126,7 @@ def main() -> None:
 
     with holding(options.turns, fcntl.LOCK_SH):
         torch.manual_seed(0)
-        maker = {"resnet": resnet, "liger": liger}.get(options.model)
-        step = maker() if maker else language_model(options.model, options.compiled)
+        step = makers[options.model]()
         take_steps(2)
         torch.cuda.empty_cache()
     with holding(options.turns, fcntl.LOCK_EX):

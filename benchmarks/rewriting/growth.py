@@ -1,7 +1,7 @@
-"""growth.py PTXPROBE [-p BUILTIN]... FILE...: how much each built-in adds to PTX, and to its assembly.
+"""growth.py PTXPROBE [-p BUILTIN]... FILE...: what each built-in adds to PTX and to its assembly.
 
-The figures are those of `ptxprobe rewrite`'s output, which holds the original too, over its input's.
-Times are processor times.
+The figures are those of `ptxprobe rewrite`'s output, which holds the original too, over those of
+its input. Times are processor times.
 """
 
 import argparse

@@ -42,23 +42,16 @@ void check_standalone(const Slice& slice) {
   }
 }
 
-/// Code for events and hash tables can diverge a warp. For a vote in a diverged warp, ptxas 13.0
-/// needs a spare predicate. If a block's votes keep all seven live it fails or, in a kernel with
-/// calls, silently overwrites one. So such a kernel is refused.
+/// Code for events and hash tables can diverge a warp.
 void check_votes(const Slice& slice, const Plan& plan) {
-  constexpr int kPredicates = 7;
   const bool has_calls =
       slice.functions.size() > 1 || !slice.externals.empty() || slice.function_pointer;
   if (!has_calls ||
       (plan.table.emitters.empty() && plan.table.cells.slots == 0 && plan.checks.empty()))
     return;
-  for (const FunctionView& view : slice.functions) {
-    std::vector<int> votes(view.cfg.size());
-    for (const auto& [at, instruction] : view.instructions()) {
-      if (instruction.opcode != "vote" || ++votes[view.cfg.block_of(at)] < kPredicates) continue;
-      throw Refusal(abi::Outcome::Registers, "these votes may leave ptxas no predicate register",
-                    instruction.position);
-    }
+  if (const Instruction* vote = find_crowded_vote(slice)) {
+    throw Refusal(abi::Outcome::Registers, "these votes may leave ptxas no predicate register",
+                  vote->position);
   }
 }
 

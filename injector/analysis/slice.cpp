@@ -172,6 +172,18 @@ const Variable* Slice::find_variable(const FunctionView& view, const std::string
   return found == variables.end() ? nullptr : found->second;
 }
 
+const Instruction* find_crowded_vote(const Slice& slice) {
+  constexpr int kPredicates = 7;
+  for (const FunctionView& view : slice.functions) {
+    std::vector<int> votes(view.cfg.size());
+    for (const auto& [at, instruction] : view.instructions()) {
+      if (instruction.opcode == "vote" && ++votes[view.cfg.block_of(at)] == kPredicates)
+        return &instruction;
+    }
+  }
+  return nullptr;
+}
+
 bool holds_addresses(const Variable& variable) {
   bool found = false;
   for_each_name(variable,

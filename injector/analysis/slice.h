@@ -201,6 +201,11 @@ struct RegisterUses {
   std::vector<ptxparse::RegisterId> written;
 };
 
+/// For a vote in a diverged warp, ptxas 13.0 needs a spare predicate. If a block's votes keep all
+/// seven live it fails or, in a kernel with calls, silently overwrites one. This finds the seventh
+/// vote of a block, or gives null.
+const ptxparse::Instruction* find_crowded_vote(const Slice& slice);
+
 /// Whether its initialiser names a variable or a function.
 bool holds_addresses(const ptxparse::Variable& variable);
 

@@ -11,6 +11,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <iterator>
 #include <ranges>
 
 #include "injector/analysis/placement.h"
@@ -252,6 +253,7 @@ class Instrumenter {
     std::vector<Function> added;
     for (const auto& check : checks_) check->take_functions(added);
     if (!added.empty()) save_around_cold_functions(function_, out_.fresh_name(kColdFrame));
+    std::ranges::move(writer_.take_functions(), std::back_inserter(added));
     return added;
   }
 

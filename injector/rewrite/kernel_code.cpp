@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "injector/checks/check_code.h"
+#include "injector/rewrite/outlining.h"
 
 namespace ptxprobe::injector {
 namespace {
@@ -127,13 +128,15 @@ KernelCode::KernelCode(const KernelSites& kernel_sites, const Plan& kernel_plan,
       compiler(probe_compiler),
       by_function(sites.slice().functions.size()),
       state(sites.slice().fresh_stem, plan.context_bytes()) {
+  const std::set<const Step*> called = choose_called_steps(sites, plan, compiler);
   std::multimap<Order, const Step*> in_order;
   for (const Step& step : plan.steps) in_order.emplace(order_of(step), &step);
   for (const auto& [order, step] : in_order) {
     const CodeSite& site = step->site;
     const Action& action = step->action;
     const CompiledStep compiled{*step, *use(compiler.action(action)),
-                                action.is_gated ? use(compiler.gate(action)) : nullptr};
+                                action.is_gated ? use(compiler.gate(action)) : nullptr,
+                                called.contains(step)};
     if (compiled.uses(ArgKind::Threshold)) state.require(threshold_of(step->probe));
     if (compiled.uses(ArgKind::Hits)) state.require(visits_of(site));
     if (compiled.uses(ArgKind::Elapsed) && site.ends_thread()) state.require({ArgKind::Started});

@@ -81,6 +81,7 @@ struct CompiledStep {
   const Step& step;
   const Snippet& snippet;
   const Snippet* gate = nullptr;  ///< Null unless the action is gated.
+  bool is_called = false;         ///< Its snippet is a function, and not inlined.
   const CodeSite& site = step.site;
   const Action& action = step.action;
 

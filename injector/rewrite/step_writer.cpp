@@ -96,7 +96,9 @@ void StepWriter::run_gated(std::span<const ReadyStep> steps) {
   }
   cold.end = out.position();
   out.add(make_label(after));
-  const auto emits = [](const ReadyStep& ready) { return ready.step->action.emits; };
+  const auto emits = [](const ReadyStep& ready) {
+    return ready.step->action.emits && !ready.step->is_called;
+  };
   if (std::ranges::any_of(steps, emits)) cold_calls_.push_back(std::move(cold));
 }
 
@@ -121,10 +123,7 @@ void StepWriter::test_gate(std::span<const ReadyStep> steps, const Operand& gate
 void StepWriter::run(std::span<const ReadyStep> steps, const Snippet& snippet,
                      const Operand& gate) {
   const abi::CellCounts& cells = context_.code.plan.table.cells;
-  if (const Action& action = steps.front().step->action; action.emits) {
-    request_bytes_ = std::max(request_bytes_, sizeof(abi::EmitRequest) + 8 * action.words.size());
-  }
-  context_.out.inline_snippet(snippet, [&](SnippetArg arg) {
+  const auto bind = [&](SnippetArg arg) {
     const ReadyStep& ready = steps[std::exchange(arg.step, 0)];
     const Step& step = ready.step->step;
     switch (arg.kind) {
@@ -155,7 +154,13 @@ void StepWriter::run(std::span<const ReadyStep> steps, const Snippet& snippet,
       default: break;
     }
     return arg.is_from_site() ? ready.inputs->at(arg) : bind_common(arg);
-  });
+  };
+  const CompiledStep& first = *steps.front().step;
+  const size_t request_bytes = sizeof(abi::EmitRequest) + 8 * first.action.words.size();
+  if (first.is_called && &snippet != first.gate)
+    return outliner_.call(snippet, bind, request_bytes);
+  if (first.action.emits) request_bytes_ = std::max(request_bytes_, request_bytes);
+  context_.out.inline_snippet(snippet, bind);
 }
 
 Operand StepWriter::bind_common(const SnippetArg& arg) const {

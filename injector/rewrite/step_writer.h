@@ -1,4 +1,4 @@
-// Inlines steps' snippets at the end of the body that is being built, and binds their arguments.
+// Adds steps' snippets at the end of the body that is being built, and binds their arguments.
 #pragma once
 
 #include <cstddef>
@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "injector/rewrite/outlining.h"
 #include "injector/rewrite/site_inputs.h"
 
 namespace ptxprobe::injector {
@@ -50,6 +51,8 @@ class StepWriter {
 
   /// Gives `function` the finished body. Registers in `products` may be fused, and are not saved.
   void finish(ptxparse::Function& function, const std::set<std::string>& products);
+  /// The snippets that it calls.
+  std::vector<ptxparse::Function> take_functions() { return outliner_.take_functions(); }
 
  private:
   void run_in_order(std::vector<ReadyStep> steps);
@@ -65,6 +68,7 @@ class StepWriter {
   const FunctionContext& context_;
   /// Lifted code issues a bulk copy once for the lanes that run together, so they must not part.
   const bool rejoins_lanes_;
+  Outliner outliner_{context_.out};
   std::vector<ColdCalls> cold_calls_;
   size_t request_bytes_ = 0;
 };

@@ -2,6 +2,7 @@
 #include <filesystem>
 #include <regex>
 
+#include "runtime/abi/messages.h"
 #include "tests/session/standin_run.h"
 #include "tests/support/marked_lines.h"
 

@@ -1,0 +1,169 @@
+#include "injector/rewrite/outlining.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+namespace ptxprobe::injector {
+namespace {
+
+using namespace ptxparse;
+
+/// So many copies of a large snippet already exceed an SM's instruction cache.
+constexpr size_t kMostInlinedSteps = 256;
+/// ptxas takes time for each call in proportion to the whole kernel, so few copies stay beside
+/// them.
+constexpr size_t kMostInlinedBesideCalls = 32;
+/// In statements. A call in place of a smaller snippet would save little.
+constexpr size_t kLargeSnippet = 16;
+constexpr int64_t kResultBytes = 8;  ///< Of each output, in the array that the function returns.
+
+/// A call would serialise the first two, and the last forbids calls.
+bool rules_out_calls(const Instruction& instruction) {
+  return instruction.opcode == "wgmma" || instruction.opcode == "tcgen05" ||
+         instruction.opcode == "setmaxnreg";
+}
+
+bool can_be_called(const Step& step) {
+  const auto calls_user_code = [](const probes::Term& term) { return term.op == probes::Op::Call; };
+  return step.site.function == 0 && !step.site.ends_thread() &&
+         step.action.region_role == RegionRole::None && !step.action.has(calls_user_code);
+}
+
+bool is_same_at_all_sites(const SnippetArg& arg) {
+  return arg.kind == ArgKind::ShardBytes || arg.kind == ArgKind::ShardMask ||
+         arg.kind == ArgKind::SlotBytes || arg.kind == ArgKind::ScratchOffset;
+}
+
+bool writes_argument(const Snippet& snippet, size_t index) {
+  return std::ranges::any_of(snippet.body, [&](const Statement& statement) {
+    const auto* instruction = std::get_if<Instruction>(&statement);
+    return instruction != nullptr && instruction->opcode == "mov" &&
+           instruction->operands[0].name == arg_name(index);
+  });
+}
+
+/// The calling convention has no predicates, so they travel as words.
+std::string passed_type(const SnippetArg& arg) {
+  return 'b' + std::to_string(std::max(arg.bits(), 32U));
+}
+
+Operand as_passed(BodyBuilder& out, Temporaries& temporaries, const SnippetArg& arg,
+                  const Operand& value) {
+  if (arg.bits() != 1) return value;
+  Operand word = temporaries.take("b32");
+  out.add("selp.b32", {word, integer(1), integer(0), value});
+  return word;
+}
+
+}  // namespace
+
+std::set<const Step*> choose_called_steps(const KernelSites& sites, const Plan& plan,
+                                          ProbeCompiler& compiler) {
+  const Slice& slice = sites.slice();
+  if (!plan.is_optimised || plan.steps.size() <= kMostInlinedSteps || slice.module.sm() < 70 ||
+      slice.has(rules_out_calls) || find_crowded_vote(slice) != nullptr)
+    return {};
+  std::vector<const Step*> large;
+  for (const Step& step : plan.steps) {
+    if (!can_be_called(step)) continue;
+    // Only a snippet that branches anyway is placed where a call does no harm.
+    const Snippet& snippet = compiler.action(step.action);
+    if (snippet.is_disruptive && snippet.body.size() >= kLargeSnippet) large.push_back(&step);
+  }
+  if (large.size() <= kMostInlinedSteps) return {};
+  std::ranges::sort(large, {}, [&](const Step* step) {
+    return std::pair(-int64_t{sites.view(step->site).loops.depth(step->site.block)}, step);
+  });
+  return {large.begin() + kMostInlinedBesideCalls, large.end()};
+}
+
+Outliner::Signature Outliner::define(const Snippet& snippet, const BodyBuilder::Binder& bind,
+                                     size_t request_bytes) {
+  Signature signature{fmt::format("{}snippet{}", kGeneratedPrefix, functions_.size())};
+  Function function{.is_definition = true, .name = signature.callee};
+  BodyBuilder out(caller_.fresh_name("own"));
+  Temporaries temporaries(out);
+  const auto parameter = [&](const std::string& type) {
+    const std::string own = '%' + out.fresh_name(arg_name(function.params.size()));
+    function.params.push_back(make_register(type, own));
+    return name(own);
+  };
+  const Operand mask = parameter("b32");
+  std::map<SnippetArg, Operand> bound;
+  for (size_t i = 0; i < snippet.args.size(); ++i) {
+    const SnippetArg& arg = snippet.args[i];
+    Operand& own = bound[arg];
+    if (is_same_at_all_sites(arg)) {
+      own = bind(arg);
+    } else if (arg.kind == ArgKind::Request) {
+      own = name(out.fresh_name("request"));
+      out.declare(make_bytes(Space::kLocal, own.name, request_bytes, 8));
+    } else {
+      own = temporaries.take(arg.bits() == 1 ? "pred" : passed_type(arg));
+      if (writes_argument(snippet, i)) signature.outputs.push_back(i);
+      if (arg.kind == ArgKind::Gate) continue;  // It has no value yet.
+      signature.inputs.push_back(i);
+      const Operand passed = parameter(passed_type(arg));
+      arg.bits() == 1 ? out.add("setp.ne.b32", {own, passed, integer(0)})
+                      : out.add("mov." + passed_type(arg), {own, passed});
+    }
+  }
+  out.inline_snippet(snippet, [&](const SnippetArg& arg) { return bound.at(arg); });
+
+  const std::string results = out.fresh_name("results");
+  int64_t bytes = 0;
+  for (const size_t index : signature.outputs) {
+    const SnippetArg& arg = snippet.args[index];
+    const Operand value = as_passed(out, temporaries, arg, bound.at(arg));
+    out.add("st.param." + passed_type(arg),
+            {address(results, std::exchange(bytes, bytes + kResultBytes)), value});
+  }
+  if (bytes != 0) function.returns.push_back(make_bytes(Space::kParam, results, bytes, 8));
+  out.add("ret", {});
+  function.body = out.finish();
+  // Lanes that call from different sites may come to run together here, so each brings its mask.
+  for (Statement& statement : function.body) {
+    auto* instruction = std::get_if<Instruction>(&statement);
+    if (instruction != nullptr && instruction->opcode == "activemask")
+      *instruction = make_instruction("mov.b32", {instruction->operands[0], mask});
+  }
+  functions_.push_back(std::move(function));
+  return signature;
+}
+
+void Outliner::call(const Snippet& snippet, const BodyBuilder::Binder& bind, size_t request_bytes) {
+  if (!signatures_.contains(&snippet)) signatures_[&snippet] = define(snippet, bind, request_bytes);
+  const Signature& signature = signatures_[&snippet];
+  Temporaries temporaries(caller_);
+  std::vector<Operand> arguments;
+  arguments.reserve(1 + signature.inputs.size());
+  arguments.push_back(temporaries.take("b32"));
+  caller_.add("activemask.b32", {arguments.front()});
+  for (const size_t index : signature.inputs) {
+    const SnippetArg& arg = snippet.args[index];
+    arguments.push_back(as_passed(caller_, temporaries, arg, bind(arg)));
+  }
+  const auto add_call = [&](std::vector<Operand> results) {
+    Instruction call = make_call(signature.callee, std::move(results), std::move(arguments));
+    call.modifiers.emplace_back("uni");
+    caller_.add(std::move(call));
+  };
+  if (signature.outputs.empty()) return add_call({});
+
+  const std::string results = caller_.fresh_name("results");
+  caller_.add(ScopeBegin{});
+  caller_.add(make_bytes(Space::kParam, results, kResultBytes * signature.outputs.size(), 8));
+  add_call({name(results)});
+  int64_t offset = 0;
+  for (const size_t index : signature.outputs) {
+    const SnippetArg& arg = snippet.args[index];
+    const Operand value = arg.bits() == 1 ? temporaries.take("b32") : bind(arg);
+    caller_.add("ld.param." + passed_type(arg),
+                {value, address(results, std::exchange(offset, offset + kResultBytes))});
+    if (arg.bits() == 1) caller_.add("setp.ne.b32", {bind(arg), value, integer(0)});
+  }
+  caller_.add(ScopeEnd{});
+}
+
+}  // namespace ptxprobe::injector

@@ -1,0 +1,40 @@
+// Calls snippets in place of inlining them, in kernels that have too many sites for a copy at each.
+#pragma once
+
+#include <map>
+#include <set>
+#include <vector>
+
+#include "injector/rewrite/body_builder.h"
+
+namespace ptxprobe::injector {
+
+/// The steps to call: the kernel's large ones, except for those that probably run most often.
+std::set<const Step*> choose_called_steps(const KernelSites& sites, const Plan& plan,
+                                          ProbeCompiler& compiler);
+
+/// Makes one function of each snippet, and calls it from the end of the body that is being built.
+class Outliner {
+ public:
+  explicit Outliner(BodyBuilder& caller) : caller_(caller) {}
+
+  /// Does what BodyBuilder::inline_snippet() does. The function has its own ArgKind::Request.
+  void call(const Snippet& snippet, const BodyBuilder::Binder& bind, size_t request_bytes);
+  std::vector<ptxparse::Function> take_functions() { return std::move(functions_); }
+
+ private:
+  /// By their indexes in the snippet: the arguments that are passed, and those that come back.
+  struct Signature {
+    std::string callee;
+    std::vector<size_t> inputs;
+    std::vector<size_t> outputs;
+  };
+
+  Signature define(const Snippet& snippet, const BodyBuilder::Binder& bind, size_t request_bytes);
+
+  BodyBuilder& caller_;
+  std::map<const Snippet*, Signature> signatures_;
+  std::vector<ptxparse::Function> functions_;
+};
+
+}  // namespace ptxprobe::injector

@@ -20,12 +20,14 @@ DEFAULT = [
     "llama:nan,out-of-bounds,hang,races",
     "resnet:nan,out-of-bounds,hang,races",
 ]
+PATIENCE_S = 600  # For a run to prepare its twins. The others wait for it.
 SHORTEST_KERNEL_US = 20  # In a step. Shorter ones are noise.
 
 
 def run(ptxprobe: str, model: str, tool: str, turns: str) -> Any:
     name, _, compiled = model.partition("-")
     command = [sys.executable, MODEL, name, "--turns", turns, *(["--compiled"] if compiled else [])]
+    command += ["--patience", str(PATIENCE_S)]
     with tempfile.NamedTemporaryFile("r") as report:
         if tool == "memcheck":
             prefix = ["compute-sanitizer", "--log-file", "/dev/null"]

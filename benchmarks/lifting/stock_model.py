@@ -6,6 +6,7 @@ import fcntl
 import importlib
 import json
 import os
+import signal
 import statistics
 import time
 from collections.abc import Callable, Iterator
@@ -107,6 +108,7 @@ def main() -> None:
     parser.add_argument("--no-kernel-times", action="store_true", help="leave CUPTI alone")
     parser.add_argument("--turns", help="a lock file: runs warm up together, and are timed alone")
     parser.add_argument("--alone", help="a lock file: runs only import together")
+    parser.add_argument("--patience", type=int, default=0, help="seconds for warming up")
     options = parser.parse_args()
     if options.alone:
         importlib.import_module(
@@ -125,9 +127,11 @@ def main() -> None:
             seconds.append(time.perf_counter() - start)
 
     with holding(options.turns, fcntl.LOCK_SH):
+        signal.alarm(options.patience)
         torch.manual_seed(0)
         step = makers[options.model]()
         take_steps(2)
+        signal.alarm(0)
         torch.cuda.empty_cache()
     with holding(options.turns, fcntl.LOCK_EX):
         stacks = options.profile_stacks

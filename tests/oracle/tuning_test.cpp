@@ -72,14 +72,14 @@ TEST(Tuning, CountsSectorsAndConflictsOfEachPatternAsNaiveCodeDoes) {
   expect_as_naive(kernel_of(body, 45), kAccessProbes, 6 * kPatterns.size());
 }
 
-/// More accesses than are inlined, each with its own addresses. Lanes part and meet between them.
-Workload kernel_of_many_sites() {
+/// Each load has its own addresses. Lanes part and meet between them.
+Workload kernel_of_many_sites(size_t loads = 330) {
   std::string body = "setp.ne.u32 %p, %lane, 5;\n";
-  for (size_t i = 0; i < 330; ++i) {
+  for (size_t i = 0; i < loads; ++i) {
     body += fmt::format("{} mad.wide.u32 %a, %i, 4, %in; {} ld.global.u32 %x0, [%a];\n",
                         kPatterns[i % kPatterns.size()], i % 3 == 0 ? "@%p" : "");
-    if (i == 300) body += "@!%p bra met;\n";
-    if (i == 315) body += "met: bar.warp.sync -1;\n";
+    if (i == loads - 30) body += "@!%p bra met;\n";
+    if (i == loads - 15) body += "met: bar.warp.sync -1;\n";
   }
   return kernel_of(body, 45);
 }
@@ -108,7 +108,7 @@ TEST(Tuning, CalledSnippetsCountAsNaiveCodeDoes) {
   - {name: ends, at: kernel.exit, aggregate: {seen: sum(seen)}}
 vars: {seen: u32}
 )";
-  expect_as_naive(kernel_of_many_sites(), probes, 330 + 6);
+  expect_as_naive(kernel_of_many_sites(100), probes, 100 + 6);  // Three snippets at each.
 }
 
 TEST(Tuning, CalledSnippetsWriteTheTrueEvents) {

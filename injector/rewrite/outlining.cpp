@@ -24,15 +24,17 @@ bool rules_out_calls(const Instruction& instruction) {
          instruction.opcode == "setmaxnreg";
 }
 
+/// Not with a record or a run-time key. ptxas starts a function that acts on an atomic's result
+/// with YIELD, after which lanes that wait for the callers at the end of a branch go on alone.
 bool can_be_called(const Step& step) {
   const auto calls_user_code = [](const probes::Term& term) { return term.op == probes::Op::Call; };
-  return step.site.function == 0 && !step.site.ends_thread() &&
-         step.action.region_role == RegionRole::None && !step.action.has(calls_user_code);
+  return step.site.function == 0 && !step.site.ends_thread() && step.action.key.empty() &&
+         !step.action.emits && step.action.region_role == RegionRole::None &&
+         !step.action.has(calls_user_code);
 }
 
 bool is_same_at_all_sites(const SnippetArg& arg) {
-  return arg.kind == ArgKind::ShardBytes || arg.kind == ArgKind::ShardMask ||
-         arg.kind == ArgKind::SlotBytes || arg.kind == ArgKind::ScratchOffset;
+  return arg.kind == ArgKind::ShardBytes || arg.kind == ArgKind::ShardMask;
 }
 
 bool writes_argument(const Snippet& snippet, size_t index) {
@@ -46,14 +48,6 @@ bool writes_argument(const Snippet& snippet, size_t index) {
 /// The calling convention has no predicates, so they travel as words.
 std::string passed_type(const SnippetArg& arg) {
   return 'b' + std::to_string(std::max(arg.bits(), 32U));
-}
-
-Operand as_passed(BodyBuilder& out, Temporaries& temporaries, const SnippetArg& arg,
-                  const Operand& value) {
-  if (arg.bits() != 1) return value;
-  Operand word = temporaries.take("b32");
-  out.add("selp.b32", {word, integer(1), integer(0), value});
-  return word;
 }
 
 }  // namespace
@@ -78,8 +72,7 @@ std::set<const Step*> choose_called_steps(const KernelSites& sites, const Plan& 
   return {large.begin() + kMostInlinedBesideCalls, large.end()};
 }
 
-Outliner::Signature Outliner::define(const Snippet& snippet, const BodyBuilder::Binder& bind,
-                                     size_t request_bytes) {
+Outliner::Signature Outliner::define(const Snippet& snippet, const BodyBuilder::Binder& bind) {
   Signature signature{fmt::format("{}snippet{}", kGeneratedPrefix, functions_.size())};
   Function function{.is_definition = true, .name = signature.callee};
   BodyBuilder out(caller_.fresh_name("own"));
@@ -96,13 +89,9 @@ Outliner::Signature Outliner::define(const Snippet& snippet, const BodyBuilder::
     Operand& own = bound[arg];
     if (is_same_at_all_sites(arg)) {
       own = bind(arg);
-    } else if (arg.kind == ArgKind::Request) {
-      own = name(out.fresh_name("request"));
-      out.declare(make_bytes(Space::kLocal, own.name, request_bytes, 8));
     } else {
       own = temporaries.take(arg.bits() == 1 ? "pred" : passed_type(arg));
       if (writes_argument(snippet, i)) signature.outputs.push_back(i);
-      if (arg.kind == ArgKind::Gate) continue;  // It has no value yet.
       signature.inputs.push_back(i);
       const Operand passed = parameter(passed_type(arg));
       arg.bits() == 1 ? out.add("setp.ne.b32", {own, passed, integer(0)})
@@ -115,9 +104,8 @@ Outliner::Signature Outliner::define(const Snippet& snippet, const BodyBuilder::
   int64_t bytes = 0;
   for (const size_t index : signature.outputs) {
     const SnippetArg& arg = snippet.args[index];
-    const Operand value = as_passed(out, temporaries, arg, bound.at(arg));
     out.add("st.param." + passed_type(arg),
-            {address(results, std::exchange(bytes, bytes + kResultBytes)), value});
+            {address(results, std::exchange(bytes, bytes + kResultBytes)), bound.at(arg)});
   }
   if (bytes != 0) function.returns.push_back(make_bytes(Space::kParam, results, bytes, 8));
   out.add("ret", {});
@@ -132,8 +120,8 @@ Outliner::Signature Outliner::define(const Snippet& snippet, const BodyBuilder::
   return signature;
 }
 
-void Outliner::call(const Snippet& snippet, const BodyBuilder::Binder& bind, size_t request_bytes) {
-  if (!signatures_.contains(&snippet)) signatures_[&snippet] = define(snippet, bind, request_bytes);
+void Outliner::call(const Snippet& snippet, const BodyBuilder::Binder& bind) {
+  if (!signatures_.contains(&snippet)) signatures_[&snippet] = define(snippet, bind);
   const Signature& signature = signatures_[&snippet];
   Temporaries temporaries(caller_);
   std::vector<Operand> arguments;
@@ -142,7 +130,9 @@ void Outliner::call(const Snippet& snippet, const BodyBuilder::Binder& bind, siz
   caller_.add("activemask.b32", {arguments.front()});
   for (const size_t index : signature.inputs) {
     const SnippetArg& arg = snippet.args[index];
-    arguments.push_back(as_passed(caller_, temporaries, arg, bind(arg)));
+    arguments.push_back(arg.bits() == 1 ? temporaries.take("b32") : bind(arg));
+    if (arg.bits() == 1)
+      caller_.add("selp.b32", {arguments.back(), integer(1), integer(0), bind(arg)});
   }
   const auto add_call = [&](std::vector<Operand> results) {
     Instruction call = make_call(signature.callee, std::move(results), std::move(arguments));
@@ -158,10 +148,8 @@ void Outliner::call(const Snippet& snippet, const BodyBuilder::Binder& bind, siz
   int64_t offset = 0;
   for (const size_t index : signature.outputs) {
     const SnippetArg& arg = snippet.args[index];
-    const Operand value = arg.bits() == 1 ? temporaries.take("b32") : bind(arg);
     caller_.add("ld.param." + passed_type(arg),
-                {value, address(results, std::exchange(offset, offset + kResultBytes))});
-    if (arg.bits() == 1) caller_.add("setp.ne.b32", {bind(arg), value, integer(0)});
+                {bind(arg), address(results, std::exchange(offset, offset + kResultBytes))});
   }
   caller_.add(ScopeEnd{});
 }

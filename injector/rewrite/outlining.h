@@ -18,8 +18,8 @@ class Outliner {
  public:
   explicit Outliner(BodyBuilder& caller) : caller_(caller) {}
 
-  /// Does what BodyBuilder::inline_snippet() does. The function has its own ArgKind::Request.
-  void call(const Snippet& snippet, const BodyBuilder::Binder& bind, size_t request_bytes);
+  /// Does what BodyBuilder::inline_snippet() does.
+  void call(const Snippet& snippet, const BodyBuilder::Binder& bind);
   std::vector<ptxparse::Function> take_functions() { return std::move(functions_); }
 
  private:
@@ -30,7 +30,7 @@ class Outliner {
     std::vector<size_t> outputs;
   };
 
-  Signature define(const Snippet& snippet, const BodyBuilder::Binder& bind, size_t request_bytes);
+  Signature define(const Snippet& snippet, const BodyBuilder::Binder& bind);
 
   BodyBuilder& caller_;
   std::map<const Snippet*, Signature> signatures_;

@@ -96,9 +96,7 @@ void StepWriter::run_gated(std::span<const ReadyStep> steps) {
   }
   cold.end = out.position();
   out.add(make_label(after));
-  const auto emits = [](const ReadyStep& ready) {
-    return ready.step->action.emits && !ready.step->is_called;
-  };
+  const auto emits = [](const ReadyStep& ready) { return ready.step->action.emits; };
   if (std::ranges::any_of(steps, emits)) cold_calls_.push_back(std::move(cold));
 }
 
@@ -156,10 +154,10 @@ void StepWriter::run(std::span<const ReadyStep> steps, const Snippet& snippet,
     return arg.is_from_site() ? ready.inputs->at(arg) : bind_common(arg);
   };
   const CompiledStep& first = *steps.front().step;
-  const size_t request_bytes = sizeof(abi::EmitRequest) + 8 * first.action.words.size();
-  if (first.is_called && &snippet != first.gate)
-    return outliner_.call(snippet, bind, request_bytes);
-  if (first.action.emits) request_bytes_ = std::max(request_bytes_, request_bytes);
+  if (first.is_called && &snippet != first.gate) return outliner_.call(snippet, bind);
+  if (const Action& action = first.action; action.emits) {
+    request_bytes_ = std::max(request_bytes_, sizeof(abi::EmitRequest) + 8 * action.words.size());
+  }
   context_.out.inline_snippet(snippet, bind);
 }
 

@@ -73,7 +73,7 @@ TEST(Tuning, CountsSectorsAndConflictsOfEachPatternAsNaiveCodeDoes) {
 }
 
 /// Each load has its own addresses. Lanes part and meet between them.
-Workload kernel_of_many_sites(size_t loads = 330) {
+Workload kernel_of_many_sites(size_t loads) {
   std::string body = "setp.ne.u32 %p, %lane, 5;\n";
   for (size_t i = 0; i < loads; ++i) {
     body += fmt::format("{} mad.wide.u32 %a, %i, 4, %in; {} ld.global.u32 %x0, [%a];\n",
@@ -85,43 +85,34 @@ Workload kernel_of_many_sites(size_t loads = 330) {
 }
 
 TEST(Tuning, CallsTheSnippetsOfAKernelWithManySites) {
-  Experiment experiment(kernel_of_many_sites());
+  Experiment experiment(kernel_of_many_sites(330));
   const std::string folder = experiment.dir().file("dump");
   experiment.environment = {"PTXPROBE_DUMP=" + folder};
-  experiment.run_probed(std::string("probes:") + kAccessProbes);
+  experiment.run_probed(std::string("probes:") + kAccessProbes + R"(
+  - {name: keyed, at: load, by: lane, aggregate: {n: count()}}
+  - {name: recorded, at: load, when: thread == 3, capture: [addr]})");
   std::string twin;
   for (const auto& file : std::filesystem::directory_iterator(folder)) {
     if (file.path().string().ends_with(".twin.ptx")) twin = test::read_file(file.path());
   }
+  // Only those that count sectors.
   const std::regex call("call.uni [^;]*__ptxprobe_snippet");
   EXPECT_EQ(std::distance(std::sregex_iterator(twin.begin(), twin.end(), call), {}), 330 - 32);
 }
 
-// With counters in memory, in registers and in a table, and with a variable.
+// With counters in memory and in registers, and with a variable. On a GPU, the counts by warp also
+// show that lanes meet again after a branch around calls.
 TEST(Tuning, CalledSnippetsCountAsNaiveCodeDoes) {
   const std::string probes = R"(
   - {name: sectors, at: load, level: warp, by: ptx_line, aggregate: {used: sum(sectors)}}
   - {name: totals, at: load, level: warp,
      aggregate: {n: count(), used: sum(sectors), needed: sum(sectors_needed), most: max(sectors)}}
-  - {name: keyed, at: load, set: {seen: seen + 1}, by: {part: seen % 4}, max_keys: 8,
-     aggregate: {n: count(), sum: sum(seen)}}
+  - {name: spread, at: load, set: {seen: seen + 1}, aggregate: {n: 'lhist(seen, 0, 128, 32)'}}
+  - {name: keyed, at: load, by: {part: lane % 4}, max_keys: 8, aggregate: {n: count()}}
   - {name: ends, at: kernel.exit, aggregate: {seen: sum(seen)}}
 vars: {seen: u32}
 )";
-  expect_as_naive(kernel_of_many_sites(100), probes, 100 + 6);  // Three snippets at each.
-}
-
-TEST(Tuning, CalledSnippetsWriteTheTrueEvents) {
-  const Experiment experiment(kernel_of_many_sites());
-  expect_exact_events(experiment, {"load"});
-  // A short record is written without the emitter, and a selective probe is behind a gate.
-  const Observation run = experiment.run_probed(R"(probes:
-  - {name: dense, at: load, when: space == "global", capture: [addr]}
-  - {name: rare, at: load, when: space == "global" && tid.x == 3, capture: [addr]}
-)");
-  // In both warps of each block, lane 5 misses the 110 guarded loads and 10 that it jumps past.
-  EXPECT_EQ(std::ranges::count(run.events, "dense", &test::Event::probe), 2 * (45 * 330 - 2 * 120));
-  EXPECT_EQ(std::ranges::count(run.events, "rare", &test::Event::probe), 2 * 330);
+  expect_as_naive(kernel_of_many_sites(100), probes, 100 + 7);  // Three can be called at each.
 }
 
 TEST(Tuning, SharesCountersOnlyBetweenAccessesOfOnePattern) {

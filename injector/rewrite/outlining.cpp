@@ -14,8 +14,9 @@ constexpr size_t kMostInlinedSteps = 256;
 /// ptxas takes time for each call in proportion to the whole kernel, so few copies stay beside
 /// them.
 constexpr size_t kMostInlinedBesideCalls = 32;
-/// In statements. A call in place of a smaller snippet would save little.
-constexpr size_t kLargeSnippet = 16;
+/// In statements. A plain count has fewer and runs only a handful of them, so a call would cost
+/// more.
+constexpr size_t kLargeSnippet = 52;
 constexpr int64_t kResultBytes = 8;  ///< Of each output, in the array that the function returns.
 
 /// A call would serialise the first two, and the last forbids calls.

@@ -89,6 +89,7 @@ TEST(Tuning, CallsTheSnippetsOfAKernelWithManySites) {
   const std::string folder = experiment.dir().file("dump");
   experiment.environment = {"PTXPROBE_DUMP=" + folder};
   experiment.run_probed(std::string("probes:") + kAccessProbes + R"(
+  - {name: counted, at: load, level: warp, by: ptx_line, aggregate: {n: count()}}
   - {name: keyed, at: load, by: lane, aggregate: {n: count()}}
   - {name: recorded, at: load, when: thread == 3, capture: [addr]})");
   std::string twin;
@@ -112,7 +113,7 @@ TEST(Tuning, CalledSnippetsCountAsNaiveCodeDoes) {
   - {name: ends, at: kernel.exit, aggregate: {seen: sum(seen)}}
 vars: {seen: u32}
 )";
-  expect_as_naive(kernel_of_many_sites(100), probes, 100 + 7);  // Three can be called at each.
+  expect_as_naive(kernel_of_many_sites(130), probes, 130 + 7);
 }
 
 TEST(Tuning, SharesCountersOnlyBetweenAccessesOfOnePattern) {

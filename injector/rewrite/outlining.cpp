@@ -14,9 +14,6 @@ constexpr size_t kMostInlinedSteps = 256;
 /// ptxas takes time for each call in proportion to the whole kernel, so few copies stay beside
 /// them.
 constexpr size_t kMostInlinedBesideCalls = 32;
-/// In statements. A plain count has fewer and runs only a handful of them, so a call would cost
-/// more.
-constexpr size_t kLargeSnippet = 52;
 constexpr int64_t kResultBytes = 8;  ///< Of each output, in the array that the function returns.
 
 /// A call would serialise the first two, and the last forbids calls.
@@ -25,12 +22,18 @@ bool rules_out_calls(const Instruction& instruction) {
          instruction.opcode == "setmaxnreg";
 }
 
+/// It compares addresses across the warp. A plain count runs fewer instructions than a call does.
+bool is_large(const Action& action) {
+  using enum probes::Field;
+  return action.reads(Sectors) || action.reads(SectorsNeeded) || action.reads(BankConflicts) ||
+         action.reads(SameAddrLanes);
+}
+
 /// Not with a record or a run-time key. ptxas starts a function that acts on an atomic's result
 /// with YIELD, after which lanes that wait for the callers at the end of a branch go on alone.
 bool can_be_called(const Step& step) {
   const auto calls_user_code = [](const probes::Term& term) { return term.op == probes::Op::Call; };
-  return step.site.function == 0 && !step.site.ends_thread() && step.action.key.empty() &&
-         !step.action.emits && step.action.region_role == RegionRole::None &&
+  return step.site.function == 0 && step.action.key.empty() && !step.action.emits &&
          !step.action.has(calls_user_code);
 }
 
@@ -61,10 +64,9 @@ std::set<const Step*> choose_called_steps(const KernelSites& sites, const Plan& 
     return {};
   std::vector<const Step*> large;
   for (const Step& step : plan.steps) {
-    if (!can_be_called(step)) continue;
     // Only a snippet that branches anyway is placed where a call does no harm.
-    const Snippet& snippet = compiler.action(step.action);
-    if (snippet.is_disruptive && snippet.body.size() >= kLargeSnippet) large.push_back(&step);
+    if (is_large(step.action) && can_be_called(step) && compiler.action(step.action).is_disruptive)
+      large.push_back(&step);
   }
   if (large.size() <= kMostInlinedSteps) return {};
   std::ranges::sort(large, {}, [&](const Step* step) {

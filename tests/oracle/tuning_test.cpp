@@ -108,7 +108,7 @@ TEST(Tuning, CalledSnippetsCountAsNaiveCodeDoes) {
   - {name: sectors, at: load, level: warp, by: ptx_line, aggregate: {used: sum(sectors)}}
   - {name: totals, at: load, level: warp,
      aggregate: {n: count(), used: sum(sectors), needed: sum(sectors_needed), most: max(sectors)}}
-  - {name: spread, at: load, set: {seen: seen + 1}, aggregate: {n: 'lhist(seen, 0, 128, 32)'}}
+  - {name: spread, at: load, set: {seen: seen + sectors}, aggregate: {n: 'lhist(seen, 0, 1024, 256)'}}
   - {name: keyed, at: load, by: {part: lane % 4}, max_keys: 8, aggregate: {n: count()}}
   - {name: ends, at: kernel.exit, aggregate: {seen: sum(seen)}}
 vars: {seen: u32}

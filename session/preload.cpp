@@ -1,5 +1,6 @@
 #include "session/preload.h"
 
+#include <cuda.h>
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <unistd.h>
@@ -60,8 +61,8 @@ uint32_t needs_of(const RunOptions& options, const probes::Spec& spec) {
 ptxparse::Version require_driver() {
   if (void* driver = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_LOCAL)) {
     int number = 0;
-    if (auto* ask = reinterpret_cast<int (*)(int*)>(dlsym(driver, "cuDriverGetVersion")))
-      ask(&number);
+    if (void* ask = dlsym(driver, "cuDriverGetVersion"))
+      reinterpret_cast<decltype(&cuDriverGetVersion)>(ask)(&number);
     dlclose(driver);
     return {number / 1000U, number % 1000U / 10};
   }

@@ -137,7 +137,7 @@ TEST_F(Sites, ShareOneCounterWhereAllPassEquallyOften) {
   const Twin twin = twin_of(kernel_with("add.f32 u, a, b;"),
                             "{at: instruction, by: [opcode], aggregate: {n: count()}}");
   EXPECT_EQ(twin.info.table.cells.total(), 1U);
-  EXPECT_EQ(twin.info.table.groups.size(), 13U);
+  EXPECT_EQ(twin.info.table.groups.size(), 13U - 2);  // The three loads in a row are one.
 }
 
 TEST_F(Sites, ReadUntypedValuesAsTheKernelUsesThem) {

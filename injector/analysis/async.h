@@ -80,4 +80,9 @@ class WgmmaRegisters {
   std::vector<Shared> before_;  ///< By statement. Empty without `wgmma`.
 };
 
+/// The registers of these may be in flight, and their descriptors belong in uniform registers.
+inline bool is_async_mma(const ptxparse::Instruction& own) {
+  return own.opcode == "wgmma" || own.opcode == "tcgen05";
+}
+
 }  // namespace ptxprobe::injector

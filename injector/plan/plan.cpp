@@ -72,7 +72,6 @@ class Planner {
 
   /// Makes the drafts cheaper to run. Their results stay the same.
   void optimise() {
-    plan_.is_optimised = true;
     for (Draft& draft : drafts_) {
       const CodeSite& site = draft.step.site;
       Action& action = draft.step.action;

@@ -67,7 +67,6 @@ struct Plan {
   std::vector<Step> steps;  ///< In the order of the sites, then of the probes.
   std::vector<Accumulator> accumulators;
   abi::SiteTable table;
-  bool is_optimised = false;
   bool has_redux = false;  ///< The target, from sm_80 on, sums over a warp in one instruction.
   Delivery delivery = Delivery::Buffered;
   abi::LaunchNeeds needs;

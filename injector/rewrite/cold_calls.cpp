@@ -8,6 +8,7 @@
 #include <map>
 #include <tuple>
 
+#include "injector/analysis/async.h"
 #include "injector/rewrite/step_writer.h"
 #include "ptxparse/diagnostic.h"
 #include "ptxparse/facts.h"
@@ -207,11 +208,6 @@ class RegisterSaver {
   std::map<std::string, std::string> registers_{{spare_.name, "b32"}};  ///< Types, by name.
   std::multimap<size_t, Instruction> additions_;  ///< By the statement that they precede.
 };
-
-/// The registers of these may be in flight, and their descriptors belong in uniform registers.
-bool is_async_mma(const Instruction& own) {
-  return own.opcode == "wgmma" || own.opcode == "tcgen05";
-}
 
 Variable& declaration_of(Function& function, const std::string& array) {
   return std::get<Variable>(*std::ranges::find_if(function.body, [&](const Statement& own) {

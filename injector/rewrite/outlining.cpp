@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "injector/analysis/async.h"
+
 namespace ptxprobe::injector {
 namespace {
 
@@ -16,12 +18,6 @@ constexpr size_t kMostInlinedSteps = 256;
 constexpr size_t kMostInlinedBesideCalls = 32;
 constexpr int64_t kResultBytes = 8;  ///< Of each output, in the array that the function returns.
 
-/// A call would serialise the first two, and the last forbids calls.
-bool rules_out_calls(const Instruction& instruction) {
-  return instruction.opcode == "wgmma" || instruction.opcode == "tcgen05" ||
-         instruction.opcode == "setmaxnreg";
-}
-
 /// It compares addresses across the warp. A plain count runs fewer instructions than a call does.
 bool is_large(const Action& action) {
   using enum probes::Field;
@@ -31,10 +27,11 @@ bool is_large(const Action& action) {
 
 /// Not with a record or a run-time key. ptxas starts a function that acts on an atomic's result
 /// with YIELD, after which lanes that wait for the callers at the end of a branch go on alone.
+/// Naive code stays in line too, to be compared with.
 bool can_be_called(const Step& step) {
   const auto calls_user_code = [](const probes::Term& term) { return term.op == probes::Op::Call; };
-  return step.site.function == 0 && step.action.key.empty() && !step.action.emits &&
-         !step.action.has(calls_user_code);
+  return step.site.function == 0 && step.action.storage != Storage::LaneAtomics &&
+         step.action.key.empty() && !step.action.emits && !step.action.has(calls_user_code);
 }
 
 bool is_same_at_all_sites(const SnippetArg& arg) {
@@ -59,8 +56,9 @@ std::string passed_type(const SnippetArg& arg) {
 std::set<const Step*> choose_called_steps(const KernelSites& sites, const Plan& plan,
                                           ProbeCompiler& compiler) {
   const Slice& slice = sites.slice();
-  if (!plan.is_optimised || plan.steps.size() <= kMostInlinedSteps || slice.module.sm() < 70 ||
-      slice.has(rules_out_calls) || find_crowded_vote(slice) != nullptr)
+  // `setmaxnreg` forbids calls, and one would serialise asynchronous products.
+  if (plan.steps.size() <= kMostInlinedSteps || slice.module.sm() < 70 || slice.has_setmaxnreg ||
+      slice.has(is_async_mma) || find_crowded_vote(slice) != nullptr)
     return {};
   std::vector<const Step*> large;
   for (const Step& step : plan.steps) {

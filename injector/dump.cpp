@@ -34,6 +34,11 @@ std::string dump_plan(const KernelSites& sites, const probes::Spec& spec, const 
   std::string text;
   for (const Step& step : plan.steps) {
     text += fmt::format("{}\n{}", label_of(sites, spec, step), to_string(step.action));
+    if (step.pass) {
+      text += fmt::format("  {} go to counter {} of stripes {}\n",
+                          step.pass->usual == UsualCase::None ? "passes" : "usual passes",
+                          step.pass->index, step.pass->stripes);
+    }
     const Storage storage = step.action.storage;
     for (size_t i = 0; i < step.targets.size(); ++i) {
       const CellRef& target = step.targets[i];

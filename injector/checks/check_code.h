@@ -6,7 +6,7 @@
 
 #include "injector/analysis/placement.h"
 #include "injector/checks/check.h"
-#include "injector/checks/code_writer.h"
+#include "injector/rewrite/code_writer.h"
 #include "injector/rewrite/site_inputs.h"
 
 namespace ptxprobe::injector {

@@ -35,6 +35,8 @@ enum class ArgKind {
   // Per-thread state, which snippets read and write.
   Accumulator,  ///< The accumulator of update `index`.
   BitFields,    ///< The same, if it has bit fields.
+  Stripe,       ///< Stripe `offset` of the plan's Stripes `index`.
+  StripeBits,   ///< The stripes of those that are kept in bits.
   Variable,  ///< The spec's variable `index`.
   Visits,       ///< How often the thread has been at site `index` as attach point `offset`.
   Random,       ///< The state of the generator for sampling.

@@ -10,6 +10,7 @@ namespace {
 // An accumulator takes two registers throughout the kernel. Colder counters go straight to memory.
 constexpr size_t kMaxThreadAccumulators = 6;
 constexpr size_t kMaxLaneAccumulators = 3;
+constexpr size_t kMaxUnusualAccumulators = 2;   // In lanes, for steps whose usual case has stripes.
 constexpr size_t kMaxBitFieldAccumulators = 4;  // These take one register each.
 constexpr uint32_t kLanes = 32;
 constexpr uint32_t kRegisterBits = 32;
@@ -52,7 +53,7 @@ bool keep_in_threads(std::vector<Accumulator>& all, Step& step) {
 }
 
 /// A step's sums share one accumulator, and so do its minima and maxima.
-bool keep_in_lanes(std::vector<Accumulator>& accumulators, Step& step) {
+bool keep_in_lanes(std::vector<Accumulator>& accumulators, Step& step, size_t most) {
   std::vector<Accumulator> all = accumulators;
   std::vector<CellRef> targets = step.targets;
   const std::vector<Update>& updates = step.action.updates;
@@ -73,7 +74,7 @@ bool keep_in_lanes(std::vector<Accumulator>& accumulators, Step& step) {
     }
   }
   const size_t used = std::ranges::count(all, LaneUse::OneLane, &Accumulator::lane_use);
-  if (used > kMaxLaneAccumulators) return false;
+  if (used > most) return false;
   accumulators = std::move(all);
   step.targets = std::move(targets);
   step.action.storage = Storage::Lanes;
@@ -147,10 +148,13 @@ class CounterLayout {
     if (step.action.storage == Storage::BitField) return;
     if (set.frequency == 0 || !all_steps(set, fits_registers)) return;
     // Storage::Threads is the cheapest to update, but takes the most registers and flushing.
-    const bool prefers_threads = set.frequency > 1 && step.targets.size() <= 2;
+    const bool prefers_threads = set.frequency > 1 && step.targets.size() <= 2 && !step.pass;
     if (prefers_threads && keep_in_threads(plan_.accumulators, step)) return;
-    if (all_steps(set, fits_lanes) && keep_in_lanes(plan_.accumulators, step)) return;
-    keep_in_threads(plan_.accumulators, step);
+    if (all_steps(set, fits_lanes) &&
+        keep_in_lanes(plan_.accumulators, step,
+                      step.pass ? kMaxUnusualAccumulators : kMaxLaneAccumulators))
+      return;
+    if (!step.pass) keep_in_threads(plan_.accumulators, step);
   }
 
   /// A shard, one copy of the cells, has integer sums first, then float sums, then maxima.
@@ -247,7 +251,7 @@ class CounterLayout {
 
   Plan& plan_;
   const std::vector<CounterSet>& sets_;
-  uint32_t next_cell_ = 0;
+  uint32_t next_cell_ = plan_.table.cells.integer_sums;  ///< The stripes come first.
   /// Each probe has a table of its own, so that one's overflow spares the others.
   std::map<uint32_t, uint32_t> first_slots_;
 };

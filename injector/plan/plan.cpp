@@ -84,16 +84,22 @@ class Planner {
         action.is_region_known = !(opens ? ends.may_be_open : ends.may_be_closed)[site.id];
       }
       choose_schedule(action, site.function == 0);
+      find_usual_case(sites_, spec_.probes[draft.step.probe], draft);
     }
     find_sharing(sites_, drafts_);
   }
 
   /// Gives the drafts their counters.
   Plan finish() {
-    for (Draft& draft : drafts_) add_step(std::move(draft));
+    StripePlanner stripes(sites_, drafts_, plan_);
+    for (; !drafts_.empty(); drafts_.pop_front()) {
+      if (stripes.add(drafts_.front())) add_step(std::move(drafts_.front()));
+    }
+    stripes.finish();
     lay_out_counters(plan_, counters_);
     std::set<uint32_t> probes;
     for (const Step& step : plan_.steps) probes.insert(step.probe);
+    for (const abi::Group& group : plan_.table.groups) probes.insert(group.probe);
     for (const abi::CheckTable& check : plan_.table.checks) probes.insert(check.probe);
     plan_.table.probes.assign(probes.begin(), probes.end());
     choose_shards();
@@ -247,21 +253,14 @@ class Planner {
     return is_alone ? fmt::format("step {}", plan_.steps.size()) : key_text(*draft.group);
   }
 
-  /// Neighbouring sites with one counter and one key become one group, whose constants are sums.
-  void add_group(CounterSet& set, abi::Group group) {
-    std::vector<abi::Group>& all = plan_.table.groups;
-    if (!set.groups.empty() && add_constants(all[set.groups.back()], group)) return;
-    set.groups.push_back(all.size());
-    all.push_back(std::move(group));
-  }
-
   void add_step(Draft draft) {
     Step& step = draft.step;
     if (!step.action.updates.empty()) {
       const auto [entry, is_new] =
           counters_by_name_.try_emplace(counters_name(draft), counters_.size());
       CounterSet& set = is_new ? counters_.emplace_back() : counters_[entry->second];
-      if (draft.group && (is_new || draft.sharing_class)) add_group(set, std::move(*draft.group));
+      if (draft.group && (is_new || draft.sharing_class))
+        add_group(plan_.table, set.groups, std::move(*draft.group));
       if (draft.sharing_class && !is_new) return;  // The first step of its class counts for it.
       if (draft.counts_starts && step.action.sampling == Sampling::AfterTrigger) {
         step.action.storage = Storage::Blocks;
@@ -323,6 +322,12 @@ void deliver_immediately(Plan& plan, const KernelSites& sites) {
 }
 
 }  // namespace
+
+void add_group(abi::SiteTable& table, std::vector<size_t>& owned, abi::Group group) {
+  if (!owned.empty() && add_constants(table.groups[owned.back()], group)) return;
+  owned.push_back(table.groups.size());
+  table.groups.push_back(std::move(group));
+}
 
 Plan make_plan(const KernelSites& sites, const probes::Spec& spec, const TwinOptions& options) {
   Planner planner(sites, spec, options);

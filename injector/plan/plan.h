@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <map>
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "injector/injector.h"
@@ -46,6 +47,39 @@ struct CellRef {
   uint32_t lane = 0;         ///< For Storage::Lanes; or the field, for Storage::BitField.
 };
 
+/// Counters of how often a warp passes places in its kernel. Each run of 32 is a stripe, of which
+/// every lane keeps one counter, so that a few instructions update them all. Probes that count the
+/// same places share the stripes, and each has cells of its own.
+struct Stripes {
+  static constexpr uint32_t kLanes = 32;
+
+  std::map<uint32_t, uint32_t> cells;  ///< By probe: the cell of counter 0.
+  uint32_t counters = 0;
+  // The stripes are kept in this order. The rest are in memory.
+  uint32_t in_registers = 0;  ///< Of 64 bits each.
+  uint32_t in_bits = 0;       ///< Of one register. For places that a thread passes at most once.
+};
+
+/// What nearly all executions of a well-tuned instruction are like, with all 32 lanes taking part.
+/// It is cheap to recognise, and the probe's values are then constants.
+enum class UsualCase {
+  None,
+  Coalesced,     ///< The lanes fill whole sectors, in ascending order.
+  ConflictFree,  ///< No two addresses share a bank.
+  Uniform,       ///< The lanes branch alike.
+};
+
+/// A counter in stripes. With a usual case it counts only that, and the step's action runs in the
+/// others. Without one, the step has no action.
+struct PassCounter {
+  uint32_t stripes = 0;  ///< Index in the plan.
+  uint32_t index = 0;
+  UsualCase usual = UsualCase::None;
+
+  uint32_t stripe() const { return index / Stripes::kLanes; }
+  uint32_t lane_bit() const { return 1U << (index % Stripes::kLanes); }
+};
+
 /// One probe at one site: its action, and the numbers that the action's snippet is given there.
 struct Step {
   CodeSite site;
@@ -58,6 +92,7 @@ struct Step {
   uint32_t group = 0;
   uint32_t first_slot = 0;
   uint32_t overflow_cell = 0;
+  std::optional<PassCounter> pass;
 };
 
 class Check;
@@ -66,6 +101,7 @@ struct Plan {
   std::vector<std::shared_ptr<const Check>> checks;  ///< As in the site table.
   std::vector<Step> steps;  ///< In the order of the sites, then of the probes.
   std::vector<Accumulator> accumulators;
+  std::vector<Stripes> stripes;
   abi::SiteTable table;
   bool has_redux = false;  ///< The target, from sm_80 on, sums over a warp in one instruction.
   Delivery delivery = Delivery::Buffered;

@@ -5,8 +5,10 @@
 #include <cstdint>
 #include <deque>
 #include <map>
+#include <memory>
 #include <optional>
 #include <string>
+#include <unordered_map>
 #include <utility>
 #include <vector>
 
@@ -76,10 +78,54 @@ struct Draft {
   /// Drafts with the same class always count the same, so only the first needs code.
   std::optional<std::string> sharing_class;
   bool counts_starts = false;  ///< All that it does is count each thread or warp once.
+  /// If all that it does is count a warp's passes: like `sharing_class`, but among all probes.
+  std::optional<std::string> pass_class;
+  UsualCase usual = UsualCase::None;
+  std::unique_ptr<abi::Group> usual_group;  ///< What a pass adds in that case.
 };
 
-/// Sets `sharing_class` and `counts_starts`.
+/// Sets `usual` and `usual_group`, if the draft's values are constants in a usual case.
+void find_usual_case(const KernelSites& sites, const probes::Probe& probe, Draft& draft);
+
+/// Sets `sharing_class`, `counts_starts` and `pass_class`.
 void find_sharing(const KernelSites& sites, std::deque<Draft>& drafts);
+
+/// Adds the group to the table and to `owned`, or merges it with the last of those.
+void add_group(abi::SiteTable& table, std::vector<size_t>& owned, abi::Group group);
+
+/// Gives drafts their counters in stripes.
+class StripePlanner {
+ public:
+  /// `sites` and `plan` must outlive it.
+  StripePlanner(const KernelSites& sites, const std::deque<Draft>& drafts, Plan& plan);
+
+  /// Takes the group of a draft that counts in stripes, and says whether its step needs code. If
+  /// so, that must be the plan's next step. Call it for each draft, in order.
+  bool add(Draft& draft);
+  /// Decides where the stripes are kept, and gives them the plan's first cells.
+  void finish();
+
+ private:
+  struct Counter {
+    size_t step = 0;
+    uint32_t loop_depth = 0;                         ///< 0 if a thread passes it at most once.
+    std::map<uint32_t, std::vector<size_t>> groups;  ///< By probe.
+  };
+  /// What becomes one Stripes.
+  struct Family {
+    std::vector<Counter> counters;
+    std::unordered_map<std::string, size_t> by_class;
+  };
+
+  void lay_out(uint32_t index);
+
+  const KernelSites& sites_;
+  Plan& plan_;
+  std::map<uint32_t, uint32_t> family_of_;  ///< By probe.
+  std::vector<Family> families_;
+  uint32_t registers_ = 0;
+  uint32_t bit_registers_ = 0;
+};
 
 /// Steps that update the same cells.
 struct CounterSet {

@@ -7,6 +7,7 @@
 #include <unordered_map>
 
 #include "injector/plan/planning.h"
+#include "ptxparse/builder.h"
 #include "ptxparse/facts.h"
 
 namespace ptxprobe::injector {
@@ -29,9 +30,18 @@ struct Equivalence {
 /// Bounds each search, which keeps the analysis linear.
 constexpr size_t kMaxBlocksBetween = 32;
 
+/// Whether all of the warp's live lanes leave the instruction together.
+bool converges_warp(const Instruction* instruction) {
+  if (instruction == nullptr || instruction->guard || !instruction->has("sync")) return false;
+  if (instruction->has("aligned")) return true;
+  if (instruction->opcode == "bar" && !instruction->has("warp")) return true;
+  if (instruction->opcode != "shfl" && instruction->opcode != "bar") return false;
+  const Operand& mask = instruction->operands.back();
+  return mask.kind == OperandKind::kInteger && static_cast<uint32_t>(mask.bits()) == UINT32_MAX;
+}
+
 bool is_aligned_barrier(const Instruction* instruction) {
-  return instruction != nullptr && !instruction->guard && instruction->opcode == "bar" &&
-         instruction->has("sync") && !instruction->has("warp");
+  return converges_warp(instruction) && instruction->opcode == "bar" && !instruction->has("warp");
 }
 
 class EquivalenceFinder {
@@ -63,10 +73,9 @@ class EquivalenceFinder {
       result_[at] = current;
       const Instruction* instruction = view_.instruction(at);
       if (instruction == nullptr) continue;
-      if (reconverges_lanes(*instruction)) {
-        current.mask = at + 1;
-        if (!is_converged) current.warps = at + 1;
-        is_converged = is_converged || is_aligned_barrier(instruction);
+      if (!is_converged && reconverges_lanes(*instruction)) {
+        current.mask = current.warps = at + 1;
+        is_converged = converges_warp(instruction);
       }
       if (!is_call(*instruction)) continue;
       current = {at + 1, at + 1, at + 1};
@@ -127,7 +136,8 @@ struct BaseOffset {
   uint64_t offset = 0;        ///< Only as many low bits count as the register has.
 };
 
-/// By statement and operand index, for the instructions that have an address.
+constexpr size_t kGuardOperand = SIZE_MAX;
+/// By statement and operand index, for the instructions that have an address, and for guards.
 using Bases = std::map<std::pair<size_t, size_t>, BaseOffset>;
 
 void add_bases(const FunctionView& view, const BasicBlock& block, Bases& bases) {
@@ -150,6 +160,10 @@ void add_bases(const FunctionView& view, const BasicBlock& block, Bases& bases) 
     for (size_t i = 0; has_address && i < operands.size(); ++i) {
       if (const auto value = value_of(operands[i], at)) bases[{at, i}] = *value;
     }
+    if (instruction.guard) {
+      if (const auto value = value_of(name(instruction.guard->predicate), at))
+        bases[{at, kGuardOperand}] = *value;
+    }
     auto sum = adds_constant(instruction) ? value_of(operands[1], at) : std::nullopt;
     if (sum) sum->offset += operands[2].bits();
     for_each_write(instruction, [&](const Operand& written) {
@@ -159,8 +173,8 @@ void add_bases(const FunctionView& view, const BasicBlock& block, Bases& bases) 
   }
 }
 
-/// Equal for accesses with the same counts. Moving all lanes' addresses by whole sectors changes no
-/// count, and moving them by whole banks does not change `bank_conflicts`.
+/// Equal for instructions with the same counts. Moving all lanes' addresses by whole sectors
+/// changes no count, and moving them by whole banks does not change `bank_conflicts`.
 std::optional<std::string> pattern_of(const Step& step, const Bases& bases) {
   const CodeSite& site = step.site;
   const Action& action = step.action;
@@ -171,6 +185,10 @@ std::optional<std::string> pattern_of(const Step& step, const Bases& bases) {
     const auto& [base, written, offset] = found->second;
     *pattern += fmt::format("{}@{}+{} ", base, written, period == 0 ? offset : offset % period);
   };
+  if (action.is_guarded) {
+    if (site.instruction->guard.value().negated) *pattern += '!';
+    add(kGuardOperand, 0);
+  }
   const bool reads_address = action.reads(Field::Sectors) || action.reads(Field::SectorsNeeded) ||
                              action.reads(Field::SameAddrLanes);
   if (reads_address) add(site.access ? site.access->address : site.copy->address, kSectorBytes);
@@ -194,10 +212,13 @@ bool needs_more_than_pattern(const Term& term) {
 bool can_share(const Draft& draft) {
   const CodeSite& site = draft.step.site;
   const Action& action = draft.step.action;
+  // Other guarded steps are so seldom alike that they do better to share by key.
+  const bool tells_guards_apart = action.level == probes::Level::Warp && !site.is_poll() &&
+                                  (action.updates.size() == 1 || draft.usual != UsualCase::None);
   return draft.group && site.is_instruction() && !site.ends_thread() &&
          site.point != AttachPoint::Region && site.point != AttachPoint::FunctionExit &&
-         !action.is_guarded && !action.emits && action.stores.empty() && action.key.empty() &&
-         !action.has(needs_more_than_pattern);
+         (!action.is_guarded || tells_guards_apart) && !action.emits && action.stores.empty() &&
+         action.key.empty() && !action.has(needs_more_than_pattern);
 }
 
 /// Steps can share counters by class, which saves code, or by their `by` key, which may need fewer
@@ -206,14 +227,17 @@ void drop_costly_classes(std::deque<Draft>& drafts) {
   constexpr size_t kFewClasses = 16;  // So many counters still fit the lanes of accumulators.
   std::map<uint32_t, std::set<std::string>> classes;  // By probe.
   std::map<uint32_t, std::set<std::string>> keys;
+  const auto is_kept = [](const Draft& draft) {
+    return draft.step.site.point == AttachPoint::Instruction || draft.usual != UsualCase::None;
+  };
   for (const Draft& draft : drafts) {
-    if (!draft.sharing_class || draft.step.site.point == AttachPoint::Instruction) continue;
+    if (!draft.sharing_class || is_kept(draft)) continue;
     classes[draft.step.probe].insert(*draft.sharing_class);
     keys[draft.step.probe].insert(key_text(*draft.group));
   }
   for (Draft& draft : drafts) {
     const Step& step = draft.step;
-    if (step.site.point == AttachPoint::Instruction || draft.counts_starts) continue;
+    if (is_kept(draft) || draft.counts_starts) continue;
     // A plain count has little code to save.
     const size_t tolerated = step.action.updates.size() > 1 ? kFewClasses : 0;
     if (classes[step.probe].size() > std::max(keys[step.probe].size(), tolerated)) {
@@ -235,22 +259,29 @@ void find_sharing(const KernelSites& sites, std::deque<Draft>& drafts) {
     std::vector<Equivalence>& by_statement = equivalence[site.function];
     if (by_statement.empty()) by_statement = EquivalenceFinder(view).run();
     const Equivalence& own = by_statement[site.origin];
-    const std::string owner = fmt::format("{} {}", draft.step.probe, site.function);
-    if (action.trigger.is_constant() && action.updates.size() == 1) {  // It only counts passes.
-      const size_t first = action.level == probes::Level::Lane ? own.lanes : own.warps;
-      draft.sharing_class = fmt::format("passes {} {}", owner, first);
-      draft.counts_starts =
-          site.function == 0 && first == 0 && view.cfg.block(0).predecessors.empty();
-    } else if ((site.access || site.copy) && !action.access.is_generic) {
+    const auto pattern = [&] {
       const auto [known, is_new] = bases.try_emplace(site.function);
       if (is_new) {
         for (const BasicBlock& block : view.cfg.blocks()) add_bases(view, block, known->second);
       }
-      if (const auto pattern = pattern_of(draft.step, known->second)) {
-        draft.sharing_class =
-            fmt::format("pattern {} {} {} {}", owner, own.mask, *pattern, to_string(action));
+      return pattern_of(draft.step, known->second);
+    };
+    std::string place;
+    const bool counts_passes = action.trigger.is_constant() && action.updates.size() == 1;
+    if (counts_passes && !action.is_guarded) {
+      const size_t first = action.level == probes::Level::Lane ? own.lanes : own.warps;
+      place = fmt::format("passes {} {}", site.function, first);
+      draft.counts_starts =
+          site.function == 0 && first == 0 && view.cfg.block(0).predecessors.empty();
+    } else if (counts_passes || ((site.access || site.copy) && !action.access.is_generic)) {
+      if (const std::optional<std::string> text = pattern()) {
+        place = fmt::format("pattern {} {} {} {}", site.function, own.mask, *text,
+                            counts_passes ? "" : to_string(action));
       }
     }
+    if (place.empty()) continue;
+    draft.sharing_class = fmt::format("{} {}", draft.step.probe, place);
+    if (counts_passes && action.level == probes::Level::Warp) draft.pass_class = std::move(place);
   }
   drop_costly_classes(drafts);
 }

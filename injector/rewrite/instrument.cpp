@@ -17,6 +17,7 @@
 #include "injector/analysis/placement.h"
 #include "injector/checks/check_code.h"
 #include "injector/rewrite/step_writer.h"
+#include "injector/rewrite/stripe_writer.h"
 
 namespace ptxprobe::injector {
 namespace {
@@ -70,7 +71,7 @@ class StepScheduler {
     const auto end = pending_.upper_bound(point);
     if (end == pending_.begin()) return;
     const bool is_disruptive = std::any_of(pending_.begin(), end, [](const auto& entry) {
-      return entry.second.step->snippet.is_disruptive;
+      return entry.second.step->is_disruptive();
     });
     BodyBuilder& out = context_.out;
     Temporaries temporaries(out);
@@ -154,15 +155,15 @@ class StepScheduler {
       // It must not overtake a step that uses the same variable.
       if (arg.kind == ArgKind::Variable) point = std::max(point, last_uses_[arg.index]);
     }
-    point = placement_.sink(point, step.snippet.is_disruptive);
+    point = placement_.sink(point, step.is_disruptive());
     for (const SnippetArg& arg : step.snippet.args) {
       if (arg.kind == ArgKind::Variable) last_uses_[arg.index] = point;
     }
-    if (step.action.can_wait && step.snippet.is_disruptive) {
+    if (step.action.can_wait && step.is_disruptive()) {
       const size_t latest = placement_.latest(statement, point);
       if (point > batch_.latest || latest < batch_.earliest) close_batch();
       batch_.latest = batch_.steps.empty() ? latest : std::min(batch_.latest, latest);
-      batch_.steps.push_back({&step, inputs});
+      batch_.steps.push_back({&step, inputs, note_guard(step)});
       batch_.earliest = std::max(batch_.earliest, point);
       batch_.weight += weight_of(step.snippet);
       if (batch_.weight >= kMaxBatchWeight) {
@@ -176,6 +177,16 @@ class StepScheduler {
       close_batch();
     }
     pending_.emplace(point, ReadyStep{&step, inputs});
+  }
+
+  /// For a step that joins the batch. Its guard takes a bit of a register until it runs.
+  std::shared_ptr<GuardBits> note_guard(const CompiledStep& step) {
+    const std::optional<PassCounter>& pass = step.step.pass;
+    if (!pass || pass->usual != UsualCase::None || !step.site.is_conditional()) return nullptr;
+    std::shared_ptr<GuardBits>& guards = batch_.guards[{pass->stripes, pass->stripe()}];
+    if (!guards) guards = std::make_shared<GuardBits>(context_.out);
+    set_guard_bit(context_.out, *guards, step.site.instruction->guard.value(), pass->lane_bit());
+    return guards;
   }
 
   void close_batch() {
@@ -196,6 +207,7 @@ class StepScheduler {
     size_t earliest = 0;
     size_t latest = 0;
     size_t weight = 0;  ///< Of their inputs.
+    std::map<std::pair<uint32_t, uint32_t>, std::shared_ptr<GuardBits>> guards;  ///< By stripe.
   } batch_;
   std::map<uint32_t, size_t> last_uses_;  ///< The point of the latest step to use each variable.
 };

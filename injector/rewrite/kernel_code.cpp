@@ -4,6 +4,7 @@
 
 #include "injector/checks/check_code.h"
 #include "injector/rewrite/outlining.h"
+#include "injector/rewrite/stripe_writer.h"
 
 namespace ptxprobe::injector {
 namespace {
@@ -152,6 +153,7 @@ KernelCode::KernelCode(const KernelSites& kernel_sites, const Plan& kernel_plan,
                                          : When::AtStatement;
     steps_[{site.function, site.statement, when}].push_back(compiled);
   }
+  require_stripe_state(*this);
   const bool steps_use_hash = state.has({ArgKind::WarpHash});
   for (uint32_t i = 0; i < plan.accumulators.size(); ++i) {
     state.require(accumulator(i));
@@ -177,7 +179,8 @@ KernelCode::KernelCode(const KernelSites& kernel_sites, const Plan& kernel_plan,
 }
 
 bool KernelCode::ends_threads() const {
-  return !flushes.empty() || warp_end != nullptr ||
+  const auto is_flushed = [](const Stripes& own) { return own.in_registers + own.in_bits != 0; };
+  return !flushes.empty() || warp_end != nullptr || std::ranges::any_of(plan.stripes, is_flushed) ||
          std::ranges::any_of(plan.checks, &Check::ends_threads);
 }
 

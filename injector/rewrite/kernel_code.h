@@ -88,6 +88,8 @@ struct CompiledStep {
   bool uses(ArgKind kind) const {
     return std::ranges::find(snippet.args, kind, &SnippetArg::kind) != snippet.args.end();
   }
+  /// As Snippet::is_disruptive, of all its code.
+  bool is_disruptive() const { return snippet.is_disruptive || step.pass; }
   /// Whether it reads a clock somewhere between the kernel's entry and the thread's end.
   bool times_inside() const;
   /// Whether it reads operands or registers other than an access's `value`.

@@ -1,7 +1,11 @@
 #include "injector/rewrite/step_writer.h"
 
 #include <algorithm>
+#include <map>
 #include <utility>
+
+#include "injector/rewrite/code_writer.h"
+#include "injector/rewrite/stripe_writer.h"
 
 namespace ptxprobe::injector {
 
@@ -24,6 +28,14 @@ void StepWriter::flush_accumulators() {
       if (arg.kind == ArgKind::Threshold) return threshold(accumulator.lanes.begin()->first);
       return arg.kind == ArgKind::Cell ? integer(accumulator.cell) : bind_common(arg);
     };
+    // Beside stripes, it has the unusual cases, and is most often 0.
+    const bool may_skip = accumulator.lane_use == LaneUse::OneLane && !code.plan.stripes.empty();
+    const std::string after = context_.out.fresh_label();
+    if (may_skip) {
+      CodeWriter skip(context_.out);
+      const Operand own = code.state.register_of(code.accumulator(i));
+      skip.add_if(skip.test("setp.eq.u64", {own, integer(0)}), "bra", {name(after)});
+    }
     for (const auto& owner : accumulator.lanes) {
       if (accumulator.lane_use == LaneUse::BitFields) break;  // Its flush does this.
       context_.out.inline_snippet(*code.drop_unsampled, [&](const SnippetArg& arg) {
@@ -32,12 +44,14 @@ void StepWriter::flush_accumulators() {
       });
     }
     context_.out.inline_snippet(*code.flushes[i], bind);
+    if (may_skip) context_.out.add(make_label(after));
   }
+  flush_stripes(context_);
 }
 
 void StepWriter::run_together(std::vector<ReadyStep> steps) {
   const auto may_split = [](const ReadyStep& ready) {
-    return ready.step->gate != nullptr || ready.step->snippet.is_disruptive;
+    return ready.step->gate != nullptr || ready.step->is_disruptive();
   };
   if (!rejoins_lanes_ || std::ranges::none_of(steps, may_split))
     return run_in_order(std::move(steps));
@@ -48,7 +62,20 @@ void StepWriter::run_together(std::vector<ReadyStep> steps) {
   context_.out.add("bar.warp.sync", {lanes});
 }
 
+void StepWriter::run_passes(std::vector<ReadyStep>& steps) {
+  std::map<std::pair<uint32_t, uint32_t>, std::vector<ReadyStep>> by_stripe;
+  std::vector<ReadyStep> others;
+  for (ReadyStep& ready : steps) {
+    const std::optional<PassCounter>& pass = ready.step->step.pass;
+    (pass ? by_stripe[{pass->stripes, pass->stripe()}] : others).push_back(std::move(ready));
+  }
+  for (const auto& [stripe, own] : by_stripe)
+    count_passes(context_, own, [&](const ReadyStep& unusual) { run(unusual); });
+  steps = std::move(others);
+}
+
 void StepWriter::run_in_order(std::vector<ReadyStep> steps) {
+  run_passes(steps);
   std::vector<ReadyStep> gated;
   size_t words = 0;
   for (ReadyStep& ready : steps) {

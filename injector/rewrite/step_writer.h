@@ -28,12 +28,6 @@ void save_around(ptxparse::Function& kernel, std::span<const ColdCalls> calls, s
 /// The same around each call of a function that has kColdFunctionWord in its name.
 void save_around_cold_functions(ptxparse::Function& function, const std::string& frame);
 
-/// A step with what was saved at its site.
-struct ReadyStep {
-  const CompiledStep* step;
-  std::shared_ptr<SiteInputs> inputs;
-};
-
 class StepWriter {
  public:
   explicit StepWriter(const FunctionContext& context);
@@ -55,6 +49,8 @@ class StepWriter {
   std::vector<ptxparse::Function> take_functions() { return outliner_.take_functions(); }
 
  private:
+  /// Runs the steps that count in stripes, and leaves the others.
+  void run_passes(std::vector<ReadyStep>& steps);
   void run_in_order(std::vector<ReadyStep> steps);
   void run_gated(std::span<const ReadyStep> steps);
   void test_gate(std::span<const ReadyStep> steps, const ptxparse::Operand& gate);

@@ -6,25 +6,10 @@
 #include <map>
 #include <regex>
 
-#include "tests/oracle/compare.h"
+#include "tests/oracle/tuning.h"
 
 namespace ptxprobe::oracle {
 namespace {
-
-/// `body` has %lane, %t (the thread), %in and %tile, and scratch registers.
-Workload kernel_of(const std::string& body, uint32_t threads) {
-  return {.ptx = R"(.version 7.8
-    .target sm_80
-    .address_size 64
-    .visible .const .u32 table[2]; .visible .global .u32 tally[1];
-    .visible .entry k(.param .u64 in, .param .u64 out, .param .u64 sums) {
-      .shared .align 16 .b8 tile[8192];
-      .reg .b32 %lane, %t, %tile, %i, %s, %u, %x<4>; .reg .b64 %in, %a, %b; .reg .pred %p;
-      ld.param.u64 %in, [in]; mov.u32 %lane, %laneid; mov.u32 %t, %tid.x; mov.u32 %tile, tile;
-      )" + body + "\nret;\n}",
-          .grid = {2, 1, 1},
-          .block = {threads, 1, 1}};
-}
 
 /// Each sets %i to an index below 256.
 constexpr std::array kPatterns = {
@@ -40,13 +25,6 @@ constexpr std::array kPatterns = {
     "mul.lo.u32 %i, %lane, %lane; and.b32 %i, %i, 255;",
     "shr.u32 %i, %lane, 3; xor.b32 %i, %i, %lane;",
 };
-
-void expect_as_naive(const Workload& workload, const std::string& probes, size_t least_rows) {
-  const Experiment experiment(workload);
-  const Lines tuned = rows_of(experiment.run_probed("probes:\n" + probes, {"--strict"}));
-  EXPECT_GE(tuned.size(), least_rows);
-  EXPECT_TRUE(same_lines(rows_of(experiment.run_probed("probes:\n" + probes, {"--naive"})), tuned));
-}
 
 constexpr const char* kAccessProbes = R"(
   - {name: sectors, at: memory, when: 'space == "global"', level: warp, by: ptx_line,

@@ -1,4 +1,4 @@
-#include "injector/checks/code_writer.h"
+#include "injector/rewrite/code_writer.h"
 
 #include "injector/analysis/slice.h"
 

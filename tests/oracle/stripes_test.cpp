@@ -1,0 +1,129 @@
+// Counts of a warp's passes: wherever their stripes are kept, and in and near the usual cases.
+#include <fmt/core.h>
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "tests/oracle/tuning.h"
+
+namespace ptxprobe::oracle {
+namespace {
+
+constexpr uint64_t kBlocks = 2;
+
+/// A `not` for each of `count` guards, the n-th of which holds in the threads below n % 64.
+std::string guarded_instructions(uint64_t count) {
+  std::string body;
+  for (uint64_t n = 0; n < count; ++n)
+    body += fmt::format("setp.lt.u32 %p, %t, {}; @%p not.b32 %x0, %t;\n", n % 64);
+  return body;
+}
+
+/// By line, how often a block ran the instructions that the probe counts.
+std::vector<uint64_t> by_line(const Observation& run, const std::string& probe,
+                              const std::string& column) {
+  std::map<uint64_t, uint64_t> totals;
+  for (const test::Row& row : run.aggregates) {
+    if (row.probe == probe) totals[row.key.at("ptx_line")] = row.values.at(column);
+  }
+  std::vector<uint64_t> each;
+  each.reserve(totals.size());
+  for (const auto& [line, total] : totals) each.push_back(total / kBlocks);
+  return each;
+}
+
+// 110 in a loop overflow the registers, and 1,100 outside it the bits. The second warp has 13
+// lanes, and so lacks most of those that keep counters.
+TEST(Stripes, CountGuardedInstructionsInRegistersBitsAndMemory) {
+  constexpr uint64_t kTrips = 3;
+  for (const auto& [in_loop, after] :
+       {std::pair<uint64_t, uint64_t>{3, 2}, {20, 70}, {110, 1100}}) {
+    const std::string body = fmt::format(
+        "mov.u32 %i, 0;\nagain:\n{} add.u32 %i, %i, 1; setp.lt.u32 %p, %i, {}; @%p bra again;\n{}",
+        guarded_instructions(in_loop), kTrips, guarded_instructions(after));
+    const Observation run = Experiment(kernel_of(body, 45)).run_probed(R"(probes:
+  - {name: a, at: instruction, when: mnemonic == "not", level: warp, by: ptx_line, aggregate: {n: count()}}
+  - {name: b, at: instruction, when: mnemonic == "not", level: warp, by: ptx_line, aggregate: {n: sum(2)}}
+  - {name: other, at: instruction, when: mnemonic == "add", level: warp, aggregate: {n: count()}})");
+    std::vector<uint64_t> expected;
+    for (const auto& [count, trips] : {std::pair{in_loop, kTrips}, {after, 1}}) {
+      for (uint64_t n = 0; n < count; ++n) {
+        if (n % 64 != 0) expected.push_back(trips * (n % 64 > 32 ? 2 : 1));
+      }
+    }
+    EXPECT_EQ(by_line(run, "a", "n"), expected) << in_loop;
+    for (uint64_t& count : expected) count *= 2;
+    EXPECT_EQ(by_line(run, "b", "n"), expected) << in_loop;
+    EXPECT_EQ(run.total("other", "n"), kBlocks * 2 * kTrips) << in_loop;
+  }
+}
+
+TEST(Stripes, ShareACounterOnlyWhileTheGuardIsTheSame) {
+  const Observation run = Experiment(kernel_of(R"(
+      setp.lt.u32 %p, %t, 32; @%p not.b32 %x0, %t;
+      @%p not.b32 %x0, %t;
+      @!%p not.b32 %x0, %t;
+      @%p setp.lt.u32 %p, %t, 0; @!%p not.b32 %x0, %t;
+      bar.sync 0; @!%p not.b32 %x0, %t;
+    )",
+                                               96))
+                              .run_probed(R"(probes:
+  - {name: p, at: instruction, when: mnemonic == "not", level: warp, by: ptx_line, aggregate: {n: count()}})");
+  EXPECT_EQ(by_line(run, "p", "n"), (std::vector<uint64_t>{1, 1, 2, 3, 3}));
+}
+
+// Each line sets %i to an index of words. Only the first two are usual.
+TEST(Stripes, TellCoalescedAccessesFromThoseThatNearlyAre) {
+  std::string body;
+  for (const char* index : {
+           "mov.u32 %i, %lane;",
+           "and.b32 %u, %lane, 24; mad.lo.u32 %i, %u, 3, %lane;",
+           "add.u32 %i, %lane, 1;",
+           "and.b32 %i, %lane, 7;",
+           "and.b32 %i, %lane, 15;",
+           "setp.eq.u32 %p, %lane, 31; selp.u32 %i, 32, %lane, %p;",
+           "setp.eq.u32 %p, %lane, 0; add.u32 %i, %lane, 8; selp.u32 %i, 0, %i, %p;",
+           "shr.u32 %u, %lane, 4; add.u32 %i, %lane, %u;",
+       })
+    body += fmt::format("{} mad.wide.u32 %a, %i, 4, %in; ld.global.u32 %x0, [%a];\n", index);
+  body += "setp.lt.u32 %p, %lane, 24; mad.wide.u32 %a, %lane, 4, %in; @%p ld.global.u32 %x0, [%a];";
+  const Observation run = Experiment(kernel_of(body, 32)).run_probed(R"(probes:
+  - {name: p, at: load, when: space == "global", level: warp, by: ptx_line,
+     aggregate: {used: sum(sectors), needed: sum(sectors_needed), mean: avg(sectors), most: max(sectors)}})");
+  EXPECT_EQ(by_line(run, "p", "used"), (std::vector<uint64_t>{4, 4, 5, 1, 2, 5, 5, 5, 3}));
+  EXPECT_EQ(by_line(run, "p", "needed"), (std::vector<uint64_t>{4, 4, 4, 1, 2, 4, 4, 4, 3}));
+}
+
+// Usual and unusual passes of one site meet in one row.
+TEST(Stripes, AddUsualAndUnusualPassesAsNaiveCodeDoes) {
+  expect_as_naive(kernel_of(R"(
+      mov.u32 %u, 0;
+    again:
+      mul.lo.u32 %i, %lane, %u;
+      mad.wide.u32 %a, %i, 4, %in; ld.global.u32 %x0, [%a];
+      mad.wide.u32 %a, %i, 1, %in; ld.global.u8 %x0, [%a];
+      mad.lo.u32 %s, %i, 4, %tile; st.shared.u32 [%s], %i; bar.sync 0;
+      ld.shared.u32 %x0, [%s]; bar.sync 0;
+      mad.lo.u32 %s, %i, 8, %tile; ld.shared.v2.u32 {%x0, %x1}, [%s]; bar.sync 0;
+      mad.lo.u32 %s, %i, 16, %tile; ld.shared.v4.u32 {%x0, %x1, %x2, %x3}, [%s]; bar.sync 0;
+      setp.lt.u32 %p, %i, 40; @%p bra met;
+      not.b32 %x0, %t;
+    met:
+      bar.sync 0;
+      add.u32 %u, %u, 1; setp.lt.u32 %p, %u, 5; @%p bra again;
+    )",
+                            77),
+                  R"(
+  - {name: sectors, at: memory, when: 'space == "global"', level: warp, by: ptx_line,
+     aggregate: {n: count(), used: sum(sectors), mean: avg(sectors_needed), least: min(sectors)}}
+  - {name: good, at: memory, when: 'space == "global" && sectors <= 4', level: warp, aggregate: {n: count()}}
+  - {name: banks, at: memory, when: 'space == "shared"', level: warp, by: ptx_line,
+     aggregate: {n: count(), conflicts: sum(bank_conflicts), worst: max(bank_conflicts)}}
+  - {name: splits, at: branch, level: warp, by: ptx_line, aggregate: {n: count(), split: sum(divergent)}}
+)",
+                  2 + 1 + 4 + 2);
+}
+
+}  // namespace
+}  // namespace ptxprobe::oracle

@@ -1,0 +1,35 @@
+// What the tests of the tuned code's shortcuts share.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+
+#include "tests/oracle/compare.h"
+
+namespace ptxprobe::oracle {
+
+/// `body` has %lane, %t (the thread), %in and %tile, and scratch registers.
+inline Workload kernel_of(const std::string& body, uint32_t threads) {
+  return {.ptx = R"(.version 7.8
+    .target sm_80
+    .address_size 64
+    .visible .const .u32 table[2]; .visible .global .u32 tally[1];
+    .visible .entry k(.param .u64 in, .param .u64 out, .param .u64 sums) {
+      .shared .align 16 .b8 tile[8192];
+      .reg .b32 %lane, %t, %tile, %i, %s, %u, %x<4>; .reg .b64 %in, %a, %b; .reg .pred %p;
+      ld.param.u64 %in, [in]; mov.u32 %lane, %laneid; mov.u32 %t, %tid.x; mov.u32 %tile, tile;
+      )" + body + "\nret;\n}",
+          .grid = {2, 1, 1},
+          .block = {threads, 1, 1}};
+}
+
+inline void expect_as_naive(const Workload& workload, const std::string& probes,
+                            size_t least_rows) {
+  const Experiment experiment(workload);
+  const Lines tuned = rows_of(experiment.run_probed("probes:\n" + probes, {"--strict"}));
+  EXPECT_GE(tuned.size(), least_rows);
+  EXPECT_TRUE(same_lines(rows_of(experiment.run_probed("probes:\n" + probes, {"--naive"})), tuned));
+}
+
+}  // namespace ptxprobe::oracle

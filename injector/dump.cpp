@@ -36,7 +36,7 @@ std::string dump_plan(const KernelSites& sites, const probes::Spec& spec, const 
     text += fmt::format("{}\n{}", label_of(sites, spec, step), to_string(step.action));
     if (step.pass) {
       text += fmt::format("  {} go to counter {} of stripes {}\n",
-                          step.pass->usual == UsualCase::None ? "passes" : "usual passes",
+                          is_usual_case(step.pass->passes) ? "usual passes" : "passes",
                           step.pass->index, step.pass->stripes);
     }
     const Storage storage = step.action.storage;

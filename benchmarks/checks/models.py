@@ -1,9 +1,12 @@
-"""models.py PTXPROBE [MODEL:TOOL,TOOL...]...: what built-ins cost on models, and what they find.
+"""What built-ins cost on models, and what they find.
 
-MODEL is one of stock_model.py, perhaps with "-compiled". TOOL is a built-in, or memcheck.
+A run is MODEL:TOOL,TOOL... MODEL is one of stock_model.py, perhaps with "-compiled". TOOL is a
+built-in, `trigger`, `memcheck` or `ncu`.
 """
 
+import argparse
 import json
+import re
 import statistics
 import subprocess
 import sys
@@ -20,33 +23,58 @@ DEFAULT = [
     "llama:nan,out-of-bounds,hang,races",
     "resnet:nan,out-of-bounds,hang,races",
 ]
-PATIENCE_S = 600  # For a run to prepare its twins. The others wait for it.
 SHORTEST_KERNEL_US = 20  # In a step. Shorter ones are noise.
+# The rest of these two only prepares their inputs, in PyTorch's kernels.
+KERNELS = {"liger": "^(_[a-y]|liger_|element_mul)", "attention": "flash_"}
+RARE_TRIGGER = """{name: p, at: memory, capture: [addr],
+    when: 'space == "global" && (has(value) ? isnan(value) : addr == 0)'}"""
+PEERS = {
+    "memcheck": "compute-sanitizer --log-file /dev/null",
+    "ncu": "ncu --clock-control none --cache-control none --section InstructionStats"
+    " --log-file /dev/null",
+}
 
 
-def run(ptxprobe: str, model: str, tool: str, turns: str) -> Any:
+def run(options: argparse.Namespace, model: str, tool: str, turns: str) -> Any:
     name, _, compiled = model.partition("-")
     command = [sys.executable, MODEL, name, "--turns", turns, *(["--compiled"] if compiled else [])]
-    command += ["--patience", str(PATIENCE_S)]
+    command += ["--patience", str(options.patience)]
     with tempfile.NamedTemporaryFile("r") as report:
-        if tool == "memcheck":
-            prefix = ["compute-sanitizer", "--log-file", "/dev/null"]
+        if tool in PEERS:
+            prefix = PEERS[tool].split()
+            if name in KERNELS:
+                pattern = KERNELS[name]
+                is_ncu = tool == "ncu"
+                prefix += ["--kernel-name", f"regex:{pattern}" if is_ncu else f"regex={pattern}"]
             command = [*prefix, *command, "--steps", "1", "--no-kernel-times"]
         elif tool != "plain":
-            prefix = [ptxprobe, "-p", tool, "--format", "json", "-o", report.name, "--"]
+            probes = ["-e", RARE_TRIGGER] if tool == "trigger" else ["-p", tool]
+            probes += ["--kernel", "regex:" + KERNELS[name]] if name in KERNELS else []
+            prefix = [options.ptxprobe, *probes, "--format", "json", "-o", report.name, "--"]
             command = [*prefix, *command, "--steps", "3" if tool == "races" else "11"]
         done = subprocess.run(command, capture_output=True, text=True, check=False)
         figures = json.loads(done.stdout.splitlines()[-1]) if done.returncode == 0 else {}
-        return {**figures, "lines": list(map(json.loads, report)), "errors": done.stderr}
+        lines = [line for line in map(json.loads, report) if line["type"] in ("finding", "summary")]
+        return {**figures, "lines": lines, "errors": done.stderr}
 
 
-def print_kernel_times(plain: Any, probed: Any, only_triton: bool) -> None:
-    times = [
+def kernel_times(plain: Any, probed: Any) -> list[tuple[float, float, str]]:
+    """Before and after, of those that were probed."""
+    names = {
+        each["kernel"].split("<")[0].split("::")[-1]
+        for line in probed["lines"]
+        if line["type"] == "summary"
+        for each in line["kernels"]
+    }
+    return [
         (before, probed["kernel_us"][name], name)
         for name, before in plain["kernel_us"].items()
         if name in probed["kernel_us"] and before >= SHORTEST_KERNEL_US
-        if not only_triton or name.isidentifier()
+        if any(re.search(rf"\b{re.escape(own)}\b", name) for own in names)
     ]
+
+
+def print_kernel_times(times: list[tuple[float, float, str]]) -> None:
     if times:
         mean = statistics.geometric_mean(after / before for before, after, _ in times)
         worst = max(after / before for before, after, _ in times)
@@ -62,7 +90,7 @@ def print_run(model: str, tool: str, plain: Any, probed: Any) -> None:
             f"of {plain['step_s'] * 1e3:.1f} ms; first step {probed['first_s']:.0f} s;",
             f"losses {probed['losses'][:3]}, plain {plain['losses'][:3]}",
         )
-        print_kernel_times(plain, probed, model == "liger")
+        print_kernel_times(kernel_times(plain, probed))
     else:
         print(f"{model} {tool} failed:", probed["errors"][-2000:], plain["errors"][-2000:])
     for line in probed["lines"]:
@@ -72,21 +100,40 @@ def print_run(model: str, tool: str, plain: Any, probed: Any) -> None:
             for gap in line["gaps"]:
                 print("  gap:", gap)
             for each in line["skipped"]:
-                if each["reason"] not in ("closed_library", "no_sites", "autotuning"):
+                if each["reason"] not in ("closed_library", "no_sites", "autotuning", "not_selected"):
                     print(f"  {each['reason']}: {each['kernel'][:80]}: {each['detail']}")
     sys.stdout.flush()
 
 
+def save_run(file: Path, model: str, tool: str, plain: Any, probed: Any) -> None:
+    if "step_s" not in probed or "step_s" not in plain:
+        return
+    step = probed["step_s"] / plain["step_s"]
+    line = {"model": model, "tool": tool, "step": step, "kernels": kernel_times(plain, probed)}
+    with file.open("a") as out:
+        print(json.dumps(line), file=out)
+
+
 def main() -> None:
-    orders = [each.split(":") for each in sys.argv[2:] or DEFAULT]
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("ptxprobe")
+    parser.add_argument("runs", nargs="*", help="they warm up together; default: the checks")
+    parser.add_argument("--patience", type=int, default=600, help="seconds for warming up")
+    parser.add_argument("--save", type=Path, help="append the ratios, for overview.py")
+    options = parser.parse_intermixed_args()
+    orders = [each.split(":") for each in options.runs or DEFAULT]
     # Without arguments, one model's runs at a time, to fit in the GPU's memory.
-    for batch in [orders] if sys.argv[2:] else [[each] for each in orders]:
+    for batch in [orders] if options.runs else [[each] for each in orders]:
         runs = [(model, tool) for model, tools in batch for tool in ["plain", *tools.split(",")]]
         with tempfile.NamedTemporaryFile() as turns, ThreadPoolExecutor(len(runs)) as pool:
-            started = {each: pool.submit(run, sys.argv[1], *each, turns.name) for each in runs}
+            started = {each: pool.submit(run, options, *each, turns.name) for each in runs}
             for (model, tool), result in started.items():
-                if tool != "plain":
-                    print_run(model, tool, started[model, "plain"].result(), result.result())
+                if tool == "plain":
+                    continue
+                figures = started[model, "plain"].result(), result.result()
+                print_run(model, tool, *figures)
+                if options.save:
+                    save_run(options.save, model, tool, *figures)
 
 
 if __name__ == "__main__":

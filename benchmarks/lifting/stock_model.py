@@ -131,6 +131,8 @@ def main() -> None:
         torch.manual_seed(0)
         step = makers[options.model]()
         take_steps(2)
+        if options.turns and not options.no_kernel_times:
+            kernel_times(lambda: None)  # The profiler takes seconds to start.
         signal.alarm(0)
         torch.cuda.empty_cache()
     with holding(options.turns, fcntl.LOCK_EX):

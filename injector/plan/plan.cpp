@@ -84,7 +84,7 @@ class Planner {
         action.is_region_known = !(opens ? ends.may_be_open : ends.may_be_closed)[site.id];
       }
       choose_schedule(action, site.function == 0);
-      find_usual_case(sites_, spec_.probes[draft.step.probe], draft);
+      find_cases(sites_, spec_.probes[draft.step.probe], draft);
     }
     find_sharing(sites_, drafts_);
   }
@@ -96,6 +96,7 @@ class Planner {
       if (stripes.add(drafts_.front())) add_step(std::move(drafts_.front()));
     }
     stripes.finish();
+    find_runs(sites_, plan_);
     lay_out_counters(plan_, counters_);
     std::set<uint32_t> probes;
     for (const Step& step : plan_.steps) probes.insert(step.probe);

@@ -60,21 +60,41 @@ struct Stripes {
   uint32_t in_bits = 0;       ///< Of one register. For places that a thread passes at most once.
 };
 
-/// What nearly all executions of a well-tuned instruction are like, with all 32 lanes taking part.
-/// It is cheap to recognise, and the probe's values are then constants.
-enum class UsualCase {
-  None,
-  Coalesced,     ///< The lanes fill whole sectors, in ascending order.
+/// Which passes of its site a counter counts.
+enum class Passes {
+  All,    ///< Or at a guarded instruction, those in which some lane executes it.
+  ByWay,  ///< Those in which the lanes branch alike. The next counter has the others.
+  // Usual cases: what nearly all executions of a well-tuned access are like. They are cheap to
+  // recognise, and the probe's values are then constants. The step's action runs in the others.
+  Coalesced,     ///< All 32 lanes fill whole sectors, in ascending order.
   ConflictFree,  ///< No two addresses share a bank.
-  Uniform,       ///< The lanes branch alike.
 };
 
-/// A counter in stripes. With a usual case it counts only that, and the step's action runs in the
-/// others. Without one, the step has no action.
+inline bool is_usual_case(Passes passes) { return passes >= Passes::Coalesced; }
+
+/// Counters of one stripe whose sites the same lanes pass, other than those of usual cases. The
+/// last one's step updates them all.
+struct Run {
+  /// The lanes that keep the counters may be elsewhere, as on one side of a branch.
+  enum class End {
+    Adds,     ///< To the stripe.
+    Defers,   ///< Its first lane notes the counts, and will come to a run that collects.
+    Collects  ///< Adds its own counts, and those that its lanes have noted.
+  };
+
+  End end = End::Adds;
+  uint32_t always = 0;           ///< Masks of counters: those that every pass adds to,
+  uint32_t conditional = 0;      ///< and the others.
+  bool differs_by_lane = false;  ///< One has a guard.
+};
+
+/// A step's counter in stripes. Unless it is of a usual case, the step has no action.
 struct PassCounter {
+  Passes passes = Passes::All;
   uint32_t stripes = 0;  ///< Index in the plan.
   uint32_t index = 0;
-  UsualCase usual = UsualCase::None;
+  uint32_t run = 0;  ///< Index in the plan.
+  bool ends_run = false;
 
   uint32_t stripe() const { return index / Stripes::kLanes; }
   uint32_t lane_bit() const { return 1U << (index % Stripes::kLanes); }
@@ -102,6 +122,7 @@ struct Plan {
   std::vector<Step> steps;  ///< In the order of the sites, then of the probes.
   std::vector<Accumulator> accumulators;
   std::vector<Stripes> stripes;
+  std::vector<Run> runs;
   abi::SiteTable table;
   bool has_redux = false;  ///< The target, from sm_80 on, sums over a warp in one instruction.
   Delivery delivery = Delivery::Buffered;

@@ -80,18 +80,22 @@ struct Draft {
   bool counts_starts = false;  ///< All that it does is count each thread or warp once.
   /// If all that it does is count a warp's passes: like `sharing_class`, but among all probes.
   std::optional<std::string> pass_class;
-  UsualCase usual = UsualCase::None;
-  std::unique_ptr<abi::Group> usual_group;  ///< What a pass adds in that case.
+  Passes passes = Passes::All;
+  /// Unless that is All: what a pass adds, for each of the counters.
+  std::vector<abi::Group> cases;
 };
 
-/// Sets `usual` and `usual_group`, if the draft's values are constants in a usual case.
-void find_usual_case(const KernelSites& sites, const probes::Probe& probe, Draft& draft);
+/// Sets `passes` and `cases`, if the draft's values are constants in those cases.
+void find_cases(const KernelSites& sites, const probes::Probe& probe, Draft& draft);
 
 /// Sets `sharing_class`, `counts_starts` and `pass_class`.
 void find_sharing(const KernelSites& sites, std::deque<Draft>& drafts);
 
 /// Adds the group to the table and to `owned`, or merges it with the last of those.
 void add_group(abi::SiteTable& table, std::vector<size_t>& owned, abi::Group group);
+
+/// Groups the plan's pass counters, once they are numbered, into runs.
+void find_runs(const KernelSites& sites, Plan& plan);
 
 /// Gives drafts their counters in stripes.
 class StripePlanner {
@@ -108,8 +112,9 @@ class StripePlanner {
  private:
   struct Counter {
     size_t step = 0;
-    uint32_t loop_depth = 0;                         ///< 0 if a thread passes it at most once.
-    std::map<uint32_t, std::vector<size_t>> groups;  ///< By probe.
+    uint32_t loop_depth = 0;  ///< 0 if a thread passes it at most once.
+    /// By probe, and by distance from the counter, which is 1 for the second of Passes::ByWay.
+    std::map<std::pair<uint32_t, uint32_t>, std::vector<size_t>> groups;
   };
   /// What becomes one Stripes.
   struct Family {
@@ -117,7 +122,9 @@ class StripePlanner {
     std::unordered_map<std::string, size_t> by_class;
   };
 
-  void lay_out(uint32_t index);
+  PassCounter& pass_of(const Counter& counter) { return plan_.steps[counter.step].pass.value(); }
+  void number(Stripes& stripes, std::vector<Counter>& counters);
+  void give_cells(Stripes& stripes, const std::vector<Counter>& counters);
 
   const KernelSites& sites_;
   Plan& plan_;

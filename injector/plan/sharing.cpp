@@ -6,6 +6,7 @@
 #include <set>
 #include <unordered_map>
 
+#include "injector/analysis/equivalence.h"
 #include "injector/plan/planning.h"
 #include "ptxparse/builder.h"
 #include "ptxparse/facts.h"
@@ -18,107 +19,6 @@ using probes::AttachPoint;
 using probes::Field;
 using probes::Op;
 using probes::Term;
-
-/// A statement's classes of control equivalence, each named by its first statement. A call ends
-/// all three, since it may not return.
-struct Equivalence {
-  size_t lanes = 0;  ///< Each lane runs the class's statements equally often.
-  size_t warps = 0;  ///< So does each warp: it is converged, or nothing between reconverges it.
-  size_t mask = 0;   ///< They run with the same active mask, within one basic block.
-};
-
-/// Bounds each search, which keeps the analysis linear.
-constexpr size_t kMaxBlocksBetween = 32;
-
-/// Whether all of the warp's live lanes leave the instruction together.
-bool converges_warp(const Instruction* instruction) {
-  if (instruction == nullptr || instruction->guard || !instruction->has("sync")) return false;
-  if (instruction->has("aligned")) return true;
-  if (instruction->opcode == "bar" && !instruction->has("warp")) return true;
-  if (instruction->opcode != "shfl" && instruction->opcode != "bar") return false;
-  const Operand& mask = instruction->operands.back();
-  return mask.kind == OperandKind::kInteger && static_cast<uint32_t>(mask.bits()) == UINT32_MAX;
-}
-
-bool is_aligned_barrier(const Instruction* instruction) {
-  return converges_warp(instruction) && instruction->opcode == "bar" && !instruction->has("warp");
-}
-
-class EquivalenceFinder {
- public:
-  explicit EquivalenceFinder(const FunctionView& view)
-      : view_(view), blocks_(view.cfg.size()), result_(view.function.body.size()) {}
-
-  std::vector<Equivalence> run() {
-    for (BlockId id = 0; id < view_.cfg.size(); ++id) split(id);
-    if (view_.loops.has_irreducible_flow()) return std::move(result_);
-    for (const BlockId id : view_.cfg.reverse_post_order()) join_dominator(id);
-    return std::move(result_);
-  }
-
- private:
-  struct Block {
-    bool has_call = false;
-    bool starts_converged = false;  ///< All of the warp's live lanes enter it together.
-  };
-
-  void split(BlockId id) {
-    const BasicBlock& block = view_.cfg.block(id);
-    blocks_[id].starts_converged =
-        is_aligned_barrier(view_.instruction(view_.start_of(id))) ||
-        (id == 0 && view_.function.is_kernel && block.predecessors.empty());
-    Equivalence current{block.begin, block.begin, block.begin};
-    bool is_converged = blocks_[id].starts_converged;
-    for (size_t at = block.begin; at < block.end; ++at) {
-      result_[at] = current;
-      const Instruction* instruction = view_.instruction(at);
-      if (instruction == nullptr) continue;
-      if (!is_converged && reconverges_lanes(*instruction)) {
-        current.mask = current.warps = at + 1;
-        is_converged = converges_warp(instruction);
-      }
-      if (!is_call(*instruction)) continue;
-      current = {at + 1, at + 1, at + 1};
-      blocks_[id].has_call = true;
-      is_converged = false;
-    }
-  }
-
-  /// Whether a lane that leaves `from` comes to `to` with no loop, call or exit on its way.
-  bool always_leads(BlockId from, BlockId to) const {
-    std::vector<BlockId> seen = {from};
-    for (size_t i = 0; i < seen.size(); ++i) {
-      const BasicBlock& block = view_.cfg.block(seen[i]);
-      if (block.exits || blocks_[seen[i]].has_call || i == kMaxBlocksBetween ||
-          view_.loops.loop_of(seen[i]) != view_.loops.loop_of(to)) {
-        return false;
-      }
-      for (const BlockId next : block.successors) {
-        if (view_.loops.dominators().dominates(next, seen[i])) return false;
-        if (next != to && std::ranges::count(seen, next) == 0) seen.push_back(next);
-      }
-    }
-    return true;
-  }
-
-  void join_dominator(BlockId id) {
-    const std::optional<BlockId> dominator = view_.loops.dominators().immediate(id);
-    if (!dominator || !always_leads(*dominator, id)) return;
-    const BasicBlock& earlier = view_.cfg.block(*dominator);
-    if (earlier.begin == earlier.end) return;
-    const Equivalence first = result_[earlier.begin];
-    const bool joins_warps = blocks_[*dominator].starts_converged && blocks_[id].starts_converged;
-    const BasicBlock& block = view_.cfg.block(id);
-    for (size_t at = block.begin; at < block.end && result_[at].lanes == block.begin; ++at) {
-      result_[at].lanes = first.lanes;
-      if (joins_warps) result_[at].warps = first.warps;
-    }
-  }
-
-  const FunctionView& view_;
-  std::vector<Block> blocks_;
-  std::vector<Equivalence> result_;
-};
 
 bool adds_constant(const Instruction& instruction) {
   if (instruction.opcode != "add" || instruction.guard || instruction.modifiers.size() != 1) {
@@ -214,7 +114,7 @@ bool can_share(const Draft& draft) {
   const Action& action = draft.step.action;
   // Other guarded steps are so seldom alike that they do better to share by key.
   const bool tells_guards_apart = action.level == probes::Level::Warp && !site.is_poll() &&
-                                  (action.updates.size() == 1 || draft.usual != UsualCase::None);
+                                  (action.updates.size() == 1 || is_usual_case(draft.passes));
   return draft.group && site.is_instruction() && !site.ends_thread() &&
          site.point != AttachPoint::Region && site.point != AttachPoint::FunctionExit &&
          (!action.is_guarded || tells_guards_apart) && !action.emits && action.stores.empty() &&
@@ -228,7 +128,7 @@ void drop_costly_classes(std::deque<Draft>& drafts) {
   std::map<uint32_t, std::set<std::string>> classes;  // By probe.
   std::map<uint32_t, std::set<std::string>> keys;
   const auto is_kept = [](const Draft& draft) {
-    return draft.step.site.point == AttachPoint::Instruction || draft.usual != UsualCase::None;
+    return draft.step.site.point == AttachPoint::Instruction || is_usual_case(draft.passes);
   };
   for (const Draft& draft : drafts) {
     if (!draft.sharing_class || is_kept(draft)) continue;
@@ -249,16 +149,15 @@ void drop_costly_classes(std::deque<Draft>& drafts) {
 }  // namespace
 
 void find_sharing(const KernelSites& sites, std::deque<Draft>& drafts) {
-  std::map<size_t, std::vector<Equivalence>> equivalence;  // By function, made on demand.
+  std::map<size_t, ControlEquivalence> equivalence;  // By function, made on demand.
   std::map<size_t, Bases> bases;
   for (Draft& draft : drafts) {
     if (!can_share(draft)) continue;
     const CodeSite& site = draft.step.site;
     const Action& action = draft.step.action;
     const FunctionView& view = sites.view(site);
-    std::vector<Equivalence>& by_statement = equivalence[site.function];
-    if (by_statement.empty()) by_statement = EquivalenceFinder(view).run();
-    const Equivalence& own = by_statement[site.origin];
+    const Equivalence& own =
+        equivalence.try_emplace(site.function, view).first->second[site.origin];
     const auto pattern = [&] {
       const auto [known, is_new] = bases.try_emplace(site.function);
       if (is_new) {

@@ -4,9 +4,11 @@
 #include <algorithm>
 #include <bit>
 #include <set>
+#include <span>
 #include <utility>
 
 #include "injector/plan/planning.h"
+#include "probes/term_builder.h"
 
 namespace ptxprobe::injector {
 namespace {
@@ -21,26 +23,27 @@ constexpr uint32_t kWidestAccess = 16;  ///< In bytes, of those that have a usua
 
 uint32_t stripes_for(size_t counters) { return (counters + Stripes::kLanes - 1) / Stripes::kLanes; }
 
-UsualCase usual_case_of(const Action& action) {
+Passes passes_of(const Action& action) {
   const AccessShape& access = action.access;
-  if (action.reads(Field::Divergent))
-    return action.is_two_way ? UsualCase::Uniform : UsualCase::None;
+  if (action.reads(Field::Divergent)) return action.is_two_way ? Passes::ByWay : Passes::All;
   if (access.is_generic || !std::has_single_bit(access.lane_bytes) ||
       std::max(access.lane_bytes, access.machine_bytes) > kWidestAccess)
-    return UsualCase::None;
-  if (action.reads(Field::BankConflicts)) return UsualCase::ConflictFree;
+    return Passes::All;
+  if (action.reads(Field::BankConflicts)) return Passes::ConflictFree;
   const bool reads_sectors = action.reads(Field::Sectors) || action.reads(Field::SectorsNeeded);
-  return reads_sectors && access.lanes == Stripes::kLanes ? UsualCase::Coalesced : UsualCase::None;
+  return reads_sectors && access.lanes == Stripes::kLanes ? Passes::Coalesced : Passes::All;
 }
 
-void assume_usual(Facts& facts, UsualCase usual, const AccessShape& access) {
-  if (usual == UsualCase::Coalesced) {
+uint32_t counters_for(Passes passes) { return passes == Passes::ByWay ? 2 : 1; }
+
+void assume_case(Facts& facts, Passes passes, uint32_t counter, const AccessShape& access) {
+  if (passes == Passes::Coalesced) {
     const auto sectors = probes::Fact::integer(Stripes::kLanes * access.lane_bytes / kSectorBytes);
     facts.assume(Field::Sectors, sectors);
     facts.assume(Field::SectorsNeeded, sectors);
   } else {
-    facts.assume(usual == UsualCase::Uniform ? Field::Divergent : Field::BankConflicts,
-                 probes::Fact::integer(0));
+    facts.assume(passes == Passes::ByWay ? Field::Divergent : Field::BankConflicts,
+                 probes::Fact::integer(counter));
   }
 }
 
@@ -51,29 +54,32 @@ std::string counter_name(const Plan& plan, const Draft& draft) {
       draft.counts_starts)
     return {};
   if (draft.pass_class) return *draft.pass_class;
-  if (draft.usual == UsualCase::None) return {};
+  if (draft.passes == Passes::All) return {};
   return draft.sharing_class.value_or(fmt::format("site {} {}", step.probe, step.site.id));
 }
 
 }  // namespace
 
-void find_usual_case(const KernelSites& sites, const probes::Probe& probe, Draft& draft) {
+void find_cases(const KernelSites& sites, const probes::Probe& probe, Draft& draft) {
   const Action& action = draft.step.action;
   if (!draft.group || action.level != probes::Level::Warp || action.emits || !action.can_wait ||
       action.sampling != Sampling::AfterTrigger || !action.key.empty() ||
       sites.slice().module.sm() < 80)
     return;
-  const UsualCase usual = usual_case_of(action);
-  if (usual == UsualCase::None) return;
-  Facts facts(sites, draft.step.site);
-  assume_usual(facts, usual, action.access);
-  if (!is_constant(probes::specialise_condition(probe.when, facts), true)) return;
-  Action rest;
-  std::vector<abi::Contribution> constants = make_group(probe, facts, rest).contributions;
-  if (rest.updates.size() != 1) return;
-  draft.usual = usual;
-  draft.usual_group = std::make_unique<abi::Group>(*draft.group);
-  draft.usual_group->contributions = std::move(constants);
+  const Passes passes = passes_of(action);
+  if (passes == Passes::All || (passes == Passes::ByWay && !draft.step.site.instruction->guard))
+    return;
+  std::vector<abi::Group> cases(counters_for(passes), *draft.group);
+  for (uint32_t i = 0; i < cases.size(); ++i) {
+    Facts facts(sites, draft.step.site);
+    assume_case(facts, passes, i, action.access);
+    if (!is_constant(probes::specialise_condition(probe.when, facts), true)) return;
+    Action rest;
+    cases[i].contributions = make_group(probe, facts, rest).contributions;
+    if (rest.updates.size() != 1) return;
+  }
+  draft.passes = passes;
+  draft.cases = std::move(cases);
 }
 
 StripePlanner::StripePlanner(const KernelSites& sites, const std::deque<Draft>& drafts, Plan& plan)
@@ -104,63 +110,68 @@ bool StripePlanner::add(Draft& draft) {
     const uint32_t least_depth = loops.has_irreducible_flow() ? 1 : 0;
     family.counters.push_back(
         {plan_.steps.size(), std::max(loops.depth(step.site.block), least_depth)});
-    step.pass = {.stripes = index, .usual = draft.usual};
+    step.pass = {.passes = draft.passes, .stripes = index};
   }
   plan_.stripes[index].cells[step.probe] = 0;
-  std::vector<size_t>& groups = family.counters[entry->second].groups[step.probe];
-  if (draft.usual != UsualCase::None) {
-    add_group(plan_.table, groups, std::move(*draft.usual_group));
-    return true;  // Its sharing class, if it has one, decides.
+  if (draft.passes == Passes::All) draft.cases.push_back(std::move(draft.group.value()));
+  for (uint32_t i = 0; i < draft.cases.size(); ++i) {
+    add_group(plan_.table, family.counters[entry->second].groups[{step.probe, i}],
+              std::move(draft.cases[i]));
   }
-  add_group(plan_.table, groups, std::move(draft.group.value()));
-  step.action = {.trigger = std::move(step.action.trigger), .can_wait = true};
+  if (is_usual_case(draft.passes)) return true;  // Its sharing class, if it has one, decides.
+  step.action = {.trigger = probes::build::boolean(true), .can_wait = true};
   return is_new;
 }
 
 void StripePlanner::finish() {
-  for (uint32_t i = 0; i < families_.size(); ++i) lay_out(i);
+  for (size_t i = 0; i < families_.size(); ++i) {
+    number(plan_.stripes[i], families_[i].counters);
+    give_cells(plan_.stripes[i], families_[i].counters);
+  }
 }
 
-void StripePlanner::lay_out(uint32_t index) {
-  Stripes& stripes = plan_.stripes[index];
-  std::vector<Counter>& counters = families_[index].counters;
+// Registers go to the deepest loops. Counters outside loops fill them up, and then take bits.
+void StripePlanner::number(Stripes& stripes, std::vector<Counter>& counters) {
   std::ranges::sort(counters, {}, [](const Counter& counter) {
     return std::pair(-int64_t{counter.loop_depth}, counter.step);
   });
+  uint32_t next = 0;
+  std::vector<const Counter*> in_memory;
+  const auto place = [&](const Counter& counter, uint32_t end) {
+    PassCounter& pass = pass_of(counter);
+    const uint32_t width = counters_for(pass.passes);
+    const uint32_t first = next + (next % Stripes::kLanes + width > Stripes::kLanes ? 1 : 0);
+    if (first + width > end) return in_memory.push_back(&counter);
+    pass.index = first;
+    next = first + width;
+  };
+
   const auto once = std::ranges::find(counters, 0U, &Counter::loop_depth);
-  const size_t in_loops = once - counters.begin();
-  stripes.counters = counters.size();
-  stripes.in_registers = std::min(stripes_for(in_loops), kMaxStripeRegisters - registers_);
+  for (const Counter& counter : std::span(counters.begin(), once))
+    place(counter, (kMaxStripeRegisters - registers_) * Stripes::kLanes);
+  stripes.in_registers = stripes_for(next);
   registers_ += stripes.in_registers;
 
-  // The counters that are left for bits come next. For a single one, a flush would gain nothing.
-  const size_t held = std::min<size_t>(stripes.in_registers * Stripes::kLanes, counters.size());
-  const size_t first_once = std::max(in_loops, held);
-  size_t in_bits = counters.size() > 1 ? counters.size() - first_once : 0;
-  if (bit_registers_ == kMaxBitRegisters) in_bits = 0;
-  stripes.in_bits = std::min(stripes_for(in_bits), kStripesInBitRegister);
-  bit_registers_ += stripes.in_bits != 0 ? 1 : 0;
-  const size_t first_in_memory = held + stripes.in_bits * Stripes::kLanes;
-  in_bits = std::min(in_bits, first_in_memory - held);
+  // For a single counter, a flush would gain nothing.
+  const bool has_bits = counters.size() > 1 && bit_registers_ < kMaxBitRegisters;
+  const uint32_t held = stripes.in_registers + (has_bits ? kStripesInBitRegister : 0);
+  for (const Counter& counter : std::span(once, counters.end()))
+    place(counter, held * Stripes::kLanes);
+  stripes.in_bits = stripes_for(next) - stripes.in_registers;
+  if (stripes.in_bits != 0) ++bit_registers_;
 
-  const auto index_of = [&](size_t i) {
-    if (i < held) return i;
-    if (i < first_once) return first_in_memory + (i - held);
-    if (i < first_once + in_bits) return held + (i - first_once);
-    return first_in_memory + (i - held - in_bits);
-  };
-  if (counters.size() > held + in_bits)
-    stripes.counters = first_in_memory + (counters.size() - held - in_bits);
-  for (auto& [probe, cell] : stripes.cells) {
-    uint32_t& next = plan_.table.cells.integer_sums;
-    cell = std::exchange(next, next + stripes.counters);
-  }
-  for (size_t i = 0; i < counters.size(); ++i) {
-    const auto own = static_cast<uint32_t>(index_of(i));
-    plan_.steps[counters[i].step].pass.value().index = own;
-    for (const auto& [probe, groups] : counters[i].groups) {
-      for (const size_t group : groups)
-        plan_.table.groups[group].firings_cell = stripes.cells.at(probe) + own;
+  if (!in_memory.empty()) next = stripes_for(next) * Stripes::kLanes;
+  for (const Counter* counter : std::exchange(in_memory, {})) place(*counter, UINT32_MAX);
+  stripes.counters = next;
+}
+
+void StripePlanner::give_cells(Stripes& stripes, const std::vector<Counter>& counters) {
+  uint32_t& next = plan_.table.cells.integer_sums;
+  for (auto& [probe, cell] : stripes.cells) cell = std::exchange(next, next + stripes.counters);
+  for (const Counter& counter : counters) {
+    for (const auto& [owner, groups] : counter.groups) {
+      const uint32_t cell = stripes.cells.at(owner.first) + pass_of(counter).index + owner.second;
+      for (const size_t group : groups) plan_.table.groups[group].firings_cell = cell;
     }
   }
 }

@@ -30,12 +30,21 @@ Operand CodeWriter::half(const Operand& whole, size_t index) {
   return halves[index];
 }
 
-void CodeWriter::if_any(const Operand& condition, const std::function<void()>& write) {
+void CodeWriter::only_if(const Operand& condition, const std::function<void()>& write) {
   const std::string after = out_.fresh_label();
-  const Operand any = test("vote.sync.any.pred", {condition, active_lanes()});
-  add_if(negated(any.name), "bra", {name(after)});
+  add_if(negated(condition.name), "bra", {name(after)});
   write();
   add(make_label(after));
+}
+
+void CodeWriter::repeat(const std::function<Operand()>& write) {
+  const std::string again = out_.fresh_label();
+  add(make_label(again));
+  add_if(write(), "bra", {name(again)});
+}
+
+void CodeWriter::if_any(const Operand& condition, const std::function<void()>& write) {
+  only_if(test("vote.sync.any.pred", {condition, active_lanes()}), write);
 }
 
 void CodeWriter::call_generated(std::string_view name, Operands arguments, Operands results) {

@@ -41,6 +41,10 @@ class CodeWriter {
   /// The low or the high half of 64 bits.
   Operand half(const Operand& whole, size_t index);
 
+  /// What `write` adds is run by the lanes in which `condition` holds.
+  void only_if(const Operand& condition, const std::function<void()>& write);
+  /// What `write` adds runs again for as long as the predicate that it returns holds.
+  void repeat(const std::function<Operand()>& write);
   /// What `write` adds is run by all active lanes, if `condition` holds in any of them.
   void if_any(const Operand& condition, const std::function<void()>& write);
   /// Calls `ptxprobe_NAME` of runtime/device/checks.cu, or a function that a check has written.

@@ -17,7 +17,6 @@
 #include "injector/analysis/placement.h"
 #include "injector/checks/check_code.h"
 #include "injector/rewrite/step_writer.h"
-#include "injector/rewrite/stripe_writer.h"
 
 namespace ptxprobe::injector {
 namespace {
@@ -148,6 +147,7 @@ class StepScheduler {
   }
 
   void schedule(const CompiledStep& step, size_t statement) {
+    if (step.step.pass) writer_.stripes().note_condition(step.step);
     const std::shared_ptr<SiteInputs>& inputs = inputs_of(step);
     size_t point = statement;
     for (const SnippetArg& arg : step.snippet.args) {
@@ -163,7 +163,7 @@ class StepScheduler {
       const size_t latest = placement_.latest(statement, point);
       if (point > batch_.latest || latest < batch_.earliest) close_batch();
       batch_.latest = batch_.steps.empty() ? latest : std::min(batch_.latest, latest);
-      batch_.steps.push_back({&step, inputs, note_guard(step)});
+      batch_.steps.push_back({&step, inputs});
       batch_.earliest = std::max(batch_.earliest, point);
       batch_.weight += weight_of(step.snippet);
       if (batch_.weight >= kMaxBatchWeight) {
@@ -177,16 +177,6 @@ class StepScheduler {
       close_batch();
     }
     pending_.emplace(point, ReadyStep{&step, inputs});
-  }
-
-  /// For a step that joins the batch. Its guard takes a bit of a register until it runs.
-  std::shared_ptr<GuardBits> note_guard(const CompiledStep& step) {
-    const std::optional<PassCounter>& pass = step.step.pass;
-    if (!pass || pass->usual != UsualCase::None || !step.site.is_conditional()) return nullptr;
-    std::shared_ptr<GuardBits>& guards = batch_.guards[{pass->stripes, pass->stripe()}];
-    if (!guards) guards = std::make_shared<GuardBits>(context_.out);
-    set_guard_bit(context_.out, *guards, step.site.instruction->guard.value(), pass->lane_bit());
-    return guards;
   }
 
   void close_batch() {
@@ -207,7 +197,6 @@ class StepScheduler {
     size_t earliest = 0;
     size_t latest = 0;
     size_t weight = 0;  ///< Of their inputs.
-    std::map<std::pair<uint32_t, uint32_t>, std::shared_ptr<GuardBits>> guards;  ///< By stripe.
   } batch_;
   std::map<uint32_t, size_t> last_uses_;  ///< The point of the latest step to use each variable.
 };
@@ -281,6 +270,7 @@ class Instrumenter {
     } else {
       code_.state.enter_callee(out_);
     }
+    if (function_.is_kernel) writer_.stripes().enter();
     product_copies_.enter();
     steps_.run_in_place(steps_at(0, When::AtEntry));
     own_state_.enter();

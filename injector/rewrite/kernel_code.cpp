@@ -31,6 +31,12 @@ std::set<size_t> functions_needing_state(const KernelCode& code) {
   return reachable(probed, [&](size_t function) { return callers[function]; });
 }
 
+bool adds_to_stripe(const Plan& plan, const Step& step) {
+  if (!step.pass) return false;
+  return is_usual_case(step.pass->passes) ||
+         (step.pass->ends_run && plan.runs[step.pass->run].end != Run::End::Defers);
+}
+
 /// Orders the steps at one statement: by attach point, then by instruction (a call's argument
 /// stores share a statement), with a region's opening last, then by probe.
 using Order = std::tuple<int, size_t, bool, uint32_t>;
@@ -137,7 +143,7 @@ KernelCode::KernelCode(const KernelSites& kernel_sites, const Plan& kernel_plan,
     const Action& action = step->action;
     const CompiledStep compiled{*step, *use(compiler.action(action)),
                                 action.is_gated ? use(compiler.gate(action)) : nullptr,
-                                called.contains(step)};
+                                called.contains(step), adds_to_stripe(plan, *step)};
     if (compiled.uses(ArgKind::Threshold)) state.require(threshold_of(step->probe));
     if (compiled.uses(ArgKind::Hits)) state.require(visits_of(site));
     if (compiled.uses(ArgKind::Elapsed) && site.ends_thread()) state.require({ArgKind::Started});

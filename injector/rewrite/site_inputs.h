@@ -109,20 +109,10 @@ class SiteInputs {
   std::optional<Operand> poll_guard_;  ///< Saved early, for a poll that overwrites its own guard.
 };
 
-/// A register with a bit for each of a stripe's counters, set in the lanes whose guard held there.
-struct GuardBits {
-  explicit GuardBits(BodyBuilder& out) : registers(out) {}
-
-  Temporaries registers;
-  ptxparse::Operand bits = registers.take("b32");
-  bool is_set = false;
-};
-
 /// A step with what was saved at its site.
 struct ReadyStep {
   const CompiledStep* step;
   std::shared_ptr<SiteInputs> inputs;
-  std::shared_ptr<GuardBits> guards;  ///< If it only counts the passes of a guarded instruction.
 };
 
 }  // namespace ptxprobe::injector

@@ -5,7 +5,6 @@
 #include <utility>
 
 #include "injector/rewrite/code_writer.h"
-#include "injector/rewrite/stripe_writer.h"
 
 namespace ptxprobe::injector {
 
@@ -28,25 +27,26 @@ void StepWriter::flush_accumulators() {
       if (arg.kind == ArgKind::Threshold) return threshold(accumulator.lanes.begin()->first);
       return arg.kind == ArgKind::Cell ? integer(accumulator.cell) : bind_common(arg);
     };
+    const auto flush = [&] {
+      for (const auto& owner : accumulator.lanes) {
+        if (accumulator.lane_use == LaneUse::BitFields) break;  // Its flush does this.
+        context_.out.inline_snippet(*code.drop_unsampled, [&](const SnippetArg& arg) {
+          if (arg.kind == ArgKind::Threshold) return threshold(owner.first);
+          return arg.kind == ArgKind::CounterLanes ? integer(owner.second) : bind(arg);
+        });
+      }
+      context_.out.inline_snippet(*code.flushes[i], bind);
+    };
+    if (accumulator.lane_use != LaneUse::OneLane || code.plan.stripes.empty()) {
+      flush();
+      continue;
+    }
     // Beside stripes, it has the unusual cases, and is most often 0.
-    const bool may_skip = accumulator.lane_use == LaneUse::OneLane && !code.plan.stripes.empty();
-    const std::string after = context_.out.fresh_label();
-    if (may_skip) {
-      CodeWriter skip(context_.out);
-      const Operand own = code.state.register_of(code.accumulator(i));
-      skip.add_if(skip.test("setp.eq.u64", {own, integer(0)}), "bra", {name(after)});
-    }
-    for (const auto& owner : accumulator.lanes) {
-      if (accumulator.lane_use == LaneUse::BitFields) break;  // Its flush does this.
-      context_.out.inline_snippet(*code.drop_unsampled, [&](const SnippetArg& arg) {
-        if (arg.kind == ArgKind::Threshold) return threshold(owner.first);
-        return arg.kind == ArgKind::CounterLanes ? integer(owner.second) : bind(arg);
-      });
-    }
-    context_.out.inline_snippet(*code.flushes[i], bind);
-    if (may_skip) context_.out.add(make_label(after));
+    CodeWriter writer(context_.out);
+    const Operand own = code.state.register_of(code.accumulator(i));
+    writer.only_if(writer.test("setp.ne.u64", {own, integer(0)}), flush);
   }
-  flush_stripes(context_);
+  stripes_.flush();
 }
 
 void StepWriter::run_together(std::vector<ReadyStep> steps) {
@@ -67,10 +67,16 @@ void StepWriter::run_passes(std::vector<ReadyStep>& steps) {
   std::vector<ReadyStep> others;
   for (ReadyStep& ready : steps) {
     const std::optional<PassCounter>& pass = ready.step->step.pass;
-    (pass ? by_stripe[{pass->stripes, pass->stripe()}] : others).push_back(std::move(ready));
+    if (!pass) {
+      others.push_back(std::move(ready));
+    } else if (is_usual_case(pass->passes)) {
+      by_stripe[{pass->stripes, pass->stripe()}].push_back(std::move(ready));
+    } else if (pass->ends_run) {
+      stripes_.end_run(*pass);
+    }
   }
   for (const auto& [stripe, own] : by_stripe)
-    count_passes(context_, own, [&](const ReadyStep& unusual) { run(unusual); });
+    stripes_.count_usual(own, [&](const ReadyStep& unusual) { run(unusual); });
   steps = std::move(others);
 }
 

@@ -10,6 +10,7 @@
 
 #include "injector/rewrite/outlining.h"
 #include "injector/rewrite/site_inputs.h"
+#include "injector/rewrite/stripe_writer.h"
 
 namespace ptxprobe::injector {
 
@@ -39,6 +40,8 @@ class StepWriter {
     context_.out.inline_snippet(snippet, [&](const SnippetArg& arg) { return bind_common(arg); });
   }
 
+  StripeWriter& stripes() { return stripes_; }
+
   /// Adds the thread's accumulators to their cells.
   void flush_accumulators();
   ptxparse::Operand bind_common(const SnippetArg& arg) const;
@@ -64,6 +67,7 @@ class StepWriter {
   const FunctionContext& context_;
   /// Lifted code issues a bulk copy once for the lanes that run together, so they must not part.
   const bool rejoins_lanes_;
+  StripeWriter stripes_{context_};
   Outliner outliner_{context_.out};
   std::vector<ColdCalls> cold_calls_;
   size_t request_bytes_ = 0;

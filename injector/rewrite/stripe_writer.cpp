@@ -1,8 +1,10 @@
 #include "injector/rewrite/stripe_writer.h"
 
+#include <fmt/core.h>
+
+#include <algorithm>
 #include <bit>
-#include <set>
-#include <vector>
+#include <optional>
 
 #include "injector/rewrite/usual_case.h"
 
@@ -15,37 +17,47 @@ constexpr int64_t kCellBytes = 8;
 constexpr int64_t kStripeBytes = Stripes::kLanes * kCellBytes;
 constexpr SnippetArg kCounters{ArgKind::Context, 0, offsetof(abi::LaunchContext, counters), 8};
 
-class StripeWriter {
+/// Writes updates of one Stripes.
+class StripeCode : public CodeWriter {
  public:
-  StripeWriter(const FunctionContext& context, uint32_t index)
-      : kernel_(context.code), out_(context.out), index_(index) {}
+  StripeCode(const FunctionContext& context, uint32_t index)
+      : CodeWriter(context.out), kernel_(context.code), index_(index) {}
 
-  void count(std::span<const ReadyStep> steps,
-             const std::function<void(const ReadyStep&)>& run_action) {
-    const uint32_t stripe = pass_of(steps.front()).stripe();
-    const Operand lanes = code_.active_lanes();
-    uint32_t always = 0;
-    uint32_t usual = 0;
-    for (const ReadyStep& ready : steps) {
-      const PassCounter& pass = pass_of(ready);
-      if (pass.usual != UsualCase::None) usual |= pass.lane_bit();
-      if (!ready.guards) always |= pass.lane_bit();
+  /// Each lane adds its bit of `counted`.
+  void add_in_lanes(uint32_t stripe, const Operand& counted) {
+    const Operand own = b32("and.b32", {b32("shr.u32", {counted, lane()}), integer(1)});
+    if (stripe < stripes_.in_registers) {
+      const Operand count = kernel_.state.register_of({ArgKind::Stripe, index_, stripe});
+      add("mad.wide.u32", {count, own, integer(1), count});
+    } else if (const uint32_t bit = stripe - stripes_.in_registers; bit < stripes_.in_bits) {
+      const Operand bits = kernel_.state.register_of({ArgKind::StripeBits, index_});
+      add("mad.lo.u32", {bits, own, integer(1U << bit), bits});
+    } else {
+      add_to_cells(cell_in_shard(lane()), stripe, integer(1), is_nonzero(own));
     }
-    const std::optional<Operand> flags = gather_flags(steps, lanes, usual);
-    const Operand counted =
-        flags ? code_.b32("xor.b32", {*flags, integer(always)}) : integer(always);
+  }
+
+  void add_for_absent_lanes(uint32_t stripe, const Operand& counted, const Operand& lanes) {
+    const Operand absent = b32("and.b32", {b32("not.b32", {lanes}), counted});
+    const auto add_one = [&](const Operand& owner) {
+      add_to_cells(cell_in_shard(owner), stripe, integer(1), is_first_of(lanes));
+    };
+    if (counted.kind != OperandKind::kInteger || !std::has_single_bit(counted.bits()))
+      return for_each_bit(absent, add_one);
+    if_nonzero(absent, [&] { add_one(integer(std::countr_zero(counted.bits()))); });
+  }
+
+  /// Adds the bits that each lane has in `noted`. Most often no two lanes have the same one.
+  void collect(uint32_t stripe, const Operand& noted, const Operand& lanes) {
+    const Operand any = b32("redux.sync.or.b32", {noted, lanes});
+    const Operand sum = b32("redux.sync.add.u32", {b32("popc.b32", {noted}), lanes});
+    const Operand are_apart = test("setp.eq.u32", {sum, b32("popc.b32", {any})});
+    const Operand counted = b32("selp.b32", {b32("and.b32", {any, lanes}), integer(0), are_apart});
     add_in_lanes(stripe, counted);
-    if (std::popcount(usual) != std::ssize(steps)) add_for_absent_lanes(stripe, counted, lanes);
-    if (!flags || usual == 0) return;
-    where_any(*flags, usual, [&] {
-      for (const ReadyStep& ready : steps) {
-        const uint32_t own = pass_of(ready).lane_bit() & usual;
-        if (own == usual) {
-          run_action(ready);
-        } else if (own != 0) {
-          where_any(*flags, own, [&] { run_action(ready); });
-        }
-      }
+    for_each_bit(b32("xor.b32", {any, counted}), [&](const Operand& owner) {
+      const Operand own = b32("and.b32", {b32("shr.u32", {noted, owner}), integer(1)});
+      const Operand count = b64("cvt.u64.u32", {b32("redux.sync.add.u32", {own, lanes})});
+      add_to_cells(cell_in_shard(owner), stripe, count, is_first_of(lanes));
     });
   }
 
@@ -54,132 +66,70 @@ class StripeWriter {
     const Operand own = cell_in_shard(lane());
     for (uint32_t i = 0; i < stripes_.in_registers; ++i) {
       const Operand count = kernel_.state.register_of({ArgKind::Stripe, index_, i});
-      add_to_cells(own, i, count, code_.test("setp.ne.u64", {count, integer(0)}));
+      add_to_cells(own, i, count, test("setp.ne.u64", {count, integer(0)}));
     }
     if (stripes_.in_bits == 0) return;
     const Operand bits = kernel_.state.register_of({ArgKind::StripeBits, index_});
-    if (stripes_.in_bits == 1) {
-      return add_to_cells(own, stripes_.in_registers, integer(1),
-                          code_.test("setp.ne.u32", {bits, integer(0)}));
-    }
+    if (stripes_.in_bits == 1)
+      return add_to_cells(own, stripes_.in_registers, integer(1), is_nonzero(bits));
     for_each_bit(bits, [&](const Operand& stripe) {
-      add_to_cells(code_.b64("mad.wide.u32", {stripe, integer(kStripeBytes), own}),
-                   stripes_.in_registers, integer(1), std::nullopt);
+      add_to_cells(b64("mad.wide.u32", {stripe, integer(kStripeBytes), own}), stripes_.in_registers,
+                   integer(1), std::nullopt);
     });
   }
 
+  Operand is_first_of(const Operand& lanes) {
+    const Operand lower = b32("and.b32", {b32("mov.u32", {name("%lanemask_lt")}), lanes});
+    return test("setp.eq.u32", {lower, integer(0)});
+  }
+
+  void if_nonzero(const Operand& bits, const std::function<void()>& write) {
+    only_if(is_nonzero(bits), write);
+  }
+
  private:
-  static const PassCounter& pass_of(const ReadyStep& ready) {
-    return ready.step->step.pass.value();
-  }
-
-  /// The same in all lanes. Nothing if all steps always count.
-  std::optional<Operand> gather_flags(std::span<const ReadyStep> steps, const Operand& lanes,
-                                      uint32_t usual) {
-    std::optional<Operand> flags;
-    const auto add = [&](const Operand& bits) {
-      flags = flags ? code_.b32("or.b32", {*flags, bits}) : bits;
-    };
-    if (usual != 0) {
-      const Operand is_part = code_.test("setp.ne.u32", {lanes, integer(UINT32_MAX)});
-      add(code_.b32("selp.b32", {integer(usual), integer(0), is_part}));
-    }
-    UsualTests tests(code_, lanes);
-    std::set<const GuardBits*> seen;
-    bool differs_by_lane = false;
-    for (const ReadyStep& ready : steps) {
-      const PassCounter& pass = pass_of(ready);
-      if (ready.guards && seen.insert(ready.guards.get()).second) add(ready.guards->bits);
-      differs_by_lane |= ready.guards != nullptr;
-      if (pass.usual == UsualCase::None) continue;
-      add(code_.b32("selp.b32",
-                    {integer(pass.lane_bit()), integer(0), tests.is_unusual(ready, pass.usual)}));
-      differs_by_lane |= pass.usual != UsualCase::Uniform;
-    }
-    return flags && differs_by_lane ? code_.b32("redux.sync.or.b32", {*flags, lanes}) : flags;
-  }
-
-  void add_in_lanes(uint32_t stripe, const Operand& counted) {
-    const Operand own = code_.b32("and.b32", {code_.b32("shr.u32", {counted, lane()}), integer(1)});
-    if (stripe < stripes_.in_registers) {
-      const Operand count = kernel_.state.register_of({ArgKind::Stripe, index_, stripe});
-      code_.add("mad.wide.u32", {count, own, integer(1), count});
-    } else if (const uint32_t bit = stripe - stripes_.in_registers; bit < stripes_.in_bits) {
-      const Operand bits = kernel_.state.register_of({ArgKind::StripeBits, index_});
-      code_.add("mad.lo.u32", {bits, own, integer(1U << bit), bits});
-    } else {
-      add_to_cells(cell_in_shard(lane()), stripe, integer(1),
-                   code_.test("setp.ne.u32", {own, integer(0)}));
-    }
-  }
-
-  void add_for_absent_lanes(uint32_t stripe, const Operand& counted, const Operand& lanes) {
-    const Operand absent = code_.b32("and.b32", {code_.b32("not.b32", {lanes}), counted});
-    const auto add = [&](const Operand& owner) {
-      const Operand lower = code_.b32("mov.u32", {name("%lanemask_lt")});
-      add_to_cells(cell_in_shard(owner), stripe, integer(1),
-                   code_.test("setp.eq.u32", {code_.b32("and.b32", {lower, lanes}), integer(0)}));
-    };
-    if (counted.kind != OperandKind::kInteger || !std::has_single_bit(counted.bits()))
-      return for_each_bit(absent, add);
-    where_nonzero(absent, [&] { add(integer(std::countr_zero(counted.bits()))); });
-  }
-
   /// Of the first stripe, as if it began the warp's shard.
   Operand cell_in_shard(const Operand& owner) {
     const abi::CellCounts& cells = kernel_.plan.table.cells;
-    const Operand shard = code_.b32("and.b32", {warp_hash(), integer(cells.shards - 1)});
+    const Operand shard = b32("and.b32", {warp_hash(), integer(cells.shards - 1)});
     const Operand cell =
-        code_.b32("mad.lo.u32", {shard, integer(cells.shard_bytes() / kCellBytes), owner});
-    return code_.b64("mad.wide.u32",
-                     {cell, integer(kCellBytes), kernel_.state.register_of(kCounters)});
+        b32("mad.lo.u32", {shard, integer(cells.shard_bytes() / kCellBytes), owner});
+    return b64("mad.wide.u32", {cell, integer(kCellBytes), kernel_.state.register_of(kCounters)});
   }
 
   /// For each probe that samples this warp.
   void add_to_cells(const Operand& cell, uint32_t stripe, const Operand& value,
                     const std::optional<Operand>& condition) {
     for (const auto& [probe, first] : stripes_.cells) {
-      CodeWriter::Operands sources = {warp_hash(),
-                                      kernel_.state.register_of(kernel_.threshold_of(probe))};
+      Operands sources = {warp_hash(), kernel_.state.register_of(kernel_.threshold_of(probe))};
       if (condition) sources.push_back(*condition);
-      const Operand adds = code_.test(condition ? "setp.le.and.u32" : "setp.le.u32", sources);
-      code_.add_if(adds, "red.global.add.u64",
-                   {address(cell.name, first * kCellBytes + stripe * kStripeBytes), value});
+      add_if(test(condition ? "setp.le.and.u32" : "setp.le.u32", sources), "red.global.add.u64",
+             {address(cell.name, first * kCellBytes + stripe * kStripeBytes), value});
     }
-  }
-
-  void where_nonzero(const Operand& bits, const std::function<void()>& write) {
-    const std::string after = out_.fresh_label();
-    code_.add_if(code_.test("setp.eq.u32", {bits, integer(0)}), "bra", {name(after)});
-    write();
-    code_.add(make_label(after));
-  }
-
-  void where_any(const Operand& flags, uint32_t bits, const std::function<void()>& write) {
-    where_nonzero(code_.b32("and.b32", {flags, integer(bits)}), write);
   }
 
   /// Clears `bits`. `write` is given the number of each.
   void for_each_bit(const Operand& bits, const std::function<void(const Operand&)>& write) {
-    where_nonzero(bits, [&] {
-      const std::string again = out_.fresh_label();
-      code_.add(make_label(again));
-      const Operand number = code_.b32("bfind.u32", {bits});
-      write(number);
-      code_.add("xor.b32", {bits, bits, code_.b32("shl.b32", {integer(1), number})});
-      code_.add_if(code_.test("setp.ne.u32", {bits, integer(0)}), "bra", {name(again)});
+    if_nonzero(bits, [&] {
+      repeat([&] {
+        const Operand number = b32("bfind.u32", {bits});
+        write(number);
+        add("xor.b32", {bits, bits, b32("shl.b32", {integer(1), number})});
+        return is_nonzero(bits);
+      });
     });
   }
 
-  Operand lane() { return code_.b32("mov.u32", {name("%laneid")}); }
+  Operand is_nonzero(const Operand& bits) { return test("setp.ne.u32", {bits, integer(0)}); }
+  Operand lane() { return b32("mov.u32", {name("%laneid")}); }
   Operand warp_hash() const { return kernel_.state.register_of({ArgKind::WarpHash}); }
 
   const KernelCode& kernel_;
-  BodyBuilder& out_;
   const uint32_t index_;
   const Stripes& stripes_ = kernel_.plan.stripes[index_];
-  CodeWriter code_{out_};
 };
+
+const PassCounter& pass_of(const ReadyStep& ready) { return ready.step->step.pass.value(); }
 
 }  // namespace
 
@@ -195,22 +145,109 @@ void require_stripe_state(KernelCode& code) {
   }
 }
 
-void set_guard_bit(BodyBuilder& out, GuardBits& guards, const Guard& guard, uint32_t bit) {
-  CodeWriter code(out);
-  const Operand own = guards.is_set ? code.fresh("b32") : guards.bits;
-  code.add("selp.b32", {own, integer(guard.negated ? 0 : bit), integer(guard.negated ? bit : 0),
-                        name(guard.predicate)});
-  if (guards.is_set) code.add("or.b32", {guards.bits, guards.bits, own});
-  guards.is_set = true;
+Operand StripeWriter::conditions(uint32_t run) const {
+  return name('%' + context_.out.fresh_name(fmt::format("run{}", run)));
 }
 
-void count_passes(const FunctionContext& context, std::span<const ReadyStep> steps,
-                  const std::function<void(const ReadyStep&)>& run_action) {
-  StripeWriter(context, steps.front().step->step.pass.value().stripes).count(steps, run_action);
+Operand StripeWriter::noted(const PassCounter& pass) const {
+  return name('%' +
+              context_.out.fresh_name(fmt::format("noted{}_{}", pass.stripes, pass.stripe())));
 }
 
-void flush_stripes(const FunctionContext& context) {
-  for (uint32_t i = 0; i < context.code.plan.stripes.size(); ++i) StripeWriter(context, i).flush();
+void StripeWriter::enter() {
+  const Plan& plan = context_.code.plan;
+  for (const Step& step : plan.steps) {
+    if (!step.pass || !step.pass->ends_run) continue;
+    if (plan.runs[step.pass->run].end == Run::End::Adds) continue;
+    const Operand own = noted(*step.pass);
+    if (!declared_.insert(own.name).second) continue;
+    context_.out.declare(make_register("b32", own.name));
+    context_.out.add("mov.b32", {own, integer(0)});
+  }
+}
+
+void StripeWriter::note_condition(const Step& step) {
+  const PassCounter& pass = step.pass.value();
+  if (is_usual_case(pass.passes) ||
+      (context_.code.plan.runs[pass.run].conditional & pass.lane_bit()) == 0)
+    return;
+  CodeWriter code(context_.out);
+  const Guard& guard = step.site.instruction->guard.value();
+  Operand holds = name(guard.predicate);
+  uint32_t if_true = guard.negated ? 0 : pass.lane_bit();
+  uint32_t if_false = guard.negated ? pass.lane_bit() : 0;
+  if (pass.passes == Passes::ByWay) {
+    holds = code.test("vote.sync.uni.pred", {holds, code.active_lanes()});
+    if_true = pass.lane_bit();
+    if_false = 2 * pass.lane_bit();
+  }
+  const Operand bits = conditions(pass.run);
+  const bool is_first = declared_.insert(bits.name).second;
+  if (is_first) context_.out.declare(make_register("b32", bits.name));
+  const Operand own = is_first ? bits : code.fresh("b32");
+  code.add("selp.b32", {own, integer(if_true), integer(if_false), holds});
+  if (!is_first) code.add("or.b32", {bits, bits, own});
+}
+
+void StripeWriter::end_run(const PassCounter& last) {
+  const Run& run = context_.code.plan.runs[last.run];
+  StripeCode code(context_, last.stripes);
+  const Operand lanes = code.active_lanes();
+  Operand counted = integer(run.always);
+  if (run.conditional != 0) {
+    Operand held = conditions(last.run);
+    if (run.differs_by_lane) held = code.b32("redux.sync.or.b32", {held, lanes});
+    counted = run.always == 0 ? held : code.b32("or.b32", {held, counted});
+  }
+  if (run.end == Run::End::Adds) {
+    code.add_in_lanes(last.stripe(), counted);
+    return code.add_for_absent_lanes(last.stripe(), counted, lanes);
+  }
+  const Operand own = noted(last);
+  code.add("or.b32",
+           {own, own, code.b32("selp.b32", {counted, integer(0), code.is_first_of(lanes)})});
+  if (run.end == Run::End::Defers) return;
+  code.collect(last.stripe(), own, lanes);
+  code.add("mov.b32", {own, integer(0)});
+}
+
+void StripeWriter::count_usual(std::span<const ReadyStep> steps,
+                               const std::function<void(const ReadyStep&)>& run_action) {
+  const PassCounter& first = pass_of(steps.front());
+  StripeCode code(context_, first.stripes);
+  const auto guard_of = [](const ReadyStep& ready) { return ready.inputs->at({ArgKind::Guard}); };
+  const auto run_if_active = [&](const ReadyStep& ready) {
+    if (!ready.step->action.is_guarded) return run_action(ready);
+    code.if_any(guard_of(ready), [&] { run_action(ready); });
+  };
+  const auto count = [&] {
+    const Operand lanes = code.active_lanes();
+    const UnusualCases found = find_unusual_cases(code, steps, lanes);
+    const Operand counted = code.b32("xor.b32", {found.bits, integer(found.tested)});
+    code.add_in_lanes(first.stripe(), counted);
+    if (!found.needs_whole_warp) code.add_for_absent_lanes(first.stripe(), counted, lanes);
+    code.if_nonzero(found.bits, [&] {
+      if (steps.size() == 1) return run_if_active(steps.front());
+      for (const ReadyStep& ready : steps) {
+        code.if_nonzero(code.b32("and.b32", {found.bits, integer(pass_of(ready).lane_bit())}),
+                        [&] { run_if_active(ready); });
+      }
+    });
+  };
+
+  // A guard on an access to shared memory often leaves whole warps out.
+  const auto may_be_skipped = [](const ReadyStep& ready) {
+    return ready.step->action.is_guarded && pass_of(ready).passes == Passes::ConflictFree;
+  };
+  if (!std::ranges::all_of(steps, may_be_skipped)) return count();
+  Operand is_active = guard_of(steps.front());
+  for (const ReadyStep& ready : steps.subspan(1))
+    is_active = code.test("or.pred", {is_active, guard_of(ready)});
+  code.if_any(is_active, count);
+}
+
+void StripeWriter::flush() {
+  for (uint32_t i = 0; i < context_.code.plan.stripes.size(); ++i) StripeCode(context_, i).flush();
 }
 
 }  // namespace ptxprobe::injector

@@ -1,15 +1,13 @@
-// The code that counts a warp's passes in stripes (plan/plan.h). For one stripe, at one point:
-//
-//   flags = a bit for each counter whose guard held, or whose case is unusual, in this lane
-//   flags = the same in any lane                                  one `redux`
-//   lane n adds bit n to its counter
-//   if a lane that should count is elsewhere: add to its cell
-//   if a case is unusual: run that step's action
+// The code that counts a warp's passes in stripes (plan/plan.h). It first makes a word that is the
+// same in all lanes, with a bit for each counter that is to grow. Lane n then adds bit n to its
+// counter. Where that lane is elsewhere, the count goes to memory.
 #pragma once
 
 #include <cstdint>
 #include <functional>
+#include <set>
 #include <span>
+#include <string>
 
 #include "injector/rewrite/site_inputs.h"
 
@@ -17,14 +15,30 @@ namespace ptxprobe::injector {
 
 void require_stripe_state(KernelCode& code);
 
-/// At a guarded instruction. It neither branches nor votes.
-void set_guard_bit(BodyBuilder& out, GuardBits& guards, const ptxparse::Guard& guard, uint32_t bit);
+class StripeWriter {
+ public:
+  /// `context` must outlive it.
+  explicit StripeWriter(const FunctionContext& context) : context_(context) {}
 
-/// For steps of one stripe. `run_action` must add a step's snippet.
-void count_passes(const FunctionContext& context, std::span<const ReadyStep> steps,
-                  const std::function<void(const ReadyStep&)>& run_action);
+  /// At the kernel's entry.
+  void enter();
+  /// At the site of a step with a pass counter. It has no branch.
+  void note_condition(const Step& step);
+  void end_run(const PassCounter& last);
+  /// For usual cases of one stripe. `run_action` must add a step's snippet.
+  void count_usual(std::span<const ReadyStep> steps,
+                   const std::function<void(const ReadyStep&)>& run_action);
+  /// Where a thread ends. Its lanes may part there.
+  void flush();
 
-/// Where a thread ends. Its lanes may part there.
-void flush_stripes(const FunctionContext& context);
+ private:
+  /// The bits of the run's conditions that held in this lane.
+  ptxparse::Operand conditions(uint32_t run) const;
+  /// The counts that this lane has noted for a run that collects them.
+  ptxparse::Operand noted(const PassCounter& pass) const;
+
+  const FunctionContext& context_;
+  std::set<std::string> declared_;
+};
 
 }  // namespace ptxprobe::injector

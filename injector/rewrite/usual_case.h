@@ -2,35 +2,22 @@
 // program's loads.
 #pragma once
 
-#include <optional>
+#include <cstdint>
+#include <span>
 
 #include "injector/rewrite/code_writer.h"
 #include "injector/rewrite/site_inputs.h"
 
 namespace ptxprobe::injector {
 
-/// For the steps at one point.
-class UsualTests {
- public:
-  using Operand = ptxparse::Operand;
-
-  /// `code` must outlive it. `lanes` is the active mask.
-  UsualTests(CodeWriter& code, Operand lanes) : code_(code), lanes_(std::move(lanes)) {}
-
-  /// A predicate that holds in some lane unless the step's case is usual. With fewer than 32 active
-  /// lanes it means nothing.
-  Operand is_unusual(const ReadyStep& ready, UsualCase usual);
-
- private:
-  Operand is_scattered(const ReadyStep& ready);
-  Operand may_conflict(const ReadyStep& ready);
-  Operand lane();
-  Operand shuffle(const Operand& value, const Operand& from);
-
-  CodeWriter& code_;
-  Operand lanes_;
-  std::optional<Operand> lane_;
-  std::optional<Operand> is_whole_;
+struct UnusualCases {
+  ptxparse::Operand bits;        ///< The same in all lanes: the lane_bit() of each such step.
+  uint32_t tested = 0;           ///< The bits of all the steps.
+  bool needs_whole_warp = true;  ///< With fewer than 32 active lanes, all are unusual.
 };
+
+/// For steps of one stripe. `lanes` is the active mask. An access that no lane makes is unusual.
+UnusualCases find_unusual_cases(CodeWriter& code, std::span<const ReadyStep> steps,
+                                const ptxparse::Operand& lanes);
 
 }  // namespace ptxprobe::injector

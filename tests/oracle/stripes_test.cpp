@@ -59,6 +59,30 @@ TEST(Stripes, CountGuardedInstructionsInRegistersBitsAndMemory) {
   }
 }
 
+// The stand-in lets the sides of a branch go on apart, so several lanes note one counter.
+TEST(Stripes, CollectTheCountsOfBranchesAsNaiveCodeDoes) {
+  std::string body = "mov.u32 %i, 0;\nagain:\n";
+  for (uint32_t n = 0; n < 24; ++n) {
+    body += fmt::format(R"(add.u32 %u, %lane, %i; and.b32 %u, %u, {1}; setp.eq.u32 %p, %u, 0;
+      @%p bra else{0};
+      not.b32 %x0, %t; bra met{0};
+    else{0}:
+      neg.s32 %x0, %t;
+    met{0}:
+      {2}
+    )",
+                        n, (n * 5) % 37, n % 3 == 2 || on_real_gpu() ? "bar.sync 0;" : "");
+    if (n == 11) body += "add.u32 %i, %i, 1; setp.lt.u32 %p, %i, 3; @%p bra again;\n";
+  }
+  expect_as_naive(kernel_of(body, 45), R"(
+  - {name: p, at: instruction, when: 'mnemonic in ("not", "neg", "and")', level: warp, by: ptx_line,
+     aggregate: {n: count()}}
+  - {name: splits, at: branch, level: warp, by: ptx_line,
+     aggregate: {n: count(), split: sum(divergent), most: max(divergent)}}
+)",
+                  3 * 24 - 1 + 25);  // No lane comes to the first `not`.
+}
+
 TEST(Stripes, ShareACounterOnlyWhileTheGuardIsTheSame) {
   const Observation run = Experiment(kernel_of(R"(
       setp.lt.u32 %p, %t, 32; @%p not.b32 %x0, %t;

@@ -1,0 +1,65 @@
+// Groups pass counters into runs, and lets those on the sides of branches leave their counts to a
+// later one, where the lanes have most likely met again.
+#include <map>
+#include <utility>
+#include <vector>
+
+#include "injector/analysis/equivalence.h"
+#include "injector/plan/planning.h"
+
+namespace ptxprobe::injector {
+namespace {
+
+void add_to_run(Run& run, const Step& step) {
+  const PassCounter& pass = step.pass.value();
+  if (pass.passes == Passes::ByWay) {
+    run.conditional |= 3 * pass.lane_bit();
+  } else if (step.site.is_conditional()) {
+    run.conditional |= pass.lane_bit();
+    run.differs_by_lane = true;
+  } else {
+    run.always |= pass.lane_bit();
+  }
+}
+
+/// `lasts` has the last step of each run of one stripe, in the order of the code.
+void defer_runs(const ControlEquivalence& flow, const std::vector<Step*>& lasts, Plan& plan) {
+  const auto run_of = [&](size_t i) -> Run& { return plan.runs[lasts[i]->pass.value().run]; };
+  for (size_t from = 0; from < lasts.size(); ++from) {
+    const ptxparse::BlockId block = lasts[from]->site.block;
+    for (size_t to = from + 1; to < lasts.size(); ++to) {
+      const ptxparse::BlockId later = lasts[to]->site.block;
+      if (flow.has_call(later) || (later != block && !flow.always_leads(block, later))) continue;
+      run_of(from).end = Run::End::Defers;
+      run_of(to).end = Run::End::Collects;
+      break;
+    }
+  }
+}
+
+}  // namespace
+
+void find_runs(const KernelSites& sites, Plan& plan) {
+  if (plan.stripes.empty()) return;
+  const FunctionView& kernel = sites.slice().functions.front();
+  const ControlEquivalence flow(kernel);
+  std::map<std::pair<uint32_t, uint32_t>, std::vector<Step*>> lasts;  // By stripe.
+  for (Step& step : plan.steps) {
+    if (!step.pass || is_usual_case(step.pass->passes)) continue;
+    std::vector<Step*>& own = lasts[{step.pass->stripes, step.pass->stripe()}];
+    if (own.empty() || flow[own.back()->site.origin].mask != flow[step.site.origin].mask) {
+      step.pass->run = plan.runs.size();
+      plan.runs.emplace_back();
+      own.push_back(&step);
+    } else {
+      step.pass->run = std::exchange(own.back(), &step)->pass.value().run;
+    }
+    add_to_run(plan.runs[step.pass->run], step);
+  }
+  for (const auto& [stripe, own] : lasts) {
+    for (Step* step : own) step->pass.value().ends_run = true;
+    if (!kernel.loops.has_irreducible_flow()) defer_runs(flow, own, plan);
+  }
+}
+
+}  // namespace ptxprobe::injector

@@ -52,6 +52,7 @@ class SectorCounter {
 
   Values run() const {
     if (!action_.has_fast_paths) return in_general();
+    if (action_.is_unusual) return scattered();
     // If addresses ascend with the lane, count the lanes that differ from their predecessor.
     Value* earlier = b_.shuffle(address_, b_.previous_lane(lanes_.all));
     Value* changed = b_.CreateXor(address_, earlier);
@@ -134,8 +135,7 @@ class ConflictCounter {
       : b_(lanes.b),
         lanes_(lanes),
         shape_(shape),
-        width_(std::max(shape.machine_bytes != 0 ? shape.machine_bytes : shape.lane_bytes,
-                        kBankBytes)),
+        width_(shape.bank_width()),
         banks_(kPassBytes / width_),
         unit_(b_.CreateLShr(b_.low_half(address), std::countr_zero(width_))),
         group_lanes_(b_.getInt32(banks_)) {
@@ -224,7 +224,10 @@ std::map<Field, Value*> lower_access_field(WarpBuilder& b, Field field, const Ac
   const Lanes lanes(b, takes_part);
   if (field == Field::BankConflicts) {
     const ConflictCounter counter(lanes, address, shape);
-    return {{field, b.widen(action.has_fast_paths ? counter.run() : counter.in_general())}};
+    // For a narrow access, the test that it has failed covers the fast path.
+    const bool is_tested = action.is_unusual && !shape.is_copy && shape.bank_width() == kBankBytes;
+    return {{field,
+             b.widen(action.has_fast_paths && !is_tested ? counter.run() : counter.in_general())}};
   }
   if (field != Field::SameAddrLanes) {
     const Values counts = SectorCounter(lanes, address, action).run();

@@ -2,6 +2,7 @@
 // folded in. Sites with equal actions share one compiled snippet of PTX.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <functional>
 #include <string>
@@ -64,6 +65,11 @@ struct AccessShape {
   bool is_plain_load = false;
   bool is_copy = false;  ///< It also has a shared address, and may read fewer than `lane_bytes`.
   uint32_t machine_bytes = 0;  ///< The width after ptxas has merged neighbours, if not 0.
+
+  /// What a lane takes of shared memory's banks, in bytes.
+  uint32_t bank_width() const {
+    return std::max(machine_bytes != 0 ? machine_bytes : lane_bytes, kBankBytes);
+  }
 };
 
 /// One entry of a probe's `set`.
@@ -109,6 +115,7 @@ struct Action {
 
   // Optimisations. None of them changes a result.
   bool has_fast_paths = false;   ///< Common address patterns are tried before the general count.
+  bool is_unusual = false;       ///< It runs only where the test for its usual case has failed.
   bool is_two_way = false;       ///< At a plain `bra`: a ballot of its predicate shows divergence.
   bool is_region_known = false;  ///< No need to test whether the region is open here.
   /// The code is large and expected to run seldom, so a cheap test (the gate) branches around it.

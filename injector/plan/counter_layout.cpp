@@ -14,6 +14,10 @@ constexpr size_t kMaxUnusualAccumulators = 2;   // In lanes, for steps whose usu
 constexpr size_t kMaxBitFieldAccumulators = 4;  // These take one register each.
 constexpr uint32_t kLanes = 32;
 constexpr uint32_t kRegisterBits = 32;
+// A flush gives each count a lane. The narrowest bit field holds a warp's 32.
+static_assert(kMaxBitFieldAccumulators * (kRegisterBits / std::bit_width(kLanes)) +
+                  kMaxThreadAccumulators <=
+              kLanes);
 
 /// Not for sampled updates, which are rare and cheaper behind a branch, nor for those that go with
 /// an event, which must be sampled together with it.

@@ -10,6 +10,11 @@
 namespace ptxprobe::injector {
 namespace {
 
+// Roughly, in machine instructions.
+constexpr size_t kCostOfCollecting = 14;
+constexpr size_t kSavedByDeferring = 3;
+constexpr size_t kSavedBesideBranch = 10;  ///< Where the lane that keeps a counter is often absent.
+
 void add_to_run(Run& run, const Step& step) {
   const PassCounter& pass = step.pass.value();
   if (pass.passes == Passes::ByWay) {
@@ -23,17 +28,27 @@ void add_to_run(Run& run, const Step& step) {
 }
 
 /// `lasts` has the last step of each run of one stripe, in the order of the code.
-void defer_runs(const ControlEquivalence& flow, const std::vector<Step*>& lasts, Plan& plan) {
-  const auto run_of = [&](size_t i) -> Run& { return plan.runs[lasts[i]->pass.value().run]; };
-  for (size_t from = 0; from < lasts.size(); ++from) {
-    const ptxparse::BlockId block = lasts[from]->site.block;
+void defer_runs(const FunctionView& kernel, const ControlEquivalence& flow,
+                const std::vector<Step*>& lasts, Plan& plan) {
+  const auto block_of = [&](size_t i) { return lasts[i]->site.block; };
+  std::vector<size_t> collector(lasts.size());
+  std::vector<size_t> saving(lasts.size());  // By collector.
+  for (size_t from = lasts.size(); from-- > 0;) {
+    collector[from] = from;
     for (size_t to = from + 1; to < lasts.size(); ++to) {
-      const ptxparse::BlockId later = lasts[to]->site.block;
-      if (flow.has_call(later) || (later != block && !flow.always_leads(block, later))) continue;
-      run_of(from).end = Run::End::Defers;
-      run_of(to).end = Run::End::Collects;
+      if (flow.has_call(block_of(to)) ||
+          (block_of(to) != block_of(from) && !flow.always_leads(block_of(from), block_of(to))))
+        continue;
+      collector[from] = collector[to];
+      const bool has_all_lanes = kernel.loops.dominators().dominates(block_of(from), block_of(to));
+      saving[collector[to]] += has_all_lanes ? kSavedByDeferring : kSavedBesideBranch;
       break;
     }
+  }
+  for (size_t i = 0; i < lasts.size(); ++i) {
+    if (saving[collector[i]] < kCostOfCollecting) continue;
+    plan.runs[lasts[i]->pass.value().run].end =
+        collector[i] == i ? Run::End::Collects : Run::End::Defers;
   }
 }
 
@@ -58,7 +73,7 @@ void find_runs(const KernelSites& sites, Plan& plan) {
   }
   for (const auto& [stripe, own] : lasts) {
     for (Step* step : own) step->pass.value().ends_run = true;
-    if (!kernel.loops.has_irreducible_flow()) defer_runs(flow, own, plan);
+    if (!kernel.loops.has_irreducible_flow()) defer_runs(kernel, flow, own, plan);
   }
 }
 

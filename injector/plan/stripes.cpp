@@ -50,8 +50,7 @@ void assume_case(Facts& facts, Passes passes, uint32_t counter, const AccessShap
 /// Drafts with equal names share a counter. Empty for one that does not count in stripes.
 std::string counter_name(const Plan& plan, const Draft& draft) {
   const Step& step = draft.step;
-  if (!plan.has_redux || !step.action.can_wait || step.action.sampling != Sampling::AfterTrigger ||
-      draft.counts_starts)
+  if (!plan.has_redux || !step.action.can_wait || step.action.sampling != Sampling::AfterTrigger)
     return {};
   if (draft.pass_class) return *draft.pass_class;
   if (draft.passes == Passes::All) return {};
@@ -85,12 +84,17 @@ void find_cases(const KernelSites& sites, const probes::Probe& probe, Draft& dra
 StripePlanner::StripePlanner(const KernelSites& sites, const std::deque<Draft>& drafts, Plan& plan)
     : sites_(sites), plan_(plan) {
   std::map<uint32_t, std::set<std::string>> names;  // By probe.
+  std::set<uint32_t> counts_starts;
   for (const Draft& draft : drafts) {
-    if (std::string own = counter_name(plan, draft); !own.empty())
-      names[draft.step.probe].insert(std::move(own));
+    std::string own = counter_name(plan, draft);
+    if (own.empty()) continue;
+    names[draft.step.probe].insert(std::move(own));
+    if (draft.counts_starts) counts_starts.insert(draft.step.probe);
   }
   std::map<std::set<std::string>, uint32_t> families;
   for (auto& [probe, own] : names) {
+    // Alone, the count of warps that start does better in Storage::Blocks, which needs no flush.
+    if (own.size() == 1 && counts_starts.contains(probe)) continue;
     const auto next = static_cast<uint32_t>(families.size());
     family_of_[probe] = families.try_emplace(std::move(own), next).first->second;
   }
@@ -100,7 +104,7 @@ StripePlanner::StripePlanner(const KernelSites& sites, const std::deque<Draft>& 
 
 bool StripePlanner::add(Draft& draft) {
   std::string name = counter_name(plan_, draft);
-  if (name.empty()) return true;
+  if (name.empty() || !family_of_.contains(draft.step.probe)) return true;
   Step& step = draft.step;
   const uint32_t index = family_of_.at(step.probe);
   Family& family = families_[index];
@@ -118,7 +122,8 @@ bool StripePlanner::add(Draft& draft) {
     add_group(plan_.table, family.counters[entry->second].groups[{step.probe, i}],
               std::move(draft.cases[i]));
   }
-  if (is_usual_case(draft.passes)) return true;  // Its sharing class, if it has one, decides.
+  step.action.is_unusual = is_usual_case(draft.passes);
+  if (step.action.is_unusual) return true;  // Its sharing class, if it has one, decides.
   step.action = {.trigger = probes::build::boolean(true), .can_wait = true};
   return is_new;
 }

@@ -43,6 +43,12 @@ class CodeWriter {
 
   /// What `write` adds is run by the lanes in which `condition` holds.
   void only_if(const Operand& condition, const std::function<void()>& write);
+  Operand is_nonzero(const Operand& bits) {
+    return test("setp.ne.u32", {bits, ptxparse::integer(0)});
+  }
+  void if_nonzero(const Operand& bits, const std::function<void()>& write) {
+    only_if(is_nonzero(bits), write);
+  }
   /// What `write` adds runs again for as long as the predicate that it returns holds.
   void repeat(const std::function<Operand()>& write);
   /// What `write` adds is run by all active lanes, if `condition` holds in any of them.

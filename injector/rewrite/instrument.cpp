@@ -121,7 +121,7 @@ class StepScheduler {
       });
     }
     run_in_place(steps);
-    writer_.flush_accumulators();
+    writer_.flush();
   }
 
  private:

@@ -4,7 +4,8 @@
 #include <map>
 #include <utility>
 
-#include "injector/rewrite/code_writer.h"
+#include "injector/rewrite/flush.h"
+#include "injector/rewrite/unusual_steps.h"
 
 namespace ptxprobe::injector {
 
@@ -17,35 +18,8 @@ StepWriter::StepWriter(const FunctionContext& context)
                        return instruction.has("bulk") || instruction.opcode == "mbarrier";
                      })) {}
 
-void StepWriter::flush_accumulators() {
-  const KernelCode& code = context_.code;
-  for (const Snippet* snippet : code.before_flushes) run_common(*snippet);
-  for (uint32_t i = 0; i < code.flushes.size(); ++i) {
-    const Accumulator& accumulator = code.plan.accumulators[i];
-    const auto bind = [&](const SnippetArg& arg) {
-      if (arg.kind == code.accumulator(i).kind) return code.state.register_of(code.accumulator(i));
-      if (arg.kind == ArgKind::Threshold) return threshold(accumulator.lanes.begin()->first);
-      return arg.kind == ArgKind::Cell ? integer(accumulator.cell) : bind_common(arg);
-    };
-    const auto flush = [&] {
-      for (const auto& owner : accumulator.lanes) {
-        if (accumulator.lane_use == LaneUse::BitFields) break;  // Its flush does this.
-        context_.out.inline_snippet(*code.drop_unsampled, [&](const SnippetArg& arg) {
-          if (arg.kind == ArgKind::Threshold) return threshold(owner.first);
-          return arg.kind == ArgKind::CounterLanes ? integer(owner.second) : bind(arg);
-        });
-      }
-      context_.out.inline_snippet(*code.flushes[i], bind);
-    };
-    if (accumulator.lane_use != LaneUse::OneLane || code.plan.stripes.empty()) {
-      flush();
-      continue;
-    }
-    // Beside stripes, it has the unusual cases, and is most often 0.
-    CodeWriter writer(context_.out);
-    const Operand own = code.state.register_of(code.accumulator(i));
-    writer.only_if(writer.test("setp.ne.u64", {own, integer(0)}), flush);
-  }
+void StepWriter::flush() {
+  flush_accumulators(context_, [&](const SnippetArg& arg) { return bind_common(arg); });
   stripes_.flush();
 }
 
@@ -75,8 +49,16 @@ void StepWriter::run_passes(std::vector<ReadyStep>& steps) {
       stripes_.end_run(*pass);
     }
   }
-  for (const auto& [stripe, own] : by_stripe)
-    stripes_.count_usual(own, [&](const ReadyStep& unusual) { run(unusual); });
+  const StepCode code{
+      [&](const ReadyStep& ready, const SnippetArg& arg) { return bind({&ready, 1}, arg, {}); },
+      [&](const CompiledStep& step, const BodyBuilder::Binder& own) {
+        write(step, step.snippet, own);
+      }};
+  for (const auto& entry : by_stripe) {
+    stripes_.count_usual(entry.second, [&](const Operand& bits) {
+      run_unusual_steps(context_, entry.second, bits, code);
+    });
+  }
   steps = std::move(others);
 }
 
@@ -151,47 +133,54 @@ void StepWriter::test_gate(std::span<const ReadyStep> steps, const Operand& gate
   out.add("vote.sync.any.pred", {gate, gate, mask});
 }
 
+Operand StepWriter::bind(std::span<const ReadyStep> steps, SnippetArg arg,
+                         const Operand& gate) const {
+  const abi::CellCounts& cells = context_.code.plan.table.cells;
+  const ReadyStep& ready = steps[std::exchange(arg.step, 0)];
+  const Step& step = ready.step->step;
+  switch (arg.kind) {
+    case ArgKind::Gate: return gate;
+    case ArgKind::Accumulator:
+    case ArgKind::BitFields:
+      return context_.code.state.register_of({arg.kind, step.targets[arg.index].accumulator});
+    case ArgKind::Cell: return integer(step.targets[arg.index].cell);
+    case ArgKind::CounterLane: return integer(step.targets[arg.index].lane);
+    case ArgKind::CounterLanes: {
+      uint32_t lanes = 0;
+      for (const CellRef& target : step.targets) lanes |= 1U << target.lane;
+      return integer(lanes);
+    }
+    case ArgKind::FieldUnit: {
+      const CellRef& target = step.targets[0];
+      const uint32_t bits = context_.code.plan.accumulators[target.accumulator].field_bits;
+      return integer(1U << (target.lane * bits));
+    }
+    case ArgKind::EventCell: return integer(step.event_cell);
+    case ArgKind::OverflowCell: return integer(step.overflow_cell);
+    case ArgKind::Emitter: return integer(step.emitter);
+    case ArgKind::Probe: return integer(step.probe);
+    case ArgKind::Threshold: return threshold(step.probe);
+    case ArgKind::Group: return integer(step.group);
+    case ArgKind::TableOffset:
+      return integer(cells.slots_offset() + uint64_t{step.first_slot} * cells.slot_cells * 8);
+    default: break;
+  }
+  return arg.is_from_site() ? ready.inputs->at(arg) : bind_common(arg);
+}
+
 void StepWriter::run(std::span<const ReadyStep> steps, const Snippet& snippet,
                      const Operand& gate) {
-  const abi::CellCounts& cells = context_.code.plan.table.cells;
-  const auto bind = [&](SnippetArg arg) {
-    const ReadyStep& ready = steps[std::exchange(arg.step, 0)];
-    const Step& step = ready.step->step;
-    switch (arg.kind) {
-      case ArgKind::Gate: return gate;
-      case ArgKind::Accumulator:
-      case ArgKind::BitFields:
-        return context_.code.state.register_of({arg.kind, step.targets[arg.index].accumulator});
-      case ArgKind::Cell: return integer(step.targets[arg.index].cell);
-      case ArgKind::CounterLane: return integer(step.targets[arg.index].lane);
-      case ArgKind::CounterLanes: {
-        uint32_t lanes = 0;
-        for (const CellRef& target : step.targets) lanes |= 1U << target.lane;
-        return integer(lanes);
-      }
-      case ArgKind::FieldUnit: {
-        const CellRef& target = step.targets[0];
-        const uint32_t bits = context_.code.plan.accumulators[target.accumulator].field_bits;
-        return integer(1U << (target.lane * bits));
-      }
-      case ArgKind::EventCell: return integer(step.event_cell);
-      case ArgKind::OverflowCell: return integer(step.overflow_cell);
-      case ArgKind::Emitter: return integer(step.emitter);
-      case ArgKind::Probe: return integer(step.probe);
-      case ArgKind::Threshold: return threshold(step.probe);
-      case ArgKind::Group: return integer(step.group);
-      case ArgKind::TableOffset:
-        return integer(cells.slots_offset() + uint64_t{step.first_slot} * cells.slot_cells * 8);
-      default: break;
-    }
-    return arg.is_from_site() ? ready.inputs->at(arg) : bind_common(arg);
-  };
-  const CompiledStep& first = *steps.front().step;
-  if (first.is_called && &snippet != first.gate) return outliner_.call(snippet, bind);
-  if (const Action& action = first.action; action.emits) {
+  write(*steps.front().step, snippet,
+        [&](const SnippetArg& arg) { return bind(steps, arg, gate); });
+}
+
+void StepWriter::write(const CompiledStep& step, const Snippet& snippet,
+                       const BodyBuilder::Binder& binder) {
+  if (step.is_called && &snippet != step.gate) return outliner_.call(snippet, binder);
+  if (const Action& action = step.action; action.emits) {
     request_bytes_ = std::max(request_bytes_, sizeof(abi::EmitRequest) + 8 * action.words.size());
   }
-  context_.out.inline_snippet(snippet, bind);
+  context_.out.inline_snippet(snippet, binder);
 }
 
 Operand StepWriter::bind_common(const SnippetArg& arg) const {

@@ -42,8 +42,8 @@ class StepWriter {
 
   StripeWriter& stripes() { return stripes_; }
 
-  /// Adds the thread's accumulators to their cells.
-  void flush_accumulators();
+  /// Adds the thread's accumulators and stripes to their cells.
+  void flush();
   ptxparse::Operand bind_common(const SnippetArg& arg) const;
 
   /// Gives `function` the finished body. Registers in `products` may be fused, and are not saved.
@@ -59,6 +59,10 @@ class StepWriter {
   void test_gate(std::span<const ReadyStep> steps, const ptxparse::Operand& gate);
   void run(std::span<const ReadyStep> steps, const Snippet& snippet,
            const ptxparse::Operand& gate = {});
+  ptxparse::Operand bind(std::span<const ReadyStep> steps, SnippetArg arg,
+                         const ptxparse::Operand& gate) const;
+  /// One of the step's snippets, in line or as a call.
+  void write(const CompiledStep& step, const Snippet& snippet, const BodyBuilder::Binder& binder);
   void run(const ReadyStep& step) { run({&step, 1}, step.step->snippet); }
   ptxparse::Operand threshold(uint32_t probe) const {
     return context_.code.state.register_of(context_.code.threshold_of(probe));

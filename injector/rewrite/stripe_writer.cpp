@@ -6,6 +6,7 @@
 #include <bit>
 #include <optional>
 
+#include "injector/rewrite/shard_code.h"
 #include "injector/rewrite/usual_case.h"
 
 namespace ptxprobe::injector {
@@ -13,34 +14,30 @@ namespace {
 
 using namespace ptxparse;
 
-constexpr int64_t kCellBytes = 8;
-constexpr int64_t kStripeBytes = Stripes::kLanes * kCellBytes;
-constexpr SnippetArg kCounters{ArgKind::Context, 0, offsetof(abi::LaunchContext, counters), 8};
-
 /// Writes updates of one Stripes.
-class StripeCode : public CodeWriter {
+class StripeCode : public ShardCode {
  public:
   StripeCode(const FunctionContext& context, uint32_t index)
-      : CodeWriter(context.out), kernel_(context.code), index_(index) {}
+      : ShardCode(context), index_(index), stripes_(context.code.plan.stripes[index]) {}
 
   /// Each lane adds its bit of `counted`.
   void add_in_lanes(uint32_t stripe, const Operand& counted) {
     const Operand own = b32("and.b32", {b32("shr.u32", {counted, lane()}), integer(1)});
     if (stripe < stripes_.in_registers) {
-      const Operand count = kernel_.state.register_of({ArgKind::Stripe, index_, stripe});
+      const Operand count = state({ArgKind::Stripe, index_, stripe});
       add("mad.wide.u32", {count, own, integer(1), count});
     } else if (const uint32_t bit = stripe - stripes_.in_registers; bit < stripes_.in_bits) {
-      const Operand bits = kernel_.state.register_of({ArgKind::StripeBits, index_});
+      const Operand bits = state({ArgKind::StripeBits, index_});
       add("mad.lo.u32", {bits, own, integer(1U << bit), bits});
     } else {
-      add_to_cells(cell_in_shard(lane()), stripe, integer(1), is_nonzero(own));
+      add_to_cells(address_of_cell(lane()), stripe, integer(1), is_nonzero(own));
     }
   }
 
   void add_for_absent_lanes(uint32_t stripe, const Operand& counted, const Operand& lanes) {
     const Operand absent = b32("and.b32", {b32("not.b32", {lanes}), counted});
     const auto add_one = [&](const Operand& owner) {
-      add_to_cells(cell_in_shard(owner), stripe, integer(1), is_first_of(lanes));
+      add_to_cells(address_of_cell(owner), stripe, integer(1), is_first_of(lanes));
     };
     if (counted.kind != OperandKind::kInteger || !std::has_single_bit(counted.bits()))
       return for_each_bit(absent, add_one);
@@ -56,25 +53,24 @@ class StripeCode : public CodeWriter {
     add_in_lanes(stripe, counted);
     for_each_bit(b32("xor.b32", {any, counted}), [&](const Operand& owner) {
       const Operand own = b32("and.b32", {b32("shr.u32", {noted, owner}), integer(1)});
-      const Operand count = b64("cvt.u64.u32", {b32("redux.sync.add.u32", {own, lanes})});
-      add_to_cells(cell_in_shard(owner), stripe, count, is_first_of(lanes));
+      add_to_cells(address_of_cell(owner), stripe, integer(1), is_nonzero(own));
     });
   }
 
   void flush() {
     if (stripes_.in_registers + stripes_.in_bits == 0) return;
-    const Operand own = cell_in_shard(lane());
+    const Operand own = address_of_cell(lane());
     for (uint32_t i = 0; i < stripes_.in_registers; ++i) {
-      const Operand count = kernel_.state.register_of({ArgKind::Stripe, index_, i});
+      const Operand count = state({ArgKind::Stripe, index_, i});
       add_to_cells(own, i, count, test("setp.ne.u64", {count, integer(0)}));
     }
     if (stripes_.in_bits == 0) return;
-    const Operand bits = kernel_.state.register_of({ArgKind::StripeBits, index_});
+    const Operand bits = state({ArgKind::StripeBits, index_});
     if (stripes_.in_bits == 1)
       return add_to_cells(own, stripes_.in_registers, integer(1), is_nonzero(bits));
     for_each_bit(bits, [&](const Operand& stripe) {
-      add_to_cells(b64("mad.wide.u32", {stripe, integer(kStripeBytes), own}), stripes_.in_registers,
-                   integer(1), std::nullopt);
+      add_to_cells(b64("mad.wide.u32", {stripe, integer(Stripes::kLanes * kCellBytes), own}),
+                   stripes_.in_registers, integer(1), std::nullopt);
     });
   }
 
@@ -83,29 +79,12 @@ class StripeCode : public CodeWriter {
     return test("setp.eq.u32", {lower, integer(0)});
   }
 
-  void if_nonzero(const Operand& bits, const std::function<void()>& write) {
-    only_if(is_nonzero(bits), write);
-  }
-
  private:
-  /// Of the first stripe, as if it began the warp's shard.
-  Operand cell_in_shard(const Operand& owner) {
-    const abi::CellCounts& cells = kernel_.plan.table.cells;
-    const Operand shard = b32("and.b32", {warp_hash(), integer(cells.shards - 1)});
-    const Operand cell =
-        b32("mad.lo.u32", {shard, integer(cells.shard_bytes() / kCellBytes), owner});
-    return b64("mad.wide.u32", {cell, integer(kCellBytes), kernel_.state.register_of(kCounters)});
-  }
-
-  /// For each probe that samples this warp.
+  /// `cell` is the address that the counter's cell would have, if its stripe began the shard.
   void add_to_cells(const Operand& cell, uint32_t stripe, const Operand& value,
                     const std::optional<Operand>& condition) {
-    for (const auto& [probe, first] : stripes_.cells) {
-      Operands sources = {warp_hash(), kernel_.state.register_of(kernel_.threshold_of(probe))};
-      if (condition) sources.push_back(*condition);
-      add_if(test(condition ? "setp.le.and.u32" : "setp.le.u32", sources), "red.global.add.u64",
-             {address(cell.name, first * kCellBytes + stripe * kStripeBytes), value});
-    }
+    for (const auto& [probe, first] : stripes_.cells)
+      add_to_cell(probe, cell, first + stripe * Stripes::kLanes, value, condition);
   }
 
   /// Clears `bits`. `write` is given the number of each.
@@ -120,13 +99,8 @@ class StripeCode : public CodeWriter {
     });
   }
 
-  Operand is_nonzero(const Operand& bits) { return test("setp.ne.u32", {bits, integer(0)}); }
-  Operand lane() { return b32("mov.u32", {name("%laneid")}); }
-  Operand warp_hash() const { return kernel_.state.register_of({ArgKind::WarpHash}); }
-
-  const KernelCode& kernel_;
   const uint32_t index_;
-  const Stripes& stripes_ = kernel_.plan.stripes[index_];
+  const Stripes& stripes_;
 };
 
 const PassCounter& pass_of(const ReadyStep& ready) { return ready.step->step.pass.value(); }
@@ -136,7 +110,7 @@ const PassCounter& pass_of(const ReadyStep& ready) { return ready.step->step.pas
 void require_stripe_state(KernelCode& code) {
   for (uint32_t index = 0; index < code.plan.stripes.size(); ++index) {
     const Stripes& stripes = code.plan.stripes[index];
-    code.state.require(kCounters);
+    code.state.require(ShardCode::kCounters);
     code.state.require({ArgKind::WarpHash});
     for (const auto& [probe, cell] : stripes.cells) code.state.require(code.threshold_of(probe));
     for (uint32_t i = 0; i < stripes.in_registers; ++i)
@@ -212,27 +186,17 @@ void StripeWriter::end_run(const PassCounter& last) {
 }
 
 void StripeWriter::count_usual(std::span<const ReadyStep> steps,
-                               const std::function<void(const ReadyStep&)>& run_action) {
+                               const std::function<void(const Operand&)>& run_actions) {
   const PassCounter& first = pass_of(steps.front());
   StripeCode code(context_, first.stripes);
   const auto guard_of = [](const ReadyStep& ready) { return ready.inputs->at({ArgKind::Guard}); };
-  const auto run_if_active = [&](const ReadyStep& ready) {
-    if (!ready.step->action.is_guarded) return run_action(ready);
-    code.if_any(guard_of(ready), [&] { run_action(ready); });
-  };
   const auto count = [&] {
     const Operand lanes = code.active_lanes();
     const UnusualCases found = find_unusual_cases(code, steps, lanes);
     const Operand counted = code.b32("xor.b32", {found.bits, integer(found.tested)});
     code.add_in_lanes(first.stripe(), counted);
     if (!found.needs_whole_warp) code.add_for_absent_lanes(first.stripe(), counted, lanes);
-    code.if_nonzero(found.bits, [&] {
-      if (steps.size() == 1) return run_if_active(steps.front());
-      for (const ReadyStep& ready : steps) {
-        code.if_nonzero(code.b32("and.b32", {found.bits, integer(pass_of(ready).lane_bit())}),
-                        [&] { run_if_active(ready); });
-      }
-    });
+    code.if_nonzero(found.bits, [&] { run_actions(found.bits); });
   };
 
   // A guard on an access to shared memory often leaves whole warps out.

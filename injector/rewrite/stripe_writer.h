@@ -25,9 +25,10 @@ class StripeWriter {
   /// At the site of a step with a pass counter. It has no branch.
   void note_condition(const Step& step);
   void end_run(const PassCounter& last);
-  /// For usual cases of one stripe. `run_action` must add a step's snippet.
+  /// For usual cases of one stripe. `run_actions` must add the actions of the steps whose
+  /// lane_bit() is set in the register that it is given, as one is.
   void count_usual(std::span<const ReadyStep> steps,
-                   const std::function<void(const ReadyStep&)>& run_action);
+                   const std::function<void(const ptxparse::Operand&)>& run_actions);
   /// Where a thread ends. Its lanes may part there.
   void flush();
 

@@ -10,16 +10,12 @@ namespace {
 
 using namespace ptxparse;
 
-uint32_t bank_width(const AccessShape& access) {
-  return std::max(access.machine_bytes != 0 ? access.machine_bytes : access.lane_bytes, kBankBytes);
-}
-
 /// The whole warp is served at once, and lanes with one address together. So a part of a usual
 /// access is usual too.
 bool is_narrow_shared(const ReadyStep& ready) {
   const AccessShape& access = ready.step->action.access;
   return ready.step->step.pass.value().passes == Passes::ConflictFree && !access.is_copy &&
-         bank_width(access) == kBankBytes;
+         access.bank_width() == kBankBytes;
 }
 
 /// Each test gives a predicate that holds in some lane unless the case is usual.
@@ -99,12 +95,12 @@ class Tests {
     const Operand& address =
         ready.inputs->at({access.is_copy ? ArgKind::SharedAddress : ArgKind::Address});
     return code_.b32("shr.u32", {code_.b32("cvt.u32.u64", {address}),
-                                 integer(std::countr_zero(bank_width(access)))});
+                                 integer(std::countr_zero(access.bank_width()))});
   }
 
   /// Unless all 32 lanes differ in their banks, or in the half or quarter warp that is served.
   Operand shares_banks(const AccessShape& access, const Operand& unit) {
-    const uint32_t part = Stripes::kLanes * kBankBytes / bank_width(access);
+    const uint32_t part = Stripes::kLanes * kBankBytes / access.bank_width();
     Operand seat = code_.b32("bfi.b32", {unit, lane_, integer(0), integer(std::countr_zero(part))});
     if (access.lanes < Stripes::kLanes) {
       const Operand takes_part = code_.test("setp.lt.u32", {lane_, integer(access.lanes)});

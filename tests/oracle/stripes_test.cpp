@@ -119,6 +119,23 @@ TEST(Stripes, TellCoalescedAccessesFromThoseThatNearlyAre) {
   EXPECT_EQ(by_line(run, "p", "needed"), (std::vector<uint64_t>{4, 4, 4, 1, 2, 4, 4, 4, 3}));
 }
 
+// Past a few steps, those at one point share a copy of their snippet.
+TEST(Stripes, RunEachUnusualStepOfManyWithItsOwnAddressAndGuard) {
+  std::string body;
+  std::vector<uint64_t> expected;
+  for (uint64_t n = 0; n < 60; ++n) {
+    const uint64_t stride = 1 + n % 5;  // In words.
+    const uint64_t lanes = n % 4 == 0 ? 32 : n % 33;
+    body += fmt::format(
+        "mad.wide.u32 %a, %lane, {}, %in; setp.lt.u32 %p, %lane, {}; {} ld.global.u32 %x0, [%a];\n",
+        4 * stride, lanes, n % 8 == 0 ? "" : "@%p");
+    if (lanes != 0) expected.push_back((lanes - 1) * stride / 8 + 1);
+  }
+  const Observation run = Experiment(kernel_of(body, 32)).run_probed(R"(probes:
+  - {name: p, at: load, when: space == "global", level: warp, by: ptx_line, aggregate: {used: sum(sectors)}})");
+  EXPECT_EQ(by_line(run, "p", "used"), expected);
+}
+
 // Usual and unusual passes of one site meet in one row.
 TEST(Stripes, AddUsualAndUnusualPassesAsNaiveCodeDoes) {
   expect_as_naive(kernel_of(R"(
@@ -131,8 +148,9 @@ TEST(Stripes, AddUsualAndUnusualPassesAsNaiveCodeDoes) {
       ld.shared.u32 %x0, [%s]; bar.sync 0;
       mad.lo.u32 %s, %i, 8, %tile; ld.shared.v2.u32 {%x0, %x1}, [%s]; bar.sync 0;
       mad.lo.u32 %s, %i, 16, %tile; ld.shared.v4.u32 {%x0, %x1, %x2, %x3}, [%s]; bar.sync 0;
+      mad.lo.u32 %s, %i, 4, %tile; setp.lt.u32 %p, %t, 20; @%p ld.shared.u32 %x0, [%s];
       setp.lt.u32 %p, %i, 40; @%p bra met;
-      not.b32 %x0, %t;
+      ld.shared.u32 %x0, [%s];
     met:
       bar.sync 0;
       add.u32 %u, %u, 1; setp.lt.u32 %p, %u, 5; @%p bra again;
@@ -146,7 +164,7 @@ TEST(Stripes, AddUsualAndUnusualPassesAsNaiveCodeDoes) {
      aggregate: {n: count(), conflicts: sum(bank_conflicts), worst: max(bank_conflicts)}}
   - {name: splits, at: branch, level: warp, by: ptx_line, aggregate: {n: count(), split: sum(divergent)}}
 )",
-                  2 + 1 + 4 + 2);
+                  2 + 1 + 6 + 2);
 }
 
 }  // namespace

@@ -66,7 +66,8 @@ TEST(Tuning, CallsTheSnippetsOfAKernelWithManySites) {
   Experiment experiment(kernel_of_many_sites(330));
   const std::string folder = experiment.dir().file("dump");
   experiment.environment = {"PTXPROBE_DUMP=" + folder};
-  experiment.run_probed(std::string("probes:") + kAccessProbes + R"(
+  experiment.run_probed(R"(probes:
+  - {name: sectors, at: load, when: 'space == "global"', level: warp, aggregate: {n: sum(sectors + warp)}}
   - {name: counted, at: load, level: warp, by: ptx_line, aggregate: {n: count()}}
   - {name: keyed, at: load, by: lane, aggregate: {n: count()}}
   - {name: recorded, at: load, when: thread == 3, capture: [addr]})");

@@ -1,0 +1,22 @@
+#include "injector/rewrite/shard_code.h"
+
+namespace ptxprobe::injector {
+
+using namespace ptxparse;
+
+Operand ShardCode::address_of_cell(const Operand& cell) {
+  const abi::CellCounts& cells = kernel_.plan.table.cells;
+  const Operand shard = b32("and.b32", {state({ArgKind::WarpHash}), integer(cells.shards - 1)});
+  const Operand index = b32("mad.lo.u32", {shard, integer(cells.shard_bytes() / kCellBytes), cell});
+  return b64("mad.wide.u32", {index, integer(kCellBytes), state(kCounters)});
+}
+
+void ShardCode::add_to_cell(uint32_t probe, const Operand& cell, uint32_t offset,
+                            const Operand& value, const std::optional<Operand>& condition) {
+  Operands sources = {state({ArgKind::WarpHash}), state(kernel_.threshold_of(probe))};
+  if (condition) sources.push_back(*condition);
+  add_if(test(condition ? "setp.le.and.u32" : "setp.le.u32", sources), "red.global.add.u64",
+         {address(cell.name, offset * kCellBytes), value});
+}
+
+}  // namespace ptxprobe::injector

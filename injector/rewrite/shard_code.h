@@ -1,0 +1,37 @@
+// Writing PTX that adds to the cells of a warp's shard.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+
+#include "injector/rewrite/code_writer.h"
+#include "injector/rewrite/site_inputs.h"
+
+namespace ptxprobe::injector {
+
+class ShardCode : public CodeWriter {
+ public:
+  static constexpr int64_t kCellBytes = 8;
+  /// The state that its code reads, with the probes' thresholds.
+  static constexpr SnippetArg kCounters{ArgKind::Context, 0, offsetof(abi::LaunchContext, counters),
+                                        8};
+
+  /// `context` must outlive it.
+  explicit ShardCode(const FunctionContext& context)
+      : CodeWriter(context.out), kernel_(context.code) {}
+
+  Operand lane() { return b32("mov.u32", {ptxparse::name("%laneid")}); }
+  Operand address_of_cell(const Operand& cell);
+  /// Adds 64 bits to the cell `offset` cells after `cell`, if the probe samples this warp.
+  void add_to_cell(uint32_t probe, const Operand& cell, uint32_t offset, const Operand& value,
+                   const std::optional<Operand>& condition);
+
+ protected:
+  Operand state(const SnippetArg& arg) const { return kernel_.state.register_of(arg); }
+
+ private:
+  const KernelCode& kernel_;
+};
+
+}  // namespace ptxprobe::injector

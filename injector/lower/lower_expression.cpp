@@ -66,6 +66,19 @@ Value* divergent(WarpBuilder& b, const Action& action) {
   return b.CreateNot(b.all(b.CreateICmpEQ(way, b.broadcast(way))));
 }
 
+/// The least or greatest value in the active lanes, by halves, since `redux` takes 32 bits.
+Value* integer_extreme(WarpBuilder& b, Op op, Scalar type, Value* value, Value* is_active) {
+  // These flips turn any of the four orders into that of an unsigned maximum.
+  const uint64_t flips =
+      (type == Scalar::I64 ? uint64_t{1} << 63 : 0) ^ (op == Op::Min ? UINT64_MAX : 0);
+  Value* key = b.CreateSelect(is_active, b.CreateXor(value, flips), b.getInt64(0));
+  Value* own_high = b.low_half(b.CreateLShr(key, 32));
+  Value* high = b.redux(own_high, "max");
+  Value* low = b.redux(
+      b.CreateSelect(b.CreateICmpEQ(own_high, high), b.low_half(key), b.getInt32(0)), "max");
+  return b.CreateXor(b.pair(low, high), flips);
+}
+
 constexpr uint64_t kBoundsMask = (1U << abi::kBoundsBits) - 1;
 
 /// A member of the launch's abi::LaunchFacts.
@@ -385,6 +398,9 @@ Value* TermLowering::over_warp(const Term& whole) {
   if (result != nullptr) return result;
   const Op op = whole.op == Op::WarpSum ? Op::Add : whole.op == Op::WarpMin ? Op::Min : Op::Max;
   Value* own = term(whole.operands[0], is_active());
+  if (action_.has_redux && op != Op::Add &&
+      (whole.type == Scalar::U64 || whole.type == Scalar::I64))
+    return result = integer_extreme(b_, op, whole.type, own, is_active());
   Value* lanes = active_lanes();
   Value* total = b_.reduce(own, lanes,
                            [&](Value* x, Value* y) { return operation(b_, op, whole.type, x, y); });

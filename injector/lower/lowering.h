@@ -106,9 +106,10 @@ class WarpBuilder : public llvm::IRBuilder<> {
   /// A segmented reduction over disjoint sets of lanes. `members` is this lane's set, or 0. The
   /// lowest lane of each set gets its result.
   Value* reduce(Value* value, Value* members, const std::function<Value*(Value*, Value*)>& combine);
-  /// The sum of a 32-bit value over the mask. It needs sm_80.
-  Value* redux(Value* value) {
-    return asm_volatile(getInt32Ty(), "redux.sync.add.u32 $0, $1, $2", {value, mask()});
+  /// The sum, or "max", of an unsigned 32-bit value over the mask. It needs sm_80.
+  Value* redux(Value* value, const std::string& operation = "add") {
+    return asm_volatile(getInt32Ty(), "redux.sync." + operation + ".u32 $0, $1, $2",
+                        {value, mask()});
   }
   /// Waits until all lanes of the mask are here.
   void sync_warp() { asm_volatile(getVoidTy(), "bar.warp.sync $0", {entry_mask()}); }

@@ -192,6 +192,7 @@ std::string to_string(const Action& action) {
                                      {access.is_plain_load, "load"},
                                      {access.is_copy, "copy"},
                                      {action.has_fast_paths, "fast paths"},
+                                     {action.has_redux, "redux"},
                                      {action.is_unusual, "unusual"},
                                      {action.is_two_way, "two-way"},
                                      {action.is_region_known, "region's state known"},

@@ -115,6 +115,7 @@ struct Action {
 
   // Optimisations. None of them changes a result.
   bool has_fast_paths = false;   ///< Common address patterns are tried before the general count.
+  bool has_redux = false;        ///< As in the plan.
   bool is_unusual = false;       ///< It runs only where the test for its usual case has failed.
   bool is_two_way = false;       ///< At a plain `bra`: a ballot of its predicate shows divergence.
   bool is_region_known = false;  ///< No need to test whether the region is open here.

@@ -76,6 +76,7 @@ class Planner {
       const CodeSite& site = draft.step.site;
       Action& action = draft.step.action;
       action.has_fast_paths = site.access || site.copy;
+      action.has_redux = plan_.has_redux;
       action.is_two_way =
           site.point == AttachPoint::Branch && !ptxparse::is_indirect_branch(*site.instruction);
       if (action.region_role != RegionRole::None) {
@@ -84,8 +85,8 @@ class Planner {
         action.is_region_known = !(opens ? ends.may_be_open : ends.may_be_closed)[site.id];
       }
       choose_schedule(action, site.function == 0);
-      find_cases(sites_, spec_.probes[draft.step.probe], draft);
     }
+    if (plan_.has_redux) find_cases(sites_, spec_, drafts_);
     find_sharing(sites_, drafts_);
   }
 

@@ -85,8 +85,8 @@ struct Draft {
   std::vector<abi::Group> cases;
 };
 
-/// Sets `passes` and `cases`, if the draft's values are constants in those cases.
-void find_cases(const KernelSites& sites, const probes::Probe& probe, Draft& draft);
+/// Sets `passes` and `cases` in the drafts whose values are constants in those cases.
+void find_cases(const KernelSites& sites, const probes::Spec& spec, std::deque<Draft>& drafts);
 
 /// Sets `sharing_class`, `counts_starts` and `pass_class`.
 void find_sharing(const KernelSites& sites, std::deque<Draft>& drafts);

@@ -3,6 +3,8 @@
 
 #include <algorithm>
 #include <bit>
+#include <functional>
+#include <map>
 #include <set>
 #include <span>
 #include <utility>
@@ -19,7 +21,8 @@ using probes::Field;
 constexpr uint32_t kMaxStripeRegisters = 3;
 constexpr uint32_t kMaxBitRegisters = 3;
 constexpr uint32_t kStripesInBitRegister = 32;
-constexpr uint32_t kWidestAccess = 16;  ///< In bytes, of those that have a usual case.
+constexpr size_t kMaxUsualTests = 1024;  ///< Each is in line. The deepest loops come first.
+constexpr uint32_t kWidestAccess = 16;   ///< In bytes, of those that have a usual case.
 
 uint32_t stripes_for(size_t counters) { return (counters + Stripes::kLanes - 1) / Stripes::kLanes; }
 
@@ -57,17 +60,18 @@ std::string counter_name(const Plan& plan, const Draft& draft) {
   return draft.sharing_class.value_or(fmt::format("site {} {}", step.probe, step.site.id));
 }
 
-}  // namespace
-
-void find_cases(const KernelSites& sites, const probes::Probe& probe, Draft& draft) {
+bool may_have_cases(const Draft& draft) {
   const Action& action = draft.step.action;
   if (!draft.group || action.level != probes::Level::Warp || action.emits || !action.can_wait ||
-      action.sampling != Sampling::AfterTrigger || !action.key.empty() ||
-      sites.slice().module.sm() < 80)
-    return;
+      action.sampling != Sampling::AfterTrigger || !action.key.empty())
+    return false;
   const Passes passes = passes_of(action);
-  if (passes == Passes::All || (passes == Passes::ByWay && !draft.step.site.instruction->guard))
-    return;
+  return is_usual_case(passes) || (passes == Passes::ByWay && draft.step.site.instruction->guard);
+}
+
+void add_cases(const KernelSites& sites, const probes::Probe& probe, Draft& draft) {
+  const Action& action = draft.step.action;
+  const Passes passes = passes_of(action);
   std::vector<abi::Group> cases(counters_for(passes), *draft.group);
   for (uint32_t i = 0; i < cases.size(); ++i) {
     Facts facts(sites, draft.step.site);
@@ -79,6 +83,21 @@ void find_cases(const KernelSites& sites, const probes::Probe& probe, Draft& dra
   }
   draft.passes = passes;
   draft.cases = std::move(cases);
+}
+
+}  // namespace
+
+void find_cases(const KernelSites& sites, const probes::Spec& spec, std::deque<Draft>& drafts) {
+  std::multimap<uint32_t, Draft*, std::greater<>> by_depth;
+  for (Draft& draft : drafts) {
+    const CodeSite& site = draft.step.site;
+    if (may_have_cases(draft)) by_depth.emplace(sites.view(site).loops.depth(site.block), &draft);
+  }
+  size_t tests = 0;
+  for (const auto& [depth, draft] : by_depth) {
+    if (is_usual_case(passes_of(draft->step.action)) && ++tests > kMaxUsualTests) continue;
+    add_cases(sites, spec.probes[draft->step.probe], *draft);
+  }
 }
 
 StripePlanner::StripePlanner(const KernelSites& sites, const std::deque<Draft>& drafts, Plan& plan)

@@ -226,6 +226,29 @@ TEST(Tuning, MakesARowsUpdatesAtOnceAsNaiveCodeDoesInTurn) {
                   2);
 }
 
+// Lanes 5 to 20 take part. Their values differ in either half, and in sign.
+TEST(Tuning, FindsTheExtremesOfAWarpsIntegers) {
+  const Observation run =
+      Experiment(
+          kernel_of("sub.u32 %u, %lane, 5; setp.lt.u32 %p, %u, 16; @%p ld.global.u32 %x0, [%in];",
+                    32))
+          .run_probed(R"(probes:
+  - name: p
+    at: load
+    when: space == "global"
+    level: warp
+    aggregate:
+      least: max(warp_min(u64(lane / 8) << 32 | u64(40 - lane)))
+      most: max(warp_max(u64(lane / 8) << 32 | u64(40 - lane)))
+      below: max(0 - warp_min(i64(lane) - 12))
+      above: max(warp_max(i64(lane) - 12))
+)");
+  EXPECT_EQ(run.total("p", "least"), 40U - 7);
+  EXPECT_EQ(run.total("p", "most"), (uint64_t{2} << 32) + 40 - 16);
+  EXPECT_EQ(run.total("p", "below"), 12U - 5);
+  EXPECT_EQ(run.total("p", "above"), 20U - 12);
+}
+
 uint64_t input_of(const std::vector<Memory>& memory) {
   return std::ranges::find(memory, "in.0", &Memory::name)->address;
 }

@@ -138,6 +138,8 @@ class Measurer:
             if self._is_standin:
                 continue
             _keep_figures(workload, line, results, cell)
+            for index, value in enumerate(setup.timed(workload, results) if setup.timed else []):
+                cell.samples[f"timed {index}"].append(value)
             if setup.events and len(workloads) == 1:
                 cell.samples["trace_bytes"].append(trace_bytes / line["launches"])
                 cell.samples["events"].append(setup.events(workload))

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from bench.answers import EVENTS, Expectation
+from bench.answers import EVENTS, Expectation, Results
 from bench.workloads import Workload
 
 Words = tuple[str, ...]
@@ -51,6 +51,8 @@ class Setup:
     is_cold: bool = False  # No twin comes from the cache.
     plants_nan: bool = False
     keeps_results: bool = True
+    # What its probes timed, as shares or means, which a heavier setup should leave as they are.
+    timed: Callable[[Workload, Results], list[float]] | None = None
 
 
 def _probed(
@@ -131,6 +133,45 @@ def _regions(w: Workload) -> list[Expectation]:
     ]
 
 
+def _region_shares(w: Workload, results: Results) -> list[float]:
+    cycles = [results.totals[w.name, f"{w.name}_{name}", "cycles"] for name in _REGIONS]
+    return [100 * each / sum(cycles) for each in cycles] if sum(cycles) else []
+
+
+def _warp_lifetime(w: Workload, results: Results) -> list[float]:
+    total, warps = (results.totals[w.name, "warp_timeline", name] for name in ("warp_ns", "warps"))
+    return [total / warps] if warps else []
+
+
+def _timers() -> list[Setup]:
+    """Each also with one warp in 64, which disturbs the kernel far less."""
+    timeline = _probed(
+        "warp-timeline",
+        lambda w: [Expectation("warp_timeline", "warps", w.warps)],
+        *("-p", "warp-timeline"),
+    )
+    timeline = replace(timeline, applies=lambda w: w.trips != 0, timed=_warp_lifetime)
+    regions = replace(
+        timeline, name="regions", options=_region_options, expects=_regions, timed=_region_shares
+    )
+    return [
+        replace(timeline, events=lambda w: w.warps),
+        replace(
+            timeline,
+            name="warp-timeline/64",
+            options=lambda _: ("-p", "warp-timeline", "--sample", "64"),
+            rate=64,
+        ),
+        regions,
+        replace(
+            regions,
+            name="regions/64",
+            options=lambda all_: (*_region_options(all_), "--sample", "64"),
+            rate=64,
+        ),
+    ]
+
+
 def _analyses() -> list[Setup]:
     """A kernel without the instructions that a built-in looks at would run unprobed."""
     whole = [
@@ -206,11 +247,6 @@ def all_setups() -> list[Setup]:
     mem_bytes = _probed("mem-bytes", _bytes("mem_bytes"), "-p", "mem-bytes")
     # A copy has no value.
     rare = " && (has(value) ? isnan(value) : addr == 0)', capture: [addr, value]"
-    timeline = _probed(
-        "warp-timeline",
-        lambda w: [Expectation("warp_timeline", "warps", w.warps)],
-        *("-p", "warp-timeline"),
-    )
     return [
         Setup("plain"),
         _probed("unmatched", None, "-e", "{kernel: no_such_kernel, at: load, capture: [addr]}"),
@@ -219,8 +255,7 @@ def all_setups() -> list[Setup]:
         mem_bytes,
         _probed("inst-mix", _instructions, "-p", "inst-mix"),
         replace(_probed("trigger", _nans, *_global_probe(rare)), plants_nan=True),
-        replace(timeline, applies=lambda w: w.trips != 0, events=lambda w: w.warps),
-        Setup("regions", applies=lambda w: w.trips != 0, options=_region_options, expects=_regions),
+        *_timers(),
         *_analyses(),
         Setup("plain-ptx", baseline="plain-ptx", code="ptx", applies=_is_large),
         Setup("rewritten", baseline="plain-ptx", code="rewritten", applies=_is_large),

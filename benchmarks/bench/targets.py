@@ -111,6 +111,26 @@ def _beyond_assembly(table: Table, setup: str, workload: str) -> float | None:
     return (first.median - ptxas.median) / 1000 if first and ptxas else None
 
 
+def _timed_pairs(table: Table, setup: str, workload: str) -> list[tuple[float, float]]:
+    """What the setup's probes timed, beside the same at one warp in 64."""
+    pairs = [
+        (table.value(setup, workload, name), table.value(f"{setup}/64", workload, name))
+        for name in table.cell(setup, workload).samples
+        if name.startswith("timed ")
+    ]
+    return [(heavy.median, light.median) for heavy, light in pairs if heavy and light]
+
+
+def _share_moved(table: Table, setup: str, workload: str) -> float | None:
+    pairs = _timed_pairs(table, setup, workload)
+    return max((abs(heavy - light) for heavy, light in pairs), default=None)
+
+
+def _lifetime_moved(table: Table, setup: str, workload: str) -> float | None:
+    pairs = _timed_pairs(table, setup, workload)
+    return max((100 * abs(heavy / light - 1) for heavy, light in pairs), default=None)
+
+
 def _just(name: str) -> Callable[[Table, str], bool]:
     return lambda _, workload: workload == name
 
@@ -203,28 +223,47 @@ def gpu_rows(saxpy: Workload) -> list[Row]:
         below = Target(
             setup, "whole time below Nsight Compute's, least", _below_ncu, min, 10, "x", True
         )
-        return [_mean(setup, 2), _mean(f"{setup}/64", 1.15), below]
+        bound = 1.08 if setup == "divergence" else 1.2
+        return [_mean(setup, bound), _mean(f"{setup}/64", 1.15), below]
 
-    matmul = Target(
-        "trigger", "kernel time of matmul", _ratio("kernel"), max, 1.032, "x", only=_just("matmul")
-    )
+    timing = [
+        _mean("warp-timeline", 1.05),
+        Target(
+            "warp-timeline",
+            "kernel time of matmul",
+            _ratio("kernel"),
+            max,
+            1.02,
+            "x",
+            only=_just("matmul"),
+        ),
+        Target("warp-timeline", "a warp's life, moved from 1 in 64", _lifetime_moved, max, 5, "%"),
+        _mean("regions", 1.04),
+        Target("regions", "a share, moved from 1 in 64", _share_moved, max, 5, "points"),
+        *map(_wgmma, TIMERS),
+    ]
     host = "whole time of kernels of 100 us or more, worst"
     return [
         Row("idle", _each(("unmatched", "off"), lambda s: [_worst(s, 1.005), _launch(s, 1)])),
         Row("offline", [_worst("rewritten", 1.02)]),
         Row(
             "light",
-            _each(LIGHT, lambda s: [_mean(s, 1.03), _worst(s, 1.10)]),
+            [
+                _mean("mem-bytes", 1.015),
+                _worst("mem-bytes", 1.08),
+                _mean("inst-mix", 1.04),
+                _worst("inst-mix", 1.25),
+            ],
             ("ncu-instructions",),
         ),
-        Row("trigger", [_mean("trigger", 1.08), matmul], ("memcheck",)),
-        Row("timing", _each(TIMERS, lambda s: [_worst(s, 1.02), _wgmma(s)]), ("proton-scopes",)),
+        Row("trigger", [_mean("trigger", 1.015), _worst("trigger", 1.08)], ("memcheck",)),
+        Row("timing", timing, ("proton-scopes", "warp-timeline/64", "regions/64")),
         Row("analysis", _each(ANALYSES, analysis), ("ncu-source",)),
-        Row("burst", [_mean("burst", 3)]),
+        Row("burst", [_mean("burst", 2)]),
         Row(
             "sustained",
             [
-                Target("regular", "warp records a second", records, min, 200, "million", True),
+                Target("regular", "warp records a second", records, min, 800, "million", True),
                 Target("scattered", "addresses traced", addresses, min, 5, "GB/s", True),
                 Target("scattered", "the packed trace written", written, min, 5, "GB/s", True),
             ],

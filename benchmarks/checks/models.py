@@ -6,6 +6,7 @@ built-in, `trigger`, `memcheck` or `ncu`.
 
 import argparse
 import json
+import os
 import re
 import statistics
 import subprocess
@@ -49,6 +50,7 @@ def run(options: argparse.Namespace, model: str, tool: str, turns: str) -> Any:
             command = [*prefix, *command, "--steps", "1", "--no-kernel-times"]
         elif tool != "plain":
             probes = ["-e", RARE_TRIGGER] if tool == "trigger" else ["-p", tool]
+            probes += ["--trace", os.devnull] if tool == "warp-timeline" else []  # Not to JSON.
             probes += ["--kernel", "regex:" + KERNELS[name]] if name in KERNELS else []
             prefix = [options.ptxprobe, *probes, "--format", "json", "-o", report.name, "--"]
             command = [*prefix, *command, "--steps", "3" if tool == "races" else "11"]
@@ -100,7 +102,12 @@ def print_run(model: str, tool: str, plain: Any, probed: Any) -> None:
             for gap in line["gaps"]:
                 print("  gap:", gap)
             for each in line["skipped"]:
-                if each["reason"] not in ("closed_library", "no_sites", "autotuning", "not_selected"):
+                if each["reason"] not in (
+                    "closed_library",
+                    "no_sites",
+                    "autotuning",
+                    "not_selected",
+                ):
                     print(f"  {each['reason']}: {each['kernel'][:80]}: {each['detail']}")
     sys.stdout.flush()
 

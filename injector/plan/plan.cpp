@@ -149,7 +149,9 @@ class Planner {
       plan_.table.sites.push_back(Facts(sites_, step.site).describe(probe));
       plan_.table.sites.back().at = "region.from";
     }
-    if (site.point == AttachPoint::KernelExit) {
+    const bool is_closed = storage_ != Storage::LaneAtomics && site.is_instruction() &&
+                           !ends.may_be_open[site.id] && !ends.opens[site.id];
+    if (site.point == AttachPoint::KernelExit && !is_closed) {
       const Term start{.op = probes::Op::Variable, .type = probes::Scalar::U64, .index = variable};
       const Action counts{.trigger = probes::build::convert(start, probes::Scalar::Bool),
                           .updates = {{CellKind::Count}}};

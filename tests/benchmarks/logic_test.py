@@ -131,7 +131,7 @@ class Targets(unittest.TestCase):
         table.cell("scattered", "spmv").samples["events"] = [1e6]
         records, addresses, written = judged("sustained", table)
         self.assertEqual((round(addresses.value, 6), addresses.verdict), (8, "met"))
-        self.assertEqual((round(records.value), records.verdict), (250, "met"))
+        self.assertEqual((round(records.value), records.verdict), (250, "missed"))
         self.assertEqual((round(written.value, 6), written.verdict), (4, "missed"))
 
         table = table_of("first", plain_single={"saxpy": 300}, cold={"saxpy": 45_300})

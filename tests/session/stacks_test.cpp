@@ -80,6 +80,18 @@ TEST(TorchStacks, NameOperatorsLayersAndTheForwardLineOfBackwardKernels) {
   EXPECT_EQ(run.findings_of("nan")[0].where.at("op"), "RootBackward");
 }
 
+TEST(TorchStacks, LeaveTheGraphOfCompiledCodeThatMakesLayersAlone) {
+  const std::string python = judge("torch/bin/python3");
+  if (!std::filesystem::exists(python)) GTEST_SKIP() << "run scripts/judges.sh";
+  const Args program = {python, "-B",
+                        PTXPROBE_SOURCE_DIR "/tests/session/stacks/compiled_program.py"};
+  const RunResult plain = run(program);
+  ASSERT_THAT(plain.out, testing::StartsWith("graph of")) << brief(plain);
+  const ProbedRun probed = run_json({"-p", "nan"}, program);
+  EXPECT_EQ(probed.process.status, 0) << brief(probed.process);
+  EXPECT_EQ(probed.process.out, plain.out);
+}
+
 TEST(FusedStacks, NameTheModelsLineOrItsCandidatesOrAGuess) {
   const Args program = {"python3", "-B",
                         PTXPROBE_SOURCE_DIR "/tests/session/stacks/xla_program.py"};

@@ -81,12 +81,14 @@ void run_python_scripts() {
       {ptxprobe_xla_lines_py, may_need(CompiledLines)},
       {ptxprobe_tensors_py, may_need(Buffers)},
   }};
-  if (globals == nullptr) globals = python("PyDict_New");
-  bool is_good = globals != nullptr &&
-                 python<int>("PyDict_SetItemString", globals, "__name__",
-                             python("PyUnicode_FromString", "ptxprobe")) == 0 &&
-                 python<int>("PyDict_SetItemString", globals, "__builtins__",
-                             python("PyEval_GetBuiltins")) == 0;
+  if (globals == nullptr) {
+    // Dynamo traces the hooks that compiled code runs, and imports their module by its name.
+    void* module = python("PyImport_AddModule", "_ptxprobe_agent");
+    if (module != nullptr) globals = python("PyModule_GetDict", module);
+    python<void>("Py_IncRef", globals);
+  }
+  bool is_good = globals != nullptr && python<int>("PyDict_SetItemString", globals, "__builtins__",
+                                                   python("PyEval_GetBuiltins")) == 0;
   for (size_t i = 0; is_good && i < scripts.size(); ++i) {
     if (scripts[i].second && !std::exchange(has_run[i], true)) is_good = run(scripts[i].first);
   }

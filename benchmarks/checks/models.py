@@ -36,9 +36,9 @@ PEERS = {
 }
 
 
-def run(options: argparse.Namespace, model: str, tool: str, turns: str) -> Any:
+def run(options: argparse.Namespace, model: str, tool: str, locks: list[str]) -> Any:
     name, _, compiled = model.partition("-")
-    command = [sys.executable, MODEL, name, "--turns", turns, *(["--compiled"] if compiled else [])]
+    command = [sys.executable, MODEL, name, *locks, *(["--compiled"] if compiled else [])]
     command += ["--patience", str(options.patience)]
     with tempfile.NamedTemporaryFile("r") as report:
         if tool in PEERS:
@@ -99,7 +99,7 @@ def print_run(model: str, tool: str, plain: Any, probed: Any) -> None:
         if line["type"] == "finding":
             print("  finding:", line["message"])
         if line["type"] == "summary":
-            for gap in line["gaps"]:
+            for gap in line["gaps"] if tool != "trigger" else []:  # It can't tell mere bits' type.
                 print("  gap:", gap)
             for each in line["skipped"]:
                 if each["reason"] not in (
@@ -132,8 +132,13 @@ def main() -> None:
     # Without arguments, one model's runs at a time, to fit in the GPU's memory.
     for batch in [orders] if options.runs else [[each] for each in orders]:
         runs = [(model, tool) for model, tools in batch for tool in ["plain", *tools.split(",")]]
-        with tempfile.NamedTemporaryFile() as turns, ThreadPoolExecutor(len(runs)) as pool:
-            started = {each: pool.submit(run, options, *each, turns.name) for each in runs}
+        with (
+            tempfile.NamedTemporaryFile() as turns,
+            tempfile.NamedTemporaryFile() as ends,
+            ThreadPoolExecutor(len(runs)) as pool,
+        ):
+            locks = ["--turns", turns.name, "--ends", ends.name]
+            started = {each: pool.submit(run, options, *each, locks) for each in runs}
             for (model, tool), result in started.items():
                 if tool == "plain":
                     continue

@@ -107,6 +107,7 @@ def main() -> None:
     parser.add_argument("--steps", type=int, default=25, help="timed, after two others")
     parser.add_argument("--no-kernel-times", action="store_true", help="leave CUPTI alone")
     parser.add_argument("--turns", help="a lock file: runs warm up together, and are timed alone")
+    parser.add_argument("--ends", help="a lock file: runs end together")
     parser.add_argument("--alone", help="a lock file: runs only import together")
     parser.add_argument("--patience", type=int, default=0, help="seconds for warming up")
     options = parser.parse_args()
@@ -126,21 +127,25 @@ def main() -> None:
             torch.cuda.synchronize()
             seconds.append(time.perf_counter() - start)
 
-    with holding(options.turns, fcntl.LOCK_SH):
-        signal.alarm(options.patience)
-        torch.manual_seed(0)
-        step = makers[options.model]()
-        take_steps(2)
-        if options.turns and not options.no_kernel_times:
-            kernel_times(lambda: None)  # The profiler takes seconds to start.
-        signal.alarm(0)
-        torch.cuda.empty_cache()
-    with holding(options.turns, fcntl.LOCK_EX):
-        stacks = options.profile_stacks
-        with torch.profiler.profile(with_stack=True) if stacks else contextlib.nullcontext():
-            take_steps(options.steps)
-        kernels = {} if options.no_kernel_times else kernel_times(step)
-        torch.cuda.empty_cache()
+    # No run ends while another is timed, since giving memory back stalls the GPU.
+    with holding(options.ends, fcntl.LOCK_SH):
+        with holding(options.turns, fcntl.LOCK_SH):
+            signal.alarm(options.patience)
+            torch.manual_seed(0)
+            step = makers[options.model]()
+            take_steps(2)
+            if options.turns and not options.no_kernel_times:
+                kernel_times(lambda: None)  # The profiler takes seconds to start.
+            signal.alarm(0)
+            torch.cuda.empty_cache()
+        with holding(options.turns, fcntl.LOCK_EX):
+            stacks = options.profile_stacks
+            with torch.profiler.profile(with_stack=True) if stacks else contextlib.nullcontext():
+                take_steps(options.steps)
+            kernels = {} if options.no_kernel_times else kernel_times(step)
+            torch.cuda.empty_cache()
+    with holding(options.ends, fcntl.LOCK_EX):
+        pass
     result = {"losses": losses, "first_s": seconds[0], "step_s": statistics.median(seconds[2:])}
     print(json.dumps({**result, "seconds": seconds, "kernel_us": kernels}))
 

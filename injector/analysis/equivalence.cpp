@@ -44,7 +44,12 @@ void ControlEquivalence::split(BlockId id) {
       (id == 0 && view_.function.is_kernel && block.predecessors.empty());
   Equivalence current{block.begin, block.begin, block.begin};
   bool is_converged = blocks_[id].starts_converged;
+  // A matrix multiply is undefined unless the warp is whole, and no lane ends within a block.
+  const bool is_whole = std::ranges::any_of(view_.instructions(block), [](const auto& entry) {
+    return !entry.second.guard && entry.second.has("aligned") && is_matrix_multiply(entry.second);
+  });
   for (size_t at = block.begin; at < block.end; ++at) {
+    current.has_all_lanes = is_whole && is_converged;
     classes_[at] = current;
     const Instruction* instruction = view_.instruction(at);
     if (instruction == nullptr) continue;

@@ -14,6 +14,7 @@ struct Equivalence {
   size_t lanes = 0;  ///< Each lane runs the class's statements equally often.
   size_t warps = 0;  ///< So does each warp: it is converged, or nothing between reconverges it.
   size_t mask = 0;   ///< They run with the same active mask, within one basic block.
+  bool has_all_lanes = false;  ///< That mask has all 32.
 };
 
 class ControlEquivalence {

@@ -52,7 +52,6 @@ class SectorCounter {
 
   Values run() const {
     if (!action_.has_fast_paths) return in_general();
-    if (action_.is_unusual) return scattered();
     // If addresses ascend with the lane, count the lanes that differ from their predecessor.
     Value* earlier = b_.shuffle(address_, b_.previous_lane(lanes_.all));
     Value* changed = b_.CreateXor(address_, earlier);

@@ -83,8 +83,9 @@ struct Run {
   };
 
   End end = End::Adds;
-  uint32_t always = 0;           ///< Masks of counters: those that every pass adds to,
-  uint32_t conditional = 0;      ///< and the others.
+  uint32_t always = 0;       ///< Masks of counters: those that every pass adds to,
+  uint32_t conditional = 0;  ///< and the others.
+  bool has_all_lanes = false;
   bool differs_by_lane = false;  ///< One has a guard.
 };
 

@@ -7,6 +7,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <unordered_map>
 #include <utility>
@@ -122,13 +123,17 @@ class StripePlanner {
     std::unordered_map<std::string, size_t> by_class;
   };
 
+  bool is_counted_in_loop(const Draft& draft) const;
+  /// Drafts with equal names share a counter. Empty for one that does not count in stripes.
+  std::string name_of(const Draft& draft) const;
   PassCounter& pass_of(const Counter& counter) { return plan_.steps[counter.step].pass.value(); }
   void number(Stripes& stripes, std::vector<Counter>& counters);
   void give_cells(Stripes& stripes, const std::vector<Counter>& counters);
 
   const KernelSites& sites_;
   Plan& plan_;
-  std::map<uint32_t, uint32_t> family_of_;  ///< By probe.
+  std::map<uint32_t, uint32_t> family_of_;    ///< By probe.
+  std::set<uint32_t> keep_loops_in_threads_;  ///< Probes.
   std::vector<Family> families_;
   uint32_t registers_ = 0;
   uint32_t bit_registers_ = 0;

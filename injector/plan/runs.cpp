@@ -35,13 +35,15 @@ void defer_runs(const FunctionView& kernel, const ControlEquivalence& flow,
   std::vector<size_t> saving(lasts.size());  // By collector.
   for (size_t from = lasts.size(); from-- > 0;) {
     collector[from] = from;
+    if (plan.runs[lasts[from]->pass.value().run].has_all_lanes) continue;
     for (size_t to = from + 1; to < lasts.size(); ++to) {
       if (flow.has_call(block_of(to)) ||
           (block_of(to) != block_of(from) && !flow.always_leads(block_of(from), block_of(to))))
         continue;
       collector[from] = collector[to];
-      const bool has_all_lanes = kernel.loops.dominators().dominates(block_of(from), block_of(to));
-      saving[collector[to]] += has_all_lanes ? kSavedByDeferring : kSavedBesideBranch;
+      const bool is_on_every_path =
+          kernel.loops.dominators().dominates(block_of(from), block_of(to));
+      saving[collector[to]] += is_on_every_path ? kSavedByDeferring : kSavedBesideBranch;
       break;
     }
   }
@@ -64,7 +66,7 @@ void find_runs(const KernelSites& sites, Plan& plan) {
     std::vector<Step*>& own = lasts[{step.pass->stripes, step.pass->stripe()}];
     if (own.empty() || flow[own.back()->site.origin].mask != flow[step.site.origin].mask) {
       step.pass->run = plan.runs.size();
-      plan.runs.emplace_back();
+      plan.runs.push_back({.has_all_lanes = flow[step.site.origin].has_all_lanes});
       own.push_back(&step);
     } else {
       step.pass->run = std::exchange(own.back(), &step)->pass.value().run;

@@ -146,6 +146,18 @@ void drop_costly_classes(std::deque<Draft>& drafts) {
   }
 }
 
+/// A class of one saves no code, and its unusual cases can then share counters by key.
+void drop_lone_usual_classes(std::deque<Draft>& drafts) {
+  std::unordered_map<std::string, size_t> sizes;
+  for (const Draft& draft : drafts) {
+    if (draft.sharing_class && is_usual_case(draft.passes)) ++sizes[*draft.sharing_class];
+  }
+  for (Draft& draft : drafts) {
+    if (draft.sharing_class && is_usual_case(draft.passes) && sizes[*draft.sharing_class] == 1)
+      draft.sharing_class.reset();
+  }
+}
+
 }  // namespace
 
 void find_sharing(const KernelSites& sites, std::deque<Draft>& drafts) {
@@ -183,6 +195,7 @@ void find_sharing(const KernelSites& sites, std::deque<Draft>& drafts) {
     if (counts_passes && action.level == probes::Level::Warp) draft.pass_class = std::move(place);
   }
   drop_costly_classes(drafts);
+  drop_lone_usual_classes(drafts);
 }
 
 }  // namespace ptxprobe::injector

@@ -22,7 +22,9 @@ constexpr uint32_t kMaxStripeRegisters = 3;
 constexpr uint32_t kMaxBitRegisters = 3;
 constexpr uint32_t kStripesInBitRegister = 32;
 constexpr size_t kMaxUsualTests = 1024;  ///< Each is in line. The deepest loops come first.
-constexpr uint32_t kWidestAccess = 16;   ///< In bytes, of those that have a usual case.
+/// So many counts of a probe in loops do better in Storage::Threads, which needs no branch.
+constexpr size_t kFewInLoops = 2;
+constexpr uint32_t kWidestAccess = 16;  ///< In bytes, of those that have a usual case.
 
 uint32_t stripes_for(size_t counters) { return (counters + Stripes::kLanes - 1) / Stripes::kLanes; }
 
@@ -48,16 +50,6 @@ void assume_case(Facts& facts, Passes passes, uint32_t counter, const AccessShap
     facts.assume(passes == Passes::ByWay ? Field::Divergent : Field::BankConflicts,
                  probes::Fact::integer(counter));
   }
-}
-
-/// Drafts with equal names share a counter. Empty for one that does not count in stripes.
-std::string counter_name(const Plan& plan, const Draft& draft) {
-  const Step& step = draft.step;
-  if (!plan.has_redux || !step.action.can_wait || step.action.sampling != Sampling::AfterTrigger)
-    return {};
-  if (draft.pass_class) return *draft.pass_class;
-  if (draft.passes == Passes::All) return {};
-  return draft.sharing_class.value_or(fmt::format("site {} {}", step.probe, step.site.id));
 }
 
 bool may_have_cases(const Draft& draft) {
@@ -102,10 +94,19 @@ void find_cases(const KernelSites& sites, const probes::Spec& spec, std::deque<D
 
 StripePlanner::StripePlanner(const KernelSites& sites, const std::deque<Draft>& drafts, Plan& plan)
     : sites_(sites), plan_(plan) {
+  std::map<uint32_t, std::set<std::string>> in_loops;  // By probe.
+  for (const Draft& draft : drafts) {
+    if (std::string own = name_of(draft); !own.empty() && is_counted_in_loop(draft))
+      in_loops[draft.step.probe].insert(std::move(own));
+  }
+  for (const auto& [probe, own] : in_loops) {
+    if (own.size() <= kFewInLoops) keep_loops_in_threads_.insert(probe);
+  }
+
   std::map<uint32_t, std::set<std::string>> names;  // By probe.
   std::set<uint32_t> counts_starts;
   for (const Draft& draft : drafts) {
-    std::string own = counter_name(plan, draft);
+    std::string own = name_of(draft);
     if (own.empty()) continue;
     names[draft.step.probe].insert(std::move(own));
     if (draft.counts_starts) counts_starts.insert(draft.step.probe);
@@ -121,8 +122,23 @@ StripePlanner::StripePlanner(const KernelSites& sites, const std::deque<Draft>& 
   plan.stripes.resize(families.size());
 }
 
+bool StripePlanner::is_counted_in_loop(const Draft& draft) const {
+  const CodeSite& site = draft.step.site;
+  return !is_usual_case(draft.passes) && sites_.view(site).loops.depth(site.block) != 0;
+}
+
+std::string StripePlanner::name_of(const Draft& draft) const {
+  const Step& step = draft.step;
+  if (!plan_.has_redux || !step.action.can_wait || step.action.sampling != Sampling::AfterTrigger ||
+      (keep_loops_in_threads_.contains(step.probe) && is_counted_in_loop(draft)))
+    return {};
+  if (draft.pass_class) return *draft.pass_class;
+  if (draft.passes == Passes::All) return {};
+  return draft.sharing_class.value_or(fmt::format("site {} {}", step.probe, step.site.id));
+}
+
 bool StripePlanner::add(Draft& draft) {
-  std::string name = counter_name(plan_, draft);
+  std::string name = name_of(draft);
   if (name.empty() || !family_of_.contains(draft.step.probe)) return true;
   Step& step = draft.step;
   const uint32_t index = family_of_.at(step.probe);

@@ -175,7 +175,8 @@ void StripeWriter::end_run(const PassCounter& last) {
   }
   if (run.end == Run::End::Adds) {
     code.add_in_lanes(last.stripe(), counted);
-    return code.add_for_absent_lanes(last.stripe(), counted, lanes);
+    if (!run.has_all_lanes) code.add_for_absent_lanes(last.stripe(), counted, lanes);
+    return;
   }
   const Operand own = noted(last);
   code.add("or.b32",

@@ -13,7 +13,7 @@ namespace {
 using namespace ptxparse;
 
 /// With no more steps than this, each keeps its own copy, which is a little faster.
-constexpr size_t kFewSteps = 24;
+constexpr size_t kFewSteps = 48;
 
 class UnusualSteps {
  public:
@@ -93,7 +93,10 @@ class UnusualSteps {
 void run_unusual_steps(const FunctionContext& context, std::span<const ReadyStep> steps,
                        const Operand& bits, const StepCode& code) {
   UnusualSteps writer(context, bits, code);
-  const bool shares_copies = context.code.plan.steps.size() > kFewSteps;
+  // Inside a loop, ptxas would take this one to be hotter, and spill the program's registers for
+  // it.
+  const bool shares_copies = context.code.plan.steps.size() > kFewSteps &&
+                             context.view.loops.depth(steps.front().step->site.block) == 0;
   std::vector<std::vector<const ReadyStep*>> groups;
   for (const ReadyStep& ready : steps) {
     const auto found = std::ranges::find_if(groups, [&](const auto& group) {

@@ -245,8 +245,9 @@ def _ncu(section: str) -> Words:
 def all_setups() -> list[Setup]:
     """In the order in which a round runs them. The slowest come last, in case time runs out."""
     mem_bytes = _probed("mem-bytes", _bytes("mem_bytes"), "-p", "mem-bytes")
-    # A copy has no value.
-    rare = " && (has(value) ? isnan(value) : addr == 0)', capture: [addr, value]"
+    # A copy has no value. Attention's four loads only move bits, whose type is not known.
+    rare = ' && !(kernel == "triton_attention" && mnemonic == "ld")'
+    rare += " && (has(value) ? isnan(value) : addr == 0)', capture: [addr, value]"
     return [
         Setup("plain"),
         _probed("unmatched", None, "-e", "{kernel: no_such_kernel, at: load, capture: [addr]}"),

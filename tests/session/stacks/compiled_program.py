@@ -1,4 +1,4 @@
-"""Compiled code that makes layers, and so runs the agent's hooks under Dynamo. Prints its graphs."""
+"""Compiled code that makes layers, and so has Dynamo trace the agent's hooks."""
 
 import importlib
 

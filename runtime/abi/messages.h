@@ -32,6 +32,10 @@ enum class Need : uint32_t {
   Stacks = 32,         ///< PyTorch's operators and layers, and where graphs are captured.
 };
 
+constexpr bool has_need(uint32_t needs, Need need) {
+  return (needs & static_cast<uint32_t>(need)) != 0;
+}
+
 /// The sum of a run's Needs, in decimal.
 inline constexpr const char* kNeedsVariable = "PTXPROBE_NEEDS";
 

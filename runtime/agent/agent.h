@@ -49,9 +49,7 @@ class Agent : public std::enable_shared_from_this<Agent> {
   Agent(Process& owner, Attachment attachment);
 
   bool is_attached() const { return !attachment_.socket_name.empty(); }
-  bool needs(abi::Need need) const {
-    return (attachment_.needs & static_cast<uint32_t>(need)) != 0;
-  }
+  bool needs(abi::Need need) const { return abi::has_need(attachment_.needs, need); }
 
   Process& process;
   const Driver& driver = process.driver;

@@ -1,6 +1,7 @@
 // Counts of a warp's passes: wherever their stripes are kept, and in and near the usual cases.
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <map>
 #include <string>
 #include <vector>
@@ -57,6 +58,20 @@ TEST(Stripes, CountGuardedInstructionsInRegistersBitsAndMemory) {
     EXPECT_EQ(by_line(run, "b", "n"), expected) << in_loop;
     EXPECT_EQ(run.total("other", "n"), kBlocks * 2 * kTrips) << in_loop;
   }
+}
+
+TEST(Stripes, AreSharedByProbesThatEachKeepTheirOwnRate) {
+  const Experiment experiment(kernel_of(guarded_instructions(40), 45));
+  std::vector<std::string> command = experiment.probed_command(R"(probes:
+  - {name: a, at: instruction, when: mnemonic == "not", level: warp, aggregate: {n: count()}}
+  - {name: b, at: instruction, when: mnemonic == "not", level: warp, aggregate: {n: count()}})",
+                                                               {});
+  const std::string ptxprobe = command.front();
+  command.insert(std::ranges::find(command, "--") + 1,
+                 {"sh", "-c", R"("$0" ctl $$ sample a 1000000 >&2 && exec "$@")", ptxprobe});
+  const Observation run = experiment.observe(test::run(command, experiment.subject_options()));
+  EXPECT_EQ(run.total("a", "n"), 0U);
+  EXPECT_EQ(run.total("b", "n"), kBlocks * (39 + 7));
 }
 
 // The stand-in lets the sides of a branch go on apart, so several lanes note one counter.

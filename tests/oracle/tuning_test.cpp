@@ -177,6 +177,24 @@ TEST(Tuning, BitFieldsHoldTheCountsOfAWholeWarp) {
   }
 }
 
+// The first warp is whole and the second is not, so each flush is taken.
+TEST(Tuning, FlushesCountsInLoopsAndInBitFieldsTogether) {
+  const Observation run = Experiment(kernel_of(R"(
+      setp.lt.u32 %p, %t, 40; @%p ld.global.u8 %x0, [%in];
+      setp.lt.u32 %p, %t, 7; @%p ld.global.u16 %x0, [%in];
+      mov.u32 %i, 0;
+    again:
+      ld.global.u32 %x0, [%in];
+      setp.lt.u32 %p, %t, %i; @%p ld.global.u64 %a, [%in];
+      add.u32 %i, %i, 1; setp.lt.u32 %p, %i, 36; @%p bra again;
+    )",
+                                               45))
+                              .run_probed(R"(probes:
+  - {name: p, at: load, when: space == "global", by: size, aggregate: {n: count()}})");
+  for (const auto& [size, count] : {std::pair{1, 40U}, {2, 7U}, {4, 36U * 45}, {8, 35U * 36 / 2}})
+    EXPECT_EQ(run.total("p", "n", {{"size", size}}), 2 * count) << size;
+}
+
 TEST(Tuning, KeepsAnOuterLoopsProbeOutOfTheInnerLoop) {
   const Workload workload = kernel_of(R"(
       mov.u32 %i, 0;

@@ -99,7 +99,7 @@ HookTable::HookTable(const Driver& driver)
 bool HookTable::is_active(Hook hook) const {
   if (is_imported.load(std::memory_order_relaxed)) return true;
   using enum abi::Need;
-  const auto has = [&](abi::Need need) { return (needs_ & static_cast<uint32_t>(need)) != 0; };
+  const auto has = [&](abi::Need need) { return abi::has_need(needs_, need); };
   const HookUse use = describe(hook).use;
   return use == HookUse::Always ? is_enabled_
                                 : has(HostTrace) || (use >= HookUse::Followed && has(Buffers)) ||

@@ -54,7 +54,7 @@ uint32_t needs_in_environment() noexcept;
 /// Whether Python has imported ptxprobe, so that any need may come up later.
 inline constinit std::atomic<bool> is_imported = false;
 inline bool may_need(abi::Need need) noexcept {
-  return is_imported || (needs_in_environment() & static_cast<uint32_t>(need)) != 0;
+  return is_imported || abi::has_need(needs_in_environment(), need);
 }
 /// Whether allocations are followed.
 inline bool maps_memory() { return may_need(abi::Need::MemoryMap); }

@@ -9,6 +9,8 @@
 #include <sstream>
 #include <stdexcept>
 #include <thread>
+#include <utility>
+#include <vector>
 
 #include "benchmarks/problem.h"
 #include "samples/common/driver_api.h"
@@ -167,14 +169,22 @@ void measure(const Order& order, const Effort& effort) {
   const size_t gpu_bytes_before = gpu_bytes_in_use();
 
   const double first = workload.whole_time(1);
+  // The first launch from a call site costs the host more than the scratch fill hides. With single
+  // launches that would show, so they get one more batch, which is dropped.
+  const unsigned long dropped = effort.pause.count() != 0 ? 1 : 0;
+  std::vector<std::pair<double, double>> times(dropped + effort.batches);
+  for (auto& [kernel_time, whole_time] : times) {
+    std::this_thread::sleep_for(effort.pause);
+    kernel_time = workload.kernel_time(order.launches, scratch, scratch_bytes);
+    std::this_thread::sleep_for(effort.pause);
+    whole_time = workload.whole_time(order.launches);
+  }
   std::string kernel;
   std::string whole;
-  for (unsigned long batch = 0; batch < effort.batches; ++batch) {
-    const std::string comma = batch == 0 ? "" : ",";
-    std::this_thread::sleep_for(effort.pause);
-    kernel += comma + std::to_string(workload.kernel_time(order.launches, scratch, scratch_bytes));
-    std::this_thread::sleep_for(effort.pause);
-    whole += comma + std::to_string(workload.whole_time(order.launches));
+  for (size_t batch = dropped; batch < times.size(); ++batch) {
+    const std::string comma = batch == dropped ? "" : ",";
+    kernel += comma + std::to_string(times[batch].first);
+    whole += comma + std::to_string(times[batch].second);
   }
   const auto gpu_bytes = static_cast<int64_t>(gpu_bytes_in_use() - gpu_bytes_before);
   const uint64_t checksum = workload.checksum();

@@ -186,8 +186,8 @@ void find_sharing(const KernelSites& sites, std::deque<Draft>& drafts) {
           site.function == 0 && first == 0 && view.cfg.block(0).predecessors.empty();
     } else if (counts_passes || ((site.access || site.copy) && !action.access.is_generic)) {
       if (const std::optional<std::string> text = pattern()) {
-        place = fmt::format("pattern {} {} {} {}", site.function, own.mask, *text,
-                            counts_passes ? "" : to_string(action));
+        place = fmt::format("pattern {} {} {} {} {}", is_usual_case(draft.passes), site.function,
+                            own.mask, *text, counts_passes ? "" : to_string(action));
       }
     }
     if (place.empty()) continue;

@@ -151,6 +151,16 @@ TEST(Stripes, RunEachUnusualStepOfManyWithItsOwnAddressAndGuard) {
   EXPECT_EQ(by_line(run, "p", "used"), expected);
 }
 
+// Only 1,024 accesses are tested. Those on both sides of that limit have one pattern.
+TEST(Stripes, CountAccessesPastTheLastTestedOne) {
+  constexpr uint64_t kSites = 1030;
+  std::string body = "mad.wide.u32 %a, %lane, 4, %in;\n";
+  for (uint64_t n = 0; n < kSites; ++n) body += "ld.global.u32 %x0, [%a];\n";
+  const Observation run = Experiment(kernel_of(body, 32)).run_probed(R"(probes:
+  - {name: p, at: load, when: space == "global", level: warp, aggregate: {used: sum(sectors)}})");
+  EXPECT_EQ(run.total("p", "used"), kBlocks * kSites * 4);
+}
+
 // Usual and unusual passes of one site meet in one row.
 TEST(Stripes, AddUsualAndUnusualPassesAsNaiveCodeDoes) {
   expect_as_naive(kernel_of(R"(

@@ -146,7 +146,7 @@ class ConflictCounter {
   }
 
   Value* run() const {
-    Value* is_free = width_ == kBankBytes && !shape_.is_copy ? is_in_one_row() : is_alone_in_bank();
+    Value* is_free = shape_.is_narrow() ? is_in_one_row() : is_alone_in_bank();
     return b_
         .fast_path(lanes_.each(is_free), {b_.getInt32(0)}, [&] { return Values{in_general()}; })
         .front();
@@ -224,7 +224,7 @@ std::map<Field, Value*> lower_access_field(WarpBuilder& b, Field field, const Ac
   if (field == Field::BankConflicts) {
     const ConflictCounter counter(lanes, address, shape);
     // For a narrow access, the test that it has failed covers the fast path.
-    const bool is_tested = action.is_unusual && !shape.is_copy && shape.bank_width() == kBankBytes;
+    const bool is_tested = action.is_unusual && shape.is_narrow();
     return {{field,
              b.widen(action.has_fast_paths && !is_tested ? counter.run() : counter.in_general())}};
   }

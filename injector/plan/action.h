@@ -70,6 +70,8 @@ struct AccessShape {
   uint32_t bank_width() const {
     return std::max(machine_bytes != 0 ? machine_bytes : lane_bytes, kBankBytes);
   }
+  /// Shared memory serves the whole warp at once, and lanes with one address together.
+  bool is_narrow() const { return !is_copy && bank_width() == kBankBytes; }
 };
 
 /// One entry of a probe's `set`.

@@ -58,6 +58,8 @@ struct Stripes {
   // The stripes are kept in this order. The rest are in memory.
   uint32_t in_registers = 0;  ///< Of 64 bits each.
   uint32_t in_bits = 0;       ///< Of one register. For places that a thread passes at most once.
+
+  bool needs_flush() const { return in_registers + in_bits != 0; }
 };
 
 /// Which passes of its site a counter counts.

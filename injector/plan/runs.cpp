@@ -59,7 +59,7 @@ void defer_runs(const FunctionView& kernel, const ControlEquivalence& flow,
 void find_runs(const KernelSites& sites, Plan& plan) {
   if (plan.stripes.empty()) return;
   const FunctionView& kernel = sites.slice().functions.front();
-  const ControlEquivalence flow(kernel);
+  const ControlEquivalence& flow = sites.equivalence(0);
   std::map<std::pair<uint32_t, uint32_t>, std::vector<Step*>> lasts;  // By stripe.
   for (Step& step : plan.steps) {
     if (!step.pass || is_usual_case(step.pass->passes)) continue;

@@ -161,15 +161,13 @@ void drop_lone_usual_classes(std::deque<Draft>& drafts) {
 }  // namespace
 
 void find_sharing(const KernelSites& sites, std::deque<Draft>& drafts) {
-  std::map<size_t, ControlEquivalence> equivalence;  // By function, made on demand.
-  std::map<size_t, Bases> bases;
+  std::map<size_t, Bases> bases;  // By function, made on demand.
   for (Draft& draft : drafts) {
     if (!can_share(draft)) continue;
     const CodeSite& site = draft.step.site;
     const Action& action = draft.step.action;
     const FunctionView& view = sites.view(site);
-    const Equivalence& own =
-        equivalence.try_emplace(site.function, view).first->second[site.origin];
+    const Equivalence& own = sites.equivalence(site.function)[site.origin];
     const auto pattern = [&] {
       const auto [known, is_new] = bases.try_emplace(site.function);
       if (is_new) {

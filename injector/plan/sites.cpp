@@ -144,6 +144,12 @@ const ValueTypes& KernelSites::value_types(const CodeSite& site) const {
   return *types;
 }
 
+const ControlEquivalence& KernelSites::equivalence(size_t function) const {
+  auto& found = functions_[function].equivalence;
+  if (!found) found = std::make_unique<ControlEquivalence>(slice_.functions[function]);
+  return *found;
+}
+
 const WgmmaRegisters& KernelSites::wgmma_registers(const CodeSite& site) const {
   std::unique_ptr<WgmmaRegisters>& registers = functions_[site.function].wgmma_registers;
   if (!registers) registers = std::make_unique<WgmmaRegisters>(view(site));

@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "injector/analysis/async.h"
+#include "injector/analysis/equivalence.h"
 #include "injector/analysis/merged_accesses.h"
 #include "injector/analysis/value_types.h"
 #include "probes/catalogue.h"
@@ -103,6 +104,7 @@ class KernelSites {
   // Few specs ask for these, so they are worked out on demand.
   const ValueTypes& value_types(const CodeSite& site) const;
   const WgmmaRegisters& wgmma_registers(const CodeSite& site) const;
+  const ControlEquivalence& equivalence(size_t function) const;
   const std::string& variant() const;
   /// Of a site that has an `access`.
   MachineAccess machine_access(const CodeSite& site) const;
@@ -114,6 +116,7 @@ class KernelSites {
     std::vector<uint32_t> block_sizes;  ///< In instructions.
     mutable std::unique_ptr<ValueTypes> value_types;
     mutable std::unique_ptr<WgmmaRegisters> wgmma_registers;
+    mutable std::unique_ptr<ControlEquivalence> equivalence;
   };
 
   CodeSite& add(probes::AttachPoint point, size_t function, ptxparse::BlockId block,

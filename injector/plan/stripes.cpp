@@ -24,7 +24,6 @@ constexpr uint32_t kStripesInBitRegister = 32;
 constexpr size_t kMaxUsualTests = 1024;  ///< Each is in line. The deepest loops come first.
 /// So many counts of a probe in loops do better in Storage::Threads, which needs no branch.
 constexpr size_t kFewInLoops = 2;
-constexpr uint32_t kWidestAccess = 16;  ///< In bytes, of those that have a usual case.
 
 uint32_t stripes_for(size_t counters) { return (counters + Stripes::kLanes - 1) / Stripes::kLanes; }
 

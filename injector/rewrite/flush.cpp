@@ -47,18 +47,16 @@ class Flush {
 
   void flush_one(uint32_t index) const {
     const Accumulator& accumulator = accumulators_[index];
-    const auto threshold = [&](uint32_t probe) {
-      return kernel_.state.register_of(kernel_.threshold_of(probe));
-    };
     const auto bind = [&](const SnippetArg& arg) {
       if (arg.kind == kernel_.accumulator(index).kind) return register_of(index);
-      if (arg.kind == ArgKind::Threshold) return threshold(accumulator.lanes.begin()->first);
+      if (arg.kind == ArgKind::Threshold)
+        return kernel_.threshold(accumulator.lanes.begin()->first);
       return arg.kind == ArgKind::Cell ? integer(accumulator.cell) : bind_common_(arg);
     };
     for (const auto& owner : accumulator.lanes) {
       if (accumulator.lane_use == LaneUse::BitFields) break;  // Its flush does this.
       context_.out.inline_snippet(*kernel_.drop_unsampled, [&](const SnippetArg& arg) {
-        if (arg.kind == ArgKind::Threshold) return threshold(owner.first);
+        if (arg.kind == ArgKind::Threshold) return kernel_.threshold(owner.first);
         return arg.kind == ArgKind::CounterLanes ? integer(owner.second) : bind(arg);
       });
     }

@@ -185,8 +185,8 @@ KernelCode::KernelCode(const KernelSites& kernel_sites, const Plan& kernel_plan,
 }
 
 bool KernelCode::ends_threads() const {
-  const auto is_flushed = [](const Stripes& own) { return own.in_registers + own.in_bits != 0; };
-  return !flushes.empty() || warp_end != nullptr || std::ranges::any_of(plan.stripes, is_flushed) ||
+  return !flushes.empty() || warp_end != nullptr ||
+         std::ranges::any_of(plan.stripes, &Stripes::needs_flush) ||
          std::ranges::any_of(plan.checks, &Check::ends_threads);
 }
 

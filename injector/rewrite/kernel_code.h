@@ -109,6 +109,9 @@ class KernelCode {
   std::span<const CompiledStep> steps(size_t function, size_t statement, When when) const;
   /// The launch parameter that holds the probe's sampling threshold.
   SnippetArg threshold_of(uint32_t probe) const;
+  ptxparse::Operand threshold(uint32_t probe) const {
+    return state.register_of(threshold_of(probe));
+  }
   /// The state that holds the plan's accumulator `index`.
   SnippetArg accumulator(uint32_t index) const {
     const bool has_fields = plan.accumulators[index].lane_use == LaneUse::BitFields;

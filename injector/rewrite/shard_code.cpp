@@ -13,7 +13,7 @@ Operand ShardCode::address_of_cell(const Operand& cell) {
 
 void ShardCode::add_to_cell(uint32_t probe, const Operand& cell, uint32_t offset,
                             const Operand& value, const std::optional<Operand>& condition) {
-  Operands sources = {state({ArgKind::WarpHash}), state(kernel_.threshold_of(probe))};
+  Operands sources = {state({ArgKind::WarpHash}), kernel_.threshold(probe)};
   if (condition) sources.push_back(*condition);
   add_if(test(condition ? "setp.le.and.u32" : "setp.le.u32", sources), "red.global.add.u64",
          {address(cell.name, offset * kCellBytes), value});

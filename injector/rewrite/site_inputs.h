@@ -113,6 +113,9 @@ class SiteInputs {
 struct ReadyStep {
   const CompiledStep* step;
   std::shared_ptr<SiteInputs> inputs;
+
+  /// Of a step that counts in stripes.
+  const PassCounter& pass() const { return step->step.pass.value(); }
 };
 
 }  // namespace ptxprobe::injector

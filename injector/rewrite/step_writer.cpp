@@ -159,7 +159,7 @@ Operand StepWriter::bind(std::span<const ReadyStep> steps, SnippetArg arg,
     case ArgKind::OverflowCell: return integer(step.overflow_cell);
     case ArgKind::Emitter: return integer(step.emitter);
     case ArgKind::Probe: return integer(step.probe);
-    case ArgKind::Threshold: return threshold(step.probe);
+    case ArgKind::Threshold: return context_.code.threshold(step.probe);
     case ArgKind::Group: return integer(step.group);
     case ArgKind::TableOffset:
       return integer(cells.slots_offset() + uint64_t{step.first_slot} * cells.slot_cells * 8);

@@ -64,9 +64,6 @@ class StepWriter {
   /// One of the step's snippets, in line or as a call.
   void write(const CompiledStep& step, const Snippet& snippet, const BodyBuilder::Binder& binder);
   void run(const ReadyStep& step) { run({&step, 1}, step.step->snippet); }
-  ptxparse::Operand threshold(uint32_t probe) const {
-    return context_.code.state.register_of(context_.code.threshold_of(probe));
-  }
 
   const FunctionContext& context_;
   /// Lifted code issues a bulk copy once for the lanes that run together, so they must not part.

@@ -58,7 +58,7 @@ class StripeCode : public ShardCode {
   }
 
   void flush() {
-    if (stripes_.in_registers + stripes_.in_bits == 0) return;
+    if (!stripes_.needs_flush()) return;
     const Operand own = address_of_cell(lane());
     for (uint32_t i = 0; i < stripes_.in_registers; ++i) {
       const Operand count = state({ArgKind::Stripe, index_, i});
@@ -102,8 +102,6 @@ class StripeCode : public ShardCode {
   const uint32_t index_;
   const Stripes& stripes_;
 };
-
-const PassCounter& pass_of(const ReadyStep& ready) { return ready.step->step.pass.value(); }
 
 }  // namespace
 
@@ -188,7 +186,7 @@ void StripeWriter::end_run(const PassCounter& last) {
 
 void StripeWriter::count_usual(std::span<const ReadyStep> steps,
                                const std::function<void(const Operand&)>& run_actions) {
-  const PassCounter& first = pass_of(steps.front());
+  const PassCounter& first = steps.front().pass();
   StripeCode code(context_, first.stripes);
   const auto guard_of = [](const ReadyStep& ready) { return ready.inputs->at({ArgKind::Guard}); };
   const auto count = [&] {
@@ -202,7 +200,7 @@ void StripeWriter::count_usual(std::span<const ReadyStep> steps,
 
   // A guard on an access to shared memory often leaves whole warps out.
   const auto may_be_skipped = [](const ReadyStep& ready) {
-    return ready.step->action.is_guarded && pass_of(ready).passes == Passes::ConflictFree;
+    return ready.step->action.is_guarded && ready.pass().passes == Passes::ConflictFree;
   };
   if (!std::ranges::all_of(steps, may_be_skipped)) return count();
   Operand is_active = guard_of(steps.front());

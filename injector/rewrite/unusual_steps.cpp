@@ -67,9 +67,7 @@ class UnusualSteps {
   }
 
  private:
-  static Operand bit_of(const ReadyStep& ready) {
-    return integer(ready.step->step.pass.value().lane_bit());
-  }
+  static Operand bit_of(const ReadyStep& ready) { return integer(ready.pass().lane_bit()); }
 
   bool agree(const ReadyStep& a, const ReadyStep& b, const SnippetArg& arg) const {
     const Operand x = steps_.argument(a, arg);

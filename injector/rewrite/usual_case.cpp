@@ -10,12 +10,9 @@ namespace {
 
 using namespace ptxparse;
 
-/// The whole warp is served at once, and lanes with one address together. So a part of a usual
-/// access is usual too.
+/// A part of such an access is usual if the whole is.
 bool is_narrow_shared(const ReadyStep& ready) {
-  const AccessShape& access = ready.step->action.access;
-  return ready.step->step.pass.value().passes == Passes::ConflictFree && !access.is_copy &&
-         access.bank_width() == kBankBytes;
+  return ready.pass().passes == Passes::ConflictFree && ready.step->action.access.is_narrow();
 }
 
 /// Each test gives a predicate that holds in some lane unless the case is usual.
@@ -27,7 +24,7 @@ class Tests {
 
   Operand is_unusual(const ReadyStep& ready) {
     if (is_narrow_shared(ready)) return narrow_may_conflict(ready);
-    const bool is_global = ready.step->step.pass.value().passes == Passes::Coalesced;
+    const bool is_global = ready.pass().passes == Passes::Coalesced;
     Operand fails = is_global ? is_scattered(ready) : wide_may_conflict(ready);
     if (!ready.step->action.is_guarded) return fails;
     const Operand is_off = code_.test("not.pred", {ready.inputs->at({ArgKind::Guard})});
@@ -131,7 +128,7 @@ UnusualCases find_unusual_cases(CodeWriter& code, std::span<const ReadyStep> ste
   UnusualCases found;
   uint32_t of_whole_warps = 0;
   for (const ReadyStep& ready : steps) {
-    const uint32_t bit = ready.step->step.pass.value().lane_bit();
+    const uint32_t bit = ready.pass().lane_bit();
     found.tested |= bit;
     if (!is_narrow_shared(ready)) of_whole_warps |= bit;
   }
@@ -141,7 +138,7 @@ UnusualCases find_unusual_cases(CodeWriter& code, std::span<const ReadyStep> ste
   const Operand bits =
       code.b32("selp.b32", {integer(0), integer(of_whole_warps), tests.is_whole_warp()});
   for (const ReadyStep& ready : steps) {
-    const Operand bit = integer(ready.step->step.pass.value().lane_bit());
+    const Operand bit = integer(ready.pass().lane_bit());
     code.add("or.b32",
              {bits, bits, code.b32("selp.b32", {bit, integer(0), tests.is_unusual(ready)})});
   }

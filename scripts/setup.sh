@@ -35,8 +35,6 @@ install_packages() {
     as_root=(sudo)
   fi
   echo "Installing with ${as_root[*]:+sudo }apt-get: ${missing[*]}"
-  # Scripts that run side by side take turns, since apt would refuse the second.
-  as_root=(flock "$root/scripts/setup.sh" "${as_root[@]}")
   # One unreachable source fails the update, yet the others may have all that is needed.
   "${as_root[@]}" apt-get update -qq || echo "apt-get update failed; trying the lists at hand." >&2
   "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
@@ -97,12 +95,17 @@ find_cupti() {
   from_wheel "$package" "$build/cupti" || fail "CUPTI could not be installed."
 }
 
-# set_up [PACKAGE...]
+# set_up [PACKAGE...]: scripts that run side by side take turns, since they install to the same
+# places. The lock is on this file.
 set_up() {
   find_cuda
-  install_packages "${build_packages[@]}" "$@"
-  find_nvdisasm
-  find_cupti
+  {
+    flock 9
+    install_packages "${build_packages[@]}" "$@"
+    find_nvdisasm
+    find_cupti
+    flock --unlock 9 # A daemon that a package has started may still have the file open.
+  } 9<"$root/scripts/setup.sh"
 }
 
 # configure [CMAKE_OPTION...]: a build folder that exists keeps its generator and its options.

@@ -51,3 +51,5 @@ foreach(part support ptxparse probes runtime injector recording report session c
              gpu fuzz benchmarks python)
   add_subdirectory(${part})
 endforeach()
+
+add_test(NAME scripts.setup COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/scripts/setup_test.sh)

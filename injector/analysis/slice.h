@@ -190,7 +190,7 @@ struct Slice {
   bool has_setmaxnreg = false;
   bool exits_in_callee = false;
   /// A prefix for new local names. No name in the slice starts with it, with or without a `%`.
-  std::string fresh_stem = "__pp";
+  std::string fresh_stem = "pp";
 };
 
 /// The registers that the instruction at statement `at` reads, and those that it writes.

@@ -27,7 +27,7 @@ using namespace ptxparse;
 /// A prefix that no name in the function has.
 std::string unused_stem(const Function& function) {
   for (int attempt = 0;; ++attempt) {
-    std::string stem = fmt::format("__ptxprobe_in{}_", attempt);
+    std::string stem = fmt::format("$in{}_", attempt);
     bool used = false;
     for_each_name(function,
                   [&](const std::string& name, NameRole) { used |= name.starts_with(stem); });

@@ -18,6 +18,14 @@ Operand Temporaries::take(const std::string& type) {
   return pool.registers[taken_.back().second];
 }
 
+// These names are much of a twin's text, so the common ones are as short as nvcc's.
+std::string BodyBuilder::pool_prefix(const std::string& type) const {
+  return '%' + fresh_name(type == "b32"    ? "r"
+                          : type == "b64"  ? "rd"
+                          : type == "pred" ? "p"
+                                           : type + '_');
+}
+
 void BodyBuilder::inline_snippet(const Snippet& snippet, const Binder& bind) {
   std::vector<Operand> bound;
   bound.reserve(snippet.args.size() + snippet.temporaries.size() + snippet.labels.size());

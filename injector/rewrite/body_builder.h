@@ -45,7 +45,7 @@ class BodyBuilder {
     std::vector<uint32_t> free;  ///< Indexes into those.
   };
 
-  std::string pool_prefix(const std::string& type) const { return '%' + fresh_name(type) + '_'; }
+  std::string pool_prefix(const std::string& type) const;
 
   std::string stem_;
   uint32_t labels_ = 0;

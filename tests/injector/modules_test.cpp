@@ -18,7 +18,7 @@ constexpr const char* kEverything =
 
 TEST_F(Modules, OddButLegalPtxAssembles) {
   const std::pair<const char*, const char*> cases[] = {
-      {".reg .b32 %__pp_b32_<9>; .reg .b64 __ppx; .reg .b32 port0; __pp_L0: @g bra __pp_L0;", ""},
+      {".reg .b32 %pp_r<9>; .reg .b64 ppx; .reg .b32 port0; pp_L0: @g bra pp_L0;", ""},
       {"{ .reg .b64 q; .reg .b32 p; mov.u64 q, z; ld.global.u64 q, [q+-8]; }", ""},
       {".reg .s8 s; ld.global.s8 s, [q]; st.u8 [q], s; st.global.u8 [q], j; st.u16 [q], -1;", ""},
       {".reg .v2 .f64 w; ld.v2.f64 w, [q]; st.global.f64 [q], w.y; st.f32 [q], 1.5;", ""},

@@ -20,6 +20,7 @@ class SearchWriter {
         stretches_(stretches),
         function_(function),
         view_(caller.view),
+        out_(caller.context.code.sites.slice().fresh_stem),
         values_(code_, view_, frame_, slots.frame_bytes),
         tags_(code_, values_, function, view_, slots, request_, frame_) {}
 
@@ -302,7 +303,7 @@ class SearchWriter {
   const NanFunction& function_;
   const FloatFlow& flow_ = function_.flow;
   const FunctionView& view_;
-  BodyBuilder out_{"search"};
+  BodyBuilder out_;
   CodeWriter code_{out_};
   const Operand request_ = name("%request");
   const Operand frame_ = name("%frame");

@@ -203,10 +203,10 @@ TEST_F(Meaning, AGuardSkipsTheBodyAndKeepsTheResult) {
 TEST_F(Meaning, TheProgramsNamesAreNeitherHiddenNorCaptured) {
   // NVRTC's own register names, and the first that the inliner would choose.
   const std::string body = R"(
-    .reg .b64 %rd<4>, __ptxprobe_in0_1_p<3>;
-    cvt.u64.u32 %rd2, %thread;  mov.b64 %rd1, 100;  mov.b64 __ptxprobe_in0_1_p1, 7;
+    .reg .b64 %rd<4>, $in0_1_p<3>;
+    cvt.u64.u32 %rd2, %thread;  mov.b64 %rd1, 100;  mov.b64 $in0_1_p1, 7;
     call (%rd1), __ptxprobe_code_0, (%rd2, %rd1);
-    call (%result), __ptxprobe_code_0, (%rd1, __ptxprobe_in0_1_p1);)";
+    call (%result), __ptxprobe_code_0, (%rd1, $in0_1_p1);)";
   EXPECT_EQ(results("long f(long a, long b) { return 2 * a - b; }", body),
             on_host([](int thread) { return 2 * (2 * thread - 100) - 7; }));
 }

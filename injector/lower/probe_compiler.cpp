@@ -18,6 +18,7 @@
 #include "ptxparse/builder.h"
 #include "ptxparse/facts.h"
 #include "ptxparse/parser.h"
+#include "ptxparse/printer.h"
 #include "ptxparse/symbols.h"
 
 namespace ptxprobe::injector {
@@ -140,10 +141,12 @@ const Snippet& ProbeCompiler::get(const std::string& key, const Lowering& lower)
         lower(b);
       });
     }
-    found = snippets_.emplace(key, std::move(snippet)).first;
+    std::pair code(snippet.args, print(Function{.is_definition = true, .body = snippet.body}));
+    const auto equal = by_code_.try_emplace(std::move(code), std::move(snippet)).first;
+    found = snippets_.emplace(key, &equal->second).first;
   }
-  uses_.emplace(found->first, &found->second);
-  return found->second;
+  uses_.emplace(found->first, found->second);
+  return *found->second;
 }
 
 Snippet ProbeCompiler::compile(const Lowering& lower) {

@@ -9,6 +9,7 @@
 #include <span>
 #include <string>
 #include <unordered_map>
+#include <utility>
 #include <vector>
 
 #include "injector/plan/plan.h"
@@ -111,7 +112,8 @@ class ProbeCompiler {
   ProbeCompiler();
   ~ProbeCompiler();
 
-  /// The snippet that `lower` builds, which is called only if `key` is new.
+  /// The snippet that `lower` builds, which is called only if `key` is new. Keys that give the
+  /// same code give the same snippet, as those of a load and a store often do.
   const Snippet& get(const std::string& key, const Lowering& lower);
 
   const Snippet& action(const Action& action);
@@ -132,7 +134,8 @@ class ProbeCompiler {
   Snippet compile(const Lowering& lower);
 
   std::unique_ptr<llvm::TargetMachine> machine_;
-  std::unordered_map<std::string, Snippet> snippets_;
+  std::map<std::pair<std::vector<SnippetArg>, std::string>, Snippet> by_code_;
+  std::unordered_map<std::string, const Snippet*> snippets_;  ///< By key.
   std::map<std::string_view, const Snippet*> uses_;
 };
 

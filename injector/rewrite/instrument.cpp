@@ -163,9 +163,11 @@ class StepScheduler {
       const size_t latest = placement_.latest(statement, point);
       if (point > batch_.latest || latest < batch_.earliest) close_batch();
       batch_.latest = batch_.steps.empty() ? latest : std::min(batch_.latest, latest);
+      // Each batch has a loop of its own, so for those it pays not to weigh an input twice.
+      if (!step.is_looped || batch_.steps.empty() || batch_.steps.back().inputs != inputs)
+        batch_.weight += weight_of(step.snippet);
       batch_.steps.push_back({&step, inputs});
       batch_.earliest = std::max(batch_.earliest, point);
-      batch_.weight += weight_of(step.snippet);
       if (batch_.weight >= kMaxBatchWeight) {
         batch_.latest = batch_.earliest;
         close_batch();

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "injector/checks/check_code.h"
-#include "injector/rewrite/outlining.h"
+#include "injector/rewrite/code_budget.h"
 #include "injector/rewrite/stripe_writer.h"
 
 namespace ptxprobe::injector {
@@ -136,19 +136,23 @@ KernelCode::KernelCode(const KernelSites& kernel_sites, const Plan& kernel_plan,
       by_function(sites.slice().functions.size()),
       state(sites.slice().fresh_stem, plan.context_bytes()) {
   const std::set<const Step*> called = choose_called_steps(sites, plan, compiler);
+  const std::set<const Step*> looped = choose_looped_steps(sites, plan, compiler);
   std::multimap<Order, const Step*> in_order;
   for (const Step& step : plan.steps) in_order.emplace(order_of(step), &step);
   for (const auto& [order, step] : in_order) {
     const CodeSite& site = step->site;
     const Action& action = step->action;
-    const CompiledStep compiled{*step, *use(compiler.action(action)),
+    const CompiledStep compiled{*step,
+                                *use(compiler.action(action)),
                                 action.is_gated ? use(compiler.gate(action)) : nullptr,
-                                called.contains(step), adds_to_stripe(plan, *step)};
+                                called.contains(step),
+                                looped.contains(step),
+                                adds_to_stripe(plan, *step)};
     if (compiled.uses(ArgKind::Threshold)) state.require(threshold_of(step->probe));
     if (compiled.uses(ArgKind::Hits)) state.require(visits_of(site));
     if (compiled.uses(ArgKind::Elapsed) && site.ends_thread()) state.require({ArgKind::Started});
     if (compiled.uses(ArgKind::Latency) || (compiled.uses(ArgKind::Elapsed) && site.is_poll()) ||
-        compiled.reads_registers() || action.writes_inline) {
+        compiled.reads_registers() || compiled.writes_inline()) {
       state.require(kOpaqueZero);
     }
     by_function[site.function].push_back(compiled);

@@ -4,35 +4,14 @@
 
 #include <algorithm>
 
-#include "injector/analysis/async.h"
+#include "injector/analysis/slice.h"
 
 namespace ptxprobe::injector {
 namespace {
 
 using namespace ptxparse;
 
-/// So many copies of a large snippet already exceed an SM's instruction cache.
-constexpr size_t kMostInlinedSteps = 256;
-/// ptxas takes time for each call in proportion to the whole kernel, so few copies stay beside
-/// them.
-constexpr size_t kMostInlinedBesideCalls = 32;
 constexpr int64_t kResultBytes = 8;  ///< Of each output, in the array that the function returns.
-
-/// It compares addresses across the warp. A plain count runs fewer instructions than a call does.
-bool is_large(const Action& action) {
-  using enum probes::Field;
-  return action.reads(Sectors) || action.reads(SectorsNeeded) || action.reads(BankConflicts) ||
-         action.reads(SameAddrLanes);
-}
-
-/// Not with a record or a run-time key. ptxas starts a function that acts on an atomic's result
-/// with YIELD, after which lanes that wait for the callers at the end of a branch go on alone.
-/// Naive code stays in line too, to be compared with.
-bool can_be_called(const Step& step) {
-  const auto calls_user_code = [](const probes::Term& term) { return term.op == probes::Op::Call; };
-  return step.site.function == 0 && step.action.storage != Storage::LaneAtomics &&
-         step.action.key.empty() && !step.action.emits && !step.action.has(calls_user_code);
-}
 
 bool is_same_at_all_sites(const SnippetArg& arg) {
   return arg.kind == ArgKind::ShardBytes || arg.kind == ArgKind::ShardMask;
@@ -52,26 +31,6 @@ std::string passed_type(const SnippetArg& arg) {
 }
 
 }  // namespace
-
-std::set<const Step*> choose_called_steps(const KernelSites& sites, const Plan& plan,
-                                          ProbeCompiler& compiler) {
-  const Slice& slice = sites.slice();
-  // `setmaxnreg` forbids calls, and one would serialise asynchronous products.
-  if (plan.steps.size() <= kMostInlinedSteps || slice.module.sm() < 70 || slice.has_setmaxnreg ||
-      slice.has(is_async_mma) || find_crowded_vote(slice) != nullptr)
-    return {};
-  std::vector<const Step*> large;
-  for (const Step& step : plan.steps) {
-    // Only a snippet that branches anyway is placed where a call does no harm.
-    if (is_large(step.action) && can_be_called(step) && compiler.action(step.action).is_disruptive)
-      large.push_back(&step);
-  }
-  if (large.size() <= kMostInlinedSteps) return {};
-  std::ranges::sort(large, {}, [&](const Step* step) {
-    return std::pair(-int64_t{sites.view(step->site).loops.depth(step->site.block)}, step);
-  });
-  return {large.begin() + kMostInlinedBesideCalls, large.end()};
-}
 
 Outliner::Signature Outliner::define(const Snippet& snippet, const BodyBuilder::Binder& bind) {
   Signature signature{fmt::format("{}snippet{}", kGeneratedPrefix, functions_.size())};

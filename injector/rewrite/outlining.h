@@ -2,16 +2,11 @@
 #pragma once
 
 #include <map>
-#include <set>
 #include <vector>
 
 #include "injector/rewrite/body_builder.h"
 
 namespace ptxprobe::injector {
-
-/// The steps to call: the kernel's large ones, except for those that probably run most often.
-std::set<const Step*> choose_called_steps(const KernelSites& sites, const Plan& plan,
-                                          ProbeCompiler& compiler);
 
 /// Makes one function of each snippet, and calls it from the end of the body that is being built.
 class Outliner {

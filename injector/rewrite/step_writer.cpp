@@ -14,9 +14,17 @@ using namespace ptxparse;
 StepWriter::StepWriter(const FunctionContext& context)
     : context_(context),
       rejoins_lanes_(context.code.sites.is_lifted() &&
-                     has_instruction(context.view.function, [](const Instruction& instruction) {
-                       return instruction.has("bulk") || instruction.opcode == "mbarrier";
-                     })) {}
+                     has_instruction(context.view.function,
+                                     [](const Instruction& instruction) {
+                                       return instruction.has("bulk") ||
+                                              instruction.opcode == "mbarrier";
+                                     })),
+      code_{[this](const ReadyStep& ready, const SnippetArg& arg) {
+              return bind({&ready, 1}, arg, {});
+            },
+            [this](const CompiledStep& step, const BodyBuilder::Binder& binder) {
+              write(step, step.snippet, binder);
+            }} {}
 
 void StepWriter::flush() {
   flush_accumulators(context_, [&](const SnippetArg& arg) { return bind_common(arg); });
@@ -49,21 +57,26 @@ void StepWriter::run_passes(std::vector<ReadyStep>& steps) {
       stripes_.end_run(*pass);
     }
   }
-  const StepCode code{
-      [&](const ReadyStep& ready, const SnippetArg& arg) { return bind({&ready, 1}, arg, {}); },
-      [&](const CompiledStep& step, const BodyBuilder::Binder& own) {
-        write(step, step.snippet, own);
-      }};
   for (const auto& entry : by_stripe) {
     stripes_.count_usual(entry.second, [&](const Operand& bits) {
-      run_unusual_steps(context_, entry.second, bits, code);
+      run_unusual_steps(context_, entry.second, bits, code_);
     });
   }
   steps = std::move(others);
 }
 
+void StepWriter::run_looped(std::vector<ReadyStep>& steps) {
+  const auto looped = std::ranges::stable_partition(steps, [](const ReadyStep& ready) {
+    return !ready.step->is_looped || ready.step->gate != nullptr;
+  });
+  for (const StepGroup& group : group_alike(looped, code_, &CompiledStep::is_looped, false))
+    run_in_turn(context_.out, group, code_);
+  steps.erase(looped.begin(), looped.end());
+}
+
 void StepWriter::run_in_order(std::vector<ReadyStep> steps) {
   run_passes(steps);
+  run_looped(steps);
   std::vector<ReadyStep> gated;
   size_t words = 0;
   for (ReadyStep& ready : steps) {
@@ -74,10 +87,10 @@ void StepWriter::run_in_order(std::vector<ReadyStep> steps) {
       continue;
     }
     const size_t own_words = std::max<size_t>(step.action.words.size(), 1);
-    if (!gated.empty() && (step.action.writes_inline || gated.front().step->action.writes_inline)) {
+    if (!gated.empty() && (step.writes_inline() || gated.front().step->writes_inline())) {
       const CompiledStep& first = *gated.front().step;
-      if (step.action.writes_inline != first.action.writes_inline ||
-          step.step.probe != first.step.probe || words + own_words > kMaxInlineWords) {
+      if (step.writes_inline() != first.writes_inline() || step.step.probe != first.step.probe ||
+          words + own_words > kMaxInlineWords) {
         run_gated(std::exchange(gated, {}));
       }
     }
@@ -94,7 +107,7 @@ void StepWriter::run_gated(std::span<const ReadyStep> steps) {
   {
     Temporaries temporaries(out);
     const Operand gate = temporaries.take("pred");
-    if (steps.front().step->action.writes_inline) {
+    if (steps.front().step->writes_inline()) {
       std::vector<const Action*> actions;
       actions.reserve(steps.size());
       for (const ReadyStep& ready : steps) actions.push_back(&ready.step->action);
@@ -105,9 +118,9 @@ void StepWriter::run_gated(std::span<const ReadyStep> steps) {
     out.add(guarded(gate.name, make_instruction("bra", {name(after)}), true));
   }
   ColdCalls cold;
-  for (const ReadyStep& ready : steps) {
+  for (const StepGroup& group : group_alike(steps, code_, &CompiledStep::is_looped, true)) {
     cold.starts.push_back(out.position());
-    run(ready);
+    run_in_turn(out, group, code_);
   }
   cold.end = out.position();
   out.add(make_label(after));
@@ -118,13 +131,14 @@ void StepWriter::run_gated(std::span<const ReadyStep> steps) {
 void StepWriter::test_gate(std::span<const ReadyStep> steps, const Operand& gate) {
   BodyBuilder& out = context_.out;
   out.add("mov.pred", {gate, integer(0)});
-  std::set<uint32_t> sampled;  // One draw serves them all.
+  bool has_drawn = false;                                // One draw serves them all.
+  std::set<std::pair<const Snippet*, uint32_t>> tested;  // With their probes.
   for (const ReadyStep& ready : steps) {
     const Step& step = ready.step->step;
-    if (step.action.sampling == Sampling::BeforeTrigger) {
-      if (sampled.empty()) run_common(*context_.code.draw);
-      if (!sampled.insert(step.probe).second) continue;
-    }
+    if (step.action.sampling == Sampling::BeforeTrigger && !std::exchange(has_drawn, true))
+      run_common(*context_.code.draw);
+    const bool reads_site = std::ranges::any_of(ready.step->gate->args, &SnippetArg::is_from_site);
+    if (!reads_site && !tested.emplace(ready.step->gate, step.probe).second) continue;
     run({&ready, 1}, *ready.step->gate, gate);
   }
   Temporaries temporaries(out);

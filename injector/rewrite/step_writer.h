@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "injector/rewrite/outlining.h"
+#include "injector/rewrite/shared_copy.h"
 #include "injector/rewrite/site_inputs.h"
 #include "injector/rewrite/stripe_writer.h"
 
@@ -54,6 +55,8 @@ class StepWriter {
  private:
   /// Runs the steps that count in stripes, and leaves the others.
   void run_passes(std::vector<ReadyStep>& steps);
+  /// The same for those that may share a loop, and have no gate.
+  void run_looped(std::vector<ReadyStep>& steps);
   void run_in_order(std::vector<ReadyStep> steps);
   void run_gated(std::span<const ReadyStep> steps);
   void test_gate(std::span<const ReadyStep> steps, const ptxparse::Operand& gate);
@@ -68,6 +71,7 @@ class StepWriter {
   const FunctionContext& context_;
   /// Lifted code issues a bulk copy once for the lanes that run together, so they must not part.
   const bool rejoins_lanes_;
+  const StepCode code_;
   StripeWriter stripes_{context_};
   Outliner outliner_{context_.out};
   std::vector<ColdCalls> cold_calls_;

@@ -7,17 +7,11 @@
 //   body:   the snippet;  go to `again`
 #pragma once
 
-#include <functional>
 #include <span>
 
-#include "injector/rewrite/site_inputs.h"
+#include "injector/rewrite/shared_copy.h"
 
 namespace ptxprobe::injector {
-
-struct StepCode {
-  std::function<ptxparse::Operand(const ReadyStep&, const SnippetArg&)> argument;
-  std::function<void(const CompiledStep&, const BodyBuilder::Binder&)> write;  ///< Its snippet.
-};
 
 /// For steps of one stripe: runs those whose lane_bit() is set in `bits`, which it may change. At
 /// least one is, and they are the same in all lanes.

@@ -1,6 +1,7 @@
 // What the tests of the tuned code's shortcuts share.
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <string>
@@ -8,6 +9,21 @@
 #include "tests/oracle/compare.h"
 
 namespace ptxprobe::oracle {
+
+/// Each sets %i to an index below 256.
+inline constexpr std::array kPatterns = {
+    "mov.u32 %i, %lane;",
+    "mov.u32 %i, 3;",
+    "sub.u32 %i, 40, %lane;",
+    "shr.u32 %i, %lane, 1;",
+    "and.b32 %i, %lane, 29;",
+    "mul.lo.u32 %i, %lane, 2;",
+    "mul.lo.u32 %i, %lane, 8;",
+    "mul.lo.u32 %i, %lane, 8; xor.b32 %i, %i, 88;",
+    "mul.lo.u32 %i, %lane, 37; and.b32 %i, %i, 255;",
+    "mul.lo.u32 %i, %lane, %lane; and.b32 %i, %i, 255;",
+    "shr.u32 %i, %lane, 3; xor.b32 %i, %i, %lane;",
+};
 
 /// `body` has %lane, %t (the thread), %in and %tile, and scratch registers.
 inline Workload kernel_of(const std::string& body, uint32_t threads) {

@@ -4,27 +4,11 @@
 #include <algorithm>
 #include <filesystem>
 #include <map>
-#include <regex>
 
 #include "tests/oracle/tuning.h"
 
 namespace ptxprobe::oracle {
 namespace {
-
-/// Each sets %i to an index below 256.
-constexpr std::array kPatterns = {
-    "mov.u32 %i, %lane;",
-    "mov.u32 %i, 3;",
-    "sub.u32 %i, 40, %lane;",
-    "shr.u32 %i, %lane, 1;",
-    "and.b32 %i, %lane, 29;",
-    "mul.lo.u32 %i, %lane, 2;",
-    "mul.lo.u32 %i, %lane, 8;",
-    "mul.lo.u32 %i, %lane, 8; xor.b32 %i, %i, 88;",
-    "mul.lo.u32 %i, %lane, 37; and.b32 %i, %i, 255;",
-    "mul.lo.u32 %i, %lane, %lane; and.b32 %i, %i, 255;",
-    "shr.u32 %i, %lane, 3; xor.b32 %i, %i, %lane;",
-};
 
 constexpr const char* kAccessProbes = R"(
   - {name: sectors, at: memory, when: 'space == "global"', level: warp, by: ptx_line,
@@ -48,51 +32,6 @@ TEST(Tuning, CountsSectorsAndConflictsOfEachPatternAsNaiveCodeDoes) {
                         pattern);
   }
   expect_as_naive(kernel_of(body, 45), kAccessProbes, 6 * kPatterns.size());
-}
-
-/// Each load has its own addresses. Lanes part and meet between them.
-Workload kernel_of_many_sites(size_t loads) {
-  std::string body = "setp.ne.u32 %p, %lane, 5;\n";
-  for (size_t i = 0; i < loads; ++i) {
-    body += fmt::format("{} mad.wide.u32 %a, %i, 4, %in; {} ld.global.u32 %x0, [%a];\n",
-                        kPatterns[i % kPatterns.size()], i % 3 == 0 ? "@%p" : "");
-    if (i == loads - 30) body += "@!%p bra met;\n";
-    if (i == loads - 15) body += "met: bar.warp.sync -1;\n";
-  }
-  return kernel_of(body, 45);
-}
-
-TEST(Tuning, CallsTheSnippetsOfAKernelWithManySites) {
-  Experiment experiment(kernel_of_many_sites(330));
-  const std::string folder = experiment.dir().file("dump");
-  experiment.environment = {"PTXPROBE_DUMP=" + folder};
-  experiment.run_probed(R"(probes:
-  - {name: sectors, at: load, when: 'space == "global"', level: warp, aggregate: {n: sum(sectors + warp)}}
-  - {name: counted, at: load, level: warp, by: ptx_line, aggregate: {n: count()}}
-  - {name: keyed, at: load, by: lane, aggregate: {n: count()}}
-  - {name: recorded, at: load, when: thread == 3, capture: [addr]})");
-  std::string twin;
-  for (const auto& file : std::filesystem::directory_iterator(folder)) {
-    if (file.path().string().ends_with(".twin.ptx")) twin = test::read_file(file.path());
-  }
-  // Only those that count sectors.
-  const std::regex call("call.uni [^;]*__ptxprobe_snippet");
-  EXPECT_EQ(std::distance(std::sregex_iterator(twin.begin(), twin.end(), call), {}), 330 - 32);
-}
-
-// With counters in memory and in registers, and with a variable. On a GPU, the counts by warp also
-// show that lanes meet again after a branch around calls.
-TEST(Tuning, CalledSnippetsCountAsNaiveCodeDoes) {
-  const std::string probes = R"(
-  - {name: sectors, at: load, level: warp, by: ptx_line, aggregate: {used: sum(sectors)}}
-  - {name: totals, at: load, level: warp,
-     aggregate: {n: count(), used: sum(sectors), needed: sum(sectors_needed), most: max(sectors)}}
-  - {name: spread, at: load, set: {seen: seen + sectors}, aggregate: {n: 'lhist(seen, 0, 1024, 256)'}}
-  - {name: keyed, at: load, by: {part: lane % 4}, max_keys: 8, aggregate: {n: count()}}
-  - {name: ends, at: kernel.exit, aggregate: {seen: sum(seen)}}
-vars: {seen: u32}
-)";
-  expect_as_naive(kernel_of_many_sites(130), probes, 130 + 7);
 }
 
 TEST(Tuning, SharesCountersOnlyBetweenAccessesOfOnePattern) {

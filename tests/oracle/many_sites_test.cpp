@@ -1,0 +1,103 @@
+// Kernels with too many sites for a copy of the probe's code at each.
+#include <fmt/core.h>
+#include <gmock/gmock.h>
+
+#include <algorithm>
+#include <filesystem>
+#include <functional>
+#include <regex>
+
+#include "tests/oracle/tuning.h"
+
+namespace ptxprobe::oracle {
+namespace {
+
+/// Each load has its own addresses. Lanes part and meet between them.
+Workload kernel_of_many_sites(size_t loads) {
+  std::string body = "setp.ne.u32 %p, %lane, 5;\n";
+  for (size_t i = 0; i < loads; ++i) {
+    body += fmt::format("{} mad.wide.u32 %a, %i, 4, %in; {} ld.global.u32 %x0, [%a];\n",
+                        kPatterns[i % kPatterns.size()], i % 3 == 0 ? "@%p" : "");
+    if (i == loads - 30) body += "@!%p bra met;\n";
+    if (i == loads - 15) body += "met: bar.warp.sync -1;\n";
+  }
+  return kernel_of(body, 45);
+}
+
+/// How often the twin calls functions whose names start with `callee`.
+ptrdiff_t calls_in_twin(size_t loads, const std::string& spec, const std::string& callee) {
+  Experiment experiment(kernel_of_many_sites(loads));
+  const std::string folder = experiment.dir().file("dump");
+  experiment.environment = {"PTXPROBE_DUMP=" + folder};
+  experiment.run_probed(spec);
+  std::string twin;
+  for (const auto& file : std::filesystem::directory_iterator(folder)) {
+    if (file.path().string().ends_with(".twin.ptx")) twin = test::read_file(file.path());
+  }
+  const std::regex call("call.uni [^;]*__ptxprobe_" + callee);
+  return std::distance(std::sregex_iterator(twin.begin(), twin.end(), call), {});
+}
+
+// A variable keeps each step at its site, so none shares a loop.
+TEST(ManySites, CallOnlyTheSnippetsThatCountSectors) {
+  const std::string spec = R"(probes:
+  - {name: sectors, at: load, when: 'space == "global"', level: warp, aggregate: {n: sum(sectors + one)}}
+  - {name: counted, at: load, level: warp, by: ptx_line, aggregate: {n: count()}}
+  - {name: keyed, at: load, by: lane, aggregate: {n: count()}}
+  - {name: recorded, at: load, when: thread == 3, capture: [addr]}
+vars: {one: u32})";
+  EXPECT_EQ(calls_in_twin(330, spec, "snippet"), 330 - 32);
+}
+
+// With counters in memory and in registers, and with a variable. On a GPU, the counts by warp also
+// show that lanes meet again after a branch around calls.
+TEST(ManySites, CalledSnippetsCountAsNaiveCodeDoes) {
+  const std::string probes = R"(
+  - {name: sectors, at: load, level: warp, by: ptx_line, aggregate: {used: sum(sectors)}}
+  - {name: totals, at: load, level: warp,
+     aggregate: {n: count(), used: sum(sectors), needed: sum(sectors_needed), most: max(sectors)}}
+  - {name: spread, at: load, set: {seen: seen + sectors}, aggregate: {n: 'lhist(seen, 0, 1024, 256)'}}
+  - {name: keyed, at: load, by: {part: lane % 4}, max_keys: 8, aggregate: {n: count()}}
+  - {name: ends, at: kernel.exit, aggregate: {seen: sum(seen)}}
+vars: {seen: u32}
+)";
+  expect_as_naive(kernel_of_many_sites(130), probes, 130 + 7);
+}
+
+// Of each three loads, the two without a guard are alike, unless a batch ends between them.
+TEST(ManySites, NeighboursShareACallOfTheEmitter) {
+  const std::string spec = R"(probes: [{at: load, when: 'space == "global"', capture: [addr]}])";
+  EXPECT_EQ(calls_in_twin(128, spec, "emit"), 128);
+  EXPECT_THAT(calls_in_twin(32 + 300, spec, "emit"),
+              testing::AllOf(testing::Ge(32 + 200), testing::Lt(32 + 250)));
+}
+
+TEST(ManySites, LoopsCountAsNaiveCodeDoes) {
+  const std::string probes = R"(
+  - {name: reach, at: load, level: warp, by: ptx_line,
+     aggregate: {n: count(), bytes: sum(warp_max(addr) - warp_min(addr)), used: sum(sectors)}}
+  - {name: keyed, at: load, when: 'space == "global"', by: {part: addr / 4 % 4, third: ptx_line % 3},
+     max_keys: 16, aggregate: {n: count(), last: max(ptx_line)}}
+  - {name: spread, at: load, when: 'space == "global"', by: {half: ptx_line % 2},
+     aggregate: {n: 'lhist(addr % 256, 0, 256, 64)'}}
+)";
+  expect_as_naive(kernel_of_many_sites(100), probes, 100 + 12 + 2);
+}
+
+TEST(ManySites, LoopsReportTheTrueEvents) {
+  expect_exact_events(Experiment(kernel_of_many_sites(140)), {"load"});
+}
+
+TEST(ManySites, LoopsKeepAWarpsEventsInOrder) {
+  const Observation run = Experiment(kernel_of_many_sites(140)).run_probed(R"(probes:
+  - {name: p, at: load, when: 'space == "global" && thread == 0', capture: [ptx_line]})");
+  std::vector<uint64_t> lines;
+  for (const test::Event& event : run.events) {
+    if (event.block[0] == 0) lines.push_back(event.u64("ptx_line"));
+  }
+  EXPECT_EQ(lines.size(), 140U);
+  EXPECT_EQ(std::ranges::adjacent_find(lines, std::greater_equal()), lines.end());
+}
+
+}  // namespace
+}  // namespace ptxprobe::oracle

@@ -198,6 +198,14 @@ class Planner {
       draft.step.action.access.machine_bytes = sites_.machine_access(site).bytes;
     }
     if (is_judged) gaps_.check_types(site, probe, draft.step.action);
+
+    Draft*& latest = latest_drafts_[index];
+    if (storage_ != Storage::LaneAtomics && latest != nullptr &&
+        absorb_count(sites_, *latest, draft)) {
+      drafts_.pop_back();
+    } else {
+      latest = &draft;
+    }
   }
 
   int32_t chain_of(const Facts& facts) {
@@ -293,6 +301,7 @@ class Planner {
   std::map<abi::InlineChain, int32_t> chains_;  ///< Their indexes in the table.
   Gaps gaps_{sites_};
   std::deque<Draft> drafts_;
+  std::map<uint32_t, Draft*> latest_drafts_;  ///< By probe, while sites are matched.
   Storage storage_ = Storage::WarpAtomics;
   std::vector<CounterSet> counters_;
   std::map<std::string, size_t> counters_by_name_;

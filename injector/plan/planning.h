@@ -88,6 +88,10 @@ struct Draft {
 /// Sets `passes` and `cases` in the drafts whose values are constants in those cases.
 void find_cases(const KernelSites& sites, const probes::Spec& spec, std::deque<Draft>& drafts);
 
+/// Adds what `later` counts to `earlier`, a draft of the same probe, if they would share a counter
+/// and a row. Returns whether it did. So most instructions of a large kernel need no draft.
+bool absorb_count(const KernelSites& sites, Draft& earlier, const Draft& later);
+
 /// Sets `sharing_class`, `counts_starts` and `pass_class`.
 void find_sharing(const KernelSites& sites, std::deque<Draft>& drafts);
 

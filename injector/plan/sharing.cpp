@@ -121,6 +121,18 @@ bool can_share(const Draft& draft) {
          action.key.empty() && !action.has(needs_more_than_pattern);
 }
 
+bool counts_passes(const Action& action) {
+  return action.trigger.is_constant() && action.updates.size() == 1;
+}
+
+/// For a step that only counts its passes, under no guard: the first statement that is passed
+/// exactly as often.
+std::optional<size_t> first_as_frequent(const KernelSites& sites, const Step& step) {
+  if (!counts_passes(step.action) || step.action.is_guarded) return std::nullopt;
+  const Equivalence& own = sites.equivalence(step.site.function)[step.site.origin];
+  return step.action.level == probes::Level::Lane ? own.lanes : own.warps;
+}
+
 /// Steps can share counters by class, which saves code, or by their `by` key, which may need fewer
 /// counters. This drops a probe's classes if there are too many of them.
 void drop_costly_classes(std::deque<Draft>& drafts) {
@@ -160,6 +172,16 @@ void drop_lone_usual_classes(std::deque<Draft>& drafts) {
 
 }  // namespace
 
+bool absorb_count(const KernelSites& sites, Draft& earlier, const Draft& later) {
+  const auto place_of = [&](const Draft& draft) -> std::optional<size_t> {
+    if (draft.step.site.point != AttachPoint::Instruction || !can_share(draft)) return std::nullopt;
+    return first_as_frequent(sites, draft.step);
+  };
+  const std::optional<size_t> place = place_of(later);
+  return place && earlier.step.site.function == later.step.site.function &&
+         place_of(earlier) == place && add_constants(earlier.group.value(), later.group.value());
+}
+
 void find_sharing(const KernelSites& sites, std::deque<Draft>& drafts) {
   std::map<size_t, Bases> bases;  // By function, made on demand.
   for (Draft& draft : drafts) {
@@ -176,21 +198,20 @@ void find_sharing(const KernelSites& sites, std::deque<Draft>& drafts) {
       return pattern_of(draft.step, known->second);
     };
     std::string place;
-    const bool counts_passes = action.trigger.is_constant() && action.updates.size() == 1;
-    if (counts_passes && !action.is_guarded) {
-      const size_t first = action.level == probes::Level::Lane ? own.lanes : own.warps;
-      place = fmt::format("passes {} {}", site.function, first);
+    const bool is_count = counts_passes(action);
+    if (const std::optional<size_t> first = first_as_frequent(sites, draft.step)) {
+      place = fmt::format("passes {} {}", site.function, *first);
       draft.counts_starts =
-          site.function == 0 && first == 0 && view.cfg.block(0).predecessors.empty();
-    } else if (counts_passes || ((site.access || site.copy) && !action.access.is_generic)) {
+          site.function == 0 && first == 0U && view.cfg.block(0).predecessors.empty();
+    } else if (is_count || ((site.access || site.copy) && !action.access.is_generic)) {
       if (const std::optional<std::string> text = pattern()) {
         place = fmt::format("pattern {} {} {} {} {}", is_usual_case(draft.passes), site.function,
-                            own.mask, *text, counts_passes ? "" : to_string(action));
+                            own.mask, *text, is_count ? "" : to_string(action));
       }
     }
     if (place.empty()) continue;
     draft.sharing_class = fmt::format("{} {}", draft.step.probe, place);
-    if (counts_passes && action.level == probes::Level::Warp) draft.pass_class = std::move(place);
+    if (is_count && action.level == probes::Level::Warp) draft.pass_class = std::move(place);
   }
   drop_costly_classes(drafts);
   drop_lone_usual_classes(drafts);

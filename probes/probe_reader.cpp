@@ -196,7 +196,6 @@ Aggregate read_aggregate(ExprReader& reader, const NamedNode& item) {
   return aggregate;
 }
 
-constexpr int64_t kMostMaxKeys = int64_t{1} << 20;
 constexpr size_t kMaxRegexes = 512;
 
 void check_probe_keys(const YamlNode& probe) {

@@ -23,6 +23,7 @@ inline constexpr size_t kMaxCaptures = 32;    ///< In one probe.
 inline constexpr size_t kMaxAggregates = 32;  ///< In one probe.
 inline constexpr size_t kMaxKeys = 32;        ///< In one probe's `by`, less implied ones.
 inline constexpr size_t kMaxVariables = 64;   ///< In all sources together.
+inline constexpr uint32_t kMostMaxKeys = 1U << 20;
 inline constexpr uint32_t kDefaultMaxKeys = 4096;
 inline constexpr uint32_t kDefaultMaxValues =
     32768;  ///< In its place, with Aggregate::keeps_values().

@@ -76,7 +76,7 @@ CellKind cell_kind(abi::Reduction reduction, Scalar type) {
 }
 
 void add_aggregate(const probes::Aggregate& aggregate, SiteValue value, abi::Contribution& part,
-                   Action& action) {
+                   Action& action, bool folds_constant) {
   std::vector<Update>& updates = action.updates;
   if (part.reduction == abi::Reduction::Histogram) {
     for (Term& term : value.terms) term = probes::bucket_of(aggregate, std::move(term));
@@ -90,8 +90,7 @@ void add_aggregate(const probes::Aggregate& aggregate, SiteValue value, abi::Con
   for (Term& term : value.terms) term = probes::build::convert(std::move(term), type);
   part.type = word_type(type, SiteValue::Kind::List);
   if (part.reduction == abi::Reduction::Average) part.count = value.terms.size();
-  if (const auto constant = constant_of(value);
-      constant && action.storage != Storage::LaneAtomics) {
+  if (const auto constant = constant_of(value); constant && folds_constant) {
     part.constant = *constant;
     return;
   }
@@ -238,6 +237,8 @@ abi::Group make_group(const probes::Probe& probe, const probes::SiteFacts& facts
   abi::Group group{.key = make_captures(probe.by, facts, action.key)};
   std::map<std::string, int32_t> values_in_key;
   action.updates = {{CellKind::Count}};
+  const bool has_table = !action.key.empty() ||
+                         std::ranges::any_of(probe.aggregates, &probes::Aggregate::keeps_values);
   for (uint32_t i = 0; i < probe.aggregates.size(); ++i) {
     const probes::Aggregate& aggregate = probe.aggregates[i];
     SiteValue value = probes::specialise(aggregate.expr, facts);
@@ -247,10 +248,12 @@ abi::Group make_group(const probes::Probe& probe, const probes::SiteFacts& facts
       continue;
     }
     group.contributions.push_back({i, abi::reduction_of(aggregate.kind)});
-    add_aggregate(aggregate, std::move(value), group.contributions.back(), action);
+    // Sites that fold different constants could not share a row of the table.
+    const bool folds_constant = action.storage != Storage::LaneAtomics &&
+                                (!has_table || aggregate.expr.kind == probes::ExprKind::Number);
+    add_aggregate(aggregate, std::move(value), group.contributions.back(), action, folds_constant);
   }
-  // At most half full, so that a search is short.
-  if (!action.key.empty()) action.slots = std::bit_ceil(2 * probe.max_keys);
+  if (!action.key.empty()) action.slots = slots_for(probe.max_keys);
   return group;
 }
 

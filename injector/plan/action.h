@@ -3,6 +3,7 @@
 #pragma once
 
 #include <algorithm>
+#include <bit>
 #include <cstdint>
 #include <functional>
 #include <string>
@@ -133,6 +134,9 @@ struct Action {
   bool has(const std::function<bool(const probes::Term&)>& holds) const;
   bool reads(probes::Field field) const;
 };
+
+/// A hash table is at most half full, so that a search is short.
+constexpr uint32_t slots_for(uint32_t rows) { return std::bit_ceil(2 * rows); }
 
 /// Sets `is_gated`, `can_wait` and `writes_inline` where they are safe.
 void choose_schedule(Action& action, bool is_in_kernel);

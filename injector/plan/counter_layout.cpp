@@ -103,6 +103,7 @@ class CounterLayout {
     if (plan_.has_redux) keep_in_bit_fields(candidates);
     for (const CounterSet* set : candidates) choose_storage(*set);
     number_cells();
+    count_rows_of_a_key();
     for (const CounterSet& set : sets_) {
       if (!first_of(set).action.key.empty()) lay_out_table(set);
       publish(set);
@@ -213,6 +214,20 @@ class CounterLayout {
     }
   }
 
+  /// Sets keep rows of their own even where their keys are equal, as those of sites do whose values
+  /// differ in type.
+  void count_rows_of_a_key() {
+    std::map<std::string, uint32_t> sets_by_constants;
+    for (const CounterSet& set : sets_) {
+      if (first_of(set).action.key.empty()) continue;
+      const abi::Group& group = plan_.table.groups[set.groups.back()];
+      abi::Group constants{.probe = group.probe};
+      for (const abi::Capture& part : group.key) constants.key.push_back({part.constant});
+      uint32_t& most = rows_of_a_key_[group.probe];
+      most = std::max(most, ++sets_by_constants[key_text(constants)]);
+    }
+  }
+
   /// For a set with a run-time key, whose cells are in the rows of a hash table.
   void lay_out_table(const CounterSet& set) {
     abi::CellCounts& cells = plan_.table.cells;
@@ -223,8 +238,12 @@ class CounterLayout {
     }
     cells.slot_cells = std::max<uint32_t>(cells.slot_cells, 1 + first.action.key.size() + next);
     const auto [entry, is_new] = first_slots_.try_emplace(first.probe, cells.slots);
-    if (is_new) cells.slots += first.action.slots;
+    const auto slots = static_cast<uint32_t>(std::min<uint64_t>(
+        uint64_t{first.action.slots} * std::bit_ceil(rows_of_a_key_[first.probe]),
+        slots_for(probes::kMostMaxKeys)));
+    if (is_new) cells.slots += slots;
     for (const size_t index : set.steps) {
+      plan_.steps[index].action.slots = slots;
       plan_.steps[index].first_slot = entry->second;
       plan_.steps[index].group = set.groups.back();
     }
@@ -258,6 +277,7 @@ class CounterLayout {
   uint32_t next_cell_ = plan_.table.cells.integer_sums;  ///< The stripes come first.
   /// Each probe has a table of its own, so that one's overflow spares the others.
   std::map<uint32_t, uint32_t> first_slots_;
+  std::map<uint32_t, uint32_t> rows_of_a_key_;  ///< By probe: the most that one key can take.
 };
 
 }  // namespace

@@ -89,13 +89,16 @@ TEST(ManySites, LoopsReportTheTrueEvents) {
 }
 
 TEST(ManySites, LoopsKeepAWarpsEventsInOrder) {
-  const Observation run = Experiment(kernel_of_many_sites(140)).run_probed(R"(probes:
+  Experiment experiment(kernel_of_many_sites(140));
+  experiment.environment = {"PTXPROBE_STANDIN_MIGRATE=0"};  // Order holds only within a ring.
+  const Observation run = experiment.run_probed(R"(probes:
   - {name: p, at: load, when: 'space == "global" && thread == 0', capture: [ptx_line]})");
   std::vector<uint64_t> lines;
   for (const test::Event& event : run.events) {
     if (event.block[0] == 0) lines.push_back(event.u64("ptx_line"));
   }
   EXPECT_EQ(lines.size(), 140U);
+  if (on_real_gpu()) return;  // It may preempt a warp.
   EXPECT_EQ(std::ranges::adjacent_find(lines, std::greater_equal()), lines.end());
 }
 

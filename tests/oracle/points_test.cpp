@@ -155,6 +155,35 @@ TEST(Tables, CountTheFiringsThatFindNoRoom) {
   EXPECT_EQ(observation.summary.of("roomy").overflow, 0U);
 }
 
+// Each site has another line, and the values have five types.
+TEST(Tables, HoldMaxKeysRowsHoweverTheSitesDiffer) {
+  std::string body =
+      ".reg .f32 single; .reg .f64 double; mov.f32 single, 1.0; mov.f64 double, 1.0;\n";
+  for (int i = 0; i < 4; ++i) {
+    body +=
+        "st.global.u32 [q], 1;\n st.global.s32 [q], 1;\n st.global.f32 [q], single;\n"
+        "st.global.f64 [q], double;\n st.global.v2.f32 [q], {single, single};\n";
+  }
+  const Observation observation = observe(body, R"(probes:
+  - {name: lines, at: store, by: [lane], max_keys: 32,
+     aggregate: {n: count(), bytes: sum(size), first: min(ptx_line), last: max(ptx_line)}}
+  - {name: values, at: store, by: [lane], max_keys: 32, aggregate: {sum: sum(value), mean: avg(value)}}
+  - {name: lanes, at: store, max_keys: 32, aggregate: {n: count_distinct(lane), last: max(ptx_line)}})",
+                                          "", 32);
+  for (const char* probe : {"lines", "values", "lanes"})
+    EXPECT_EQ(observation.summary.of(probe).overflow, 0U) << probe;
+  EXPECT_EQ(observation.rows("lines").size(), 32U);
+  for (const test::Row& row : observation.rows("lines")) {
+    EXPECT_EQ(row.values["n"], 20);
+    EXPECT_EQ(row.values["bytes"], 4 * (4 + 4 + 4 + 8 + 8));
+    EXPECT_EQ(row.values["last"].get<int>() - row.values["first"].get<int>(), 19);
+  }
+  EXPECT_EQ(observation.rows("values").size(), 32U);
+  for (const test::Row& row : observation.rows("values"))
+    EXPECT_EQ(row.values, Json({{"sum", 24}, {"mean", 1}}));
+  EXPECT_EQ(observation.total("lanes", "n"), 32U);
+}
+
 // Lanes that end early must not wait for those at the barrier.
 TEST(WarpExit, FiresInTheLastLanesToEnd) {
   const Observation observation = observe(R"(and.b32 x, t, 31; setp.lt.u32 g, x, 5; @g bra done;

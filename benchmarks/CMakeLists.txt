@@ -29,4 +29,5 @@ target_link_libraries(ptxprobe-parse-speed PRIVATE ptxparse deps::fmt)
 ptxprobe_libexec(ptxprobe-parse-speed)
 
 add_subdirectory(html)
+add_subdirectory(rewriting)
 add_subdirectory(trace)

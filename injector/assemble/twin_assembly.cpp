@@ -8,6 +8,8 @@
 #include "injector/analysis/slice.h"
 #include "ptxparse/facts.h"
 #include "ptxparse/printer.h"
+#include "support/background_work.h"
+#include "support/cores.h"
 
 namespace ptxprobe::injector {
 namespace {
@@ -71,6 +73,15 @@ struct Attempt {
   Assembly assembly;
 };
 
+/// A smaller twin takes no time to speak of, and a larger one hundreds of megabytes for each
+/// attempt. With cold functions, the second attempt depends on the first.
+bool is_worth_two_attempts_at_once(std::string_view ptx) {
+  constexpr size_t kLeastBytes = 64 << 10;
+  constexpr size_t kMostBytes = 2 << 20;
+  return ptx.size() >= kLeastBytes && ptx.size() <= kMostBytes &&
+         ptx.find(kColdFunctionWord) == std::string_view::npos && usable_cores() > 1;
+}
+
 class RegisterFitter {
  public:
   RegisterFitter(ptxparse::Module twin, const std::string& kernel, const KernelSource& original,
@@ -85,7 +96,12 @@ class RegisterFitter {
   AssembledTwin run() {
     if (ptxas_ == nullptr) return {.ptx = text_for(budget_.preferred), .stack = growth(nullptr)};
 
-    Attempt best = attempt(budget_.preferred);
+    std::string ptx = text_for(budget_.preferred);
+    const bool has_room = !exact_ && budget_.limit > budget_.preferred;
+    std::optional<BackgroundWork<Attempt>> at_limit;
+    if (has_room && is_worth_two_attempts_at_once(ptx))
+      at_limit.emplace([this, own = text_for(budget_.limit)] { return attempt(own); });
+    Attempt best = attempt(std::move(ptx));
     const PtxasLog& log = best.assembly.log;
     if (!best.assembly.ok() && !log.lacks_registers()) {
       if (unprobed().ok()) throw Refusal(abi::Outcome::AssemblyFailed, "ptxas: " + log.error);
@@ -95,16 +111,17 @@ class RegisterFitter {
                                        ptxas_->path(), unprobed().log.error)},
               .stack = growth(nullptr)};
     }
-    if (!exact_ && budget_.limit > budget_.preferred &&
-        (!fits(best) || log.worst_spill_bytes > kTolerableSpillBytes)) {
+    if (has_room && (!fits(best) || log.worst_spill_bytes > kTolerableSpillBytes)) {
       // A cold function would take all that it is allowed.
       const uint32_t enough = budget_.preferred + (log.worst_spill_bytes / 4 + 7) / 8 * 8;
-      Attempt roomy = attempt(fits(best) && log.has_cold_functions ? std::min(enough, budget_.limit)
-                                                                   : budget_.limit);
+      const uint32_t registers =
+          fits(best) && log.has_cold_functions ? std::min(enough, budget_.limit) : budget_.limit;
+      Attempt roomy = at_limit ? at_limit->get() : attempt(text_for(registers));
       if (!fits(best) || (fits(roomy) && roomy.assembly.log.spill_bytes < log.spill_bytes)) {
         best = std::move(roomy);
       }
     }
+    at_limit.reset();
     return accept(std::move(best));
   }
 
@@ -117,8 +134,9 @@ class RegisterFitter {
     return ptxparse::print(twin_);
   }
 
-  Attempt attempt(uint32_t registers) {
-    Attempt result{text_for(registers)};
+  /// Safe in any thread.
+  Attempt attempt(std::string ptx) const {
+    Attempt result{std::move(ptx)};
     ptxparse::Architecture architecture = original_.architecture;
     architecture.sm = std::max(architecture.sm, twin_.sm());
     result.assembly = ptxas_->assemble(result.ptx, architecture, original_.options.words);

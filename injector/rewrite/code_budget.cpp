@@ -12,8 +12,10 @@ namespace {
 
 /// So many copies of a large snippet already exceed an SM's instruction cache.
 constexpr size_t kMostWithoutCalls = 256;
-/// ptxas's time grows with the square of a kernel's size, and beyond this it is many seconds.
-constexpr size_t kMostWithoutLoops = 128;
+/// Of steps that run on each pass. With more, ptxas takes seconds.
+constexpr size_t kMostWithoutLoops = 64;
+/// Of those behind a gate. Their code is shorter, and a loop there costs the common path registers.
+constexpr size_t kMostGatedWithoutLoops = 256;
 /// In statements. A turn of a loop takes about as many to choose its arguments.
 constexpr size_t kLeastLoopedSnippet = 24;
 /// ptxas takes time for each call in proportion to the whole kernel, so few copies stay.
@@ -70,12 +72,19 @@ std::set<const Step*> choose_called_steps(const KernelSites& sites, const Plan& 
 
 std::set<const Step*> choose_looped_steps(const KernelSites& sites, const Plan& plan,
                                           ProbeCompiler& compiler) {
-  return beyond_budget(sites, plan, kMostWithoutLoops, [&](const Step& step) {
-    if (!step.action.can_wait || step.pass) return false;
-    const Snippet& snippet = compiler.action(step.action);
-    return snippet.is_disruptive &&
-           (step.action.emits || snippet.body.size() >= kLeastLoopedSnippet);
-  });
+  const auto choose = [&](size_t most, bool behind_gate) {
+    return beyond_budget(sites, plan, most, [&](const Step& step) {
+      const Action& action = step.action;
+      if (!action.can_wait || step.pass ||
+          (action.is_gated && !action.writes_inline) != behind_gate)
+        return false;
+      const Snippet& snippet = compiler.action(action);
+      return snippet.is_disruptive && (action.emits || snippet.body.size() >= kLeastLoopedSnippet);
+    });
+  };
+  std::set<const Step*> looped = choose(kMostWithoutLoops, false);
+  looped.merge(choose(kMostGatedWithoutLoops, true));
+  return looped;
 }
 
 }  // namespace ptxprobe::injector

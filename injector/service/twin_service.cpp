@@ -8,7 +8,6 @@
 #include <cstdlib>
 #include <filesystem>
 #include <fstream>
-#include <future>
 #include <map>
 #include <set>
 
@@ -19,6 +18,7 @@
 #include "ptxparse/diagnostic.h"
 #include "ptxparse/printer.h"
 #include "runtime/abi/wire.h"
+#include "support/background_work.h"
 #include "support/subprocess.h"
 
 namespace ptxprobe::injector {
@@ -27,15 +27,6 @@ namespace {
 
 bool is_cubin(std::string_view bytes) {
   return ptxparse::identify(bytes) == ptxparse::ImageKind::kCubin;
-}
-
-/// Runs `work` in another thread, whose tools are stopped when this one's are.
-template <class Work>
-auto in_background(Work work) {
-  return std::async(std::launch::async, [work, is_wanted = ToolPatience::of_this_thread()] {
-    const ToolPatience patience(is_wanted);
-    return work();
-  });
 }
 
 /// A linker keeps one copy of a template kernel that several modules define, and nothing says
@@ -264,7 +255,7 @@ class TwinService::Job {
       if (running == source_.options) throw;
     }
     if (twin) {
-      std::future<AssemblerOptions> checking = in_background(check);
+      BackgroundWork<AssemblerOptions> checking(check);
       BuiltTwin built = assemble(std::move(*twin));
       running = checking.get();
       if (running == source_.options) return built;
@@ -321,15 +312,11 @@ class TwinService::Job {
     return service_.injector_.make_twin(*source_.module, request_.kernel, options);
   }
 
-  /// Starts to assemble the unprobed kernel in parallel with the twin, if it can have spills.
-  std::future<uint32_t> original_spills() const {
-    if (settings_.driver_assembles || !request_.has_local_memory || lifted_) return {};
-    return in_background([this] {
-      const Assembly assembly = settings_.ptxas->assemble(
-          ptxparse::print(isolate_kernel(*source_.module, request_.kernel)), source_.architecture,
-          source_.options.words);
-      return assembly.ok() ? assembly.log.spill_bytes : abi::Spills::kUnknown;
-    });
+  uint32_t original_spills() const {
+    const Assembly assembly =
+        settings_.ptxas->assemble(ptxparse::print(isolate_kernel(*source_.module, request_.kernel)),
+                                  source_.architecture, source_.options.words);
+    return assembly.ok() ? assembly.log.spill_bytes : abi::Spills::kUnknown;
   }
 
   /// A check that calls its device code needs registers for that, and ptxas would spill on the
@@ -346,7 +333,9 @@ class TwinService::Job {
   }
 
   BuiltTwin assemble(Twin twin) {
-    std::future<uint32_t> spills = original_spills();
+    std::optional<BackgroundWork<uint32_t>> spills;
+    if (!settings_.driver_assembles && request_.has_local_memory && !lifted_)
+      spills.emplace([this] { return original_spills(); });
     // Written twice, so that a twin that ptxas rejects can be seen too.
     if (is_dumped()) dump("twin.ptx", ptxparse::print(twin.module));
     AssembledTwin assembled = assemble_twin(
@@ -372,7 +361,7 @@ class TwinService::Job {
     built.code.stack = assembled.stack;
     built.registers = assembled.registers;
     built.spill_bytes = assembled.spill_bytes;
-    if (spills.valid()) built.original_spill_bytes = spills.get();
+    if (spills) built.original_spill_bytes = spills->get();
     if (lifted_) built.original_spill_bytes = 0;  // The original's are loads and stores of the PTX.
     return built;
   }

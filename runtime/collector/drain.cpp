@@ -1,7 +1,5 @@
 #include "runtime/collector/drain.h"
 
-#include <sched.h>
-
 #include <algorithm>
 #include <atomic>
 #include <chrono>
@@ -11,6 +9,8 @@
 #include <system_error>
 #include <thread>
 #include <utility>
+
+#include "support/cores.h"
 
 namespace ptxprobe::collector {
 namespace {
@@ -37,10 +37,7 @@ constexpr int kMostIdleSweeps = 16;
 }  // namespace
 
 uint32_t default_drain_threads() {
-  cpu_set_t allowed;
-  const uint32_t cores = sched_getaffinity(0, sizeof allowed, &allowed) == 0
-                             ? CPU_COUNT(&allowed)
-                             : std::thread::hardware_concurrency();
+  const uint32_t cores = usable_cores();
   return std::clamp(cores - cores / 4, 1U, kMostThreads);
 }
 

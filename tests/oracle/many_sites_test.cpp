@@ -67,7 +67,7 @@ vars: {seen: u32}
 // Of each three loads, the two without a guard are alike, unless a batch ends between them.
 TEST(ManySites, NeighboursShareACallOfTheEmitter) {
   const std::string spec = R"(probes: [{at: load, when: 'space == "global"', capture: [addr]}])";
-  EXPECT_EQ(calls_in_twin(128, spec, "emit"), 128);
+  EXPECT_EQ(calls_in_twin(64, spec, "emit"), 64);
   EXPECT_THAT(calls_in_twin(32 + 300, spec, "emit"),
               testing::AllOf(testing::Ge(32 + 200), testing::Lt(32 + 250)));
 }
@@ -85,11 +85,11 @@ TEST(ManySites, LoopsCountAsNaiveCodeDoes) {
 }
 
 TEST(ManySites, LoopsReportTheTrueEvents) {
-  expect_exact_events(Experiment(kernel_of_many_sites(140)), {"load"});
+  expect_exact_events(Experiment(kernel_of_many_sites(270)), {"load"});
 }
 
 TEST(ManySites, LoopsKeepAWarpsEventsInOrder) {
-  Experiment experiment(kernel_of_many_sites(140));
+  Experiment experiment(kernel_of_many_sites(270));
   experiment.environment = {"PTXPROBE_STANDIN_MIGRATE=0"};  // Order holds only within a ring.
   const Observation run = experiment.run_probed(R"(probes:
   - {name: p, at: load, when: 'space == "global" && thread == 0', capture: [ptx_line]})");
@@ -97,7 +97,7 @@ TEST(ManySites, LoopsKeepAWarpsEventsInOrder) {
   for (const test::Event& event : run.events) {
     if (event.block[0] == 0) lines.push_back(event.u64("ptx_line"));
   }
-  EXPECT_EQ(lines.size(), 140U);
+  EXPECT_EQ(lines.size(), 270U);
   if (on_real_gpu()) return;  // It may preempt a warp.
   EXPECT_EQ(std::ranges::adjacent_find(lines, std::greater_equal()), lines.end());
 }

@@ -135,6 +135,16 @@ TEST_F(Fitting, GoesToTheLimitToSaveManySpills) {
   EXPECT_EQ(twin.spill_bytes, 0U);
 }
 
+// Both attempts start at once for a twin of this size, and the choice between them is the same.
+TEST_F(Fitting, ChoosesAlikeForALargeTwin) {
+  std::string padding;
+  while (padding.size() < 100'000) padding += "mov.f32 d199, 0f00000000;\n";
+  EXPECT_EQ(directive(fit(kernel("", padding + holding(8)), {32, 32, 255}), "maxnreg"), 32U);
+  const AssembledTwin roomy = fit(kernel("", padding + holding(100)), {32, 32, 255});
+  EXPECT_EQ(directive(roomy, "maxnreg"), 255U);
+  EXPECT_EQ(roomy.spill_bytes, 0U);
+}
+
 TEST_F(Fitting, SpillsRatherThanPassTheLimit) {
   const AssembledTwin twin = fit(kernel("", holding(100)), {32, 32, 32});
   EXPECT_EQ(twin.registers, 32U);

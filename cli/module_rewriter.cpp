@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 #include <fmt/format.h>
+#include <malloc.h>
 
 #include <algorithm>
 #include <map>
@@ -95,6 +96,8 @@ class Rewriter {
     for (add_twins(); !fit_twins(); add_twins()) module_ = input_.parse();
 
     if (!twins_.empty()) {
+      malloc_trim(
+          0);  // The twins' trees are gone, and a large manifest could not reuse their pages.
       injector::Manifest manifest = settings_.manifest;
       manifest.twins = std::move(twins_);
       for (injector::TwinInfo& twin : manifest.twins) twin.has_dynamic_stack = has_dynamic_stack;

@@ -237,6 +237,7 @@ abi::Group make_group(const probes::Probe& probe, const probes::SiteFacts& facts
   abi::Group group{.key = make_captures(probe.by, facts, action.key)};
   std::map<std::string, int32_t> values_in_key;
   action.updates = {{CellKind::Count}};
+  group.contributions.reserve(probe.aggregates.size());
   const bool has_table = !action.key.empty() ||
                          std::ranges::any_of(probe.aggregates, &probes::Aggregate::keeps_values);
   for (uint32_t i = 0; i < probe.aggregates.size(); ++i) {

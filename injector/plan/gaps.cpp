@@ -148,11 +148,12 @@ void Gaps::check_hidden_access(const CodeSite& site, const Probe& probe) {
   if (is_unknown) fields.insert(fields.end(), {Field::Sectors, Field::Bounds, Field::Allocation});
   CodeSite visible = site;
   visible.space = Space::kGlobal;
-  visible.access = {.is_whole_matrix = true};  // This hides the per-lane fields.
   const auto could_fire = [&](AttachPoint point, AccessKind kind, MemoryUse hidden) {
     if (!probe.at.contains(point) || (use != hidden && !is_unknown)) return false;
     visible.point = point;
-    visible.access->kind = kind;
+    // As a whole matrix, it has no per-lane fields.
+    visible.access =
+        std::make_shared<MemoryAccess>(MemoryAccess{.kind = kind, .is_whole_matrix = true});
     return may_fire(probe, assuming_known(sites_, visible, fields));
   };
   if (could_fire(AttachPoint::Load, AccessKind::kLoad, MemoryUse::kOpaqueLoad) ||

@@ -168,7 +168,7 @@ Fact Facts::of_memory(Field field) const {
       needs().memory_map |= is_known;
       return run_time_if(is_known);
     }
-    case Field::SharedAddr: return run_time_if(site_.copy.has_value());
+    case Field::SharedAddr: return run_time_if(site_.copy != nullptr);
     case Field::Latency:
       return run_time_if(site_.access && !operand_elements(sites_, site_, Field::Dst).empty());
     case Field::BankConflicts:
@@ -329,7 +329,7 @@ OperandElements operand_elements(const KernelSites& sites, const CodeSite& site,
   } else if (!site.is_instruction() || site.point == AttachPoint::Region) {
     return {};
   } else if (field == Field::Value) {
-    const MemoryAccess access = site.access.value_or(MemoryAccess());
+    const MemoryAccess access = site.access ? *site.access : MemoryAccess();
     const auto index = access.kind == AccessKind::kLoad ? access.destination : access.value;
     if (index) add(types.of_operand(site.origin, *index));
   } else if (waits_for_all_wgmma(*site.instruction)) {  // Its results are the accumulators.

@@ -121,7 +121,7 @@ void KernelSites::add_instruction(size_t function, BlockId block, size_t at) {
     site.point = AttachPoint::Mma;
   } else if (const auto copy = async_copy(instruction)) {
     site.point = AttachPoint::Copy;
-    site.copy = copy;
+    site.copy = std::make_shared<AsyncCopy>(*copy);
     site.space = copy->space;
   } else if (const auto access = memory_access(instruction)) {
     // A generic access to a named variable goes to that variable's space.
@@ -133,7 +133,7 @@ void KernelSites::add_instruction(size_t function, BlockId block, size_t at) {
     site.point = access->kind == AccessKind::kLoad    ? AttachPoint::Load
                  : access->kind == AccessKind::kStore ? AttachPoint::Store
                                                       : AttachPoint::Atomic;
-    site.access = access;
+    site.access = std::make_shared<MemoryAccess>(*access);
     site.space = space;
   }
 }

@@ -35,8 +35,9 @@ struct CodeSite {
   const ptxparse::Instruction* instruction = nullptr;
   /// The innermost loop around it, not counting spin loops; for `loop.exit`, the loop that is left.
   std::optional<ptxparse::LoopId> loop;
-  std::optional<ptxparse::MemoryAccess> access;
-  std::optional<AsyncCopy> copy;
+  // These two are large, and most sites have neither.
+  std::shared_ptr<const ptxparse::MemoryAccess> access;
+  std::shared_ptr<const AsyncCopy> copy;
   /// Where the access or the copy goes: kGeneric if only the address tells.
   ptxparse::Space space = ptxparse::Space::kGeneric;
 

@@ -56,11 +56,9 @@ std::vector<Statement> BodyBuilder::finish() {
   for (const auto& [type, pool] : pools_) {
     declare(make_registers(type, pool_prefix(type), pool.registers.size()));
   }
-  std::vector<Statement> body = std::move(declarations_);
-  body.reserve(body.size() + statements_.size());
-  body.insert(body.end(), std::make_move_iterator(statements_.begin()),
-              std::make_move_iterator(statements_.end()));
-  return body;
+  statements_.insert(statements_.begin(), std::make_move_iterator(declarations_.begin()),
+                     std::make_move_iterator(declarations_.end()));
+  return std::move(statements_);
 }
 
 }  // namespace ptxprobe::injector

@@ -1,7 +1,6 @@
 // Writing new PTX into a function.
 #pragma once
 
-#include <deque>
 #include <functional>
 #include <map>
 #include <string>
@@ -21,6 +20,8 @@ class BodyBuilder {
   /// No name of the program may start with `stem`.
   explicit BodyBuilder(std::string stem) : stem_(std::move(stem)) {}
 
+  /// Room that stays unused takes no memory, whereas growing holds the statements twice.
+  void reserve(size_t statements) { statements_.reserve(statements); }
   void add(ptxparse::Statement statement) { statements_.push_back(std::move(statement)); }
   void add(std::string_view opcode, std::vector<ptxparse::Operand> operands) {
     add(ptxparse::make_instruction(opcode, std::move(operands)));
@@ -51,7 +52,7 @@ class BodyBuilder {
   uint32_t labels_ = 0;
   std::map<std::string, RegisterPool> pools_;  ///< By type.
   std::vector<ptxparse::Statement> declarations_;
-  std::deque<ptxparse::Statement> statements_;  ///< Growing it moves no statement.
+  std::vector<ptxparse::Statement> statements_;
 };
 
 /// Temporary registers, which return to the builder's pool when this is destroyed.

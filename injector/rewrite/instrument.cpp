@@ -11,6 +11,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <deque>
 #include <iterator>
 #include <ranges>
 
@@ -230,8 +231,10 @@ class Instrumenter {
   }
 
   std::vector<Function> run() {
-    enter();
+    constexpr size_t kStatementsOfAStep = 16;  // In a kernel so large that memory matters.
     const size_t end = function_.body.size();
+    out_.reserve(end + kStatementsOfAStep * code_.by_function[index_].size());
+    enter();
     for (size_t at = 0; at < end; ++at) {
       start_point(at);
       rewrite(at);

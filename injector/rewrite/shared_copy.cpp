@@ -1,6 +1,7 @@
 #include "injector/rewrite/shared_copy.h"
 
 #include <algorithm>
+#include <string>
 
 namespace ptxprobe::injector {
 
@@ -35,11 +36,31 @@ std::vector<StepGroup> group_alike(std::span<const ReadyStep> steps, const StepC
 }
 
 SharedArguments::SharedArguments(CodeWriter& writer, const StepGroup& group, const StepCode& code)
-    : writer_(writer), first_(*group.front()), code_(code) {
-  for (const SnippetArg& arg : first_.step->snippet.args) {
-    const auto agrees = [&](const ReadyStep* own) { return code.agree(first_, *own, arg); };
-    if (!std::ranges::all_of(group, agrees)) registers_[arg] = writer.fresh(plain_type(arg.bits()));
+    : writer_(writer), group_(group), code_(code) {
+  const ReadyStep& first = *group.front();
+  for (const SnippetArg& arg : first.step->snippet.args) {
+    const auto agrees = [&](const ReadyStep* own) { return code.agree(first, *own, arg); };
+    if (std::ranges::all_of(group, agrees)) continue;
+    for (const auto& [base, own] : registers_) {
+      if (const auto offset = distance(arg, base)) derived_.try_emplace(arg, own, *offset);
+    }
+    if (!derived_.contains(arg)) registers_[arg] = writer.fresh(plain_type(arg.bits()));
   }
+}
+
+std::optional<int64_t> SharedArguments::distance(const SnippetArg& arg,
+                                                 const SnippetArg& base) const {
+  if (arg.bits() != base.bits()) return std::nullopt;
+  std::optional<int64_t> common;
+  for (const ReadyStep* step : group_) {
+    const Operand x = code_.argument(*step, arg);
+    const Operand y = code_.argument(*step, base);
+    if (x.kind != OperandKind::kInteger || y.kind != OperandKind::kInteger ||
+        common.value_or(x.value - y.value) != x.value - y.value)
+      return std::nullopt;
+    common = x.value - y.value;
+  }
+  return common;
 }
 
 void SharedArguments::select(const ReadyStep& step, const std::optional<Guard>& guard) const {
@@ -47,17 +68,22 @@ void SharedArguments::select(const ReadyStep& step, const std::optional<Guard>& 
     writer_.add_if(guard, "mov." + plain_type(arg.bits()), {own, code_.argument(step, arg)});
 }
 
-BodyBuilder::Binder SharedArguments::binder() const {
-  return [this](const SnippetArg& arg) {
-    const auto found = registers_.find(arg);
-    return found != registers_.end() ? found->second : code_.argument(first_, arg);
+BodyBuilder::Binder SharedArguments::complete() const {
+  std::map<SnippetArg, Operand> all = registers_;
+  for (const auto& [arg, sum] : derived_) {
+    all[arg] = writer_.make(plain_type(arg.bits()), "add.s" + std::to_string(arg.bits()),
+                            {sum.first, integer(sum.second)});
+  }
+  return [this, all = std::move(all)](const SnippetArg& arg) {
+    const auto found = all.find(arg);
+    return found != all.end() ? found->second : code_.argument(*group_.front(), arg);
   };
 }
 
 void run_in_turn(BodyBuilder& out, const StepGroup& group, const StepCode& code) {
   CodeWriter writer(out);
   const SharedArguments arguments(writer, group, code);
-  const auto write = [&] { code.write(*group.front()->step, arguments.binder()); };
+  const auto write = [&] { code.write(*group.front()->step, arguments.complete()); };
   if (group.size() == 1) return write();
 
   const Operand lanes = writer.active_lanes();

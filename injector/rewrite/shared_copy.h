@@ -5,6 +5,7 @@
 #include <map>
 #include <optional>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "injector/rewrite/code_writer.h"
@@ -39,13 +40,19 @@ class SharedArguments {
 
   /// Adds the code that gives the registers that step's values.
   void select(const ReadyStep& step, const std::optional<ptxparse::Guard>& guard = {}) const;
-  BodyBuilder::Binder binder() const;
+  /// Adds the code that computes the other arguments from those. It must follow each select().
+  BodyBuilder::Binder complete() const;
 
  private:
+  /// If they are numbers, and it is the same in all steps: `arg` less `base`.
+  std::optional<int64_t> distance(const SnippetArg& arg, const SnippetArg& base) const;
+
   CodeWriter& writer_;
-  const ReadyStep& first_;
+  const StepGroup& group_;
   const StepCode& code_;
   std::map<SnippetArg, ptxparse::Operand> registers_;
+  /// Those that need no selecting, such as a step's later cells: a register, and what to add to it.
+  std::map<SnippetArg, std::pair<ptxparse::Operand, int64_t>> derived_;
 };
 
 /// Runs all of the group's steps, in order: as a loop, unless there is only one.

@@ -105,6 +105,7 @@ Operand SiteInputs::compute(const SnippetArg& arg) {
 Operand SiteInputs::make(std::string_view opcode, const std::string& type,
                          std::vector<Operand> sources) {
   Operand result = registers_.take(type);
+  sources.reserve(sources.size() + 1);  // Not twice the size, for each statement of a large twin.
   sources.insert(sources.begin(), result);
   out_.add(opcode, std::move(sources));
   return result;
@@ -245,8 +246,12 @@ Operand SiteInputs::address(size_t index, Space space) {
     result = make("mov.u64", "b64", {integer(operand.value)});
   } else {
     const uint32_t bits = register_bits(base);
-    result = bits != 0 ? widen(base, bits) : make("mov.u64", "b64", {base});
-    if (operand.value != 0) out_.add("add.s64", {result, result, integer(operand.value)});
+    if (bits == 64 && operand.value != 0) {
+      result = make("add.s64", "b64", {base, integer(operand.value)});
+    } else {
+      result = bits != 0 ? widen(base, bits) : make("mov.u64", "b64", {base});
+      if (operand.value != 0) out_.add("add.s64", {result, result, integer(operand.value)});
+    }
   }
   if (space == Space::kShared || space == Space::kLocal) {
     out_.add("and.b64", {result, result, integer(UINT32_MAX)});

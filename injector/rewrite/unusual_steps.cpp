@@ -40,7 +40,7 @@ class UnusualSteps {
     }
     code_.add("bra", {name(done)});
     code_.add(make_label(body));
-    run(*group.front(), arguments.binder());
+    run(*group.front(), arguments.complete());
     code_.add("bra", {name(again)});
     code_.add(make_label(done));
   }

@@ -241,7 +241,7 @@ TEST(RewriteStage, SavesTheGuardAndAddressBeforeALoadAndItsValueAfter) {
   EXPECT_THAT(dumps.lines("rewritten.ptx", {", g;", "@!g"}),
               ElementsAre(HasSubstr("not.pred"), load));
   EXPECT_THAT(dumps.lines("rewritten.ptx", {", q;", "808"}),
-              ElementsAre(HasSubstr("mov.b64"), HasSubstr("add.s64"), load, HasSubstr("mov.b64")));
+              ElementsAre(HasSubstr("add.s64"), load, HasSubstr("mov.b64")));
 }
 
 TEST(RewriteStage, BranchesAroundTheCodeAtAGuardedExit) {

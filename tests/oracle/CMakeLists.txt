@@ -15,8 +15,8 @@ add_custom_command(
 add_custom_target(oracle_kernels DEPENDS ${kernels})
 
 # Optimised, unlike test bodies: it goes through hundreds of thousands of events.
-add_library(oracle_support STATIC compare.cpp random_kernel.cpp random_trigger.cpp
-            small_kernel.cpp workload.cpp)
+add_library(oracle_support STATIC compare.cpp random_kernel.cpp random_tables.cpp
+            random_trigger.cpp small_kernel.cpp workload.cpp)
 target_compile_options(oracle_support PRIVATE -O1)
 target_link_libraries(oracle_support PUBLIC standin_event_log test_probed_run deps::fmt GTest::gtest)
 

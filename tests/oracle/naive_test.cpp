@@ -6,6 +6,7 @@
 #include "tests/oracle/compare.h"
 #include "tests/oracle/dice.h"
 #include "tests/oracle/random_kernel.h"
+#include "tests/oracle/random_tables.h"
 
 namespace ptxprobe::oracle {
 namespace {
@@ -61,6 +62,22 @@ TEST(Naive, ReportsTheSameOnRandomKernels) {
     SCOPED_TRACE(seed);
     expect_the_same(random_workload(seed));
   }
+}
+
+TEST(Naive, ReportsTheSameForRandomTables) {
+  uint64_t firings = 0;
+  for (uint32_t seed = 0; seed < seed_count(8); ++seed) {
+    Dice dice(seed);
+    const std::string tables = random_tables(dice, !on_real_gpu());
+    SCOPED_TRACE(fmt::format("seed {}:\n{}", seed, tables));
+    const Experiment experiment(random_workload(seed));
+    const Observation tuned = experiment.run_probed(tables);
+    const Observation naive = experiment.run_probed(tables, {"--naive"});
+    EXPECT_TRUE(same_lines(rows_of(naive), rows_of(tuned)));
+    EXPECT_TRUE(same_memory(experiment.truth().memory, tuned.memory));
+    firings += tuned.total("p1", "n");
+  }
+  EXPECT_GT(firings, 0U);
 }
 
 TEST(Naive, ReportsTheTrueEvents) {

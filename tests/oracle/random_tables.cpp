@@ -66,7 +66,8 @@ std::string random_probe(Dice& dice, uint32_t number, bool is_by_warp) {
 }  // namespace
 
 std::string random_tables(Dice& dice, bool has_warp_probes) {
-  std::string spec = "probes:\n";
+  // The first has a site in every kernel.
+  std::string spec = "probes:\n  - {name: starts, at: kernel.entry, aggregate: {n: count()}}\n";
   for (uint32_t i = dice.pick({1, 2, 6}); i > 0; --i)
     spec += random_probe(dice, i, has_warp_probes && dice.one_in(2));
   return spec;

@@ -93,6 +93,7 @@ class Planner {
   /// Gives the drafts their counters.
   Plan finish() {
     StripePlanner stripes(sites_, drafts_, plan_);
+    plan_.steps.reserve(drafts_.size());
     for (; !drafts_.empty(); drafts_.pop_front()) {
       if (stripes.add(drafts_.front())) add_step(std::move(drafts_.front()));
     }

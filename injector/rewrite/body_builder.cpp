@@ -1,6 +1,7 @@
 #include "injector/rewrite/body_builder.h"
 
 #include <iterator>
+#include <span>
 
 namespace ptxprobe::injector {
 
@@ -49,6 +50,14 @@ void BodyBuilder::inline_snippet(const Snippet& snippet, const Binder& bind) {
     Statement& copy = statements_.emplace_back(statement);
     instruction = std::get_if<Instruction>(&copy);
     mutate_names(copy, rename);
+  }
+}
+
+void BodyBuilder::replace_active_masks(size_t first, const Operand& mask) {
+  for (Statement& statement : std::span(statements_).subspan(first)) {
+    auto* instruction = std::get_if<Instruction>(&statement);
+    if (instruction != nullptr && instruction->opcode == "activemask")
+      *instruction = make_instruction("mov.b32", {instruction->operands[0], mask});
   }
 }
 

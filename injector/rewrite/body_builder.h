@@ -35,6 +35,10 @@ class BodyBuilder {
   /// Adds the snippet's code, with each of its arguments replaced by what `bind` gives.
   void inline_snippet(const Snippet& snippet, const Binder& bind);
 
+  /// For code that lanes from different sites may come to run together: from position `first` on,
+  /// `mask` stands in for `activemask`.
+  void replace_active_masks(size_t first, const ptxparse::Operand& mask);
+
   /// How many statements have been added, not counting declare().
   size_t position() const { return statements_.size(); }
   std::vector<ptxparse::Statement> finish();

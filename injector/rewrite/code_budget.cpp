@@ -11,11 +11,7 @@ namespace ptxprobe::injector {
 namespace {
 
 /// So many copies of a large snippet already exceed an SM's instruction cache.
-constexpr size_t kMostWithoutCalls = 256;
-/// Of steps that run on each pass. With more, ptxas takes seconds.
-constexpr size_t kMostWithoutLoops = 64;
-/// Of those behind a gate. Their code is shorter, and a loop there costs the common path registers.
-constexpr size_t kMostGatedWithoutLoops = 256;
+constexpr size_t kMostCopies = 256;
 /// In statements. A turn of a loop takes about as many to choose its arguments.
 constexpr size_t kLeastLoopedSnippet = 24;
 /// ptxas takes time for each call in proportion to the whole kernel, so few copies stay.
@@ -38,15 +34,15 @@ bool can_be_called(const Step& step) {
 }
 
 /// The steps for which `is_large` holds, less those in the deepest loops; or none, unless there are
-/// more than `most`.
-std::set<const Step*> beyond_budget(const KernelSites& sites, const Plan& plan, size_t most,
+/// too many.
+std::set<const Step*> beyond_budget(const KernelSites& sites, const Plan& plan,
                                     const std::function<bool(const Step&)>& is_large) {
-  if (plan.steps.size() <= most) return {};
+  if (plan.steps.size() <= kMostCopies) return {};
   std::vector<const Step*> large;
   for (const Step& step : plan.steps) {
     if (is_large(step)) large.push_back(&step);
   }
-  if (large.size() <= most) return {};
+  if (large.size() <= kMostCopies) return {};
   std::ranges::sort(large, {}, [&](const Step* step) {
     return std::pair(-int64_t{sites.view(step->site).loops.depth(step->site.block)}, step);
   });
@@ -64,7 +60,7 @@ std::set<const Step*> choose_called_steps(const KernelSites& sites, const Plan& 
   if (slice.module.sm() < 70 || slice.has_setmaxnreg || slice.has(is_async_mma) ||
       find_crowded_vote(slice) != nullptr)
     return {};
-  return beyond_budget(sites, plan, kMostWithoutCalls, [&](const Step& step) {
+  return beyond_budget(sites, plan, [&](const Step& step) {
     return compares_addresses(step.action) && can_be_called(step) &&
            compiler.action(step.action).is_disruptive;
   });
@@ -72,19 +68,12 @@ std::set<const Step*> choose_called_steps(const KernelSites& sites, const Plan& 
 
 std::set<const Step*> choose_looped_steps(const KernelSites& sites, const Plan& plan,
                                           ProbeCompiler& compiler) {
-  const auto choose = [&](size_t most, bool behind_gate) {
-    return beyond_budget(sites, plan, most, [&](const Step& step) {
-      const Action& action = step.action;
-      if (!action.can_wait || step.pass ||
-          (action.is_gated && !action.writes_inline) != behind_gate)
-        return false;
-      const Snippet& snippet = compiler.action(action);
-      return snippet.is_disruptive && (action.emits || snippet.body.size() >= kLeastLoopedSnippet);
-    });
-  };
-  std::set<const Step*> looped = choose(kMostWithoutLoops, false);
-  looped.merge(choose(kMostGatedWithoutLoops, true));
-  return looped;
+  return beyond_budget(sites, plan, [&](const Step& step) {
+    if (!step.action.can_wait || step.pass) return false;
+    const Snippet& snippet = compiler.action(step.action);
+    return snippet.is_disruptive &&
+           (step.action.emits || snippet.body.size() >= kLeastLoopedSnippet);
+  });
 }
 
 }  // namespace ptxprobe::injector

@@ -12,8 +12,7 @@ namespace ptxprobe::injector {
 std::set<const Step*> choose_called_steps(const KernelSites& sites, const Plan& plan,
                                           ProbeCompiler& compiler);
 
-/// Where several of these run together, one copy or call in a loop serves them all. They leave
-/// their records to the emitter.
+/// Where several of these run together, one copy or call in a loop serves them all.
 std::set<const Step*> choose_looped_steps(const KernelSites& sites, const Plan& plan,
                                           ProbeCompiler& compiler);
 

@@ -14,6 +14,7 @@
 #include <deque>
 #include <iterator>
 #include <ranges>
+#include <utility>
 
 #include "injector/analysis/placement.h"
 #include "injector/checks/check_code.h"
@@ -232,12 +233,15 @@ class Instrumenter {
 
   std::vector<Function> run() {
     constexpr size_t kStatementsOfAStep = 16;  // In a kernel so large that memory matters.
-    const size_t end = function_.body.size();
+    const size_t end = view_.function.body.size();
     out_.reserve(end + kStatementsOfAStep * code_.by_function[index_].size());
+    // Unlike a vector, this frees the old body while the new one grows.
+    std::deque<Statement> rest;
+    std::ranges::move(std::exchange(function_.body, {}), std::back_inserter(rest));
     enter();
-    for (size_t at = 0; at < end; ++at) {
+    for (size_t at = 0; at < end; ++at, rest.pop_front()) {
       start_point(at);
-      rewrite(at);
+      rewrite(at, rest.front());
     }
     start_point(end);
     if (view_.cfg.blocks().back().falls_off_end) {
@@ -290,12 +294,12 @@ class Instrumenter {
     for (const auto& check : checks_) check->before(point);
   }
 
-  void rewrite(size_t at) {
+  void rewrite(size_t at, Statement& statement) {
     const StepScheduler::Steps steps = steps_at(at);
     steps_.begin(steps, at);
     if (store_points_.contains(at)) code_.state.store(out_);
 
-    auto* instruction = std::get_if<Instruction>(&function_.body[at]);
+    auto* instruction = std::get_if<Instruction>(&statement);
     if (instruction != nullptr) {
       if (const std::vector<size_t> path = path_to_exit(at); !path.empty()) {
         steps_.end(steps);
@@ -308,7 +312,7 @@ class Instrumenter {
     product_copies_.before(at);
     steps_.start_timers(steps);
     if (std::ranges::none_of(checks_, [&](const auto& check) { return check->postpones(at); }))
-      out_.add(std::move(function_.body[at]));
+      out_.add(std::move(statement));
     if (reads_clocks_) await_barrier(at);
     product_copies_.after(at);
     for (const auto& check : checks_) check->after(at);
@@ -358,7 +362,7 @@ class Instrumenter {
 
   bool ends_thread(size_t at) const {
     const Instruction* instruction = view_.instruction(at);
-    if (instruction == nullptr) return function_.is_kernel && at == function_.body.size();
+    if (instruction == nullptr) return function_.is_kernel && at == view_.function.body.size();
     return is_exit(*instruction) || (is_return(*instruction) && function_.is_kernel);
   }
 
@@ -384,7 +388,7 @@ class Instrumenter {
       }
       path.push_back(at);
       at = branch_destinations(view_.function, view_.symbols, at).front();
-      while (at < function_.body.size() && view_.instruction(at) == nullptr) ++at;
+      while (at < view_.function.body.size() && view_.instruction(at) == nullptr) ++at;
     }
     return {};
   }

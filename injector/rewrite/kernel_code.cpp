@@ -1,6 +1,7 @@
 #include "injector/rewrite/kernel_code.h"
 
 #include <algorithm>
+#include <array>
 
 #include "injector/checks/check_code.h"
 #include "injector/rewrite/code_budget.h"
@@ -116,6 +117,13 @@ void ThreadState::transfer(BodyBuilder& out, bool to_frame, bool changing) const
   }
 }
 
+std::set<SnippetArg> CompiledStep::arguments() const {
+  std::set<SnippetArg> all(snippet.args.begin(), snippet.args.end());
+  if (record != nullptr) all.insert(record->args.begin(), record->args.end());
+  all.erase({ArgKind::Gate});
+  return all;
+}
+
 bool CompiledStep::times_inside() const {
   if (site.ends_thread() || site.point == AttachPoint::KernelEntry) return false;
   return site.point == AttachPoint::Region || uses(ArgKind::Clock) || uses(ArgKind::Time) ||
@@ -142,17 +150,20 @@ KernelCode::KernelCode(const KernelSites& kernel_sites, const Plan& kernel_plan,
   for (const auto& [order, step] : in_order) {
     const CodeSite& site = step->site;
     const Action& action = step->action;
-    const CompiledStep compiled{*step,
-                                *use(compiler.action(action)),
-                                action.is_gated ? use(compiler.gate(action)) : nullptr,
-                                called.contains(step),
-                                looped.contains(step),
-                                adds_to_stripe(plan, *step)};
+    const bool is_looped = looped.contains(step);
+    const CompiledStep compiled{
+        *step,
+        *use(compiler.action(action)),
+        action.is_gated ? use(compiler.gate(action)) : nullptr,
+        called.contains(step),
+        is_looped,
+        is_looped && action.writes_inline ? &compiler.records(std::array{&action}) : nullptr,
+        adds_to_stripe(plan, *step)};
     if (compiled.uses(ArgKind::Threshold)) state.require(threshold_of(step->probe));
     if (compiled.uses(ArgKind::Hits)) state.require(visits_of(site));
     if (compiled.uses(ArgKind::Elapsed) && site.ends_thread()) state.require({ArgKind::Started});
     if (compiled.uses(ArgKind::Latency) || (compiled.uses(ArgKind::Elapsed) && site.is_poll()) ||
-        compiled.reads_registers() || compiled.writes_inline()) {
+        compiled.reads_registers() || action.writes_inline) {
       state.require(kOpaqueZero);
     }
     by_function[site.function].push_back(compiled);

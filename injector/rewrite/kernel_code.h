@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <map>
+#include <set>
 #include <span>
 #include <string>
 #include <tuple>
@@ -83,6 +84,8 @@ struct CompiledStep {
   const Snippet* gate = nullptr;  ///< Null unless the action is gated.
   bool is_called = false;         ///< Its snippet is a function, and not inlined.
   bool is_looped = false;         ///< One copy, in a loop, may serve it and those beside it.
+  /// If it is looped and writes inline: ProbeCompiler::records() for it alone.
+  const Snippet* record = nullptr;
   bool adds_to_stripe = false;
   const CodeSite& site = step.site;
   const Action& action = step.action;
@@ -90,7 +93,8 @@ struct CompiledStep {
   bool uses(ArgKind kind) const {
     return std::ranges::find(snippet.args, kind, &SnippetArg::kind) != snippet.args.end();
   }
-  bool writes_inline() const { return action.writes_inline && !is_looped; }
+  /// Of `snippet` and `record`, less the gate.
+  std::set<SnippetArg> arguments() const;
   /// As Snippet::is_disruptive, of all its code.
   bool is_disruptive() const { return snippet.is_disruptive || adds_to_stripe; }
   /// Whether it reads a clock somewhere between the kernel's entry and the thread's end.

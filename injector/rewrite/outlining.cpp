@@ -69,13 +69,8 @@ Outliner::Signature Outliner::define(const Snippet& snippet, const BodyBuilder::
   }
   if (bytes != 0) function.returns.push_back(make_bytes(Space::kParam, results, bytes, 8));
   out.add("ret", {});
+  out.replace_active_masks(0, mask);
   function.body = out.finish();
-  // Lanes that call from different sites may come to run together here, so each brings its mask.
-  for (Statement& statement : function.body) {
-    auto* instruction = std::get_if<Instruction>(&statement);
-    if (instruction != nullptr && instruction->opcode == "activemask")
-      *instruction = make_instruction("mov.b32", {instruction->operands[0], mask});
-  }
   functions_.push_back(std::move(function));
   return signature;
 }

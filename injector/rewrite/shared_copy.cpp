@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <string>
+#include <utility>
 
 namespace ptxprobe::injector {
 
@@ -14,8 +15,9 @@ bool StepCode::agree(const ReadyStep& a, const ReadyStep& b, const SnippetArg& a
 }
 
 bool StepCode::are_alike(const ReadyStep& a, const ReadyStep& b) const {
-  return &a.step->snippet == &b.step->snippet && a.step->is_called == b.step->is_called &&
-         std::ranges::all_of(a.step->snippet.args, [&](const SnippetArg& arg) {
+  return &a.step->snippet == &b.step->snippet && a.step->record == b.step->record &&
+         a.step->is_called == b.step->is_called &&
+         std::ranges::all_of(a.step->arguments(), [&](const SnippetArg& arg) {
            return !arg.changes() || agree(a, b, arg);
          });
 }
@@ -32,24 +34,39 @@ std::vector<StepGroup> group_alike(std::span<const ReadyStep> steps, const StepC
     });
     (found != groups.end() ? *found : groups.emplace_back()).push_back(&ready);
   }
-  return groups;
+  // A loop's checked mask makes its copy half as large again, and records in a line share code too.
+  constexpr size_t kLeastTurns = 4;
+  std::vector<StepGroup> kept;
+  for (StepGroup& group : groups) {
+    if (group.size() >= kLeastTurns) {
+      kept.push_back(std::move(group));
+    } else {
+      for (const ReadyStep* ready : group) kept.push_back({ready});
+    }
+  }
+  return kept;
 }
 
-SharedArguments::SharedArguments(CodeWriter& writer, const StepGroup& group, const StepCode& code)
-    : writer_(writer), group_(group), code_(code) {
+// Another part of the warp may join these lanes while it is at another step, so the copy can't read
+// `activemask`. With the lane's own bit ORed in, ptxas checks the mask: see WarpBuilder::mask().
+SharedCopy::SharedCopy(BodyBuilder& out, const StepGroup& group, const StepCode& code)
+    : out_(out),
+      group_(group),
+      code_(code),
+      lanes_(writer_.b32(
+          "or.b32", {writer_.active_lanes(), writer_.b32("mov.u32", {name("%lanemask_eq")})})) {
   const ReadyStep& first = *group.front();
-  for (const SnippetArg& arg : first.step->snippet.args) {
+  for (const SnippetArg& arg : first.step->arguments()) {
     const auto agrees = [&](const ReadyStep* own) { return code.agree(first, *own, arg); };
     if (std::ranges::all_of(group, agrees)) continue;
     for (const auto& [base, own] : registers_) {
       if (const auto offset = distance(arg, base)) derived_.try_emplace(arg, own, *offset);
     }
-    if (!derived_.contains(arg)) registers_[arg] = writer.fresh(plain_type(arg.bits()));
+    if (!derived_.contains(arg)) registers_[arg] = writer_.fresh(plain_type(arg.bits()));
   }
 }
 
-std::optional<int64_t> SharedArguments::distance(const SnippetArg& arg,
-                                                 const SnippetArg& base) const {
+std::optional<int64_t> SharedCopy::distance(const SnippetArg& arg, const SnippetArg& base) const {
   if (arg.bits() != base.bits()) return std::nullopt;
   std::optional<int64_t> common;
   for (const ReadyStep* step : group_) {
@@ -63,41 +80,43 @@ std::optional<int64_t> SharedArguments::distance(const SnippetArg& arg,
   return common;
 }
 
-void SharedArguments::select(const ReadyStep& step, const std::optional<Guard>& guard) const {
+void SharedCopy::select(const ReadyStep& step, const std::optional<Guard>& guard) {
   for (const auto& [arg, own] : registers_)
     writer_.add_if(guard, "mov." + plain_type(arg.bits()), {own, code_.argument(step, arg)});
 }
 
-BodyBuilder::Binder SharedArguments::complete() const {
+void SharedCopy::run(const std::function<void(const BodyBuilder::Binder&)>& write) {
   std::map<SnippetArg, Operand> all = registers_;
   for (const auto& [arg, sum] : derived_) {
     all[arg] = writer_.make(plain_type(arg.bits()), "add.s" + std::to_string(arg.bits()),
                             {sum.first, integer(sum.second)});
   }
-  return [this, all = std::move(all)](const SnippetArg& arg) {
+  const size_t first = out_.position();
+  write([&](const SnippetArg& arg) {
     const auto found = all.find(arg);
     return found != all.end() ? found->second : code_.argument(*group_.front(), arg);
-  };
+  });
+  out_.replace_active_masks(first, lanes_);
+  writer_.add("bar.warp.sync", {lanes_});
 }
 
 void run_in_turn(BodyBuilder& out, const StepGroup& group, const StepCode& code) {
-  CodeWriter writer(out);
-  const SharedArguments arguments(writer, group, code);
-  const auto write = [&] { code.write(*group.front()->step, arguments.complete()); };
-  if (group.size() == 1) return write();
+  const ReadyStep& first = *group.front();
+  if (group.size() == 1)
+    return code.write(*first.step,
+                      [&](const SnippetArg& arg) { return code.argument(first, arg); });
 
-  const Operand lanes = writer.active_lanes();
+  SharedCopy copy(out, group, code);
+  CodeWriter writer(out);
   const Operand turn = writer.b32("mov.b32", {integer(0)});
   const Operand holds = writer.fresh("pred");
   writer.repeat([&] {
-    arguments.select(*group.front());
+    copy.select(first);
     for (uint32_t i = 1; i < group.size(); ++i) {
       writer.add("setp.eq.u32", {holds, turn, integer(i)});
-      arguments.select(*group[i], Guard{holds.name});
+      copy.select(*group[i], Guard{holds.name});
     }
-    write();
-    // Lanes that part in the snippet must not start the next turn apart.
-    writer.add("bar.warp.sync", {lanes});
+    copy.run([&](const BodyBuilder::Binder& bind) { code.write(*first.step, bind); });
     writer.add("add.u32", {turn, turn, integer(1)});
     return writer.test("setp.lt.u32", {turn, unsigned_integer(group.size())});
   });

@@ -26,30 +26,33 @@ struct StepCode {
 /// Steps that are alike.
 using StepGroup = std::vector<const ReadyStep*>;
 
-/// Each group keeps the order of its steps. Only those for which `may_share` holds have company.
-/// With `keeps_order`, so do the groups: only neighbours join.
+/// Each group keeps the order of its steps. Only those for which `may_share` holds have company,
+/// and only if there are enough to pay for a loop. With `keeps_order`, the groups are in order too.
 std::vector<StepGroup> group_alike(std::span<const ReadyStep> steps, const StepCode& code,
                                    const std::function<bool(const CompiledStep&)>& may_share,
                                    bool keeps_order);
 
-/// The registers that hold the arguments in which a group's steps differ.
-class SharedArguments {
+/// What the steps of a group give to their one copy: the lanes that came here together, and the
+/// arguments in which they differ. Make it before the loop.
+class SharedCopy {
  public:
   /// The arguments must outlive it.
-  SharedArguments(CodeWriter& writer, const StepGroup& group, const StepCode& code);
+  SharedCopy(BodyBuilder& out, const StepGroup& group, const StepCode& code);
 
-  /// Adds the code that gives the registers that step's values.
-  void select(const ReadyStep& step, const std::optional<ptxparse::Guard>& guard = {}) const;
-  /// Adds the code that computes the other arguments from those. It must follow each select().
-  BodyBuilder::Binder complete() const;
+  /// Adds the code that makes it the step in hand.
+  void select(const ReadyStep& step, const std::optional<ptxparse::Guard>& guard = {});
+  /// What `write` adds runs the step that was selected.
+  void run(const std::function<void(const BodyBuilder::Binder&)>& write);
 
  private:
   /// If they are numbers, and it is the same in all steps: `arg` less `base`.
   std::optional<int64_t> distance(const SnippetArg& arg, const SnippetArg& base) const;
 
-  CodeWriter& writer_;
+  BodyBuilder& out_;
+  CodeWriter writer_{out_};
   const StepGroup& group_;
   const StepCode& code_;
+  const ptxparse::Operand lanes_;
   std::map<SnippetArg, ptxparse::Operand> registers_;
   /// Those that need no selecting, such as a step's later cells: a register, and what to add to it.
   std::map<SnippetArg, std::pair<ptxparse::Operand, int64_t>> derived_;

@@ -1,6 +1,7 @@
 #include "injector/rewrite/step_writer.h"
 
 #include <algorithm>
+#include <functional>
 #include <map>
 #include <utility>
 
@@ -79,7 +80,15 @@ void StepWriter::run_in_order(std::vector<ReadyStep> steps) {
   run_looped(steps);
   std::vector<ReadyStep> gated;
   size_t words = 0;
-  for (ReadyStep& ready : steps) {
+  const auto has_record = [](const CompiledStep& step) { return step.record != nullptr; };
+  for (const StepGroup& group : group_alike(steps, code_, has_record, true)) {
+    if (group.size() > 1) {
+      run_gated(std::exchange(gated, {}));
+      run_in_turn(context_.out, group,
+                  {code_.argument, std::bind_front(&StepWriter::write_record, this)});
+      continue;
+    }
+    const ReadyStep& ready = *group.front();
     const CompiledStep& step = *ready.step;
     if (step.gate == nullptr) {
       if (!step.action.can_wait) run_gated(std::exchange(gated, {}));
@@ -87,50 +96,61 @@ void StepWriter::run_in_order(std::vector<ReadyStep> steps) {
       continue;
     }
     const size_t own_words = std::max<size_t>(step.action.words.size(), 1);
-    if (!gated.empty() && (step.writes_inline() || gated.front().step->writes_inline())) {
+    if (!gated.empty() && (step.action.writes_inline || gated.front().step->action.writes_inline)) {
       const CompiledStep& first = *gated.front().step;
-      if (step.writes_inline() != first.writes_inline() || step.step.probe != first.step.probe ||
-          words + own_words > kMaxInlineWords) {
+      if (step.action.writes_inline != first.action.writes_inline ||
+          step.step.probe != first.step.probe || words + own_words > kMaxInlineWords) {
         run_gated(std::exchange(gated, {}));
       }
     }
     words = own_words + (gated.empty() ? 0 : words);
-    gated.push_back(std::move(ready));
+    gated.push_back(ready);
   }
   run_gated(gated);
+}
+
+void StepWriter::write_record(const CompiledStep& step, const BodyBuilder::Binder& binder) {
+  BodyBuilder& out = context_.out;
+  CodeWriter code(out);
+  const Operand has_failed = code.fresh("pred");
+  out.inline_snippet(*step.record, [&](const SnippetArg& arg) {
+    return arg.kind == ArgKind::Gate ? has_failed : binder(arg);
+  });
+  code.only_if(has_failed, [&] {
+    const size_t start = out.position();
+    write(step, step.snippet, binder);
+    cold_calls_.push_back({{start}, out.position()});
+  });
 }
 
 void StepWriter::run_gated(std::span<const ReadyStep> steps) {
   if (steps.empty()) return;
   BodyBuilder& out = context_.out;
-  const std::string after = out.fresh_label();
-  {
-    Temporaries temporaries(out);
-    const Operand gate = temporaries.take("pred");
-    if (steps.front().step->writes_inline()) {
-      std::vector<const Action*> actions;
-      actions.reserve(steps.size());
-      for (const ReadyStep& ready : steps) actions.push_back(&ready.step->action);
-      run(steps, context_.code.compiler.records(actions), gate);
-    } else {
-      test_gate(steps, gate);
+  const auto run_all = [&] {
+    ColdCalls cold;
+    for (const StepGroup& group : group_alike(steps, code_, &CompiledStep::is_looped, true)) {
+      cold.starts.push_back(out.position());
+      run_in_turn(out, group, code_);
     }
-    out.add(guarded(gate.name, make_instruction("bra", {name(after)}), true));
+    cold.end = out.position();
+    const auto emits = [](const ReadyStep& ready) { return ready.step->action.emits; };
+    if (std::ranges::any_of(steps, emits)) cold_calls_.push_back(std::move(cold));
+  };
+  CodeWriter code(out);
+  const Operand gate = code.fresh("pred");
+  if (!steps.front().step->action.writes_inline) {
+    test_gate(steps, gate);
+    return code.if_any(gate, run_all);
   }
-  ColdCalls cold;
-  for (const StepGroup& group : group_alike(steps, code_, &CompiledStep::is_looped, true)) {
-    cold.starts.push_back(out.position());
-    run_in_turn(out, group, code_);
-  }
-  cold.end = out.position();
-  out.add(make_label(after));
-  const auto emits = [](const ReadyStep& ready) { return ready.step->action.emits; };
-  if (std::ranges::any_of(steps, emits)) cold_calls_.push_back(std::move(cold));
+  std::vector<const Action*> actions;
+  actions.reserve(steps.size());
+  for (const ReadyStep& ready : steps) actions.push_back(&ready.step->action);
+  run(steps, context_.code.compiler.records(actions), gate);
+  code.only_if(gate, run_all);
 }
 
 void StepWriter::test_gate(std::span<const ReadyStep> steps, const Operand& gate) {
-  BodyBuilder& out = context_.out;
-  out.add("mov.pred", {gate, integer(0)});
+  context_.out.add("mov.pred", {gate, integer(0)});
   bool has_drawn = false;                                // One draw serves them all.
   std::set<std::pair<const Snippet*, uint32_t>> tested;  // With their probes.
   for (const ReadyStep& ready : steps) {
@@ -141,10 +161,6 @@ void StepWriter::test_gate(std::span<const ReadyStep> steps, const Operand& gate
     if (!reads_site && !tested.emplace(ready.step->gate, step.probe).second) continue;
     run({&ready, 1}, *ready.step->gate, gate);
   }
-  Temporaries temporaries(out);
-  const Operand mask = temporaries.take("b32");
-  out.add("activemask.b32", {mask});
-  out.add("vote.sync.any.pred", {gate, gate, mask});
 }
 
 Operand StepWriter::bind(std::span<const ReadyStep> steps, SnippetArg arg,

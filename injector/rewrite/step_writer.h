@@ -58,6 +58,8 @@ class StepWriter {
   /// The same for those that may share a loop, and have no gate.
   void run_looped(std::vector<ReadyStep>& steps);
   void run_in_order(std::vector<ReadyStep> steps);
+  /// Writes the step's record in line, or if that fails has the emitter do so.
+  void write_record(const CompiledStep& step, const BodyBuilder::Binder& binder);
   void run_gated(std::span<const ReadyStep> steps);
   void test_gate(std::span<const ReadyStep> steps, const ptxparse::Operand& gate);
   void run(std::span<const ReadyStep> steps, const Snippet& snippet,

@@ -25,7 +25,7 @@ class UnusualSteps {
   }
 
   void run_in_loop(const StepGroup& group) {
-    const SharedArguments arguments(code_, group, steps_);
+    SharedCopy copy(out_, group, steps_);
     const std::string again = out_.fresh_label();
     const std::string body = out_.fresh_label();
     const std::string done = out_.fresh_label();
@@ -34,13 +34,13 @@ class UnusualSteps {
       CodeWriter own(out_);
       own.if_nonzero(own.b32("and.b32", {bits_, bit_of(*ready)}), [&] {
         own.add("xor.b32", {bits_, bits_, bit_of(*ready)});
-        arguments.select(*ready);
+        copy.select(*ready);
         own.add("bra", {name(body)});
       });
     }
     code_.add("bra", {name(done)});
     code_.add(make_label(body));
-    run(*group.front(), arguments.complete());
+    copy.run([&](const BodyBuilder::Binder& bind) { run(*group.front(), bind); });
     code_.add("bra", {name(again)});
     code_.add(make_label(done));
   }

@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <memory>
 #include <nlohmann/json.hpp>
 #include <stdexcept>
 
@@ -181,11 +182,12 @@ constexpr uint64_t kMostCompression = 4096;
 
 std::string compress(std::string_view text) {
   constexpr int kLevel = 9;
-  std::string packed(ZSTD_compressBound(text.size()), '\0');
-  const size_t size = ZSTD_compress(packed.data(), packed.size(), text.data(), text.size(), kLevel);
+  const size_t room = ZSTD_compressBound(text.size());
+  const auto packed = std::make_unique_for_overwrite<char[]>(room);  // Little of it is touched.
+  const size_t size = ZSTD_compress(packed.get(), room, text.data(), text.size(), kLevel);
   if (ZSTD_isError(size) != 0) throw std::runtime_error(ZSTD_getErrorName(size));
-  packed.resize(size);
-  return text.size() / kMostCompression < size ? packed : std::string(text);
+  return text.size() / kMostCompression < size ? std::string(packed.get(), size)
+                                               : std::string(text);
 }
 
 std::string text_in(std::string_view stored) {
@@ -256,7 +258,12 @@ probes::Spec spec_of(const Manifest& manifest) {
 }
 
 std::string write_manifest(const Manifest& manifest) {
+  // Room that stays unused takes no memory, whereas growing holds the text twice.
+  constexpr size_t kAmpleSiteBytes = 1024;
+  size_t sites = 0;
+  for (const TwinInfo& twin : manifest.twins) sites += twin.table.sites.size();
   std::string text;
+  text.reserve(kAmpleSiteBytes * sites);
   ObjectWriter out(text);
   out.add("format", kManifestFormat);
   out.add("abi", abi::kVersion);

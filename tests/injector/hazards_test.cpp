@@ -133,6 +133,28 @@ TEST_F(Hazards, NoLaneMaskIsKeptAcrossACall) {
   EXPECT_EQ(calls, 5);
 }
 
+// Another part of the warp may join while it is at another turn, and so at another site.
+TEST_F(Hazards, ALoopOverSitesKeepsTheMaskThatItBeganWith) {
+  std::string body;
+  for (int i = 1; i <= 300; ++i)
+    body += fmt::format("mad.wide.u32 z, i, {}, q; ld.global.f32 t, [z];", 4 * i);
+  for (const char* probe :
+       {"{at: load, capture: [addr]}", "{at: load, when: value > 0, capture: [addr]}",
+        "{at: load, level: warp, aggregate: {n: sum(sectors)}}",
+        "{at: load, level: warp, aggregate: {n: sum(sectors + warp)}}"}) {
+    const Twin twin = twin_of(kernel_with(body), probe);
+    const std::string text = ptxparse::print(*twin.module.find_function("k"));
+    int loops = 0;
+    for (size_t at = 0; (at = text.find("%lanemask_eq", at + 1)) != std::string::npos; ++loops) {
+      const std::string mask = text.substr(text.find("or.b32 ", at) + 7, 32);
+      const size_t end = text.find("bar.warp.sync " + mask.substr(0, mask.find(',')) + ';', at);
+      ASSERT_NE(end, std::string::npos) << probe;
+      EXPECT_GT(text.find("activemask", at), end) << probe;
+    }
+    EXPECT_GT(loops, 8) << probe;
+  }
+}
+
 // ptxas shows that it does not trust a mask by matching it across the warp.
 TEST_F(Hazards, ALaneMaskIsCheckedAfterADivision) {
   const auto checks = [&](const std::string& when) {

@@ -12,12 +12,13 @@
 namespace ptxprobe::oracle {
 namespace {
 
-/// Each load has its own addresses. Lanes part and meet between them.
+/// Each load has its own addresses, and 5 in a row of each 16 have a guard. Lanes part and meet
+/// between them.
 Workload kernel_of_many_sites(size_t loads) {
   std::string body = "setp.ne.u32 %p, %lane, 5;\n";
   for (size_t i = 0; i < loads; ++i) {
     body += fmt::format("{} mad.wide.u32 %a, %i, 4, %in; {} ld.global.u32 %x0, [%a];\n",
-                        kPatterns[i % kPatterns.size()], i % 3 == 0 ? "@%p" : "");
+                        kPatterns[i % kPatterns.size()], i % 16 < 5 ? "@%p" : "");
     if (i == loads - 30) body += "@!%p bra met;\n";
     if (i == loads - 15) body += "met: bar.warp.sync -1;\n";
   }
@@ -64,12 +65,12 @@ vars: {seen: u32}
   expect_as_naive(kernel_of_many_sites(130), probes, 130 + 7);
 }
 
-// Of each three loads, the two without a guard are alike, unless a batch ends between them.
+// At the least, a loop ends wherever the guards begin or end.
 TEST(ManySites, NeighboursShareACallOfTheEmitter) {
   const std::string spec = R"(probes: [{at: load, when: 'space == "global"', capture: [addr]}])";
-  EXPECT_EQ(calls_in_twin(64, spec, "emit"), 64);
-  EXPECT_THAT(calls_in_twin(32 + 300, spec, "emit"),
-              testing::AllOf(testing::Ge(32 + 200), testing::Lt(32 + 250)));
+  EXPECT_EQ(calls_in_twin(256, spec, "emit"), 256);
+  EXPECT_THAT(calls_in_twin(32 + 320, spec, "emit"),
+              testing::AllOf(testing::Ge(32 + 320 / 16 * 2), testing::Lt(32 + 320 * 2 / 3)));
 }
 
 TEST(ManySites, LoopsCountAsNaiveCodeDoes) {

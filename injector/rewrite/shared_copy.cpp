@@ -34,7 +34,7 @@ std::vector<StepGroup> group_alike(std::span<const ReadyStep> steps, const StepC
     });
     (found != groups.end() ? *found : groups.emplace_back()).push_back(&ready);
   }
-  // A loop's checked mask makes its copy half as large again, and records in a line share code too.
+  // A loop's checked mask makes its copy larger, and records in a line share code too.
   constexpr size_t kLeastTurns = 4;
   std::vector<StepGroup> kept;
   for (StepGroup& group : groups) {

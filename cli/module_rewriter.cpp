@@ -96,8 +96,8 @@ class Rewriter {
     for (add_twins(); !fit_twins(); add_twins()) module_ = input_.parse();
 
     if (!twins_.empty()) {
-      malloc_trim(
-          0);  // The twins' trees are gone, and a large manifest could not reuse their pages.
+      // The twins' trees are gone, and a large manifest could not reuse their pages.
+      malloc_trim(0);
       injector::Manifest manifest = settings_.manifest;
       manifest.twins = std::move(twins_);
       for (injector::TwinInfo& twin : manifest.twins) twin.has_dynamic_stack = has_dynamic_stack;

@@ -20,6 +20,7 @@
 #include "injector/service/twin_service.h"
 #include "ptxparse/parser.h"
 #include "ptxparse/printer.h"
+#include "runtime/agent/launch/register_budget.h"
 #include "support/files.h"
 
 namespace ptxprobe {
@@ -33,10 +34,14 @@ double seconds_of(const auto& work) {
   return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
 }
 
-/// For blocks of four warps, one on each scheduler. That has 512 registers a lane for 16 warps.
+/// For a large grid of blocks of 128 threads on an H100, where only registers limit the occupancy.
 abi::RegisterBudget budget_for(uint32_t registers) {
-  const uint32_t warps = 512 / std::max((registers + 7) / 8 * 8, 32U);
-  return {registers, std::min(512 / warps / 8 * 8, 255U), 255};
+  constexpr agent::Multiprocessors kSms{.count = 132, .registers = 65536};
+  agent::Occupancy launch{registers, 128, UINT32_MAX, 16};
+  while (agent::registers_for(kSms.registers, launch.block_threads, launch.blocks_per_sm) <
+         registers)
+    --launch.blocks_per_sm;
+  return agent::register_budget(kSms, launch);
 }
 
 class Benchmark {

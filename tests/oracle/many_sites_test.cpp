@@ -3,7 +3,6 @@
 #include <gmock/gmock.h>
 
 #include <algorithm>
-#include <filesystem>
 #include <functional>
 #include <regex>
 
@@ -28,13 +27,9 @@ Workload kernel_of_many_sites(size_t loads) {
 /// How often the twin calls functions whose names start with `callee`.
 ptrdiff_t calls_in_twin(size_t loads, const std::string& spec, const std::string& callee) {
   Experiment experiment(kernel_of_many_sites(loads));
-  const std::string folder = experiment.dir().file("dump");
-  experiment.environment = {"PTXPROBE_DUMP=" + folder};
+  experiment.dump_twin();
   experiment.run_probed(spec);
-  std::string twin;
-  for (const auto& file : std::filesystem::directory_iterator(folder)) {
-    if (file.path().string().ends_with(".twin.ptx")) twin = test::read_file(file.path());
-  }
+  const std::string twin = experiment.dumped_twin();
   const std::regex call("call.uni [^;]*__ptxprobe_" + callee);
   return std::distance(std::sregex_iterator(twin.begin(), twin.end(), call), {});
 }

@@ -1,8 +1,6 @@
 // Naive code, which shares and folds nothing, reports what the tuned code does.
 #include <fmt/core.h>
 
-#include <filesystem>
-
 #include "tests/oracle/compare.h"
 #include "tests/oracle/dice.h"
 #include "tests/oracle/random_kernel.h"
@@ -107,15 +105,11 @@ TEST(Naive, UpdatesMemoryAtEachSiteWhereTunedCodeCountsInARegister) {
     })"};
   const auto loop_of_twin = [&](const std::vector<std::string>& options) {
     Experiment experiment(workload);
-    const std::string folder = experiment.dir().file("dump");
-    experiment.environment = {"PTXPROBE_DUMP=" + folder};
+    experiment.dump_twin();
     const Observation run = experiment.run_probed(
         "probes: [{name: p, at: load, aggregate: {bytes: sum(size)}}]", options);
     EXPECT_EQ(run.total("p", "bytes"), 3U * 5 * 32 * 4);
-    std::string twin;
-    for (const auto& file : std::filesystem::directory_iterator(folder)) {
-      if (file.path().string().ends_with(".twin.ptx")) twin = test::read_file(file.path());
-    }
+    const std::string twin = experiment.dumped_twin();
     const size_t start = twin.find("again:");
     return twin.substr(start, twin.find("bra again") - start);
   };

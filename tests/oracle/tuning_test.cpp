@@ -2,7 +2,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <filesystem>
 #include <map>
 
 #include "tests/oracle/tuning.h"
@@ -259,18 +258,14 @@ TEST(Tuning, TestsABlocksTriggersAtOnceAndKeepsRegistersOverTheEmitter) {
       ld.param.u64 %b, [out]; mad.wide.u32 %b, %t, 4, %b; red.global.add.u32 [%b], %x3;
     )",
                                   45));
-  const std::string folder = experiment.dir().file("dump");
-  experiment.environment = {"PTXPROBE_DUMP=" + folder};
+  experiment.dump_twin();
   const Truth truth = experiment.truth();
   const Observation run = experiment.run_probed(
       R"(probes: [{name: p, at: load, when: 'space == "global" && addr % 12 == 0', capture: [addr]}])");
   EXPECT_TRUE(same_memory(truth.memory, run.memory));
   EXPECT_EQ(run.events.size(), 2U * 45);  // One of each thread's three.
 
-  std::string twin;
-  for (const auto& file : std::filesystem::directory_iterator(folder)) {
-    if (file.path().string().ends_with(".twin.ptx")) twin = test::read_file(file.path());
-  }
+  std::string twin = experiment.dumped_twin();
   twin = twin.substr(twin.find(".entry"));
   EXPECT_NE(twin.find("vote.sync.any"), std::string::npos);
   EXPECT_EQ(twin.find("vote.sync.any"), twin.rfind("vote.sync.any"));

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <filesystem>
 #include <fstream>
 #include <sstream>
 #include <stdexcept>
@@ -135,6 +136,13 @@ Observation Experiment::observe(const test::RunResult& process) const {
                                          process.err));
   }
   return observation;
+}
+
+std::string Experiment::dumped_twin() const {
+  for (const auto& file : std::filesystem::directory_iterator(dir_.file("dump"))) {
+    if (file.path().string().ends_with(".twin.ptx")) return test::read_file(file.path());
+  }
+  throw std::runtime_error("no twin was dumped");
 }
 
 Observation Experiment::run_probed(const std::string& spec,

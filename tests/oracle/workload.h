@@ -67,6 +67,10 @@ class Experiment {
   Observation run_probed(const std::string& spec,
                          const std::vector<std::string>& options = {}) const;
 
+  /// Makes later runs keep their twin's PTX, which dumped_twin() then reads.
+  void dump_twin() { environment.push_back("PTXPROBE_DUMP=" + dir_.file("dump")); }
+  std::string dumped_twin() const;
+
   /// The steps of run_probed(), for tests that interfere with the run.
   std::vector<std::string> probed_command(const std::string& spec,
                                           const std::vector<std::string>& options) const;

@@ -39,7 +39,7 @@ struct TwinMode {
 
 struct TwinOptions {
   TwinMode mode;
-  /// Probes that have reached their limit. They keep their aggregates and write no more events.
+  /// Probes that keep their aggregates and write no events, as when they have reached their limit.
   std::bitset<probes::kMaxProbes> silenced;
   /// Probes that this kernel is not to have at all.
   std::bitset<probes::kMaxProbes> left_out;

@@ -51,6 +51,11 @@ struct RunOptions {
 
   /// Whether the run uses CUPTI.
   bool measures() const { return stalls || !counters.empty(); }
+  /// Whether anything shows or counts the events of a probe that is marked `detail`.
+  bool reads_detail_events() const {
+    return format != report::ReportFormat::Text || verbose || !trace.empty() || error_exitcode ||
+           metrics_port || flight_recorder || stop_on_event;
+  }
 };
 
 /// Returns the exit status. Never throws: a failure is printed on stderr and gives 125, 126 or 127.

@@ -23,6 +23,15 @@ RunSpec::RunSpec(Services services, uint32_t number, CompiledSpec compiled, bool
   std::ranges::transform(spec().probes, rates_.begin(), &probes::Probe::sample);
 }
 
+ProbeSet RunSpec::unread_probes() const {
+  ProbeSet unread;
+  for (size_t i = 0; i < spec().probes.size() && !services_.options.reads_detail_events(); ++i) {
+    const probes::Probe& probe = spec().probes[i];
+    unread[i] = probe.detail && probe.emits_events() && !probe.aggregates.empty();
+  }
+  return unread;
+}
+
 void RunSpec::set_rate(size_t probe, uint32_t rate) {
   rates_.at(probe) = rate;
   services_.collector.set_sample_rates(rates_);

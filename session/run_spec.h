@@ -49,6 +49,9 @@ class RunSpec {
     return matches_.select(kernel, ledger_.silenced());
   }
 
+  /// The probes whose events nobody would read. They keep their aggregates.
+  ProbeSet unread_probes() const;
+
   /// Gives a probe another sampling rate in every process. Only for the present spec.
   void set_rate(size_t probe, uint32_t rate);
   /// Notes that launches were probed at the present rates.

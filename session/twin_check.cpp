@@ -37,7 +37,11 @@ void check_counts(const abi::SiteTable& table, const probes::Spec& spec) {
   const abi::CellCounts& cells = table.cells;
   uint64_t slots = 0;
   for (const uint32_t probe : table.probes) {
-    slots += std::bit_ceil(uint64_t{2} * spec.probes[probe].max_keys);
+    // Each of its groups may take a row for the same key.
+    const uint64_t groups = std::ranges::count(table.groups, probe, &abi::Group::probe);
+    slots +=
+        std::min(std::bit_ceil(uint64_t{2} * spec.probes[probe].max_keys) * std::bit_ceil(groups),
+                 uint64_t{2} * probes::kMostMaxKeys);
   }
   require(uint64_t{cells.integer_sums} + cells.float_sums + cells.maxima <= kMaxCells &&
               cells.slots <= slots && cells.slot_cells <= kMaxCells &&
@@ -51,6 +55,17 @@ void check_counts(const abi::SiteTable& table, const probes::Spec& spec) {
       require(probe < spec.probes.size() && cell < cells.total(), "a probe's counter is missing");
     }
   }
+}
+
+void check_sharded_row(const abi::CellCounts& cells) {
+  const abi::ShardedRow& row = cells.sharded_row;
+  if (!row.exists()) return;
+  const uint64_t words = uint64_t{row.end} + 1 + row.key_words;
+  require(std::has_single_bit(row.slots) && uint64_t{row.first_slot} + row.slots <= cells.slots &&
+              words <= std::min(cells.slot_cells, abi::kRowShardWords) && row.integer_end != 0 &&
+              row.integer_end <= row.float_end && row.float_end <= row.end &&
+              row.overflow_cell < cells.integer_sums,
+          "a twin's sharded row is not in its table");
 }
 
 void check_checks(const injector::TwinInfo& twin, const probes::Spec& spec) {
@@ -122,6 +137,7 @@ void check_twin(const injector::TwinInfo& twin, const probes::Spec& spec) try {
   recording::check_sites(table, spec);
   check_parameters(twin);
   check_counts(table, spec);
+  check_sharded_row(table.cells);
   check_checks(twin, spec);
   const std::vector<collector::ProbeShape> shapes = probe_shapes(spec);
   const auto check_chain = [&](int32_t chain) {

@@ -30,7 +30,7 @@ MadeTwin build(const SharedSpec& spec, SentImage& image, const abi::BuildTwin& r
   spec->matches().begin_twin(request.kernel);
   injector::BuiltTwin built;
   try {
-    built = spec->twins().build(image.code(), request, silenced, left_out);
+    built = spec->twins().build(image.code(), request, silenced | spec->unread_probes(), left_out);
   } catch (const ToolStopped&) {
     spec->matches().interrupt_twin(request.kernel);
     return refusal(Outcome::Assembling);

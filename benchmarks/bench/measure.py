@@ -9,7 +9,7 @@ from pathlib import Path
 
 from bench.answers import Json, Results, json_lines, mismatch, read_results, shortfalls
 from bench.cells import Cell, Table
-from bench.modules import Bench
+from bench.modules import Bench, without_events
 from bench.process import Step
 from bench.setups import Setup
 from bench.workloads import Workload
@@ -90,6 +90,13 @@ class Measurer:
                 words += [self._bench.shared_bytes(w), self._module(setup, w)]
         return [str(word) for word in words]
 
+    def _quiet_spec(self, setup: Setup) -> list[str]:
+        if not setup.quiet_builtin:
+            return []
+        spec = self._bench.folder / "quiet.yaml"
+        spec.write_text(without_events(self._bench.prefix, setup.quiet_builtin))
+        return ["--spec", str(spec)]
+
     def _command(self, setup: Setup, workloads: list[Workload], trace: Path) -> list[str]:
         program = self._program(setup, workloads)
         if setup.options is None:
@@ -103,6 +110,7 @@ class Measurer:
             *("-o", self._results.name if setup.keeps_results else os.devnull),
             *(("--trace", str(trace)) if setup.events else ()),
             *setup.options(workloads),
+            *self._quiet_spec(setup),
             "--",
             *program,
         ]

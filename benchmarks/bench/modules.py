@@ -1,5 +1,6 @@
 """The installed programs, and the workloads' code in each of its forms."""
 
+import re
 import sys
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -7,6 +8,12 @@ from pathlib import Path
 from bench.answers import json_lines
 from bench.process import Clock
 from bench.workloads import Workload
+
+
+def without_events(prefix: Path, builtin: str) -> str:
+    """A spec that gives JSON output the twins that the built-in has under text output."""
+    text = (prefix / "share/ptxprobe/probes" / f"{builtin}.yaml").read_text()
+    return re.sub(r"^ +capture: .*\n", "", text, flags=re.MULTILINE)
 
 
 @dataclass

@@ -46,6 +46,7 @@ class Setup:
     options: Callable[[list[Workload]], Words] | None = None
     expects: Callable[[Workload], list[Expectation]] | None = None  # None: nothing is probed.
     events: Callable[[Workload], int] | None = None  # For each launch. They go to a trace.
+    quiet_builtin: str = ""  # One that makes no events, as under text output.
     rate: int = 1
     is_off: bool = False
     is_cold: bool = False  # No twin comes from the cache.
@@ -145,22 +146,30 @@ def _warp_lifetime(w: Workload, results: Results) -> list[float]:
 
 def _timers() -> list[Setup]:
     """Each also with one warp in 64, which disturbs the kernel far less."""
-    timeline = _probed(
+    timeline = Setup(
         "warp-timeline",
-        lambda w: [Expectation("warp_timeline", "warps", w.warps)],
-        *("-p", "warp-timeline"),
+        applies=_is_large,
+        options=lambda _: (),
+        expects=lambda w: [Expectation("warp_timeline", "warps", w.warps)],
+        quiet_builtin="warp-timeline",
+        timed=_warp_lifetime,
     )
-    timeline = replace(timeline, applies=lambda w: w.trips != 0, timed=_warp_lifetime)
-    regions = replace(
-        timeline, name="regions", options=_region_options, expects=_regions, timed=_region_shares
+    regions = Setup(
+        "regions",
+        applies=lambda w: w.trips != 0,
+        options=_region_options,
+        expects=_regions,
+        timed=_region_shares,
     )
     return [
-        replace(timeline, events=lambda w: w.warps),
+        timeline,
+        replace(timeline, name="warp-timeline/64", options=lambda _: ("--sample", "64"), rate=64),
         replace(
             timeline,
-            name="warp-timeline/64",
-            options=lambda _: ("-p", "warp-timeline", "--sample", "64"),
-            rate=64,
+            name="warp-timeline+trace",
+            options=lambda _: ("-p", "warp-timeline"),
+            quiet_builtin="",
+            events=lambda w: w.warps,
         ),
         regions,
         replace(

@@ -238,6 +238,7 @@ def gpu_rows(saxpy: Workload) -> list[Row]:
             only=_just("matmul"),
         ),
         Target("warp-timeline", "a warp's life, moved from 1 in 64", _lifetime_moved, max, 5, "%"),
+        _mean("warp-timeline+trace", 1.05),
         _mean("regions", 1.04),
         Target("regions", "a share, moved from 1 in 64", _share_moved, max, 5, "points"),
         *map(_wgmma, TIMERS),

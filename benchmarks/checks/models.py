@@ -1,7 +1,7 @@
 """What built-ins cost on models, and what they find.
 
 A run is MODEL:TOOL,TOOL... MODEL is one of stock_model.py, perhaps with "-compiled". TOOL is a
-built-in, `trigger`, `memcheck` or `ncu`.
+built-in, `trigger`, `warp-timeline+trace`, `memcheck` or `ncu`.
 """
 
 import argparse
@@ -15,6 +15,9 @@ import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
+
+sys.path.insert(0, str(Path(__file__).parents[1]))
+from bench.modules import without_events
 
 MODEL = str(Path(__file__).parents[1] / "lifting" / "stock_model.py")
 DEFAULT = [
@@ -36,11 +39,22 @@ PEERS = {
 }
 
 
+def probe_options(ptxprobe: Path, tool: str, folder: Path) -> list[str]:
+    if tool == "trigger":
+        return ["-e", RARE_TRIGGER]
+    if tool == "warp-timeline":
+        spec = folder / "quiet.yaml"
+        spec.write_text(without_events(ptxprobe.resolve().parents[1], tool))
+        return ["--spec", str(spec)]
+    builtin, _, traced = tool.partition("+")
+    return ["-p", builtin, *(["--trace", os.devnull] if traced else [])]
+
+
 def run(options: argparse.Namespace, model: str, tool: str, locks: list[str]) -> Any:
     name, _, compiled = model.partition("-")
     command = [sys.executable, MODEL, name, *locks, *(["--compiled"] if compiled else [])]
     command += ["--patience", str(options.patience)]
-    with tempfile.NamedTemporaryFile("r") as report:
+    with tempfile.NamedTemporaryFile("r") as report, tempfile.TemporaryDirectory() as folder:
         if tool in PEERS:
             prefix = PEERS[tool].split()
             if name in KERNELS:
@@ -49,8 +63,7 @@ def run(options: argparse.Namespace, model: str, tool: str, locks: list[str]) ->
                 prefix += ["--kernel-name", f"regex:{pattern}" if is_ncu else f"regex={pattern}"]
             command = [*prefix, *command, "--steps", "1", "--no-kernel-times"]
         elif tool != "plain":
-            probes = ["-e", RARE_TRIGGER] if tool == "trigger" else ["-p", tool]
-            probes += ["--trace", os.devnull] if tool == "warp-timeline" else []  # Not to JSON.
+            probes = probe_options(Path(options.ptxprobe), tool, Path(folder))
             probes += ["--kernel", "regex:" + KERNELS[name]] if name in KERNELS else []
             prefix = [options.ptxprobe, *probes, "--format", "json", "-o", report.name, "--"]
             command = [*prefix, *command, "--steps", "3" if tool == "races" else "11"]

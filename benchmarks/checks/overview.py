@@ -10,7 +10,7 @@ from collections import defaultdict
 from pathlib import Path
 
 TOOLS = ["mem-bytes", "trigger", "inst-mix", "coalescing", "bank-conflicts", "divergence"]
-TOOLS += ["warp-timeline"]
+TOOLS += ["warp-timeline", "warp-timeline+trace"]
 OURS = "Our nine"
 
 Ratios = dict[str, dict[str, list[float]]]  # By tool, then by set of kernels.

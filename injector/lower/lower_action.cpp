@@ -111,11 +111,6 @@ void open_region(WarpBuilder& b, const Action& action) {
                 action.is_region_known ? now : b.CreateSelect(b.CreateIsNull(old), now, old));
 }
 
-Value* slot_address(WarpBuilder& b, Value* slot) {
-  Value* scratch = b.CreateAdd(b.counters(), b.read({ArgKind::ScratchOffset}));
-  return b.CreateAdd(scratch, b.widen(b.CreateShl(b.non_uniform(slot), 2)));
-}
-
 constexpr uint32_t kAlignmentShift = 4;
 static_assert(abi::kRecordAlignment == 1U << kAlignmentShift);
 
@@ -346,31 +341,6 @@ void lower_seed(WarpBuilder& b) {
 void lower_draw(WarpBuilder& b) {
   Value* state = b.CreateMul(b.read_state({ArgKind::Random}), b.getInt32(747796405U));
   b.write_state({ArgKind::Random}, b.CreateAdd(state, b.getInt32(2891336453U)));
-}
-
-// For `warp.exit`. Lanes that exit early cannot wait for the rest, which may be waiting for them at
-// a barrier, so live lanes are counted in memory. `%smid` and `%warpid` are only a first guess at a
-// free slot, since they change under preemption.
-void lower_warp_start(WarpBuilder& b) {
-  Value* hint = b.CreateAdd(b.CreateShl(b.special("%smid"), 6), b.special("%warpid"));
-  Value* lanes = b.popcount(b.mask());
-  Value* slot = nullptr;
-  b.repeat([&](Value* trip) {
-    slot = b.CreateAdd(hint, b.CreateMul(trip, b.getInt32(kWarpSlots / 2 + 1)));
-    slot = b.CreateAnd(slot, kWarpSlots - 1);
-    Value* old = b.asm_if(b.is_first_of(b.mask()), b.getInt32(0),
-                          "atom.global.cas.b32 $0, [$2], 0, $3", {slot_address(b, slot), lanes});
-    return b.CreateAnd(b.CreateIsNotNull(old), b.CreateICmpULT(trip, b.getInt32(kWarpSlots)));
-  });
-  b.write_state({ArgKind::WarpSlot}, b.broadcast(slot));
-}
-
-void lower_warp_end(WarpBuilder& b) {
-  Value* lanes = b.popcount(b.mask());
-  Value* slot = b.read_state({ArgKind::WarpSlot});
-  Value* old = b.asm_if(b.is_first_of(b.mask()), b.getInt32(0), "atom.global.add.u32 $0, [$2], $3",
-                        {slot_address(b, slot), b.CreateNeg(lanes)});
-  b.write_state({ArgKind::Guard}, b.CreateICmpEQ(old, lanes));
 }
 
 void lower_records(WarpBuilder& b, std::span<const Action* const> actions) {

@@ -66,8 +66,8 @@ void merge_at(WarpBuilder& b, Value* address, CellKind kind, Value* value) {
       [&] { add_at(b, address, kind, value, b.getTrue()); });
 }
 
-/// What this lane adds to a counter: one value, or a histogram's buckets.
-Values contribution(WarpBuilder& b, TermLowering& terms, const Update& update, Value* fires) {
+/// What this lane adds to a counter if it fires: one value, or a histogram's buckets.
+Values values_of(WarpBuilder& b, TermLowering& terms, const Update& update, Value* fires) {
   if (update.kind == CellKind::Count) return {b.widen(fires)};
   const bool is_key = merged_as(update.kind) == CellKind::Max;
   Values values;
@@ -78,73 +78,14 @@ Values contribution(WarpBuilder& b, TermLowering& terms, const Update& update, V
   if (update.kind == CellKind::Histogram) return values;
   Value* total = values.front();
   for (size_t i = 1; i < values.size(); ++i) total = combine(b, update.kind, total, values[i]);
-  return {b.CreateSelect(fires, total, b.getInt64(0))};
+  return {total};
 }
 
-/// A table is at most half full while it has room, so this many tries fail once in 2^32 keys.
-constexpr uint32_t kMaxSlotsTried = 32;
-
-// SplitMix64's finaliser.
-Value* mix(WarpBuilder& b, Value* bits) {
-  bits = b.CreateMul(b.CreateXor(bits, b.CreateLShr(bits, 30)), b.getInt64(0xBF58476D1CE4E5B9));
-  bits = b.CreateMul(b.CreateXor(bits, b.CreateLShr(bits, 27)), b.getInt64(0x94D049BB133111EB));
-  return b.CreateXor(bits, b.CreateLShr(bits, 31));
-}
-
-/// Sets the word to `wanted` if it is still 0. False if it holds something else.
-Value* claim(WarpBuilder& b, Value* address, Value* wanted, Value* tries) {
-  Value* seen = b.asm_if(tries, wanted, "ld.relaxed.gpu.global.u64 $0, [$2]", {address});
-  Value* is_free = b.CreateAnd(tries, b.CreateIsNull(seen));
-  seen = b.asm_if(is_free, seen, "atom.global.cas.b64 $0, [$2], 0, $3", {address, wanted});
-  return b.CreateOr(b.CreateIsNull(seen), b.CreateICmpEQ(seen, wanted));
-}
-
-/// The address of the cells of the key's row, or 0 if the table is full or the lane does not fire.
-/// The table uses open addressing with double hashing; abi::CellCounts describes a slot.
-Value* find_row(WarpBuilder& b, const Values& key, uint32_t slots, Value* fires) {
-  Value* tag = b.widen(b.CreateAdd(b.read({ArgKind::Group}), b.getInt32(1)));
-  Value* hash = tag;
-  for (size_t i = 0; i < key.size(); ++i) {
-    tag = b.CreateOr(tag, b.CreateShl(b.widen(b.CreateIsNull(key[i])), 32 + i));
-    hash = mix(b, b.CreateAdd(b.CreateMul(hash, b.getInt64(0x9E3779B97F4A7C15)), key[i]));
-  }
-  Values words = {tag};
-  words.insert(words.end(), key.begin(), key.end());
-  const auto slot_at = [&](Value* trip) {
-    Value* first = b.low_half(hash);
-    Value* step = b.CreateOr(b.low_half(b.CreateLShr(hash, 32)), 1);
-    Value* index = b.CreateAnd(b.CreateAdd(first, b.CreateMul(trip, step)), slots - 1);
-    Value* table = b.CreateAdd(b.counters(), b.read({ArgKind::TableOffset}));
-    Value* slot_bytes = b.widen(b.read({ArgKind::SlotBytes}));
-    return b.CreateAdd(table, b.CreateMul(b.widen(index), slot_bytes));
-  };
-  const auto word = [&](Value* slot, size_t i) { return b.CreateAdd(slot, b.getInt64(8 * i)); };
-
-  // A slot's words are written only once, so a match is valid even from a stale L1 line, and the
-  // loads of the first try can all be in flight together.
-  Value* slot = slot_at(b.getInt32(0));
-  Value* fits = fires;
-  for (size_t i = 0; i < words.size(); ++i) {
-    Value* seen = b.asm_if(fires, b.getInt64(0), "ld.global.ca.u64 $0, [$2]", {word(slot, i)});
-    fits = b.CreateAnd(fits, b.CreateICmpEQ(seen, words[i]));
-  }
-  Value* row = b.CreateSelect(fits, word(slot, words.size()), b.getInt64(0));
-  const auto find_or_claim = [&] {
-    b.repeat([&](Value* trip) {
-      slot = slot_at(trip);
-      fits = fires;
-      for (size_t i = 0; i < words.size(); ++i) {
-        Value* tries = b.CreateAnd(fits, b.CreateIsNotNull(words[i]));
-        fits = b.CreateAnd(fits, claim(b, word(slot, i), words[i], tries));
-      }
-      row = b.CreateSelect(fits, word(slot, words.size()), b.getInt64(0));
-      Value* has_more = b.CreateICmpULT(trip, b.getInt32(std::min(slots, kMaxSlotsTried) - 1));
-      return b.CreateAnd({fires, b.CreateNot(fits), has_more});
-    });
-    return Values{row};
-  };
-  Value* is_settled = b.all(b.CreateOr(b.CreateNot(fires), b.CreateIsNotNull(row)));
-  return b.fast_path(is_settled, {row}, find_or_claim).front();
+/// The same, with a value of 0 if it does not.
+Values contribution(WarpBuilder& b, TermLowering& terms, const Update& update, Value* fires) {
+  Values values = values_of(b, terms, update, fires);
+  if (update.kind == CellKind::Count || update.kind == CellKind::Histogram) return values;
+  return {b.CreateSelect(fires, values.front(), b.getInt64(0))};
 }
 
 /// Spreads neighbouring warps and blocks over the shards. `%smid` would too, but is slow to read.
@@ -169,6 +110,30 @@ Counters keyed_counters(WarpBuilder& b, const Action& action, const Values& key,
   add_at(b, shard_cell(b, {ArgKind::OverflowCell}, warp_number(b)), CellKind::Count,
          b.widen(b.popcount(turned_away)), b.is_first_of(turned_away));
   return {b.CreateSelect(b.CreateIsNull(row), b.getInt32(0), peers), row};
+}
+
+Value* lent_shard_mask(WarpBuilder& b) {
+  return b.low_half(
+      b.CreateLShr(b.read({ArgKind::LentShards}), 8 * offsetof(abi::LentShards, mask)));
+}
+
+Value* has_lent_shards(WarpBuilder& b) { return b.CreateIsNotNull(lent_shard_mask(b)); }
+
+Value* lent_shard(WarpBuilder& b) {
+  Value* shard = b.CreateAnd(warp_number(b), lent_shard_mask(b));
+  Value* offset = b.CreateAdd(b.low_half(b.read({ArgKind::LentShards})),
+                              b.CreateMul(shard, b.getInt32(abi::kRowShardBytes)));
+  return b.CreateAdd(b.counters(), b.widen(offset));
+}
+
+/// For a sharded row: one of the launch's shards, if it has been lent some.
+Counters sharded_counters(WarpBuilder& b, const Action& action, const Values& key, Value* fires,
+                          Value* fired) {
+  const Values found = b.fast_path(has_lent_shards(b), {fired, lent_shard(b)}, [&] {
+    const Counters own = keyed_counters(b, action, key, fires);
+    return Values{own.peers, own.row};
+  });
+  return {found[0], found[1]};
 }
 
 /// For Storage::LaneAtomics.
@@ -203,22 +168,46 @@ void update_by_warp(WarpBuilder& b, const Counters& to, Value* address, CellKind
   add_at(b, address, kind, total, b.is_first_of(to.peers));
 }
 
-/// For one firing lane in a whole warp: lane i makes update i, so that each kind takes one atomic.
-void update_row_at_once(WarpBuilder& b, const Action& action, const Counters& to, Value* fired,
-                        const std::vector<Values>& values) {
+/// For one firing lane in a whole warp: lane i updates cell i of the row, so that each kind takes
+/// one atomic. `key_words` follow the cells.
+void update_row_at_once(WarpBuilder& b, const Action& action, Value* row, Value* fired,
+                        const std::vector<Values>& values, const Values& key_words) {
   Value* lane = b.special("%laneid");
-  Value* row = b.broadcast(to.row, fired);
   Value* own = b.getInt64(0);
   std::map<CellKind, uint32_t> lanes;
-  for (uint32_t i = 0; i < values.size(); ++i) {
-    own = b.CreateSelect(b.CreateICmpEQ(lane, b.getInt32(i)), b.broadcast(values[i].front(), fired),
-                         own);
-    lanes[merged_as(action.updates[i].kind)] |= 1U << i;
+  const auto give = [&](uint32_t cell, CellKind kind, Value* value) {
+    own = b.CreateSelect(b.CreateICmpEQ(lane, b.getInt32(cell)), value, own);
+    lanes[merged_as(kind)] |= 1U << cell;
+  };
+  const std::vector<uint32_t> cells = cells_in_row(action);
+  for (size_t i = 0; i < values.size(); ++i) {
+    const Update& update = action.updates[i];
+    Value* value = update.kind == CellKind::Count ? b.getInt64(1) : values[i].front();
+    const bool is_uniform = std::ranges::all_of(update.values, is_warp_uniform);
+    give(cells[i], update.kind, is_uniform ? value : b.broadcast(value, fired));
   }
+  for (size_t i = 0; i < key_words.size(); ++i) give(cells.back() + i, CellKind::Max, key_words[i]);
   Value* address = b.CreateAdd(row, b.widen(b.CreateShl(lane, 3)));
-  for (const auto& [kind, its] : lanes) {
-    add_at(b, address, kind, own,
-           b.CreateAnd(b.CreateIsNotNull(b.CreateAnd(b.own_lane(), its)), b.CreateIsNotNull(row)));
+  for (const auto& [kind, its] : lanes)
+    add_at(b, address, kind, own, b.CreateIsNotNull(b.CreateAnd(b.own_lane(), its)));
+}
+
+/// An atomic for each cell. `key_words` follow the cells, if the counters are a lent shard.
+void update_in_turn(WarpBuilder& b, const Action& action, const Counters& to,
+                    const std::vector<Values>& values, const Values& key_words) {
+  const std::vector<uint32_t> cells = cells_in_row(action);
+  const auto in_row = [&](uint64_t cell) { return b.CreateAdd(to.row, b.getInt64(8 * cell)); };
+  for (uint32_t i = 0; i < action.updates.size(); ++i) {
+    const CellKind kind = action.updates[i].kind;
+    Value* address =
+        to.row == nullptr ? shard_cell(b, {ArgKind::Cell, i}, warp_number(b)) : in_row(cells[i]);
+    action.storage == Storage::LaneAtomics
+        ? update_by_lane(b, to, address, kind, values[i])
+        : update_by_warp(b, to, address, kind, values[i], action.level == probes::Level::Warp);
+  }
+  for (size_t i = 0; i < key_words.size(); ++i) {
+    add_at(b, in_row(cells.back() + i), CellKind::Max, key_words[i],
+           b.CreateAnd(b.is_first_of(to.peers), has_lent_shards(b)));
   }
 }
 
@@ -284,27 +273,39 @@ void update_cells(WarpBuilder& b, TermLowering& terms, const Action& action, Val
   for (const probes::Term& word : action.key) key.push_back(b.bits_of(terms.term(word, fires)));
   std::vector<Values> values;
   values.reserve(action.updates.size());
-  for (const Update& own : action.updates) values.push_back(contribution(b, terms, own, fires));
-
-  const Counters to = key.empty() ? Counters{fired} : keyed_counters(b, action, key, fires);
   const bool is_one_lane = action.level == probes::Level::Warp;
-  const bool is_by_lane = action.storage == Storage::LaneAtomics;
-  const auto update_in_turn = [&] {
-    for (uint32_t i = 0; i < action.updates.size(); ++i) {
-      const CellKind kind = action.updates[i].kind;
-      Value* address = to.row == nullptr ? shard_cell(b, {ArgKind::Cell, i}, warp_number(b))
-                                         : b.CreateAdd(to.row, cell_offset(b, {ArgKind::Cell, i}));
-      is_by_lane ? update_by_lane(b, to, address, kind, values[i])
-                 : update_by_warp(b, to, address, kind, values[i], is_one_lane);
-    }
-  };
-  if (key.empty() || !is_one_lane || is_by_lane || values.size() < 3 || values.size() > 32 ||
+  for (const Update& own : action.updates)
+    values.push_back(is_one_lane ? values_of(b, terms, own, fires)
+                                 : contribution(b, terms, own, fires));
+  if (key.empty()) return update_in_turn(b, action, {fired}, values, {});
+
+  const Values key_words = action.has_sharded_row ? tagged(b, key) : Values();
+  const size_t words = values.size() + key_words.size();
+  if (!is_one_lane || action.storage == Storage::LaneAtomics || words < 3 || words > 32 ||
       std::ranges::count(action.updates, CellKind::Histogram, &Update::kind) != 0) {
-    return update_in_turn();
+    const Counters to = action.has_sharded_row ? sharded_counters(b, action, key, fires, fired)
+                                               : keyed_counters(b, action, key, fires);
+    return update_in_turn(b, action, to, values, key_words);
   }
+  Value* is_whole = b.CreateICmpEQ(b.entry_mask(), b.getInt32(UINT32_MAX));
+  const auto update = [&](const Counters& to) {
+    b.branch(
+        is_whole,
+        [&] {
+          Value* row = b.broadcast(to.row, fired);
+          b.branch(b.CreateIsNotNull(row),
+                   [&] { update_row_at_once(b, action, row, fired, values, {}); });
+        },
+        [&] { update_in_turn(b, action, to, values, key_words); });
+  };
+  if (!action.has_sharded_row) return update(keyed_counters(b, action, key, fires));
   b.branch(
-      b.CreateICmpEQ(b.entry_mask(), b.getInt32(UINT32_MAX)),
-      [&] { update_row_at_once(b, action, to, fired, values); }, update_in_turn);
+      b.CreateAnd(is_whole, has_lent_shards(b)),
+      [&] {
+        b.with_all_lanes(
+            [&] { update_row_at_once(b, action, lent_shard(b), fired, values, key_words); });
+      },
+      [&] { update(sharded_counters(b, action, key, fires, fired)); });
 }
 
 void update_threads(WarpBuilder& b, TermLowering& terms, const Action& action, Value* fires) {

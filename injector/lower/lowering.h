@@ -55,7 +55,16 @@ class WarpBuilder : public llvm::IRBuilder<> {
   /// ptxas 13.0 assumes that a result of `activemask` is equal in all converged lanes, so a ballot
   /// would then include the other lanes. Hence each snippet reads its own mask, and after
   /// note_divergence() it is ORed with the lane's bit, which makes ptxas check it at run time.
-  Value* mask() { return may_have_diverged_ ? CreateOr(entry_mask(), own_lane()) : entry_mask(); }
+  Value* mask() {
+    if (has_all_lanes_) return getInt32(UINT32_MAX);
+    return may_have_diverged_ ? CreateOr(entry_mask(), own_lane()) : entry_mask();
+  }
+  /// For code that runs only if that is the whole warp, which no other lanes can join.
+  void with_all_lanes(const std::function<void()>& body) {
+    has_all_lanes_ = true;
+    body();
+    has_all_lanes_ = false;
+  }
   /// The plain result of `activemask`, for use as a number.
   Value* entry_mask();
   /// To be called after code that branches, or that ptxas may turn into a branch.
@@ -148,6 +157,7 @@ class WarpBuilder : public llvm::IRBuilder<> {
   llvm::Function* function_;
   Value* mask_ = nullptr;
   bool may_have_diverged_ = false;
+  bool has_all_lanes_ = false;
   uint32_t step_ = 0;
   std::vector<SnippetArg> args_;
 };
@@ -197,8 +207,12 @@ inline Value* is_in_space(WarpBuilder& b, const std::string& space) {
 std::map<probes::Field, Value*> lower_access_field(WarpBuilder& b, probes::Field field,
                                                    const Action& action, Value* is_active);
 
-// ---- Counters (lower_counters.cpp)
+// ---- Counters (lower_counters.cpp, lower_table.cpp)
 
+/// What a table's slot begins with: the tag, then the key.
+Values tagged(WarpBuilder& b, const Values& key);
+/// The address of the cells of the key's row, or 0 if the table is full or the lane does not fire.
+Value* find_row(WarpBuilder& b, const Values& key, uint32_t slots, Value* fires);
 /// The offset of the shard, one copy of all cells, that `number` picks. That must come from
 /// WarpBuilder::non_uniform().
 Value* shard_offset(WarpBuilder& b, Value* number);

@@ -32,6 +32,7 @@ enum class ArgKind {
   Context,      ///< The `bytes` bytes at `offset` of the abi::LaunchContext.
   Param,        ///< The `bytes` bytes at `offset` of kernel parameter `index`.
   Threshold,    ///< The probe's abi::sample_threshold(), which is in the context.
+  LentShards,   ///< The abi::LentShards, which are there too.
   Started,      ///< The clock at the kernel's entry.
   // Per-thread state, which snippets read and write.
   Accumulator,  ///< The accumulator of update `index`.
@@ -42,7 +43,6 @@ enum class ArgKind {
   Visits,       ///< How often the thread has been at site `index` as attach point `offset`.
   Random,       ///< The state of the generator for sampling.
   WarpHash,     ///< Picks the warp's shard, and says whether the warp is sampled.
-  WarpSlot,  ///< The scratch slot in which the warp counts its live lanes.
   // Scratch space.
   Gate,  ///< A step behind the current gate may fire in this lane.
   Request,      ///< Local memory for an abi::EmitRequest and its words.
@@ -68,7 +68,7 @@ struct SnippetArg {
 
   bool is_from_site() const { return kind < ArgKind::Context; }
   /// Whether it is state of the thread that changes.
-  bool changes() const { return kind >= ArgKind::Accumulator && kind <= ArgKind::WarpSlot; }
+  bool changes() const { return kind >= ArgKind::Accumulator && kind <= ArgKind::WarpHash; }
   /// 1 for a predicate.
   uint32_t bits() const;
   auto operator<=>(const SnippetArg&) const = default;
@@ -150,9 +150,7 @@ void lower_warp_hash(WarpBuilder& b);
 /// Before the flush of a 64-bit accumulator: clears it in the lanes of CounterLanes, unless the
 /// warp is sampled.
 void lower_drop_unsampled(WarpBuilder& b);
-/// At the kernel's entry: takes a WarpSlot and stores the number of lanes there.
-void lower_warp_start(WarpBuilder& b);
-/// Where lanes exit: subtracts them from that number, and sets Guard in one lane if none is left.
+/// Where lanes exit: sets Guard in the first of them if the warp has no others left.
 void lower_warp_end(WarpBuilder& b);
 
 }  // namespace ptxprobe::injector

@@ -6,6 +6,7 @@
 #include <array>
 #include <bit>
 #include <map>
+#include <utility>
 
 #include "probes/histogram.h"
 #include "probes/term_builder.h"
@@ -170,9 +171,24 @@ void choose_schedule(Action& action, bool is_in_kernel) {
 bool is_warp_uniform(const Term& term) {
   if (term.op == Op::Operand || term.op == Op::Variable || term.op == Op::Call) return false;
   if (term.op != Op::Field) return std::ranges::all_of(term.operands, is_warp_uniform);
-  return term.field == Field::Sectors || term.field == Field::SectorsNeeded ||
+  const bool is_of_block = term.field >= Field::CtaidX && term.field <= Field::NctaidZ;
+  return is_of_block || probes::info(term.field).group == probes::FieldGroup::Launch ||
+         term.field == Field::Warp || term.field == Field::Warpgroup || term.field == Field::Sm ||
+         term.field == Field::Sectors || term.field == Field::SectorsNeeded ||
          term.field == Field::BankConflicts || term.field == Field::SameAddrLanes ||
          term.field == Field::Divergent || term.field == Field::ActiveLanes;
+}
+
+std::vector<uint32_t> cells_in_row(const Action& action) {
+  std::vector<uint32_t> cells(action.updates.size() + 1);
+  uint32_t& end = cells.back();
+  for (const CellKind kind : {CellKind::IntegerSum, CellKind::FloatSum, CellKind::Max}) {
+    for (size_t i = 0; i < action.updates.size(); ++i) {
+      const Update& update = action.updates[i];
+      if (merged_as(update.kind) == kind) cells[i] = std::exchange(end, end + update.cells);
+    }
+  }
+  return cells;
 }
 
 std::string to_string(const Action& action) {
@@ -192,6 +208,7 @@ std::string to_string(const Action& action) {
                                      {access.is_copy, "copy"},
                                      {action.has_fast_paths, "fast paths"},
                                      {action.has_redux, "redux"},
+                                     {action.has_sharded_row, "sharded row"},
                                      {action.is_unusual, "unusual"},
                                      {action.is_two_way, "two-way"},
                                      {action.is_region_known, "region's state known"},
@@ -254,7 +271,6 @@ abi::Group make_group(const probes::Probe& probe, const probes::SiteFacts& facts
                                 (!has_table || aggregate.expr.kind == probes::ExprKind::Number);
     add_aggregate(aggregate, std::move(value), group.contributions.back(), action, folds_constant);
   }
-  if (!action.key.empty()) action.slots = slots_for(probe.max_keys);
   return group;
 }
 

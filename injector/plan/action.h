@@ -117,8 +117,10 @@ struct Action {
   uint32_t slots = 0;
 
   // Optimisations. None of them changes a result.
-  bool has_fast_paths = false;   ///< Common address patterns are tried before the general count.
-  bool has_redux = false;        ///< As in the plan.
+  bool has_fast_paths = false;  ///< Common address patterns are tried before the general count.
+  bool has_redux = false;       ///< As in the plan.
+  /// Its row is the twin's abi::ShardedRow.
+  bool has_sharded_row = false;
   bool is_unusual = false;       ///< It runs only where the test for its usual case has failed.
   bool is_two_way = false;       ///< At a plain `bra`: a ballot of its predicate shows divergence.
   bool is_region_known = false;  ///< No need to test whether the region is open here.
@@ -143,6 +145,10 @@ void choose_schedule(Action& action, bool is_in_kernel);
 
 /// Whether the term is the same in all lanes that run together.
 bool is_warp_uniform(const probes::Term& term);
+
+/// The cell of each update in a row of a table: integer sums first, then float sums, then maxima.
+/// One more element follows, their end.
+std::vector<uint32_t> cells_in_row(const Action& action);
 
 /// Indented lines, for dumps and as a cache key: equal only for actions that compile alike.
 std::string to_string(const Action& action);

@@ -88,7 +88,8 @@ bool keep_in_lanes(std::vector<Accumulator>& accumulators, Step& step, size_t mo
 /// Works on the first step of each set, and copies the result to the others at the end.
 class CounterLayout {
  public:
-  CounterLayout(Plan& plan, const std::vector<CounterSet>& sets) : plan_(plan), sets_(sets) {}
+  CounterLayout(Plan& plan, const probes::Spec& spec, const std::vector<CounterSet>& sets)
+      : plan_(plan), spec_(spec), sets_(sets) {}
 
   void run() {
     std::vector<const CounterSet*> candidates;
@@ -232,15 +233,15 @@ class CounterLayout {
   void lay_out_table(const CounterSet& set) {
     abi::CellCounts& cells = plan_.table.cells;
     Step& first = first_of(set);
-    uint32_t next = 0;
-    for (size_t i = 0; i < first.targets.size(); ++i) {
-      first.targets[i].cell = std::exchange(next, next + first.action.updates[i].cells);
-    }
-    cells.slot_cells = std::max<uint32_t>(cells.slot_cells, 1 + first.action.key.size() + next);
+    const std::vector<uint32_t> in_row = cells_in_row(first.action);
+    for (size_t i = 0; i < first.targets.size(); ++i) first.targets[i].cell = in_row[i];
+    cells.slot_cells =
+        std::max<uint32_t>(cells.slot_cells, 1 + first.action.key.size() + in_row.back());
     const auto [entry, is_new] = first_slots_.try_emplace(first.probe, cells.slots);
-    const auto slots = static_cast<uint32_t>(std::min<uint64_t>(
-        uint64_t{first.action.slots} * std::bit_ceil(rows_of_a_key_[first.probe]),
-        slots_for(probes::kMostMaxKeys)));
+    const auto slots = static_cast<uint32_t>(
+        std::min<uint64_t>(uint64_t{slots_for(spec_.probes[first.probe].max_keys)} *
+                               std::bit_ceil(rows_of_a_key_[first.probe]),
+                           slots_for(probes::kMostMaxKeys)));
     if (is_new) cells.slots += slots;
     for (const size_t index : set.steps) {
       plan_.steps[index].action.slots = slots;
@@ -273,6 +274,7 @@ class CounterLayout {
   }
 
   Plan& plan_;
+  const probes::Spec& spec_;
   const std::vector<CounterSet>& sets_;
   uint32_t next_cell_ = plan_.table.cells.integer_sums;  ///< The stripes come first.
   /// Each probe has a table of its own, so that one's overflow spares the others.
@@ -282,8 +284,8 @@ class CounterLayout {
 
 }  // namespace
 
-void lay_out_counters(Plan& plan, const std::vector<CounterSet>& sets) {
-  CounterLayout(plan, sets).run();
+void lay_out_counters(Plan& plan, const probes::Spec& spec, const std::vector<CounterSet>& sets) {
+  CounterLayout(plan, spec, sets).run();
 }
 
 }  // namespace ptxprobe::injector

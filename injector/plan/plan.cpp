@@ -99,7 +99,8 @@ class Planner {
     }
     stripes.finish();
     find_runs(sites_, plan_);
-    lay_out_counters(plan_, counters_);
+    lay_out_counters(plan_, spec_, counters_);
+    if (storage_ != Storage::LaneAtomics) choose_sharded_row(plan_, counters_);
     std::set<uint32_t> probes;
     for (const Step& step : plan_.steps) probes.insert(step.probe);
     for (const abi::Group& group : plan_.table.groups) probes.insert(group.probe);
@@ -185,7 +186,7 @@ class Planner {
     plan_.table.sites.push_back(facts.describe(index));
     if (probe.emits_events()) plan_.table.sites.back().chain = chain_of(facts);
     drafts_.push_back({{site, index, std::move(action)}});
-    if (site.point == AttachPoint::WarpExit) plan_.table.cells.scratch_bytes = 4 * kWarpSlots;
+    if (site.point == AttachPoint::WarpExit) plan_.table.cells.scratch_bytes = 8 * kWarpSlots;
     Draft& draft = drafts_.back();
     if (probe.emits_events() && !options_.silenced[index]) add_captures(draft.step, probe, facts);
     if (!probe.aggregates.empty()) {
@@ -316,7 +317,7 @@ void deliver_immediately(Plan& plan, const KernelSites& sites) {
   if (table.emitters.empty()) return;
   plan.delivery = Delivery::Immediate;
   for (Step& step : plan.steps) step.action.writes_inline = false;
-  table.cells.scratch_bytes = 4 * kWarpSlots;
+  table.cells.scratch_bytes = 8 * kWarpSlots;
   // The emitter counts every record, so the marks get a cell that nobody reads.
   const uint32_t spare_cell = table.cells.total();
   ++table.cells.maxima;

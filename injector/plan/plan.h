@@ -16,9 +16,9 @@
 
 namespace ptxprobe::injector {
 
-/// For `warp.exit`, each resident warp counts its live lanes in one of these slots of the twin's
-/// scratch memory. No GPU holds half as many warps at once.
-inline constexpr uint32_t kWarpSlots = 1U << 15;
+/// For `warp.exit`, a warp that ends in parts counts them in one of these slots of the twin's
+/// scratch memory. Searches stay short while the GPU holds under a quarter as many warps.
+inline constexpr uint32_t kWarpSlots = 1U << 16;
 
 /// How the lanes of a warp use an accumulator register.
 enum class LaneUse {
@@ -133,9 +133,12 @@ struct Plan {
   std::vector<std::string> warnings;
   std::vector<std::string> gaps;  ///< The instructions that a probe cannot judge, and why.
 
-  /// Of the abi::CheckFacts in the twin's extra parameter, and of that parameter's end.
-  uint32_t check_facts_offset() const {
+  /// Places in the twin's extra parameter, and its end.
+  uint32_t lent_shards_offset() const {
     return abi::context_bytes(table.probes.size()) + needs.facts_bytes();
+  }
+  uint32_t check_facts_offset() const {
+    return lent_shards_offset() + (table.cells.sharded_row.exists() ? sizeof(abi::LentShards) : 0);
   }
   uint32_t context_bytes() const { return check_facts_offset() + needs.checks.facts_bytes(); }
 };

@@ -152,6 +152,9 @@ struct CounterSet {
 
 /// Gives accumulators to the most frequent sets, numbers all cells, and writes the numbers into the
 /// steps and the site table.
-void lay_out_counters(Plan& plan, const std::vector<CounterSet>& sets);
+void lay_out_counters(Plan& plan, const probes::Spec& spec, const std::vector<CounterSet>& sets);
+
+/// Follows that. Makes the busiest row that all warps of a launch share the abi::ShardedRow.
+void choose_sharded_row(Plan& plan, const std::vector<CounterSet>& sets);
 
 }  // namespace ptxprobe::injector

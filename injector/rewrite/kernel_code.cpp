@@ -160,6 +160,7 @@ KernelCode::KernelCode(const KernelSites& kernel_sites, const Plan& kernel_plan,
         is_looped && action.writes_inline ? &compiler.records(std::array{&action}) : nullptr,
         adds_to_stripe(plan, *step)};
     if (compiled.uses(ArgKind::Threshold)) state.require(threshold_of(step->probe));
+    if (compiled.uses(ArgKind::LentShards)) state.require(lent_shards());
     if (compiled.uses(ArgKind::Hits)) state.require(visits_of(site));
     if (compiled.uses(ArgKind::Elapsed) && site.ends_thread()) state.require({ArgKind::Started});
     if (compiled.uses(ArgKind::Latency) || (compiled.uses(ArgKind::Elapsed) && site.is_poll()) ||
@@ -183,10 +184,7 @@ KernelCode::KernelCode(const KernelSites& kernel_sites, const Plan& kernel_plan,
     flushes.push_back(use(compiler.flush(plan.accumulators[i], plan.has_redux)));
     drop_unsampled = use(compiler.get("drop unsampled", lower_drop_unsampled));
   }
-  if (plan.table.cells.scratch_bytes != 0) {
-    starts.push_back(use(compiler.get("warp start", lower_warp_start)));
-    warp_end = use(compiler.get("warp end", lower_warp_end));
-  }
+  if (plan.table.cells.scratch_bytes != 0) warp_end = use(compiler.get("warp end", lower_warp_end));
   if (state.has({ArgKind::WarpHash})) {
     const Snippet* hash = use(compiler.get("warp hash", lower_warp_hash));
     steps_use_hash ? starts.push_back(hash) : before_flushes.push_back(hash);

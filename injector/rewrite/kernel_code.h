@@ -118,6 +118,9 @@ class KernelCode {
   ptxparse::Operand threshold(uint32_t probe) const {
     return state.register_of(threshold_of(probe));
   }
+  SnippetArg lent_shards() const {
+    return {ArgKind::Context, 0, plan.lent_shards_offset(), sizeof(abi::LentShards)};
+  }
   /// The state that holds the plan's accumulator `index`.
   SnippetArg accumulator(uint32_t index) const {
     const bool has_fields = plan.accumulators[index].lane_use == LaneUse::BitFields;

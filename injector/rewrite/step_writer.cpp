@@ -217,6 +217,7 @@ Operand StepWriter::bind_common(const SnippetArg& arg) const {
   const abi::CellCounts& cells = context_.code.plan.table.cells;
   switch (arg.kind) {
     case ArgKind::Request: return name(context_.out.fresh_name("request"));
+    case ArgKind::LentShards: return context_.code.state.register_of(context_.code.lent_shards());
     case ArgKind::ShardBytes: return integer(cells.shard_bytes());
     case ArgKind::ShardMask: return integer(cells.shards - 1);
     case ArgKind::SlotBytes: return integer(int64_t{cells.slot_cells} * 8);

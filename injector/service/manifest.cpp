@@ -73,9 +73,11 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Emitter, site, captures)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Contribution, aggregate, reduction, type, cell, constant, count)
 DEFINE_EXTENDED_TYPE(Group, (probe, key, firings_cell, contributions), chain, opcode)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ProbeCounter, probe, cell)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ShardedRow, first_slot, slots, key_words, integer_end, float_end,
+                                   end, overflow_cell)
 DEFINE_EXTENDED_TYPE(CellCounts,
                      (integer_sums, float_sums, maxima, slots, slot_cells, scratch_bytes), shards,
-                     checks)
+                     checks, sharded_row)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CheckSite, site, role, location, file, line, inputs, space, name,
                                    loop)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CheckTable, probe, check, sites)

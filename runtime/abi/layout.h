@@ -27,6 +27,7 @@
 #include <cstdint>
 
 #include "runtime/abi/checks.h"
+#include "runtime/abi/row_shards.h"
 
 namespace ptxprobe::abi {
 
@@ -154,6 +155,7 @@ struct CellCounts {
   uint32_t shards = kShards;  ///< A power of two. The emitter takes it to be kShards.
 
   uint32_t checks = 0;
+  ShardedRow sharded_row;
 
   /// The cells of one shard.
   constexpr uint32_t total() const { return integer_sums + float_sums + maxima; }
@@ -175,6 +177,14 @@ struct CellCounts {
     return first_report() + uint64_t{checks} * kReportSlots * sizeof(Report) / 8;
   }
 };
+
+/// A key's slots are found by double hashing. Its hash starts as the group's index plus 1, and for
+/// each word becomes SplitMix64's finaliser of `hash * kWordFactor + word`.
+inline constexpr uint64_t kWordFactor = 0x9E3779B97F4A7C15;
+inline constexpr uint64_t kFirstMixFactor = 0xBF58476D1CE4E5B9;
+inline constexpr uint64_t kSecondMixFactor = 0x94D049BB133111EB;
+/// A table is at most half full while it has room, so this many tries fail once in 2^32 keys.
+inline constexpr uint32_t kMaxSlotsTried = 32;
 
 // ---- Kernel parameters
 

@@ -91,6 +91,7 @@ struct Driver {
   Call<CUstream> destroy_stream{library, "cuStreamDestroy_v2"};
   Call<CUstream, CUcontext*> stream_context{library, "cuStreamGetCtx"};
   Call<CUstream, unsigned*> stream_flags{library, "cuStreamGetFlags"};
+  Call<CUstream, unsigned long long*> stream_id{library, "cuStreamGetId"};
   Call<CUstream> query_stream{library, "cuStreamQuery"};
   Call<CUstream> synchronize_stream{library, "cuStreamSynchronize"};
   Call<CUstream, CUstreamCaptureStatus*> capture_status{library, "cuStreamIsCapturing"};

@@ -1,17 +1,11 @@
 // The kernel that brings partial chunks and counters out of GPU memory. It may run beside probed
 // kernels.
+#include "runtime/device/cells.cuh"
+#include "runtime/device/merge.cuh"  // The agent loads both kernels as one module.
 #include "runtime/device/ring.cuh"
 
 namespace ptxprobe::device {
 namespace {
-
-constexpr uint32_t kAllLanes = ~0U;
-
-__device__ uint64_t combine(const abi::FoldJob& job, uint32_t cell, uint64_t a, uint64_t b) {
-  if (cell < job.integer_end) return a + b;
-  if (cell >= job.float_end) return max(a, b);
-  return __double_as_longlong(__longlong_as_double(a) + __longlong_as_double(b));
-}
 
 __device__ void fold(const abi::FoldJob& job, uint32_t cell) {
   uint64_t total = 0;

@@ -70,6 +70,14 @@ __device__ inline void add64(uint64_t at, uint64_t value) {
   asm volatile("red.relaxed.gpu.global.add.u64 [%0], %1;" ::"l"(at), "l"(value) : "memory");
 }
 
+__device__ inline void add_double(uint64_t at, double value) {
+  asm volatile("red.relaxed.gpu.global.add.f64 [%0], %1;" ::"l"(at), "d"(value) : "memory");
+}
+
+__device__ inline void raise64(uint64_t at, uint64_t value) {
+  asm volatile("red.relaxed.gpu.global.max.u64 [%0], %1;" ::"l"(at), "l"(value) : "memory");
+}
+
 __device__ inline uint64_t fetch_add(uint64_t at, uint64_t value) {
   uint64_t old;
   asm volatile("atom.relaxed.gpu.global.add.u64 %0, [%1], %2;"

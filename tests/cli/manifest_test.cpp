@@ -36,7 +36,7 @@ injector::Manifest example() {
                              {{9, 10}},
                              {{22, 23}},
                              {{24, 25}},
-                             {11, 12, 13, 26, 27, 28, 64, 1},
+                             {11, 12, 13, 26, 27, 28, 64, 1, {31, 32, 33, 34, 35, 36, 37}},
                              {{{{"b.cu", 5, "", true, true}}, true}},
                              {{7, abi::Check::Bounds, {{.name = "tile"}}}}};
   abi::LaunchNeeds needs{true,
@@ -104,7 +104,10 @@ TEST(Manifest, EveryMemberComesBack) {
             std::tuple(5U, abi::Reduction::Max, WordType::Signed, -1, -6, 21U));
   const auto& [counter_probe, counter_cell] = event_counters.at(0);
   const auto& [integer_sums, float_sums, maxima, slots, slot_cells, scratch_bytes, shards,
-               check_count] = cells;
+               check_count, row] = cells;
+  EXPECT_EQ(std::tie(row.first_slot, row.slots, row.key_words, row.integer_end, row.float_end,
+                     row.end, row.overflow_cell),
+            std::tuple(31U, 32U, 33U, 34U, 35U, 36U, 37U));
   EXPECT_EQ(std::tie(counter_probe, counter_cell, integer_sums, float_sums, maxima),
             std::tuple(9U, 10U, 11U, 12U, 13U));
   EXPECT_EQ(std::tie(slots, slot_cells, scratch_bytes, shards, check_count),

@@ -90,6 +90,31 @@ TEST_F(TwinCheck, EachIndexAndCountIsChecked) {
   EXPECT_THAT([&] { session::check_twin(twin, spec); }, is_malformed);
 }
 
+TEST_F(TwinCheck, ATableMayHaveARowForEachTypeOfValue) {
+  std::string ptx = kTwoKernels;
+  ptx.replace(ptx.find("ld.global.u32"), 13, "ld.global.s32");
+  const RunResult result =
+      ptxprobe({"rewrite", "--no-trial", dir_.write("types.ptx", ptx), "-o", output_, "-e",
+                "at: memory, by: [lane], aggregate: {s: sum(value)}"});
+  ASSERT_TRUE(succeeded(result));
+  const injector::Manifest manifest = injector::find_manifests(read_file(output_)).at(0);
+  ASSERT_EQ(manifest.twins.at(0).table.groups.size(), 2U);
+  EXPECT_NO_THROW(session::check_twin(manifest.twins.at(0), injector::spec_of(manifest)));
+}
+
+TEST_F(TwinCheck, AShardedRowMustLieInItsTable) {
+  const injector::Manifest manifest =
+      rewritten({"-e", "at: store, by: [launch], aggregate: {s: max(addr)}"});
+  using Row = abi::ShardedRow;
+  for (uint32_t Row::* member : {&Row::first_slot, &Row::slots, &Row::key_words, &Row::integer_end,
+                                 &Row::float_end, &Row::end, &Row::overflow_cell}) {
+    TwinInfo twin = manifest.twins.at(0);
+    ASSERT_NO_THROW(session::check_twin(twin, injector::spec_of(manifest)));
+    twin.table.cells.sharded_row.*member += 2;
+    EXPECT_THROW(session::check_twin(twin, injector::spec_of(manifest)), std::runtime_error);
+  }
+}
+
 TEST_F(TwinCheck, ListNamesTheFile) {
   injector::Manifest manifest = rewritten({"-e", kCountLoads});
   manifest.twins.at(0).table.groups.at(0).firings_cell = 1000;

@@ -22,8 +22,8 @@ target_link_libraries(oracle_support PUBLIC standin_event_log test_probed_run de
 
 ptxprobe_test(oracle_test
   SOURCES fields_test.cpp footprint_test.cpp kernels_test.cpp many_sites_test.cpp naive_test.cpp
-          points_test.cpp readings_test.cpp rings_test.cpp stripes_test.cpp triggers_test.cpp
-          tuning_test.cpp
+          points_test.cpp readings_test.cpp rings_test.cpp row_shards_test.cpp stripes_test.cpp
+          triggers_test.cpp tuning_test.cpp
   LIBRARIES oracle_support Threads::Threads)
 add_dependencies(oracle_test oracle_runner oracle_kernels ptxprobe ptxprobe_agent)
 

@@ -2,6 +2,7 @@
 #include <fmt/core.h>
 
 #include "tests/oracle/small_kernel.h"
+#include "tests/oracle/tuning.h"
 
 namespace ptxprobe::oracle {
 namespace {
@@ -200,6 +201,35 @@ done: ret;)",
   EXPECT_NE(ends[0]["warp"], ends[1]["warp"]);
   EXPECT_EQ(observation.total("waits", "n", {{"barrier_id", 0}}), 2 * (27 + 23U));
   EXPECT_EQ(observation.total("ends", "n"), 64U);
+}
+
+// The warps of blocks 0 and 1986 want the same slots. Block 0's end between two parts of the
+// other's.
+TEST(WarpExit, FiresOnceForWarpsThatMeetInASlot) {
+  const auto wait_for = [](const char* word, int count) {
+    return fmt::format(R"({{ mov.u32 %i, 0; wait: nanosleep.u32 100000; add.u32 %i, %i, 1;
+      ld.volatile.global.u32 %s, [%a+{}]; setp.lt.u32 %p, %s, {}; setp.lt.and.u32 %p, %i, 100000, %p;
+      @%p bra wait; }} nanosleep.u32 1000000;)",
+                       word, count);
+  };
+  Workload workload = kernel_of(R"(ld.param.u64 %a, [sums]; mov.u32 %u, %ctaid.x;
+    setp.ne.u32 %p, %u, 0; setp.ne.and.u32 %p, %u, 1986, %p; @%p exit;
+    setp.lt.u32 %p, %lane, 7; @%p exit;
+    setp.ne.u32 %p, %u, 0; @%p bra second;)" +
+                                    wait_for("0", 4 * 25) + R"(
+    red.global.add.u32 [%a+4], 1; exit;
+    second: nanosleep.u32 1000000; red.global.add.u32 [%a], 1;)" +
+                                    wait_for("4", 4 * 25) + R"(
+    setp.lt.u32 %p, %lane, 20; @%p exit;
+    bar.sync 0;)",
+                                128);
+  workload.grid = {1987, 1, 1};
+  const Observation run = Experiment(workload).run_probed(R"(probes:
+  - {name: p, at: warp.exit, by: {waits: ctaid.x % 1986 == 0, warp: warp}, aggregate: {n: count()}})");
+  for (int warp = 0; warp < 4; ++warp) {
+    EXPECT_EQ(run.total("p", "n", {{"waits", true}, {"warp", warp}}), 2U);
+    EXPECT_EQ(run.total("p", "n", {{"waits", false}, {"warp", warp}}), 1985U);
+  }
 }
 
 TEST(BankConflicts, AreThePassesBeyondTheLeast) {

@@ -111,7 +111,7 @@ std::vector<Memory> Experiment::run_plain() const {
 std::vector<std::string> Experiment::probed_command(const std::string& spec,
                                                     const std::vector<std::string>& options) const {
   std::vector<std::string> command = {
-      in_build_tree("bin/ptxprobe"), "--format", "json", "-o", dir_.file("results"), "--spec",
+      in_build_tree("bin/ptxprobe"), "--format", "json", "-o", results_path(), "--spec",
       dir_.write("spec.yaml", spec)};
   // The stand-in can't run machine code, so assembling would only cost time.
   if (!on_real_gpu() && std::ranges::count(options, "--assembler") == 0) {
@@ -126,7 +126,7 @@ std::vector<std::string> Experiment::probed_command(const std::string& spec,
 
 Observation Experiment::observe(const test::RunResult& process) const {
   require_success("the probed kernel", process);
-  Observation observation = {{test::parse_results(test::read_file(dir_.file("results"))), process},
+  Observation observation = {{test::parse_results(test::read_file(results_path())), process},
                              read_dump()};
   const test::Summary& summary = observation.summary;
   if (!summary.present) throw std::runtime_error("the results end without a summary");

@@ -76,6 +76,7 @@ class Experiment {
                                           const std::vector<std::string>& options) const;
   test::RunOptions subject_options() const;
   std::string dump_path() const { return dir_.file("memory"); }
+  std::string results_path() const { return dir_.file("results"); }
   std::vector<Memory> read_dump() const;
   Observation observe(const test::RunResult& process) const;
 

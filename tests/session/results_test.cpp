@@ -182,6 +182,21 @@ TEST(RunResults, WarningsSayWhatToChange) {
   EXPECT_THAT(run_text({"-e", kCountStores}, {"true"}).err, HasSubstr("no kernel launch was seen"));
 }
 
+// spmv has 64 warps.
+TEST(RunResults, ADetailProbeMakesEventsOnlyWhereTheyAreRead) {
+  const TempDir dir;
+  const auto summary = [](const Args& options) {
+    return run_text(Args{"-p", "warp-timeline", "-D", "warp_timeline_all=1"} + options, {SPMV}).err;
+  };
+  EXPECT_THAT(summary({}), testing::AllOf(HasSubstr("achieved occupancy"),
+                                          HasSubstr("; 0 events delivered, 0 lost")));
+  for (const Args& options : {Args{"-v"}, Args{"--trace", dir.file("trace")},
+                              Args{"--error-exitcode", "3"}, Args{"--metrics-port", "0"}}) {
+    EXPECT_THAT(summary(options), HasSubstr("; 64 events delivered, 0 lost")) << options[0];
+  }
+  EXPECT_EQ(run_json({"-p", "warp-timeline"}, {SPMV}).events.size(), 64U);
+}
+
 TEST(RunResults, AKilledProgramKeepsWhatWasFlushedAndSaysSo) {
   const ProbedRun run = run_json({"-e", kCountStores}, {LAUNCHER, "fill", "abandon"});
   EXPECT_EQ(run.process.status, 128 + SIGKILL);

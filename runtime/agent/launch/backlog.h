@@ -85,6 +85,7 @@ class Backlog {
   }
 
   bool empty() const { return twins_.empty(); }
+  bool has(const TwinPart& twin) const { return twins_.contains(&twin); }
   /// Whether any launch is not known to be complete.
   bool is_running() const { return launching_ != 0 || !streams_.empty(); }
   /// Whether work in the stream would wait for a launch that is not known to be complete.

@@ -81,6 +81,7 @@ void Context::prepare() {
     std::string log;
     CUmodule module = allocations_.load(ptxprobe_flush_fatbin, log);
     if (module == nullptr) throw std::runtime_error("the flush kernel did not load: " + log);
+    driver_.module_function.must(&merge_kernel_, module, "ptxprobe_merge");
     driver_.module_function.must(&flush_kernel_, module, "ptxprobe_flush");
   }
 }
@@ -205,8 +206,27 @@ void Context::watch_rings() {
     shared(*mirrors.at<uint32_t>()).store(abi::kSilencedHeartbeat);
 }
 
+void Context::merge(std::span<const abi::MergeJob> jobs, CUstream stream, bool takes_keys) {
+  constexpr uint32_t kBlockRuns = abi::kFlushBlockThreads / 32;
+  while (!jobs.empty()) {
+    const auto some = jobs.first(std::min<size_t>(jobs.size(), abi::kMaxMergeJobs));
+    jobs = jobs.subspan(some.size());
+    abi::MergeRequest request{.takes_keys = takes_keys ? 1U : 0U};
+    std::ranges::copy(some, request.jobs);
+    const uint32_t runs = std::ranges::max(some, {}, &abi::MergeJob::runs).runs;
+    void* argument = &request;
+    driver_.launch.must(merge_kernel_, (runs + kBlockRuns - 1) / kBlockRuns, some.size(), 1,
+                        abi::kFlushBlockThreads, 1, 1, 0, stream, &argument, nullptr);
+  }
+}
+
 Backlog::Snapshot Context::start_flush(bool wait) {
   Backlog::Snapshot snapshot = backlog_->snapshot();
+  std::vector<abi::MergeJob> merges;
+  for (const auto& twin : snapshot.twins) {
+    if (twin->row_shards) twin->row_shards->add_jobs(merges);
+  }
+  merge(merges, stream_, false);
 
   abi::FlushRequest request{.status = status_.device, .wait = wait ? 1U : 0U};
   uint32_t items = 1;  // Rings, cells or runs of 32 slots, whichever there are most of.

@@ -9,6 +9,7 @@
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <span>
 #include <vector>
 
 #include "runtime/agent/checks/check_memory.h"
@@ -101,6 +102,8 @@ class Context {
   void flush_without_waiting();
   /// Waits for the probed launches for as long as they make progress, up to 30 s, then flushes.
   void drain();
+  /// Launches the merge kernel (runtime/abi/row_shards.h). Throws DriverError.
+  void merge(std::span<const abi::MergeJob> jobs, CUstream stream, bool takes_keys);
   /// How many launches of the flush kernel have been begun, and how many the driver has taken.
   uint32_t flushes_begun() const { return flushes_begun_; }
   uint32_t flushes_launched() const { return sequence_; }
@@ -144,6 +147,7 @@ class Context {
   DeviceResources allocations_{driver_, garbage_};
   CUstream stream_ = nullptr;
   Pinned status_;
+  CUfunction merge_kernel_ = nullptr;
   CUfunction flush_kernel_ = nullptr;
   Rings rings_;
   std::atomic<CUdeviceptr> channel_ = 0;  ///< Set once rings_ is.

@@ -49,6 +49,7 @@ struct TwinContext {
   std::array<uint32_t, abi::kMaxProbes> thresholds;
   uint32_t probes;                        ///< No part of the parameter.
   std::optional<abi::LaunchFacts> facts;  ///< In the parameter they come before the thresholds.
+  std::optional<abi::LentShards> shards;  ///< And these after them.
   std::string_view checks;                ///< Its last bytes.
 };
 
@@ -60,7 +61,8 @@ class TwinArguments : NonCopyable {
   TwinArguments(Arguments original, uint32_t parameter_count, uint32_t context_offset,
                 const TwinContext& context) {
     const size_t facts_bytes = context.facts ? sizeof(abi::LaunchFacts) : 0;
-    const size_t checks_offset = abi::context_bytes(context.probes) + facts_bytes;
+    const size_t shards_offset = abi::context_bytes(context.probes) + facts_bytes;
+    const size_t checks_offset = shards_offset + (context.shards ? sizeof *context.shards : 0);
     const size_t context_bytes = checks_offset + context.checks.size();
     char* const after_fixed = context_.data() + sizeof context.fixed;
     std::memset(context_.data(), 0, context_bytes);
@@ -68,6 +70,8 @@ class TwinArguments : NonCopyable {
     if (context.facts) std::memcpy(after_fixed, &*context.facts, facts_bytes);
     std::memcpy(after_fixed + facts_bytes, context.thresholds.data(),
                 context.probes * sizeof(uint32_t));
+    if (context.shards)
+      std::memcpy(context_.data() + shards_offset, &*context.shards, sizeof *context.shards);
     std::ranges::copy(context.checks, context_.data() + checks_offset);
     const std::span<const char> buffer = buffer_in(original.extra);
     if (original.pointers != nullptr || parameter_count == 0) {

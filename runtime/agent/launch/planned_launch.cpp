@@ -69,7 +69,7 @@ void PlannedLaunch::decide(const Decision& refusal, bool is_metered) {
         agent_.budget().ask(handle_.kernel->meter, static_cast<double>(launch_.shape.grid_blocks));
     decision_.outcome = charge_.refusal();
   }
-  if (decision_.outcome == Outcome::Probed) choose_twin();
+  if (decision_.outcome == Outcome::Probed) choose_twin(is_metered);
 }
 
 PlannedLaunch::~PlannedLaunch() {
@@ -129,7 +129,15 @@ void PlannedLaunch::note_writes() {
                              launch_.capture.tensors.get(), needs, place(), number());
 }
 
-void PlannedLaunch::choose_twin() {
+abi::LentShards PlannedLaunch::borrow_shards() {
+  // A merge kernel would be counted with the program's in a profile.
+  if (!part_->row_shards || agent_.profiler() != nullptr) return {};
+  const uint64_t warps = launch_.shape.grid_blocks * ((launch_.shape.block_threads + 31) / 32);
+  part_->row_shards->lend(*context_, *part_, launch_.stream.handle, warps, loan_);
+  return loan_ ? loan_->shards : abi::LentShards{};
+}
+
+void PlannedLaunch::choose_twin(bool is_metered) {
   decision_ = handle_.kernel->choose(context_, handle_, launch_.shape);
   if (!decision_.twin) return;
   LoadedTwin& twin = *decision_.twin;
@@ -153,6 +161,9 @@ void PlannedLaunch::choose_twin() {
   context.checks = checks_.bytes;
   if (code.needs.memory_map)
     memory_map_ = agent_.memory_facts.fill(*context.facts, twin, *context_);
+  // A graph keeps its nodes' arguments, and runs them in no one stream's order.
+  if (code.cells.sharded_row.exists())
+    context.shards = is_metered ? borrow_shards() : abi::LentShards{};
   twin_arguments_.emplace(launch_.arguments, code.parameter_count, twin.context_offset, context);
   try {
     context_->begin_launch({decision_.twin, part_});
@@ -187,6 +198,7 @@ CUresult PlannedLaunch::submit(const Submit& call) {
 void PlannedLaunch::fall_back(const std::exception& error) {
   if (twin_arguments_) context_->end_launch(*part_, nullptr);
   twin_arguments_.reset();
+  loan_.reset();
   place_ = 0;
   decision_ = {Outcome::DriverError};
   quietly([&] { decision_ = Decision::of(error); });
@@ -197,6 +209,8 @@ void PlannedLaunch::commit() {
     const StreamKey stream = launch_.stream.key_with_kind(agent_.driver);
     context_->end_launch(*part_, &stream);
     twin_arguments_.reset();
+    if (loan_) loan_->commit();
+    loan_.reset();
   }
   number_.keep();
   if (index_) index_->keep();

@@ -89,7 +89,8 @@ class PlannedLaunch : NonCopyable {
 
  private:
   void decide(const Decision& refusal, bool is_metered);
-  void choose_twin();
+  void choose_twin(bool is_metered);
+  abi::LentShards borrow_shards();
   /// These two throw.
   void prepare_checks();
   void note_writes();
@@ -111,6 +112,7 @@ class PlannedLaunch : NonCopyable {
   OverheadBudget::Charge charge_;
   std::shared_ptr<void> memory_map_;  ///< Keeps the twin's map allocated.
   LaunchChecks checks_;
+  std::optional<RowShards::Loan> loan_;
   std::optional<TwinArguments> twin_arguments_;  ///< Set between begin_launch and end_launch.
 };
 

@@ -19,6 +19,11 @@ constexpr uint64_t kFirstBytes = uint64_t{128} << 10;
 constexpr uint64_t kMostFirstRooms = 4;
 constexpr std::chrono::seconds kZeroingTimeout{10};
 
+/// Their offsets have 32 bits.
+bool has_row_shards(const abi::TwinCode& code) {
+  return code.cells.sharded_row.exists() && code.cells.device_bytes() < INT32_MAX;
+}
+
 /// The GPU may be full of a kernel that waits for the present launch.
 bool await_stream(Context& context, Clock::duration timeout) {
   const auto deadline = Clock::now() + timeout;
@@ -36,7 +41,8 @@ bool await_stream(Context& context, Clock::duration timeout) {
 TwinParts::TwinParts(Context& context, const abi::TwinCode& code, const abi::LaunchContext& common)
     : code_(code),
       common_(common),
-      device_bytes_(round_up(code.cells.device_bytes(), 256)),
+      counter_bytes_(round_up(code.cells.device_bytes(), 256)),
+      device_bytes_(counter_bytes_ + (has_row_shards(code) ? RowShards::kBytes : 0)),
       // ptxprobe frees each part's pages.
       host_bytes_(round_up(code.cells.host_cells() * sizeof(uint64_t), sysconf(_SC_PAGESIZE))),
       allocations_(context.driver(), context.garbage()),
@@ -92,6 +98,8 @@ const TwinPart* TwinParts::find_or_add(Context& context, uint32_t stack, bool is
     const Room room = rooms_.front();
     rooms_.pop_front();
     part.launch_context.counters = room.counters;
+    if (has_row_shards(code_))
+      part.row_shards = std::make_shared<RowShards>(room.counters, code_.cells, counter_bytes_);
     if (host_bytes_ != 0) {
       const abi::CellCounts& cells = code_.cells;
       client.send(abi::AddCounters{code_.twin, room.totals.host->offset() + room.totals_offset,

@@ -4,10 +4,12 @@
 
 #include <deque>
 #include <map>
+#include <memory>
 #include <mutex>
 
 #include "runtime/abi/messages.h"
 #include "runtime/agent/launch/device_memory.h"
+#include "runtime/agent/launch/row_shards.h"
 
 namespace ptxprobe::agent {
 
@@ -17,6 +19,7 @@ struct TwinPart {
   abi::LaunchContext launch_context{};  ///< All but the launch's number.
   abi::FoldJob fold{};                  ///< `totals` is 0 if it has nothing to fold.
   uint32_t stack = 0;
+  std::shared_ptr<RowShards> row_shards;  ///< Null if the twin has no abi::ShardedRow.
 
   bool emits_events() const { return launch_context.channel != 0; }
 };
@@ -47,7 +50,8 @@ class TwinParts : NonCopyable {
 
   const abi::TwinCode& code_;
   const abi::LaunchContext common_;
-  const uint64_t device_bytes_;  ///< Of each room.
+  const uint64_t counter_bytes_;
+  const uint64_t device_bytes_;  ///< Of each room: those, and any RowShards.
   const uint64_t host_bytes_;
   DeviceResources allocations_;
   const std::shared_ptr<std::atomic<uint64_t>> context_bytes_;

@@ -66,6 +66,10 @@ CUresult cuStreamGetFlags(CUstream stream, unsigned* flags) {
   });
 }
 
+CUresult cuStreamGetId(CUstream stream, unsigned long long* id) {
+  return Machine::enter([&](Machine& m) { give<unsigned long long>(id, m.stream(stream).id); });
+}
+
 CUresult cuStreamGetCtx(CUstream stream, CUcontext* context) {
   return Machine::enter([&](Machine& m) { give(context, m.stream(stream).context); });
 }

@@ -108,6 +108,8 @@ struct CUstream_st {
   CUgraph captured = nullptr;
   CUstreamCaptureMode capture_mode{};
   std::thread::id capturing_thread;
+  static inline uint64_t last_id = 0;
+  uint64_t id = ++last_id;
 };
 
 struct CUevent_st {

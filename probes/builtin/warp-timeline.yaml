@@ -22,7 +22,7 @@ probes:
     capture: {start: started, end: time, sm: sm}
     by:
       kernel: kernel
-      file: 'has(line) ? file : "PTX"'  # Without line information, name the PTX line.
+      file: 'has(line) ? file : has(pc) ? "SASS" : "PTX"'  # As `location` does.
       line: first_line
       pid: pid
       launch: launch

@@ -122,6 +122,13 @@ struct FunctionView {
         loops(cfg),
         source(module, definition) {}
 
+  /// Of the register's declared type; 0 for anything but a register.
+  uint32_t register_bits(const ptxparse::Operand& operand, size_t statement) const {
+    const ptxparse::Symbol symbol = symbols.resolve(operand.name, statement);
+    return symbol.kind == ptxparse::SymbolKind::kRegister
+               ? ptxparse::type_bits(symbol.variable->type)
+               : 0;
+  }
   /// Null if the statement is no instruction, or lies past the end.
   const ptxparse::Instruction* instruction(size_t statement) const {
     return statement < function.body.size()

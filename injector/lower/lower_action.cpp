@@ -296,6 +296,7 @@ void write_all(WarpBuilder& b, const std::vector<Record>& records, const Reserva
 void lower_action(WarpBuilder& b, const Action& action) {
   if (action.region_role == RegionRole::Opens) return open_region(b, action);
   TermLowering terms(b, action);
+  if (action.is_noted) return fire(b, terms, action, b.read({ArgKind::Guard}));
   Value* is_active = terms.is_active();
   Value* holds = nullptr;
   const auto trigger = [&] {

@@ -152,7 +152,18 @@ namespace Intrinsic = llvm::Intrinsic;
 
 Value* real(WarpBuilder& b, double value) { return llvm::ConstantFP::get(b.getDoubleTy(), value); }
 
-Value* operand(WarpBuilder& b, const Term& term) {
+/// The register that begins with the element `index` of `value`.
+Value* value_word(WarpBuilder& b, uint32_t index) {
+  return b.read({ArgKind::Operand, index, 0, 4, Field::Value});
+}
+
+Value* operand(WarpBuilder& b, const Action& action, const Term& term) {
+  if (const uint32_t count = action.values_in_word; count != 0 && term.field == Field::Value) {
+    const uint32_t position = term.index % count;
+    const uint64_t bits = 32 / count;
+    Value* word = b.CreateLShr(value_word(b, term.index - position), position * bits);
+    return b.widen(b.CreateAnd(word, (uint64_t{1} << bits) - 1));
+  }
   if (term.field == Field::Phase) {  // One bit for each test of the launch's texts.
     return b.CreateAnd(b.CreateLShr(fact(b, offsetof(LaunchFacts, text_tests), 8), term.index), 1);
   }
@@ -174,6 +185,29 @@ Value* decode(WarpBuilder& b, Value* bits, Element element) {
     case Element::F64: return b.CreateBitCast(low, b.getDoubleTy());
     default: return element >= Element::S8 ? b.CreateSExt(low, b.getInt64Ty()) : b.widen(low);
   }
+}
+
+/// If `any` tests all elements of a `value` of 16-bit floats for NaN, and nothing else: that test,
+/// on whole registers. Else null.
+Value* any_packed_nan(WarpBuilder& b, const Action& action, const Term& any) {
+  const std::vector<Term>& tests = any.operands;
+  if (!action.has_redux || action.values_in_word != 2 || tests.size() % 2 != 0 ||
+      tests.front().op != Op::IsNan)
+    return nullptr;
+  const Element element = tests.front().operands.front().element;
+  if (element != Element::F16 && element != Element::BF16) return nullptr;
+  for (uint32_t i = 0; i < tests.size(); ++i) {
+    if (tests[i].op != Op::IsNan) return nullptr;
+    const Term& number = tests[i].operands.front();
+    if (number.op != Op::Decode || number.element != element) return nullptr;
+    const Term& bits = number.operands.front();
+    if (bits.op != Op::Operand || bits.field != Field::Value || bits.index != i) return nullptr;
+  }
+  const std::string greatest = "max.NaN." + std::string(to_string(element)) + "x2 $0, $1, $2";
+  Value* word = value_word(b, 0);
+  for (uint32_t i = 2; i < tests.size(); i += 2)
+    word = b.asm_pure(b.getInt32Ty(), greatest, {word, value_word(b, i)});
+  return b.CreateFCmpUNO(decode(b, word, element), decode(b, b.CreateLShr(word, 16), element));
 }
 
 Value* encode(WarpBuilder& b, Value* value, Element element) {
@@ -427,6 +461,9 @@ Value* TermLowering::term(const Term& whole, Value* is_needed) {
     case Op::WarpMax:
     case Op::WarpSum: return over_warp(whole);
     case Op::Call: return call(whole, is_needed);
+    case Op::Or:
+      if (Value* packed = any_packed_nan(b_, action_, whole)) return packed;
+      break;
     default: break;
   }
   Values values;
@@ -444,7 +481,7 @@ Value* TermLowering::term(const Term& whole, Value* is_needed) {
   switch (whole.op) {
     case Op::Constant: return from_bits(b_, b_.getInt64(whole.bits), whole.type);
     case Op::Field: return field(whole.field);
-    case Op::Operand: return operand(b_, whole);
+    case Op::Operand: return operand(b_, action_, whole);
     case Op::Variable: return from_bits(b_, variable(whole.index), whole.type);
     case Op::Decode: return decode(b_, values[0], whole.element);
     case Op::Encode: return encode(b_, values[0], whole.element);

@@ -197,7 +197,9 @@ const Snippet& ProbeCompiler::flush(const Accumulator& accumulator, bool has_red
 }
 
 uint32_t SnippetArg::bits() const {
-  return kind == ArgKind::Context ? 8 * bytes : kArgs[static_cast<size_t>(kind)].second;
+  return kind == ArgKind::Context || (kind == ArgKind::Operand && bytes != 0)
+             ? 8 * bytes
+             : kArgs[static_cast<size_t>(kind)].second;
 }
 
 std::string to_string(const SnippetArg& arg) {

@@ -26,7 +26,9 @@ enum class ArgKind {
   // Saved at the site.
   Guard,        ///< The lane's predicate there.
   Destination,  ///< Equal in lanes that a branch sends to the same label.
-  Operand,  ///< Element `index` of `field`, zero-extended; `offset` is the selector.
+  /// Element `index` of `field`, zero-extended; `offset` is the selector. If `bytes` is 4, the whole
+  /// register that begins with that element.
+  Operand,
   Address, SharedAddress, Size, Clock, Time, Hits, Iteration, Latency, Elapsed,
   // Constant throughout the kernel.
   Context,      ///< The `bytes` bytes at `offset` of the abi::LaunchContext.

@@ -134,6 +134,28 @@ void add_to_key(uint32_t aggregate, abi::Reduction reduction, const SiteValue& v
   }
 }
 
+/// It pays where the trigger would otherwise keep the program's values in registers until its gate.
+bool can_be_noted(const Action& action) {
+  constexpr size_t kMostWords = 16;
+  const auto is_of_instruction = [](const Term& term) {
+    if (term.op == Op::Field) return term.field == Field::Addr;
+    return term.op == Op::Operand && probes::info(term.field).group != probes::FieldGroup::Launch &&
+           term.field != Field::Param;
+  };
+  const auto needs_other_lanes = [](const Term& term) {
+    if (term.op != Op::Field)
+      return term.op == Op::WarpMin || term.op == Op::WarpMax || term.op == Op::WarpSum;
+    const probes::FieldGroup group = probes::info(term.field).group;
+    return group == probes::FieldGroup::Warp || group == probes::FieldGroup::Control;
+  };
+  if (!action.emits || action.sampling != Sampling::AfterTrigger ||
+      action.words.size() > kMostWords || !any_node(action.trigger, is_of_instruction))
+    return false;
+  Action rest = action;
+  rest.trigger = {};
+  return !rest.has(needs_other_lanes);
+}
+
 }  // namespace
 
 bool Action::has(const std::function<bool(const Term&)>& holds) const {
@@ -150,7 +172,7 @@ bool Action::reads(Field field) const {
   return has([&](const Term& term) { return term.op == Op::Field && term.field == field; });
 }
 
-void choose_schedule(Action& action, bool is_in_kernel) {
+void choose_schedule(Action& action, bool is_in_kernel, bool falls_through) {
   if (!action.stores.empty() || action.region_role != RegionRole::None ||
       action.has([](const Term& term) { return term.op == Op::Call; })) {
     return;  // It has side effects.
@@ -166,6 +188,7 @@ void choose_schedule(Action& action, bool is_in_kernel) {
   action.writes_inline = action.emits && action.sampling == Sampling::AfterTrigger &&
                          !is_selective && action.limit == 0 && action.updates.empty() &&
                          action.words.size() <= kMaxInlineWords;
+  action.is_noted = falls_through && action.can_wait && can_be_noted(action);
 }
 
 bool is_warp_uniform(const Term& term) {
@@ -212,13 +235,16 @@ std::string to_string(const Action& action) {
                                      {action.is_unusual, "unusual"},
                                      {action.is_two_way, "two-way"},
                                      {action.is_region_known, "region's state known"},
-                                     {action.is_gated, "gated"}}) {
+                                     {action.is_gated, "gated"},
+                                     {action.is_noted, "noted"}}) {
     if (is_set) text += fmt::format(", {}", word);
   }
   text += '\n';
   if (access.lane_bytes != 0) {
     text += fmt::format("  accesses {} bytes in {} lanes\n", access.lane_bytes, access.lanes);
   }
+  if (action.values_in_word != 0)
+    text += fmt::format("  values: {} in a register\n", action.values_in_word);
   if (access.machine_bytes != 0)
     text += fmt::format("  assembled as {} bytes\n", access.machine_bytes);
   if (action.region_role != RegionRole::None) {

@@ -121,6 +121,8 @@ struct Action {
   bool has_redux = false;       ///< As in the plan.
   /// Its row is the twin's abi::ShardedRow.
   bool has_sharded_row = false;
+  /// If not 0, `value` is saved as whole 32-bit registers, each with this many elements.
+  uint32_t values_in_word = 0;
   bool is_unusual = false;       ///< It runs only where the test for its usual case has failed.
   bool is_two_way = false;       ///< At a plain `bra`: a ballot of its predicate shows divergence.
   bool is_region_known = false;  ///< No need to test whether the region is open here.
@@ -128,6 +130,9 @@ struct Action {
   /// Neighbouring steps share one gate.
   bool is_gated = false;
   bool can_wait = false;  ///< It may be deferred past other steps, and run in a batch.
+  /// Its gate runs at the site without a branch, and the lanes that fire note their inputs in local
+  /// memory. The rest runs later, with those inputs, and with Guard set in those lanes.
+  bool is_noted = false;
   /// It only writes a short record, probably on every pass. It tries to do so inline, and calls the
   /// emitter function only if that fails.
   bool writes_inline = false;
@@ -140,8 +145,9 @@ struct Action {
 /// A hash table is at most half full, so that a search is short.
 constexpr uint32_t slots_for(uint32_t rows) { return std::bit_ceil(2 * rows); }
 
-/// Sets `is_gated`, `can_wait` and `writes_inline` where they are safe.
-void choose_schedule(Action& action, bool is_in_kernel);
+/// Sets `is_gated`, `can_wait`, `is_noted` and `writes_inline` where they are safe.
+/// `falls_through`: the site is an instruction after which the thread goes on to the next.
+void choose_schedule(Action& action, bool is_in_kernel, bool falls_through);
 
 /// Whether the term is the same in all lanes that run together.
 bool is_warp_uniform(const probes::Term& term);

@@ -27,6 +27,8 @@ using namespace ptxparse;
 
 /// Bounds the registers that deferred steps occupy with their saved inputs.
 constexpr size_t kMaxBatchWeight = 16;
+/// The same for local memory.
+constexpr size_t kMaxNotedBytes = 512;
 
 size_t weight_of(const Snippet& snippet) {
   size_t weight = 0;
@@ -57,7 +59,7 @@ class StepScheduler {
 
   void start_timers(Steps steps) {
     for (const CompiledStep& step : steps) {
-      for (const SnippetArg& arg : step.snippet.args) inputs_of(step)->start_timer(arg);
+      for (const SnippetArg& arg : step.inputs()) inputs_of(step)->start_timer(arg);
     }
   }
 
@@ -139,7 +141,7 @@ class StepScheduler {
     for (const bool timers : {true, false}) {
       for (const CompiledStep& step : steps) {
         SiteInputs& inputs = *inputs_of(step);
-        for (const SnippetArg& arg : step.snippet.args) {
+        for (const SnippetArg& arg : step.inputs()) {
           const bool is_timer = arg.kind == ArgKind::Latency || arg.kind == ArgKind::Elapsed;
           if (!results) inputs.prepare(arg);
           if (is_timer == timers && inputs.is_result(arg) == results) inputs.save(arg);
@@ -152,25 +154,22 @@ class StepScheduler {
     if (step.step.pass) writer_.stripes().note_condition(step.step);
     const std::shared_ptr<SiteInputs>& inputs = inputs_of(step);
     size_t point = statement;
-    for (const SnippetArg& arg : step.snippet.args) {
+    for (const SnippetArg& arg : step.inputs()) {
       if (inputs->is_result(arg)) point = std::max(point, statement + 1);
       // It must not overtake a step that uses the same variable.
       if (arg.kind == ArgKind::Variable) point = std::max(point, last_uses_[arg.index]);
     }
     point = placement_.sink(point, step.is_disruptive());
-    for (const SnippetArg& arg : step.snippet.args) {
+    for (const SnippetArg& arg : step.inputs()) {
       if (arg.kind == ArgKind::Variable) last_uses_[arg.index] = point;
     }
     if (step.action.can_wait && step.is_disruptive()) {
       const size_t latest = placement_.latest(statement, point);
       if (point > batch_.latest || latest < batch_.earliest) close_batch();
       batch_.latest = batch_.steps.empty() ? latest : std::min(batch_.latest, latest);
-      // Each batch has a loop of its own, so for those it pays not to weigh an input twice.
-      if (!step.is_looped || batch_.steps.empty() || batch_.steps.back().inputs != inputs)
-        batch_.weight += weight_of(step.snippet);
-      batch_.steps.push_back({&step, inputs});
+      step.action.is_noted ? add_noted(step, point) : add_to_batch(step);
       batch_.earliest = std::max(batch_.earliest, point);
-      if (batch_.weight >= kMaxBatchWeight) {
+      if (batch_.weight >= kMaxBatchWeight || batch_.noted_bytes >= kMaxNotedBytes) {
         batch_.latest = batch_.earliest;
         close_batch();
       }
@@ -181,6 +180,21 @@ class StepScheduler {
       close_batch();
     }
     pending_.emplace(point, ReadyStep{&step, inputs});
+  }
+
+  void add_to_batch(const CompiledStep& step) {
+    const std::shared_ptr<SiteInputs>& inputs = inputs_of(step);
+    // Each batch has a loop of its own, so for those it pays not to weigh an input twice.
+    if (!step.is_looped || batch_.steps.empty() || batch_.steps.back().inputs != inputs)
+      batch_.weight += weight_of(step.snippet);
+    batch_.steps.push_back({&step, inputs});
+  }
+
+  void add_noted(const CompiledStep& step, size_t point) {
+    const auto note = std::make_shared<FiringNote>();
+    pending_.emplace(point, ReadyStep{&step, inputs_of(step), note, true});
+    batch_.steps.push_back({&step, std::make_shared<SiteInputs>(context_, step.site), note});
+    batch_.noted_bytes += std::max(note_bytes(step), 8U);
   }
 
   void close_batch() {
@@ -201,6 +215,7 @@ class StepScheduler {
     size_t earliest = 0;
     size_t latest = 0;
     size_t weight = 0;  ///< Of their inputs.
+    size_t noted_bytes = 0;
   } batch_;
   std::map<uint32_t, size_t> last_uses_;  ///< The point of the latest step to use each variable.
 };
@@ -417,7 +432,7 @@ class Instrumenter {
   const FunctionState own_state_;
   const ProductCopies product_copies_;
   const FunctionContext context_{code_, view_, out_, own_state_, product_copies_};
-  StepWriter writer_{context_};
+  StepWriter writer_{context_, index_};
   StepScheduler steps_;
   std::deque<CheckCode> check_code_;
   std::vector<std::unique_ptr<FunctionCheck>> checks_;

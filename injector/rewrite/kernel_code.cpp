@@ -124,6 +124,12 @@ std::set<SnippetArg> CompiledStep::arguments() const {
   return all;
 }
 
+std::vector<SnippetArg> CompiledStep::inputs() const {
+  std::vector<SnippetArg> all = snippet.args;
+  if (action.is_noted) all.insert(all.end(), gate->args.begin(), gate->args.end());
+  return all;
+}
+
 bool CompiledStep::times_inside() const {
   if (site.ends_thread() || site.point == AttachPoint::KernelEntry) return false;
   return site.point == AttachPoint::Region || uses(ArgKind::Clock) || uses(ArgKind::Time) ||
@@ -131,7 +137,7 @@ bool CompiledStep::times_inside() const {
 }
 
 bool CompiledStep::reads_registers() const {
-  return std::ranges::any_of(snippet.args, [](const SnippetArg& arg) {
+  return std::ranges::any_of(inputs(), [](const SnippetArg& arg) {
     return arg.kind == ArgKind::Operand && arg.field != probes::Field::Value;
   });
 }

@@ -91,8 +91,13 @@ struct CompiledStep {
   const Action& action = step.action;
 
   bool uses(ArgKind kind) const {
-    return std::ranges::find(snippet.args, kind, &SnippetArg::kind) != snippet.args.end();
+    const auto is_in = [&](const Snippet& own) {
+      return std::ranges::find(own.args, kind, &SnippetArg::kind) != own.args.end();
+    };
+    return is_in(snippet) || (gate != nullptr && is_in(*gate));
   }
+  /// Of `snippet`, and of the gate if that alone has the trigger.
+  std::vector<SnippetArg> inputs() const;
   /// Of `snippet` and `record`, less the gate.
   std::set<SnippetArg> arguments() const;
   /// As Snippet::is_disruptive, of all its code.

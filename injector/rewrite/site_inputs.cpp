@@ -230,11 +230,6 @@ Operand SiteInputs::widen(const Operand& source, uint32_t bits) {
   return bits == 64 ? copy : make("cvt.u64.u" + size, "b64", {copy});
 }
 
-uint32_t SiteInputs::register_bits(const Operand& operand) const {
-  const Symbol symbol = context_.view.symbols.resolve(operand.name, site_.statement);
-  return symbol.kind == SymbolKind::kRegister ? type_bits(symbol.variable->type) : 0;
-}
-
 Operand SiteInputs::address(size_t index, Space space) {
   const Operand& operand = site_.instruction->operands[index];
   Operand base = name(operand.name);
@@ -281,6 +276,7 @@ Operand SiteInputs::element(const SnippetArg& arg) {
   const uint32_t element_bits = probes::bit_width(type);
   const uint32_t bits = register_bits(own_holder);
   const Operand holder = context_.product_copies.readable(own_holder, site_.statement);
+  if (arg.bits() == 32) return make("mov.b32", "b32", {holder});
   if (bits == 128) return half_of(holder, position);
 
   Operand result;

@@ -83,8 +83,9 @@ class SiteInputs {
   Operand half_of(const Operand& source, uint32_t index);
   /// The low 64 bits of a `bits`-bit register, zero-extended.
   Operand widen(const Operand& source, uint32_t bits);
-  /// Of the register's declared type; 0 for anything but a register.
-  uint32_t register_bits(const Operand& operand) const;
+  uint32_t register_bits(const Operand& operand) const {
+    return context_.view.register_bits(operand, site_.statement);
+  }
   Operand address(size_t index, ptxparse::Space space);
   Operand copy_size();
   Operand element(const SnippetArg& arg);
@@ -109,10 +110,15 @@ class SiteInputs {
   std::optional<Operand> poll_guard_;  ///< Saved early, for a poll that overwrites its own guard.
 };
 
+struct FiringNote;
+
 /// A step with what was saved at its site.
 struct ReadyStep {
   const CompiledStep* step;
   std::shared_ptr<SiteInputs> inputs;
+  /// A noted step runs twice: to write this, and later, with no inputs of its own yet, to read it.
+  std::shared_ptr<FiringNote> note = {};
+  bool writes_note = false;
 
   /// Of a step that counts in stripes.
   const PassCounter& pass() const { return step->step.pass.value(); }

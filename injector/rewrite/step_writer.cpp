@@ -12,7 +12,20 @@ namespace ptxprobe::injector {
 
 using namespace ptxparse;
 
-StepWriter::StepWriter(const FunctionContext& context)
+namespace {
+
+uint32_t request_bytes(std::span<const CompiledStep> steps) {
+  size_t bytes = 0;
+  for (const CompiledStep& step : steps) {
+    if (step.action.emits)
+      bytes = std::max(bytes, sizeof(abi::EmitRequest) + 8 * step.action.words.size());
+  }
+  return bytes;
+}
+
+}  // namespace
+
+StepWriter::StepWriter(const FunctionContext& context, size_t function)
     : context_(context),
       rejoins_lanes_(context.code.sites.is_lifted() &&
                      has_instruction(context.view.function,
@@ -25,7 +38,8 @@ StepWriter::StepWriter(const FunctionContext& context)
             },
             [this](const CompiledStep& step, const BodyBuilder::Binder& binder) {
               write(step, step.snippet, binder);
-            }} {}
+            }},
+      request_bytes_(request_bytes(context.code.by_function[function])) {}
 
 void StepWriter::flush() {
   flush_accumulators(context_, [&](const SnippetArg& arg) { return bind_common(arg); });
@@ -43,6 +57,17 @@ void StepWriter::run_together(std::vector<ReadyStep> steps) {
   context_.out.add("activemask.b32", {lanes});
   run_in_order(std::move(steps));
   context_.out.add("bar.warp.sync", {lanes});
+}
+
+void StepWriter::write_notes(std::vector<ReadyStep>& steps) {
+  for (const ReadyStep& ready : steps) {
+    if (!ready.writes_note) continue;
+    CodeWriter code(context_.out);
+    const Operand has_fired = code.test("mov.pred", {integer(0)});
+    run({&ready, 1}, *ready.step->gate, has_fired);
+    notes_.write(ready, has_fired);
+  }
+  std::erase_if(steps, [](const ReadyStep& ready) { return ready.writes_note; });
 }
 
 void StepWriter::run_passes(std::vector<ReadyStep>& steps) {
@@ -76,6 +101,11 @@ void StepWriter::run_looped(std::vector<ReadyStep>& steps) {
 }
 
 void StepWriter::run_in_order(std::vector<ReadyStep> steps) {
+  write_notes(steps);
+  CodeWriter noted_inputs(context_.out);
+  for (const ReadyStep& ready : steps) {
+    if (ready.note) FiringNotes::prepare(ready, noted_inputs);
+  }
   run_passes(steps);
   run_looped(steps);
   std::vector<ReadyStep> gated;
@@ -130,6 +160,9 @@ void StepWriter::run_gated(std::span<const ReadyStep> steps) {
     ColdCalls cold;
     for (const StepGroup& group : group_alike(steps, code_, &CompiledStep::is_looped, true)) {
       cold.starts.push_back(out.position());
+      for (const ReadyStep* ready : group) {
+        if (ready->note) notes_.read(*ready);
+      }
       run_in_turn(out, group, code_);
     }
     cold.end = out.position();
@@ -153,7 +186,9 @@ void StepWriter::test_gate(std::span<const ReadyStep> steps, const Operand& gate
   context_.out.add("mov.pred", {gate, integer(0)});
   bool has_drawn = false;                                // One draw serves them all.
   std::set<std::pair<const Snippet*, uint32_t>> tested;  // With their probes.
+  notes_.test(steps, gate);
   for (const ReadyStep& ready : steps) {
+    if (ready.note) continue;
     const Step& step = ready.step->step;
     if (step.action.sampling == Sampling::BeforeTrigger && !std::exchange(has_drawn, true))
       run_common(*context_.code.draw);
@@ -207,9 +242,6 @@ void StepWriter::run(std::span<const ReadyStep> steps, const Snippet& snippet,
 void StepWriter::write(const CompiledStep& step, const Snippet& snippet,
                        const BodyBuilder::Binder& binder) {
   if (step.is_called && &snippet != step.gate) return outliner_.call(snippet, binder);
-  if (const Action& action = step.action; action.emits) {
-    request_bytes_ = std::max(request_bytes_, sizeof(abi::EmitRequest) + 8 * action.words.size());
-  }
   context_.out.inline_snippet(snippet, binder);
 }
 
@@ -229,7 +261,7 @@ Operand StepWriter::bind_common(const SnippetArg& arg) const {
 void StepWriter::finish(Function& function, const std::set<std::string>& products) {
   BodyBuilder& out = context_.out;
   const std::string request = out.fresh_name("request");
-  if (request_bytes_ != 0) out.declare(make_bytes(Space::kLocal, request, request_bytes_, 8));
+  if (request_bytes_ != 0) out.declare(make_bytes(Space::kLocal, request, notes_.end(), 16));
   const size_t statements = out.position();
   function.body = out.finish();
   if (!function.is_kernel || cold_calls_.empty()) return;

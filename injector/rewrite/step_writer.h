@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "injector/rewrite/firing_notes.h"
 #include "injector/rewrite/outlining.h"
 #include "injector/rewrite/shared_copy.h"
 #include "injector/rewrite/site_inputs.h"
@@ -32,7 +33,8 @@ void save_around_cold_functions(ptxparse::Function& function, const std::string&
 
 class StepWriter {
  public:
-  explicit StepWriter(const FunctionContext& context);
+  /// `function` is its index in the slice.
+  StepWriter(const FunctionContext& context, size_t function);
 
   /// Keeps the steps' order where it is observable, and uses as few gates as it can.
   void run_together(std::vector<ReadyStep> steps);
@@ -53,6 +55,8 @@ class StepWriter {
   std::vector<ptxparse::Function> take_functions() { return outliner_.take_functions(); }
 
  private:
+  /// Writes the notes that are due, and leaves the other steps.
+  void write_notes(std::vector<ReadyStep>& steps);
   /// Runs the steps that count in stripes, and leaves the others.
   void run_passes(std::vector<ReadyStep>& steps);
   /// The same for those that may share a loop, and have no gate.
@@ -77,7 +81,10 @@ class StepWriter {
   StripeWriter stripes_{context_};
   Outliner outliner_{context_.out};
   std::vector<ColdCalls> cold_calls_;
-  size_t request_bytes_ = 0;
+  /// The emitter's argument, in local memory. The notes follow it there, since ptxas would turn an
+  /// array of their own into registers.
+  const uint32_t request_bytes_;
+  FiringNotes notes_{context_.out, context_.out.fresh_name("request"), request_bytes_};
 };
 
 }  // namespace ptxprobe::injector

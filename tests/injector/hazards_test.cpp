@@ -151,7 +151,7 @@ TEST_F(Hazards, ALoopOverSitesKeepsTheMaskThatItBeganWith) {
       ASSERT_NE(end, std::string::npos) << probe;
       EXPECT_GT(text.find("activemask", at), end) << probe;
     }
-    EXPECT_GT(loops, 8) << probe;
+    EXPECT_GE(loops, 5) << probe;  // Up to 64 sites share one.
   }
 }
 

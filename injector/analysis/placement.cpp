@@ -79,16 +79,15 @@ void add_neighbours(const FunctionView& view, const BasicBlock& block, std::vect
   }
 }
 
-std::vector<size_t> last_free_points(const FunctionView& view, const std::vector<size_t>& free) {
+std::vector<size_t> last_free_points(const FunctionView& view, const std::vector<size_t>& free,
+                                     bool (*stops)(const Instruction&)) {
   std::vector<size_t> latest(view.function.body.size());
   for (const BasicBlock& block : view.cfg.blocks()) {
     size_t last = 0;  // None yet.
     if (!block.terminator && free[block.end] == block.end) last = block.end;
     for (size_t at = block.end; at-- > block.begin;) {
       const Instruction* instruction = view.instruction(at);
-      if (instruction != nullptr && (is_call(*instruction) || reconverges_lanes(*instruction))) {
-        last = 0;
-      }
+      if (instruction != nullptr && stops(*instruction)) last = 0;
       if (last == 0 && free[at] == at) last = at;
       // An empty block's site is at the next block's label, and must not move.
       latest[at] = instruction != nullptr ? last : 0;
@@ -112,7 +111,11 @@ Placement::Placement(const FunctionView& view, const std::vector<Span>& fused_pa
 
   for (const BasicBlock& block : view.cfg.blocks()) add_neighbours(view, block, spans);
   best_ = is_eager ? safe_ : first_free_points(statements, spans);
-  if (!is_eager) latest_ = last_free_points(view, best_);
+  if (is_eager) return;
+  latest_ = last_free_points(view, best_, [](const Instruction& instruction) {
+    return is_call(instruction) || reconverges_lanes(instruction);
+  });
+  latest_by_lane_ = last_free_points(view, best_, is_call);
 }
 
 size_t Placement::sink(size_t point, bool disruptive) const {
@@ -120,8 +123,9 @@ size_t Placement::sink(size_t point, bool disruptive) const {
   return best_[point] - point <= kMaxOptionalSink ? best_[point] : safe_[point];
 }
 
-size_t Placement::latest(size_t statement, size_t first) const {
-  return statement < latest_.size() ? std::max(first, latest_[statement]) : first;
+size_t Placement::latest(size_t statement, size_t first, bool is_by_lane) const {
+  const std::vector<size_t>& points = is_by_lane ? latest_by_lane_ : latest_;
+  return statement < points.size() ? std::max(first, points[statement]) : first;
 }
 
 size_t Placement::before_call(size_t statement) const {

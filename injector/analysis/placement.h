@@ -24,7 +24,8 @@ class Placement {
   /// The first point at or after `point` that can take such code.
   size_t sink(size_t point, bool disruptive) const;
   /// The last point to which the statement's code may be deferred; `first` is from sink().
-  size_t latest(size_t statement, size_t first) const;
+  /// `is_by_lane`: other lanes may join those of the site before then.
+  size_t latest(size_t statement, size_t first, bool is_by_lane) const;
   /// The point before the `st.param` ... `call` ... `ld.param` sequence that holds the statement.
   size_t before_call(size_t statement) const;
 
@@ -35,6 +36,7 @@ class Placement {
   std::vector<size_t> best_;          ///< those, and runs of neighbouring accesses.
   /// By statement: the last such point before the next barrier, call or block end. Empty if eager.
   std::vector<size_t> latest_;
+  std::vector<size_t> latest_by_lane_;  ///< The same, past barriers.
 };
 
 }  // namespace ptxprobe::injector

@@ -21,12 +21,6 @@ using probes::Scalar;
 using probes::SiteValue;
 using probes::Term;
 
-bool any_node(const Term& term, const std::function<bool(const Term&)>& holds) {
-  return holds(term) || std::ranges::any_of(term.operands, [&](const Term& operand) {
-           return any_node(operand, holds);
-         });
-}
-
 std::string joined(const std::vector<Term>& terms) {
   std::string text;
   for (const Term& term : terms) text += ' ' + to_string(term);
@@ -134,29 +128,13 @@ void add_to_key(uint32_t aggregate, abi::Reduction reduction, const SiteValue& v
   }
 }
 
-/// It pays where the trigger would otherwise keep the program's values in registers until its gate.
-bool can_be_noted(const Action& action) {
-  constexpr size_t kMostWords = 16;
-  const auto is_of_instruction = [](const Term& term) {
-    if (term.op == Op::Field) return term.field == Field::Addr;
-    return term.op == Op::Operand && probes::info(term.field).group != probes::FieldGroup::Launch &&
-           term.field != Field::Param;
-  };
-  const auto needs_other_lanes = [](const Term& term) {
-    if (term.op != Op::Field)
-      return term.op == Op::WarpMin || term.op == Op::WarpMax || term.op == Op::WarpSum;
-    const probes::FieldGroup group = probes::info(term.field).group;
-    return group == probes::FieldGroup::Warp || group == probes::FieldGroup::Control;
-  };
-  if (!action.emits || action.sampling != Sampling::AfterTrigger ||
-      action.words.size() > kMostWords || !any_node(action.trigger, is_of_instruction))
-    return false;
-  Action rest = action;
-  rest.trigger = {};
-  return !rest.has(needs_other_lanes);
-}
-
 }  // namespace
+
+bool any_node(const Term& term, const std::function<bool(const Term&)>& holds) {
+  return holds(term) || std::ranges::any_of(term.operands, [&](const Term& operand) {
+           return any_node(operand, holds);
+         });
+}
 
 bool Action::has(const std::function<bool(const Term&)>& holds) const {
   const auto in_term = [&](const Term& term) { return any_node(term, holds); };
@@ -172,7 +150,7 @@ bool Action::reads(Field field) const {
   return has([&](const Term& term) { return term.op == Op::Field && term.field == field; });
 }
 
-void choose_schedule(Action& action, bool is_in_kernel, bool falls_through) {
+void choose_schedule(Action& action, bool is_in_kernel) {
   if (!action.stores.empty() || action.region_role != RegionRole::None ||
       action.has([](const Term& term) { return term.op == Op::Call; })) {
     return;  // It has side effects.
@@ -188,7 +166,6 @@ void choose_schedule(Action& action, bool is_in_kernel, bool falls_through) {
   action.writes_inline = action.emits && action.sampling == Sampling::AfterTrigger &&
                          !is_selective && action.limit == 0 && action.updates.empty() &&
                          action.words.size() <= kMaxInlineWords;
-  action.is_noted = falls_through && action.can_wait && can_be_noted(action);
 }
 
 bool is_warp_uniform(const Term& term) {

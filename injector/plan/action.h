@@ -145,9 +145,11 @@ struct Action {
 /// A hash table is at most half full, so that a search is short.
 constexpr uint32_t slots_for(uint32_t rows) { return std::bit_ceil(2 * rows); }
 
-/// Sets `is_gated`, `can_wait`, `is_noted` and `writes_inline` where they are safe.
-/// `falls_through`: the site is an instruction after which the thread goes on to the next.
-void choose_schedule(Action& action, bool is_in_kernel, bool falls_through);
+/// Whether `holds` is true for the term, or for some part of it.
+bool any_node(const probes::Term& term, const std::function<bool(const probes::Term&)>& holds);
+
+/// Sets `is_gated`, `can_wait` and `writes_inline` where they are safe.
+void choose_schedule(Action& action, bool is_in_kernel);
 
 /// Whether the term is the same in all lanes that run together.
 bool is_warp_uniform(const probes::Term& term);

@@ -35,30 +35,6 @@ AccessShape shape_of(const CodeSite& site) {
           .is_plain_load = site.access->kind == ptxparse::AccessKind::kLoad};
 }
 
-bool is_value(const Term& term) {
-  return term.op == probes::Op::Operand && term.field == probes::Field::Value;
-}
-
-/// 0 unless the elements of the site's `value` fill 32-bit registers alike.
-uint32_t values_in_word(const KernelSites& sites, const CodeSite& site) {
-  const OperandElements elements = operand_elements(sites, site, probes::Field::Value);
-  const uint32_t bits = probes::bit_width(elements.front().type);
-  const uint32_t count = 32 / bits;
-  if (count == 0 || elements.size() % count != 0) return 0;
-  for (size_t i = 0; i < elements.size(); ++i) {
-    const OperandElement& element = elements[i];
-    if (probes::bit_width(element.type) != bits || element.position != i % count ||
-        sites.view(site).register_bits(element.holder, site.statement) != 32)
-      return 0;
-  }
-  return count;
-}
-
-bool falls_through(const CodeSite& site) {
-  return site.is_instruction() && !site.ends_thread() && site.statement == site.origin &&
-         !ptxparse::is_terminator(*site.instruction);
-}
-
 class Planner {
  public:
   Planner(const KernelSites& sites, const probes::Spec& spec, const TwinOptions& options)
@@ -108,9 +84,9 @@ class Planner {
         const bool opens = action.region_role == RegionRole::Opens;
         action.is_region_known = !(opens ? ends.may_be_open : ends.may_be_closed)[site.id];
       }
-      if (action.has(is_value)) action.values_in_word = values_in_word(sites_, site);
-      choose_schedule(action, site.function == 0, falls_through(site));
+      choose_schedule(action, site.function == 0);
     }
+    plan_inputs(sites_, drafts_);
     if (plan_.has_redux) find_cases(sites_, spec_, drafts_);
     find_sharing(sites_, drafts_);
   }
@@ -356,7 +332,7 @@ void deliver_immediately(Plan& plan, const KernelSites& sites) {
                  .level = probes::Level::Warp,
                  .is_guarded = true,
                  .emits = true};
-    choose_schedule(marks, site.function == 0, false);
+    choose_schedule(marks, site.function == 0);
     plan.steps.push_back({site.as(AttachPoint::WarpExit), probe, marks, emitter, spare_cell});
   }
 }

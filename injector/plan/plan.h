@@ -20,6 +20,11 @@ namespace ptxprobe::injector {
 /// scratch memory. Searches stay short while the GPU holds under a quarter as many warps.
 inline constexpr uint32_t kWarpSlots = 1U << 16;
 
+/// Bounds the registers that deferred steps occupy with their saved inputs. Each input weighs 1,
+/// but a thread has only seven predicates.
+inline constexpr size_t kMaxBatchWeight = 16;
+inline constexpr size_t kGuardWeight = 3;
+
 /// How the lanes of a warp use an accumulator register.
 enum class LaneUse {
   AllLanes,  ///< All add to the same cell.

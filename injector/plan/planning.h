@@ -85,6 +85,9 @@ struct Draft {
   std::vector<abi::Group> cases;
 };
 
+/// Sets `values_in_word` and `is_noted`, which say how a step's inputs wait for it.
+void plan_inputs(const KernelSites& sites, std::deque<Draft>& drafts);
+
 /// Sets `passes` and `cases` in the drafts whose values are constants in those cases.
 void find_cases(const KernelSites& sites, const probes::Spec& spec, std::deque<Draft>& drafts);
 

@@ -83,8 +83,22 @@ std::set<RegisterId> find_merged_bases(const Function& function, const SymbolTab
   return bases;
 }
 
-/// With more live registers than this, the emitter adds little, and saving them is much code.
+/// By register: it is loaded, or is the result of arithmetic on floats. ptxas does keep such a one
+/// in a register, whereas it may well compute an address again.
+std::vector<bool> find_data(const Function& kernel, const SymbolTable& symbols) {
+  std::vector<bool> is_data(symbols.register_count());
+  for (const auto& [at, instruction] : instructions_of(kernel)) {
+    const auto access = memory_access(instruction);
+    const bool moves = instruction.opcode == "mov" || instruction.opcode == "cvt";
+    if (access ? access->space == Space::kParam : moves || !instruction.has("f32")) continue;
+    for (const RegisterId id : RegisterUses(symbols, instruction, at).written) is_data[id] = true;
+  }
+  return is_data;
+}
+
+/// Saving more live registers than this is much code. Some of them then make room for the emitter.
 constexpr size_t kMaxSaved = 64;
+constexpr size_t kEmitterRegisters = 40;
 
 class RegisterSaver {
  public:
@@ -115,7 +129,16 @@ class RegisterSaver {
                     [&](RegisterId id) { return written.contains(id) || !can_save(id, begin); });
       for (const RegisterId id : ids) offsets.emplace(id, first_byte_ + 8 * offsets.size());
     }
-    if (offsets.size() > kMaxSaved) return;
+    if (offsets.size() > kMaxSaved) {
+      offsets.clear();
+      std::set<RegisterId> data;
+      for (const RegisterId id : needed[end]) {
+        if (!is_data_[id] || data.size() == kEmitterRegisters) continue;
+        offsets.emplace(id, first_byte_ + 8 * data.size());
+        data.insert(id);
+      }
+      needed = {{end, data}};
+    }
     for (const auto& [id, offset] : offsets) store(begin, id, address(request_.name, offset));
     for (const auto& [at, ids] : needed) {
       for (const RegisterId id : ids) load(at, id, address(request_.name, offsets.at(id)));
@@ -203,6 +226,7 @@ class RegisterSaver {
   const SymbolTable symbols_{kernel_};
   const Liveness liveness_{kernel_, symbols_, Cfg(kernel_, symbols_)};
   const std::vector<bool> is_constant_ = find_constants(kernel_, symbols_);
+  const std::vector<bool> is_data_ = find_data(kernel_, symbols_);
   const std::set<RegisterId> bases_ = find_merged_bases(kernel_, symbols_);
   const Operand spare_ = name('%' + request_.name + "_spare");          ///< Carries predicates.
   std::map<std::string, std::string> registers_{{spare_.name, "b32"}};  ///< Types, by name.

@@ -1,6 +1,8 @@
 #include "injector/rewrite/firing_notes.h"
 
 #include <algorithm>
+#include <array>
+#include <utility>
 #include <vector>
 
 namespace ptxprobe::injector {
@@ -74,9 +76,13 @@ void FiringNotes::write(const ReadyStep& step, const Operand& has_fired) {
     if (bytes > 8) end_ += end_ % kVectorBytes;
     note.offset = std::exchange(end_, end_ + bytes);
   }
-  code.add_if(has_fired, "or.b32", {mask_->bits, mask_->bits, integer(note.bit)});
+  code.add("or.b32", {mask_->bits, mask_->bits,
+                      code.b32("selp.b32", {integer(note.bit), integer(0), has_fired})});
+  // ptxas may branch around two stores in a row that have one guard. The new bit is the highest.
+  const std::array guards = {has_fired, code.test("setp.ge.u32", {mask_->bits, integer(note.bit)})};
+  size_t stores = 0;
   for (const Part& part : parts_of(*step.step)) {
-    code.add_if(has_fired, part.opcode("st"),
+    code.add_if(guards[stores++ % guards.size()], part.opcode("st"),
                 {address(array_, note.offset + part.offset), part.registers(*step.inputs)});
   }
 }

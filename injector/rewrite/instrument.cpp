@@ -25,15 +25,13 @@ namespace {
 
 using namespace ptxparse;
 
-/// Bounds the registers that deferred steps occupy with their saved inputs.
-constexpr size_t kMaxBatchWeight = 16;
-/// The same for local memory.
+/// Bounds the local memory that the notes of a batch take.
 constexpr size_t kMaxNotedBytes = 512;
 
 size_t weight_of(const Snippet& snippet) {
   size_t weight = 0;
   for (const SnippetArg& arg : snippet.args) {
-    if (arg.kind == ArgKind::Guard) weight += 3;  // A thread has only seven predicates.
+    if (arg.kind == ArgKind::Guard) weight += kGuardWeight;
     if (arg.kind != ArgKind::Guard && arg.is_from_site()) ++weight;
   }
   return weight;
@@ -164,7 +162,8 @@ class StepScheduler {
       if (arg.kind == ArgKind::Variable) last_uses_[arg.index] = point;
     }
     if (step.action.can_wait && step.is_disruptive()) {
-      const size_t latest = placement_.latest(statement, point);
+      const size_t latest = placement_.latest(
+          statement, point, step.action.is_noted && step.action.level == probes::Level::Lane);
       if (point > batch_.latest || latest < batch_.earliest) close_batch();
       batch_.latest = batch_.steps.empty() ? latest : std::min(batch_.latest, latest);
       step.action.is_noted ? add_noted(step, point) : add_to_batch(step);

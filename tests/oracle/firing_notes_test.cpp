@@ -19,13 +19,15 @@ TEST(FiringNotes, FindANanInAnyHalfOfAVector) {
       and.b32 i, t, 7; mad.wide.u32 place, i, 2, q; and.b32 i, t, 8; shl.b32 i, i, 12;
       setp.lt.u32 g, t, 16; selp.b32 j, {1} + 1, {1}, g; or.b32 i, i, j; cvt.u16.u32 odd, i;
       st.global.b16 [place], odd; setp.ne.u32 g, t, 3;
+      mov.b32 v0, 0; mov.b32 v1, 0; mov.b32 v2, 0; mov.b32 v3, 0;
       @g ld.global.v4.b32 {{v0, v1, v2, v3}}, [q];
+      @g st.global.v4.b32 [q+16], {{t, t, t, t}};
       fma.rn.{0}x2 v0, v0, v1, v2; fma.rn.{0}x2 v0, v0, v3, v3; st.global.b32 [q+32], v0;)",
                                          type, infinity);
     const Observation run = observe(
         body,
-        R"(probes: [{at: load, when: 'space == "global" && isnan(value)', capture: [value]}])", "",
-        32, "sm_80");
+        R"(probes: [{at: memory, when: 'space == "global" && (access == "read" ? isnan(value) : addr == 0)', capture: [value]}])",
+        "", 32, "sm_80");
     std::set<uint32_t> lanes;
     for (const test::Event& event : run.events) {
       EXPECT_TRUE(lanes.insert(event.lane).second);
@@ -71,7 +73,9 @@ TEST(FiringNotes, KeepEachFiringsOwnInputs) {
 
 // The lanes that do not fire have noted nothing.
 TEST(FiringNotes, AreNotForCapturesThatLookAtOtherLanes) {
-  const Observation run = observe("st.global.u32 [q], t;", R"(probes:
+  std::string body = "st.global.u32 [q], t; add.u32 x, t, 32;";
+  for (int i = 0; i < 8; ++i) body += "st.global.u32 [q+4], x;";
+  const Observation run = observe(body, R"(probes:
   - {at: store, when: value == 5, capture: {sum: warp_sum(value), lanes: active_lanes, n: sectors}})");
   EXPECT_EQ(fields_of(run), json(R"([{"sum": 496, "lanes": 32, "n": 32}])"));
 }

@@ -1,0 +1,96 @@
+// Decides how steps keep their inputs until they run.
+#include <algorithm>
+#include <map>
+#include <vector>
+
+#include "injector/analysis/async.h"
+#include "injector/plan/planning.h"
+#include "ptxparse/facts.h"
+
+namespace ptxprobe::injector {
+namespace {
+
+using probes::Field;
+using probes::Op;
+using probes::Term;
+
+bool is_value(const Term& term) {
+  return term.op == probes::Op::Operand && term.field == probes::Field::Value;
+}
+
+/// 0 unless the elements of the site's `value` fill 32-bit registers alike.
+uint32_t values_in_word(const KernelSites& sites, const CodeSite& site) {
+  const OperandElements elements = operand_elements(sites, site, probes::Field::Value);
+  const uint32_t bits = probes::bit_width(elements.front().type);
+  const uint32_t count = 32 / bits;
+  if (count == 0 || elements.size() % count != 0) return 0;
+  for (size_t i = 0; i < elements.size(); ++i) {
+    const OperandElement& element = elements[i];
+    if (probes::bit_width(element.type) != bits || element.position != i % count ||
+        sites.view(site).register_bits(element.holder, site.statement) != 32)
+      return 0;
+  }
+  return count;
+}
+
+bool falls_through(const CodeSite& site) {
+  return site.is_instruction() && !site.ends_thread() && site.statement == site.origin &&
+         !ptxparse::is_terminator(*site.instruction);
+}
+
+/// A note pays where the trigger would otherwise hold the program's values until its gate.
+bool can_be_noted(const Step& step) {
+  constexpr size_t kMostWords = 16;
+  const auto is_of_instruction = [](const Term& term) {
+    if (term.op == Op::Field) return term.field == Field::Addr;
+    return term.op == Op::Operand && term.field != Field::Param && term.field != Field::Phase;
+  };
+  const auto needs_other_lanes = [](const Term& term) {
+    if (term.op != Op::Field)
+      return term.op == Op::WarpMin || term.op == Op::WarpMax || term.op == Op::WarpSum;
+    const probes::FieldGroup group = probes::info(term.field).group;
+    return group == probes::FieldGroup::Warp || group == probes::FieldGroup::Control;
+  };
+  const Action& action = step.action;
+  if (!action.emits || !action.can_wait || action.sampling != Sampling::AfterTrigger ||
+      action.words.size() > kMostWords || !falls_through(step.site) ||
+      !any_node(action.trigger, is_of_instruction))
+    return false;
+  Action rest = action;
+  rest.trigger = {};
+  return !rest.has(needs_other_lanes);
+}
+
+/// About what its inputs would weigh in a batch.
+size_t weight_of(const Step& step) {
+  const size_t value_words = (step.action.access.lane_bytes + 3) / 4;
+  return 1 + std::max<size_t>(value_words, 1) + (step.action.is_guarded ? kGuardWeight : 0);
+}
+
+/// Without notes, for steps of one basic block. Under one gate, registers are cheaper.
+bool need_several_gates(const FunctionView& view, const std::vector<Step*>& steps) {
+  size_t weight = 0;
+  for (const Step* step : steps) weight += weight_of(*step);
+  for (size_t at = steps.front()->site.statement; at < steps.back()->site.statement; ++at) {
+    const ptxparse::Instruction* instruction = view.instruction(at);
+    if (instruction != nullptr && reconverges_lanes(*instruction)) return true;
+  }
+  return weight >= kMaxBatchWeight;
+}
+
+}  // namespace
+
+void plan_inputs(const KernelSites& sites, std::deque<Draft>& drafts) {
+  std::map<ptxparse::BlockId, std::vector<Step*>> by_block;  // Only the kernel's steps can wait.
+  for (Draft& draft : drafts) {
+    Step& step = draft.step;
+    if (step.action.has(is_value)) step.action.values_in_word = values_in_word(sites, step.site);
+    if (can_be_noted(step)) by_block[step.site.block].push_back(&step);
+  }
+  for (const auto& [block, steps] : by_block) {
+    const bool is_noted = need_several_gates(sites.view(steps.front()->site), steps);
+    for (Step* step : steps) step->action.is_noted = is_noted;
+  }
+}
+
+}  // namespace ptxprobe::injector

@@ -25,6 +25,7 @@ struct KernelSource {
   std::optional<ptxparse::ImageEntry> machine_code;
   std::string mismatch;    ///< How the PTX differs from what the code was built from, if it does.
   bool is_closed = false;  ///< It is NVIDIA's own, so its machine code is compared but not decoded.
+  bool is_lifted = false;  ///< `module` was made from the machine code.
 };
 
 /// A module as a program loaded it. Entries are unpacked and parsed on demand, once each.

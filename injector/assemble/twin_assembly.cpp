@@ -82,6 +82,21 @@ bool is_worth_two_attempts_at_once(std::string_view ptx) {
          ptx.find(kColdFunctionWord) == std::string_view::npos && usable_cores() > 1;
 }
 
+/// ptxas otherwise assembles a kernel and its callees as one, in a time that grows with the square
+/// of their size. Lifted code rounds explicitly, so this cannot change its results. The agent links
+/// it.
+bool is_worth_assembling_apart(const ptxparse::Function& twin, std::string_view ptx) {
+  constexpr size_t kLeastBytes = 1536 << 10;
+  // Lifted code has its addresses built in, and they could not be checked before the link.
+  const auto is_shared_array = [](const ptxparse::Statement& statement) {
+    const auto* variable = std::get_if<ptxparse::Variable>(&statement);
+    return variable != nullptr && variable->space == ptxparse::Space::kShared;
+  };
+  return ptx.size() >= kLeastBytes && ptx.find(kColdFunctionWord) != std::string_view::npos &&
+         std::ranges::none_of(twin.body, is_shared_array) &&
+         ptx.find("wgmma") == std::string_view::npos;  // A standard call would serialise them.
+}
+
 class RegisterFitter {
  public:
   RegisterFitter(ptxparse::Module twin, const std::string& kernel, const KernelSource& original,
@@ -97,11 +112,14 @@ class RegisterFitter {
     if (ptxas_ == nullptr) return {.ptx = text_for(budget_.preferred), .stack = growth(nullptr)};
 
     std::string ptx = text_for(budget_.preferred);
+    is_apart_ = original_.is_lifted && !exact_ && !stack_.is_dynamic() &&
+                is_worth_assembling_apart(*twin_.find_function(kernel_), ptx);
     const bool has_room = !exact_ && budget_.limit > budget_.preferred;
     std::optional<BackgroundWork<Attempt>> at_limit;
     if (has_room && is_worth_two_attempts_at_once(ptx))
-      at_limit.emplace([this, own = text_for(budget_.limit)] { return attempt(own); });
-    Attempt best = attempt(std::move(ptx));
+      at_limit.emplace(
+          [this, own = text_for(budget_.limit)] { return attempt(own, budget_.limit); });
+    Attempt best = attempt(std::move(ptx), budget_.preferred);
     const PtxasLog& log = best.assembly.log;
     if (!best.assembly.ok() && !log.lacks_registers()) {
       if (unprobed().ok()) throw Refusal(abi::Outcome::AssemblyFailed, "ptxas: " + log.error);
@@ -116,7 +134,7 @@ class RegisterFitter {
       const uint32_t enough = budget_.preferred + (log.worst_spill_bytes / 4 + 7) / 8 * 8;
       const uint32_t registers =
           fits(best) && log.has_cold_functions ? std::min(enough, budget_.limit) : budget_.limit;
-      Attempt roomy = at_limit ? at_limit->get() : attempt(text_for(registers));
+      Attempt roomy = at_limit ? at_limit->get() : attempt(text_for(registers), registers);
       if (!fits(best) || (fits(roomy) && roomy.assembly.log.spill_bytes < log.spill_bytes)) {
         best = std::move(roomy);
       }
@@ -135,11 +153,15 @@ class RegisterFitter {
   }
 
   /// Safe in any thread.
-  Attempt attempt(std::string ptx) const {
+  Attempt attempt(std::string ptx, uint32_t registers) const {
     Attempt result{std::move(ptx)};
     ptxparse::Architecture architecture = original_.architecture;
     architecture.sm = std::max(architecture.sm, twin_.sm());
-    result.assembly = ptxas_->assemble(result.ptx, architecture, original_.options.words);
+    std::vector<std::string> options = original_.options.words;
+    if (is_apart_) options.emplace_back("--compile-only");
+    if (is_apart_ && registers != 0)
+      options.push_back(fmt::format("--device-function-maxrregcount={}", registers));
+    result.assembly = ptxas_->assemble(result.ptx, architecture, options);
     return result;
   }
 
@@ -204,6 +226,7 @@ class RegisterFitter {
   abi::RegisterBudget budget_;
   const Ptxas* ptxas_;
   bool exact_;
+  bool is_apart_ = false;
   StackUse stack_ = stack_use(twin_);
   std::optional<Assembly> unprobed_;
 };

@@ -208,7 +208,8 @@ class TwinService::Job {
     source_ = {.module = &lifted_->module,
                .architecture = kernel.architecture,
                .options = {.fuses = false},
-               .machine_code = entry};
+               .machine_code = entry,
+               .is_lifted = true};
     if (is_dumped()) dump("original.ptx", ptxparse::print(lifter::annotated(*lifted_)));
     Twin twin = make_twin();
     lifter::prepare_for_ptxas(twin.module);

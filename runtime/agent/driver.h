@@ -107,6 +107,10 @@ struct Driver {
   Call<CUdeviceptr, const void*, size_t, CUstream> upload{library, "cuMemcpyHtoDAsync_v2"};
 
   Call<CUmodule*, const void*, unsigned, CUjit_option*, void**> load_module{library, "cuModuleLoadDataEx"};
+  Call<unsigned, CUjit_option*, void**, CUlinkState*> begin_link{library, "cuLinkCreate_v2"};
+  Call<CUlinkState, CUjitInputType, void*, size_t, const char*, unsigned, CUjit_option*, void**> add_to_link{library, "cuLinkAddData_v2"};
+  Call<CUlinkState, void**, size_t*> complete_link{library, "cuLinkComplete"};
+  Call<CUlinkState> end_link{library, "cuLinkDestroy"};
   Call<CUmodule> unload_module{library, "cuModuleUnload"};
   Call<CUfunction*, CUmodule, const char*> module_function{library, "cuModuleGetFunction"};
   Call<CUdeviceptr*, size_t*, CUmodule, const char*> module_global{library, "cuModuleGetGlobal_v2"};

@@ -83,6 +83,7 @@ const PlantedFault kFrameworkFaults[] = {
     {"nan", "torch_entropy", "an Inf.*led to a NaN at frameworks.py"},
     {"nan", "torch_masked_row", "made a NaN from an Inf"},
     {"nan", "torch_half_cast", "made an Inf from finite inputs.*led to a NaN"},
+    {"nan", "torch_flash_attention", "flash_fwd.*made an Inf"},
     {"nan", "torch_cublas_overflow", R"(loaded an Inf .*last written by launch .*\(not checked\) at frameworks.py)"},
     {"nan", "torch_never_written", "loaded a NaN .*which no launch or copy has written"},
     {"nan", "torch_through_cublas", "made a NaN from finite inputs"},

@@ -1,10 +1,34 @@
 #include "runtime/agent/launch/twin.h"
 
+#include <elf.h>
+
+#include <algorithm>
+#include <cstring>
+#include <utility>
+
 #include "runtime/agent/launch/context.h"
 #include "runtime/agent/launch/image.h"
 
 namespace ptxprobe::agent {
 namespace {
+
+/// Links a relocatable cubin. It is left empty if the driver cannot do that.
+void link_if_needed(const Driver& driver, std::string& cubin) {
+  Elf64_Ehdr header{};
+  std::memcpy(&header, cubin.data(), std::min(cubin.size(), sizeof header));
+  if (header.e_type != ET_REL) return;
+  std::string object = std::exchange(cubin, {});
+  CUlinkState link = nullptr;
+  if (!driver.begin_link.ok(0, nullptr, nullptr, &link)) return;
+  const auto end = [&](CUlinkState own) { driver.end_link(own); };
+  const std::unique_ptr<CUlinkState_st, decltype(end)> owner(link, end);
+  void* linked = nullptr;
+  size_t bytes = 0;
+  if (driver.add_to_link.ok(link, CU_JIT_INPUT_CUBIN, object.data(), object.size(), "twin", 0,
+                            nullptr, nullptr) &&
+      driver.complete_link.ok(link, &linked, &bytes))
+    cubin.assign(static_cast<const char*>(linked), bytes);
+}
 
 CUmodule load_code(LoadedTwin& twin, const abi::TwinCode& code, const Image& original) {
   std::string log = "there is no code";
@@ -73,6 +97,7 @@ std::shared_ptr<LoadedTwin> load_twin(Context& context,
   if (code.is_own_twin) {
     twin->function = original.function(driver, abi::own_twin_name(name));
   } else {
+    link_if_needed(driver, code.cubin);
     module = load_code(*twin, code, original);
     driver.module_function.must(&twin->function, module, name.c_str());
   }

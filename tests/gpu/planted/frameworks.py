@@ -65,6 +65,13 @@ def torch_half_cast():
     return torch.nn.functional.layer_norm(narrow, (1000,))
 
 
+def torch_flash_attention():  # Its twin is so large that it is assembled in parts.
+    q = torch.full((1, 1, 256, 128), 1e20 if BUG else 1.0, dtype=torch.bfloat16, device="cuda")
+    attention = torch.nn.functional.scaled_dot_product_attention
+    with torch.nn.attention.sdpa_kernel(torch.nn.attention.SDPBackend.FLASH_ATTENTION):
+        return attention(q, q, q)  # Here: torch_flash_attention
+
+
 def torch_cublas_overflow():
     x = torch.full((64, 64), 200.0 if BUG else 2.0, dtype=torch.half, device="cuda")
     product = x @ x  # Writes: torch_cublas_overflow

@@ -1,6 +1,7 @@
 // Register fitting, on kernels whose needs follow from their text.
 #include "injector/assemble/twin_assembly.h"
 
+#include <elf.h>
 #include <fmt/core.h>
 #include <gtest/gtest.h>
 
@@ -198,6 +199,25 @@ TEST_F(Fitting, PtxTooNewForPtxasGoesToTheDriver) {
   EXPECT_EQ(twin.cubin, "");
   EXPECT_EQ(directive(twin, "maxnreg"), 32U);
   EXPECT_EQ(twin.warnings.size(), 1U);
+}
+
+TEST_F(Fitting, ALargeLiftedTwinIsAssembledApartFromItsColdFunctions) {
+  const std::string cold = std::string(kColdFunctionWord) + "search";
+  const auto is_relocatable = [&](bool is_lifted, size_t name_bytes, std::string body = "") {
+    const std::string unused = ".reg .b32 " + std::string(name_bytes, 'n');
+    for (int i = 0; i < 2000; ++i) body += fmt::format("{}{};\n", unused, i);
+    std::string twin = kernel("", body + "call " + cold + ";\n");
+    twin.insert(twin.find(".visible"), ".func " + cold + "() { trap; }\n");
+    const ptxparse::Module module = ptxparse::parse(kernel("", ""));
+    const KernelSource source{.module = &module, .architecture = {90, 'a'}, .is_lifted = is_lifted};
+    const std::string cubin =
+        assemble_twin(ptxparse::parse(twin), "k", source, {16, 32, 64}, &ptxas_).cubin;
+    return cubin.at(offsetof(Elf64_Ehdr, e_type)) == ET_REL;
+  };
+  EXPECT_TRUE(is_relocatable(true, 1000));
+  EXPECT_FALSE(is_relocatable(true, 10));
+  EXPECT_FALSE(is_relocatable(false, 1000));
+  EXPECT_FALSE(is_relocatable(true, 1000, ".shared .b8 tile[64];"));
 }
 
 }  // namespace

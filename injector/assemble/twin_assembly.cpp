@@ -86,7 +86,7 @@ bool is_worth_two_attempts_at_once(std::string_view ptx) {
 /// of their size. Lifted code rounds explicitly, so this cannot change its results. The agent links
 /// it.
 bool is_worth_assembling_apart(const ptxparse::Function& twin, std::string_view ptx) {
-  constexpr size_t kLeastBytes = 1536 << 10;
+  constexpr size_t kLeastBytes = 1 << 20;
   // Lifted code has its addresses built in, and they could not be checked before the link.
   const auto is_shared_array = [](const ptxparse::Statement& statement) {
     const auto* variable = std::get_if<ptxparse::Variable>(&statement);

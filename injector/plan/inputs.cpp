@@ -67,15 +67,19 @@ size_t weight_of(const Step& step) {
   return 1 + std::max<size_t>(value_words, 1) + (step.action.is_guarded ? kGuardWeight : 0);
 }
 
-/// Without notes, for steps of one basic block. Under one gate, registers are cheaper.
-bool need_several_gates(const FunctionView& view, const std::vector<Step*>& steps) {
+/// About how many gates the steps of one basic block would need without notes.
+size_t gates_for(const FunctionView& view, const std::vector<Step*>& steps) {
+  size_t gates = 1;
   size_t weight = 0;
-  for (const Step* step : steps) weight += weight_of(*step);
-  for (size_t at = steps.front()->site.statement; at < steps.back()->site.statement; ++at) {
-    const ptxparse::Instruction* instruction = view.instruction(at);
-    if (instruction != nullptr && reconverges_lanes(*instruction)) return true;
+  size_t at = steps.front()->site.statement;
+  for (const Step* step : steps) {
+    bool is_cut = weight >= kMaxBatchWeight;
+    for (; at < step->site.statement; ++at)
+      is_cut |= view.instruction(at) != nullptr && reconverges_lanes(*view.instruction(at));
+    gates += is_cut ? 1 : 0;
+    weight = (is_cut ? 0 : weight) + weight_of(*step);
   }
-  return weight >= kMaxBatchWeight;
+  return gates;
 }
 
 }  // namespace
@@ -88,7 +92,10 @@ void plan_inputs(const KernelSites& sites, std::deque<Draft>& drafts) {
     if (can_be_noted(step)) by_block[step.site.block].push_back(&step);
   }
   for (const auto& [block, steps] : by_block) {
-    const bool is_noted = need_several_gates(sites.view(steps.front()->site), steps);
+    // A gate or two cost less, unless halves of registers are live across one: ptxas unpacks those.
+    const auto is_packed = [](const Step* step) { return step->action.values_in_word > 1; };
+    const size_t most_gates = std::ranges::any_of(steps, is_packed) ? 1 : 2;
+    const bool is_noted = gates_for(sites.view(steps.front()->site), steps) > most_gates;
     for (Step* step : steps) step->action.is_noted = is_noted;
   }
 }

@@ -5,6 +5,7 @@
 // restores them after it, and none is live across it.
 #include <algorithm>
 #include <cstdint>
+#include <iterator>
 #include <map>
 #include <tuple>
 
@@ -99,6 +100,8 @@ std::vector<bool> find_data(const Function& kernel, const SymbolTable& symbols) 
 /// Saving more live registers than this is much code. Some of them then make room for the emitter.
 constexpr size_t kMaxSaved = 64;
 constexpr size_t kEmitterRegisters = 40;
+/// With more, ptxas spills less if it is left to itself, and takes a fraction of the time.
+constexpr size_t kMaxSavedForSearch = 160;
 
 class RegisterSaver {
  public:
@@ -149,9 +152,12 @@ class RegisterSaver {
 
   /// For a single call, with predicates too.
   void save_around_call(size_t call) {
+    std::vector<RegisterId> saved;
+    std::ranges::copy_if(liveness_.live_after(call), std::back_inserter(saved),
+                         [&](RegisterId id) { return can_save(id, call); });
+    if (saved.size() > kMaxSavedForSearch) return;
     uint64_t end = first_byte_;
-    for (const RegisterId id : liveness_.live_after(call)) {
-      if (!can_save(id, call)) continue;
+    for (const RegisterId id : saved) {
       const uint32_t bytes = bits_of(id) == 64 ? 8 : 4;
       end = (end + bytes - 1) / bytes * bytes + bytes;
       const Operand place = address(request_.name, static_cast<int64_t>(end - bytes));

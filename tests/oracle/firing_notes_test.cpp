@@ -21,7 +21,7 @@ TEST(FiringNotes, FindANanInAnyHalfOfAVector) {
       st.global.b16 [place], odd; setp.ne.u32 g, t, 3;
       mov.b32 v0, 0; mov.b32 v1, 0; mov.b32 v2, 0; mov.b32 v3, 0;
       @g ld.global.v4.b32 {{v0, v1, v2, v3}}, [q];
-      @g st.global.v4.b32 [q+16], {{t, t, t, t}};
+      @g st.global.v4.b32 [q+16], {{t, t, t, t}}; @g st.global.v4.b32 [q+48], {{t, t, t, t}};
       fma.rn.{0}x2 v0, v0, v1, v2; fma.rn.{0}x2 v0, v0, v3, v3; st.global.b32 [q+32], v0;)",
                                          type, infinity);
     const Observation run = observe(
@@ -74,7 +74,7 @@ TEST(FiringNotes, KeepEachFiringsOwnInputs) {
 // The lanes that do not fire have noted nothing.
 TEST(FiringNotes, AreNotForCapturesThatLookAtOtherLanes) {
   std::string body = "st.global.u32 [q], t; add.u32 x, t, 32;";
-  for (int i = 0; i < 8; ++i) body += "st.global.u32 [q+4], x;";
+  for (int i = 0; i < 24; ++i) body += "st.global.u32 [q+4], x;";
   const Observation run = observe(body, R"(probes:
   - {at: store, when: value == 5, capture: {sum: warp_sum(value), lanes: active_lanes, n: sectors}})");
   EXPECT_EQ(fields_of(run), json(R"([{"sum": 496, "lanes": 32, "n": 32}])"));

@@ -92,9 +92,11 @@ void fire(WarpBuilder& b, TermLowering& terms, const Action& action, Value* fire
     // registers, which cost nothing where the thread ends.
     const bool emits_first = action.emits && action.ends_thread;
     Value* threshold = emitter_samples ? b.read({ArgKind::Threshold}) : b.getInt32(UINT32_MAX);
-    if (emits_first) emit_record(b, action, fired, threshold);
+    const auto emit = [&] { emit_record(b, action, fired, threshold); };
+    if (emits_first)
+      action.updates_after_record() ? b.branch(b.read_state({ArgKind::Gate}), emit) : emit();
     update_cells(b, terms, action, fires, fired);
-    action.emits && !emits_first ? emit_record(b, action, fired, threshold) : b.sync_warp();
+    action.emits && !emits_first ? emit() : b.sync_warp();
   };
   b.branch(b.CreateIsNotNull(fired), [&] {
     is_sampled_late && !emitter_samples ? b.branch(is_sampled_by_clock(b), report) : report();

@@ -164,7 +164,8 @@ void choose_schedule(Action& action, bool is_in_kernel) {
     return term.op == Op::Operand || term.op == Op::Variable;
   });
   action.writes_inline = action.emits && action.sampling == Sampling::AfterTrigger &&
-                         !is_selective && action.limit == 0 && action.updates.empty() &&
+                         !is_selective && action.limit == 0 &&
+                         (action.updates.empty() || action.ends_thread) &&
                          action.words.size() <= kMaxInlineWords;
 }
 
@@ -213,6 +214,7 @@ std::string to_string(const Action& action) {
                                      {action.is_two_way, "two-way"},
                                      {action.is_region_known, "region's state known"},
                                      {action.is_gated, "gated"},
+                                     {action.updates_after_record(), "updates after its record"},
                                      {action.is_noted, "noted"}}) {
     if (is_set) text += fmt::format(", {}", word);
   }

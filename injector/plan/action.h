@@ -137,6 +137,9 @@ struct Action {
   /// emitter function only if that fails.
   bool writes_inline = false;
 
+  /// Its snippet then always runs, for the updates, and calls the emitter only if Gate is set.
+  bool updates_after_record() const { return writes_inline && !updates.empty(); }
+
   /// Whether `holds` is true for some node of its expressions.
   bool has(const std::function<bool(const probes::Term&)>& holds) const;
   bool reads(probes::Field field) const;

@@ -69,7 +69,7 @@ std::set<const Step*> choose_called_steps(const KernelSites& sites, const Plan& 
 std::set<const Step*> choose_looped_steps(const KernelSites& sites, const Plan& plan,
                                           ProbeCompiler& compiler) {
   return beyond_budget(sites, plan, [&](const Step& step) {
-    if (!step.action.can_wait || step.pass) return false;
+    if (!step.action.can_wait || step.pass || step.action.updates_after_record()) return false;
     const Snippet& snippet = compiler.action(step.action);
     return snippet.is_disruptive &&
            (step.action.emits || snippet.body.size() >= kLeastLoopedSnippet);

@@ -1,6 +1,7 @@
 #include "injector/rewrite/step_writer.h"
 
 #include <algorithm>
+#include <array>
 #include <functional>
 #include <map>
 #include <utility>
@@ -123,6 +124,14 @@ void StepWriter::run_in_order(std::vector<ReadyStep> steps) {
     if (step.gate == nullptr) {
       if (!step.action.can_wait) run_gated(std::exchange(gated, {}));
       run(ready);
+      continue;
+    }
+    if (step.action.updates_after_record()) {
+      run_gated(std::exchange(gated, {}));
+      CodeWriter code(context_.out);
+      const Operand has_failed = code.fresh("pred");
+      run({&ready, 1}, context_.code.compiler.records(std::array{&step.action}), has_failed);
+      run({&ready, 1}, step.snippet, has_failed);
       continue;
     }
     const size_t own_words = std::max<size_t>(step.action.words.size(), 1);

@@ -2,6 +2,7 @@
 #include <fmt/core.h>
 #include <gmock/gmock.h>
 
+#include <set>
 #include <sstream>
 
 #include "tests/oracle/tuning.h"
@@ -85,6 +86,18 @@ TEST(RowShards, AreNotForKeysThatDifferWithinALaunch) {
     SCOPED_TRACE(probes);
     expect_as_naive(workload, probes + count, 2);
   }
+}
+
+// Rings of 1 KiB soon fill, so some records are written in line and the others by the emitter.
+TEST(RowShards, CountEachWarpThatWritesARecord) {
+  const std::string spec = R"(probes:
+  - {name: p, at: warp.exit, capture: [thread], by: launch, aggregate: {n: count(), sum: sum(thread)}})";
+  const Observation run = launches(200, 1).run_probed(spec, {"--strict", "--ring-size", "1KiB"});
+  expect_rows(run, 200, {{"n", 4}, {"sum", 32 + 48 + 80}});
+  std::set<std::pair<uint64_t, uint64_t>> warps;
+  for (const test::Event& event : run.events) warps.emplace(event.launch, event.u64("thread"));
+  EXPECT_EQ(run.events.size(), 800U);
+  EXPECT_EQ(warps.size(), 800U);
 }
 
 // The kernel waits for two seconds between its two global loads.

@@ -178,7 +178,7 @@ class HangCode : public FunctionCheck {
 
   void before(size_t point) override {
     for (auto [entry, last] = notices_.equal_range(point); entry != last; ++entry)
-      write(entry->second, point);
+      write(entry->second);
   }
 
   void end_thread() override {
@@ -197,7 +197,7 @@ class HangCode : public FunctionCheck {
                  {place, vector_of(words)});
   }
 
-  void write(const Notice& notice, size_t point) {
+  void write(const Notice& notice) {
     const std::optional<Guard> guard =
         notice.before != nullptr ? notice.before->guard : std::nullopt;
     const Operand clock = code_.b32("mov.u32", {name("%clock")});
@@ -208,13 +208,6 @@ class HangCode : public FunctionCheck {
       const Operand moves = code_.test(fmt::format("setp.ne.b{}", type_bits(step.variable->type)),
                                        {name(step.name), integer(0)});
       site = code_.b32("selp.b32", {site, integer(notice.site), moves});
-    }
-    if (notice.before != nullptr && polls_mbarrier(*notice.before)) {
-      const bool is_generic = !notice.before->has("shared") && !notice.before->has("shared::cta");
-      const Operand bits = code_.fresh("b64");
-      code_.add_if(guard, is_generic ? "ld.volatile.b64" : "ld.volatile.shared.b64",
-                   {bits, code_.view.instruction(point)->operands[1]});
-      store(offsetof(WarpState, mbarrier), {code_.half(bits, 0), code_.half(bits, 1)}, guard);
     }
     store(offsetof(WarpState, site),
           notice.is_progress ? CheckCode::Operands{site, clock, clock, clock}

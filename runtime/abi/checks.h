@@ -189,11 +189,11 @@ struct alignas(16) WarpState {
   uint32_t reserved;
   uint32_t launch;
   uint32_t block;
-  uint32_t warp;      ///< And above 16 bits, the threads of its block.
-  int32_t lanes;      ///< That have not exited.
-  uint64_t mbarrier;  ///< The state of the one that it polled last.
+  uint32_t warp;  ///< And above 16 bits, the threads of its block.
+  int32_t lanes;  ///< That have not exited.
   uint32_t twin;
   uint32_t stack;
+  uint64_t padding;
 };
 /// It is in a loop that counts towards a bound.
 inline constexpr uint32_t kIsWorking = 1U << 31;

@@ -415,10 +415,9 @@ struct LongLaunch {
 struct LongLaunches {
   static constexpr MessageType kType = MessageType::LongLaunches;
   uint32_t device = 0;
-  uint32_t sm = 0;
   std::vector<LongLaunch> launches;
 
-  auto members() { return std::tie(device, sm, launches); }
+  auto members() { return std::tie(device, launches); }
 };
 
 /// A warning for the summary.

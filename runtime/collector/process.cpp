@@ -145,7 +145,7 @@ std::vector<std::string> Process::report_hangs(bool is_ending) {
         if (check == twin.table.checks.end() ||
             (!is_ending && launch.seconds < twin.ledger->probes_.at(check->probe).timeout))
           continue;
-        const CheckRow row = hang_row({twin.table, *check, part->attribution}, launch, latest.sm);
+        const CheckRow row = hang_row({twin.table, *check, part->attribution}, launch);
         Totals& totals = totals_in(twin.ledger->totals_, *twin.ledger, device);
         if (totals.checks().at(check->probe).set_hang(launch.launch, row))
           notices.push_back("hang: " + row.site.location + " in " + row.site.kernel + ": " +

@@ -72,8 +72,8 @@ const PlantedFault kCudaFaults[] = {
     {"races", "copy_not_awaited", "an asynchronous copy of warp . writes"},
     {"hang", "flag_never_set", "In blocks 0-1, warps 1-2 are at barrier 1, .*; warp 0 is in the loop .*; warp 3 has exited"},
     {"hang", "lock_not_released", "In block ., warp 0 is in the loop .*; warps 1-3 have exited"},
-    {"hang", "too_few_arrivals", "warps 1-3 are at an mbarrier that awaits 16 of 48 arrivals in phase 0 .*; warp 0 has exited"},
-    {"hang", "bytes_never_come", "warps 0-3 are at an mbarrier that awaits 512 bytes"},
+    {"hang", "too_few_arrivals", "warps 1-3 are at an mbarrier .hang.cu:27.; warp 0 has exited"},
+    {"hang", "bytes_never_come", "warps 0-3 are at an mbarrier .hang.cu:38."},
     {"hang", "never_converges", "warps 0-3 are in the loop"},
 };
 

@@ -63,7 +63,7 @@ void HangWatch::look() {
   const bool is_busy = std::exchange(seen_launches_, launches) != launches;
   if (launches == paused_at_ || (is_busy && Clock::now() - last_look_ < kBusyPeriod)) return;
   last_look_ = Clock::now();
-  abi::LongLaunches message{static_cast<uint32_t>(context_.device().ordinal), context_.device().sm};
+  abi::LongLaunches message{static_cast<uint32_t>(context_.device().ordinal)};
   if (const bool is_running = context_.backlog()->is_running(); is_running && context_.is_alive()) {
     const RelaxedScope scope(context_.driver(), context_.handle());
     // A fault leaves the states as they were.

@@ -79,7 +79,7 @@ std::vector<CheckRow> nan_rows(std::span<const PlacedReport> reports, const Plac
 std::vector<CheckRow> bounds_rows(std::span<const PlacedReport> reports, const Places& places);
 CheckRow race_row(const PlacedReport& report);
 /// Throws std::out_of_range if a warp names no site. `launch` has at least one warp.
-CheckRow hang_row(const CheckSites& sites, const abi::LongLaunch& launch, uint32_t sm);
+CheckRow hang_row(const CheckSites& sites, const abi::LongLaunch& launch);
 
 /// "argument 1 (a tensor of 400 bytes, allocated at train.py:7)".
 std::string buffer_text(const abi::BufferNote& buffer, const Places& places);

@@ -5,7 +5,6 @@
 #include <algorithm>
 
 #include "runtime/collector/checks/check_rows.h"
-#include "support/text.h"
 
 namespace ptxprobe::collector {
 namespace {
@@ -30,26 +29,6 @@ std::string numbered(const std::string& noun, const std::set<uint32_t>& numbers)
   return fmt::format("{}{} {}", noun, numbers.size() == 1 ? "" : "s", fmt::join(runs, ", "));
 }
 
-/// The ISA calls an mbarrier opaque. This is its layout from sm_90 on, where all counts are
-/// negated.
-std::string awaited_by(uint64_t mbarrier, uint32_t sm) {
-  if (sm < 90) return "";
-  const auto count = [&](int first_bit, int bits) {
-    return -(mbarrier >> first_bit) % (uint64_t{1} << bits);
-  };
-  const uint64_t expected = count(1, 20);
-  const uint64_t pending = count(43, 20);
-  const uint64_t bytes = count(21, 21);
-  std::vector<std::string> parts;
-  if (pending != 0) parts.push_back(fmt::format("{} of {}", pending, counted(expected, "arrival")));
-  if (bytes != 0 && bytes < 1 << 20) parts.push_back(counted(bytes, "byte"));
-  if (bytes >= 1 << 20)
-    parts.push_back(fmt::format("an `expect_tx` of {}", counted((1 << 21) - bytes, "byte")));
-  return parts.empty() ? ""
-                       : fmt::format(" that awaits {} in phase {}", fmt::join(parts, " and "),
-                                     mbarrier >> 63);
-}
-
 /// A warp that keeps passing barriers or inner loops is held by the loop around them.
 uint32_t site_of(const abi::WarpState& warp, const abi::CheckTable& check) {
   if (warp.site == 0) return 0;
@@ -65,7 +44,7 @@ int blame_of(CheckRole role) {
 
 }  // namespace
 
-CheckRow hang_row(const CheckSites& sites, const abi::LongLaunch& launch, uint32_t sm) {
+CheckRow hang_row(const CheckSites& sites, const abi::LongLaunch& launch) {
   std::map<uint32_t, PlacedSite> placed;
   std::map<uint32_t, uint64_t> warps_at;
   std::map<uint32_t, std::map<std::string, std::set<uint32_t>>> blocks;
@@ -74,11 +53,8 @@ CheckRow hang_row(const CheckSites& sites, const abi::LongLaunch& launch, uint32
     if (const uint32_t number = site_of(warp, sites.check)) {
       if (warps_at[number]++ == 0) placed[number] = sites.at(number);
       const PlacedSite& site = placed[number];
-      const std::string awaited =
-          site.role == CheckRole::Mbarrier ? awaited_by(warp.mbarrier, sm) : "";
-      state = site.role == CheckRole::Loop
-                  ? "in the loop at " + site.location
-                  : fmt::format("at {}{} ({})", site.name, awaited, site.location);
+      state = site.role == CheckRole::Loop ? "in the loop at " + site.location
+                                           : fmt::format("at {} ({})", site.name, site.location);
     }
     blocks[warp.block][state].insert(warp.warp % (1 << 16));
   }

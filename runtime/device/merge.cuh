@@ -36,13 +36,18 @@ __device__ inline uint64_t find_row(const abi::MergeJob& job, uint64_t own) {
 __device__ inline uint64_t take_words(const abi::ShardedRow& row, uint64_t run, uint32_t words) {
   static_assert(2 * abi::kRowShardWords == 32, "a warp takes two shards at once");
   const uint32_t word = lane_id() % abi::kRowShardWords;
-  uint64_t values[abi::kRunShards / 2];
-#pragma unroll
-  for (uint32_t i = 0; i < abi::kRunShards / 2; ++i)
-    values[i] = word < words ? exchange(run + (32 * i + lane_id()) * 8, 0) : 0;
+  // More would take more registers than the flush kernel has, which this one must not hold up.
+  constexpr uint32_t kInFlight = 4;
   uint64_t total = 0;
+#pragma unroll 1
+  for (uint32_t first = 0; first < abi::kRunShards / 2; first += kInFlight) {
+    uint64_t values[kInFlight];
 #pragma unroll
-  for (const uint64_t value : values) total = combine(row, word, total, value);
+    for (uint32_t i = 0; i < kInFlight; ++i)
+      values[i] = word < words ? exchange(run + (32 * (first + i) + lane_id()) * 8, 0) : 0;
+#pragma unroll
+    for (const uint64_t value : values) total = combine(row, word, total, value);
+  }
   return combine(row, word, total, __shfl_xor_sync(kAllLanes, total, abi::kRowShardWords));
 }
 

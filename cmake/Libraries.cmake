@@ -17,4 +17,4 @@ ptxprobe_install_headers(ptxparse ast builder cfg compact_vector diagnostic fact
 ptxprobe_install_headers(probes catalogue checks diagnostic expr kernel_pattern placeholders spec term user_code)
 ptxprobe_install_headers(injector injector refusal)
 ptxprobe_install_headers(runtime/abi call_stack checks footprint launch_facts layout messages outcome
-                         site_table)
+                         row_shards site_table)

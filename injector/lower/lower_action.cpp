@@ -93,8 +93,13 @@ void fire(WarpBuilder& b, TermLowering& terms, const Action& action, Value* fire
     const bool emits_first = action.emits && action.ends_thread;
     Value* threshold = emitter_samples ? b.read({ArgKind::Threshold}) : b.getInt32(UINT32_MAX);
     const auto emit = [&] { emit_record(b, action, fired, threshold); };
-    if (emits_first)
-      action.updates_after_record() ? b.branch(b.read_state({ArgKind::Gate}), emit) : emit();
+    if (action.updates_after_record()) {
+      // Another part of the warp may have joined since, whose record fared otherwise.
+      Value* left = b.CreateAnd(fired, b.ballot(b.read_state({ArgKind::Gate})));
+      b.branch(b.CreateIsNotNull(left), [&] { emit_record(b, action, left, threshold); });
+    } else if (emits_first) {
+      emit();
+    }
     update_cells(b, terms, action, fires, fired);
     action.emits && !emits_first ? emit() : b.sync_warp();
   };

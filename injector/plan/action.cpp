@@ -163,9 +163,12 @@ void choose_schedule(Action& action, bool is_in_kernel) {
     if (term.op == Op::Field) return term.field != Field::Size && term.field != Field::Space;
     return term.op == Op::Operand || term.op == Op::Variable;
   });
+  // The updates must not depend on which lanes run together: at `warp.exit`, only one fires.
+  const bool can_update_later =
+      action.ends_thread && (action.level == probes::Level::Lane || action.is_guarded);
   action.writes_inline = action.emits && action.sampling == Sampling::AfterTrigger &&
                          !is_selective && action.limit == 0 &&
-                         (action.updates.empty() || action.ends_thread) &&
+                         (action.updates.empty() || can_update_later) &&
                          action.words.size() <= kMaxInlineWords;
 }
 

@@ -88,6 +88,14 @@ TEST_F(Probed, CountsAreOfMachineInstructionsAndPlacesAreTheirOffsets) {
   EXPECT_EQ(stored, (std::set<uint64_t>{7, input_of(seen)[0] * 3U + 1}));
 }
 
+TEST_F(Probed, WarpTimelineNamesTheFirstMachineInstruction) {
+  build("out[t] = in[t];");
+  const oracle::Observation seen = probe("- {at: store, aggregate: {n: count()}}\n",
+                                         {"-p", "warp-timeline", "-D", "warp_timeline_all=1"});
+  ASSERT_EQ(seen.findings.size(), 1U);
+  EXPECT_THAT(seen.findings[0].message, testing::StartsWith("SASS:0 in k"));
+}
+
 TEST_F(Probed, AParameterThatIsUsedAsAFloatIsOne) {
   build("((double*)out)[t] = __longlong_as_double((long long)sums) * in[t] * 0;");
   const oracle::Observation seen = probe(

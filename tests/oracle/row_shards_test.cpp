@@ -78,8 +78,8 @@ TEST(RowShards, AreNotForKeysThatDifferWithinALaunch) {
            "- {at: kernel.entry, set: {v: warp}}\n- {at: load, by: {v: v}, ",
            "- {at: kernel.entry, when: warp == 1, set: {v: 1}}\n- {at: load, by: {v: v}, ",
            "- {at: kernel.entry, set: {v: 1}}\n- {at: load, set: {v: v + 1}, by: {v: v}, ",
-           "- {at: [kernel.entry, kernel.exit], by: {v: v}, aggregate: {n: count()}}\n"
-           "- {at: kernel.entry, set: {v: 1}, ",
+           R"(- {at: [kernel.entry, kernel.exit], by: {v: v}, aggregate: {n: count()}}
+- {at: kernel.entry, set: {v: 1}, )",
            "- {at: load, by: {v: launch + ptx_line}, ",
            "- {at: load, by: {v: warp_sum(launch + 1)}, ",
        }) {

@@ -1,11 +1,6 @@
 #include "session/twin_queue.h"
 
-#include "support/subprocess.h"
-
 namespace ptxprobe::session {
-
-TwinQueue::TwinQueue(const TwinMaker& maker)
-    : maker_(maker), worker_([this](const std::stop_token& stop) { work(stop); }) {}
 
 std::optional<MadeTwin> TwinQueue::poll(const SharedSpec& present,
                                         const std::shared_ptr<SentImage>& image,
@@ -14,39 +9,23 @@ std::optional<MadeTwin> TwinQueue::poll(const SharedSpec& present,
   const Key key{request.image, request.kernel, request.device_sm, request.ptx_sm,
                 request.registers.limit};
   std::shared_ptr<Job>& job = jobs_[key];
-  const std::lock_guard lock(mutex_);
   if (!job) {
     job = std::make_shared<Job>(Job{present, image, request});
-    waiting_.push_back(job);
-    has_work_.notify_one();
+    job->made = worker_.add([this, wanted = std::weak_ptr(job)] { return make(wanted.lock()); });
+    return std::nullopt;
   }
-  std::optional<MadeTwin> made = std::move(job->made);
-  if (made) jobs_.erase(key);
-  return made;
+  if (job->made.wait_for(std::chrono::seconds(0)) != std::future_status::ready) return std::nullopt;
+  return jobs_.extract(key).mapped()->made.get();
 }
 
 void TwinQueue::forget_image(uint64_t image) {
   std::erase_if(jobs_, [&](const auto& entry) { return entry.second->request.image == image; });
 }
 
-void TwinQueue::work(const std::stop_token& stop) {
-  const ToolPatience patience([&] { return !stop.stop_requested(); });
-  std::unique_lock lock(mutex_);
-  while (has_work_.wait(lock, stop, [&] { return !waiting_.empty(); }) && !stop.stop_requested()) {
-    const std::shared_ptr<Job> job = waiting_.front().lock();
-    waiting_.pop_front();
-    if (!job) continue;
-    lock.unlock();
-    MadeTwin made = make(*job);
-    lock.lock();
-    job->made = std::move(made);
-  }
-}
-
-MadeTwin TwinQueue::make(const Job& job) const try {
-  const SharedSpec spec = job.spec.lock();
+MadeTwin TwinQueue::make(const std::shared_ptr<Job>& job) const try {
+  const SharedSpec spec = job ? job->spec.lock() : nullptr;
   if (!spec) return {.built = {.code = {abi::Outcome::Assembling}}};  // Nobody will ask for it.
-  return maker_.make(spec, *job.image, job.request);
+  return maker_.make(spec, *job->image, job->request);
 } catch (const std::exception& error) {
   return {.built = {.code = {abi::Outcome::AssemblyFailed, error.what()}}};
 }

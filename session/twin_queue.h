@@ -1,25 +1,23 @@
 // Makes one agent's twins in the background, while its program runs on unprobed.
 #pragma once
 
-#include <condition_variable>
 #include <cstdint>
-#include <deque>
+#include <future>
 #include <map>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <string>
-#include <thread>
 #include <tuple>
 
 #include "session/twin_maker.h"
+#include "support/work_queue.h"
 
 namespace ptxprobe::session {
 
 /// One thread at a time. `maker` must outlive it. Its destructor waits for the twin being made.
 class TwinQueue {
  public:
-  explicit TwinQueue(const TwinMaker& maker);
+  explicit TwinQueue(const TwinMaker& maker) : maker_(maker) {}
 
   /// Returns the twin, once, if an earlier call has had it made. Never waits. What was asked of
   /// other specs is forgotten.
@@ -35,20 +33,16 @@ class TwinQueue {
     std::weak_ptr<RunSpec> spec;
     std::shared_ptr<SentImage> image;
     abi::BuildTwin request;
-    std::optional<MadeTwin> made;
+    std::future<MadeTwin> made;
   };
 
-  void work(const std::stop_token& stop);
-  MadeTwin make(const Job& job) const;
+  /// `job` is null if it has been forgotten.
+  MadeTwin make(const std::shared_ptr<Job>& job) const;
 
   const TwinMaker& maker_;
   uint32_t spec_ = 0;
   std::map<Key, std::shared_ptr<Job>> jobs_;
-
-  std::mutex mutex_;  ///< For `waiting_` and each job's `made`.
-  std::condition_variable_any has_work_;
-  std::deque<std::weak_ptr<Job>> waiting_;
-  std::jthread worker_;
+  WorkQueue worker_;
 };
 
 }  // namespace ptxprobe::session

@@ -23,7 +23,8 @@ std::span<const KnownCounter> known_counters() {
       {"memory", "local_store_sectors", "l1tex__t_sectors_pipe_lsu_mem_local_op_st.sum"},
       {"compute", "instructions", "sm__inst_executed.sum"},
       {"compute", "active_lanes", "smsp__thread_inst_executed_per_inst_executed.ratio"},
-      {"compute", "issue_use", "sm__issue_active.avg.pct_of_peak_sustained_elapsed"},
+      // sm__issue_active is nearly the same, and would take a third pass on Hopper.
+      {"compute", "issue_use", "sm__inst_executed.avg.pct_of_peak_sustained_elapsed"},
       {"compute", "fma_use", "sm__inst_executed_pipe_fma.avg.pct_of_peak_sustained_elapsed"},
       {"compute", "alu_use", "sm__inst_executed_pipe_alu.avg.pct_of_peak_sustained_elapsed"},
       {"compute", "fp64_use", "sm__inst_executed_pipe_fp64.avg.pct_of_peak_sustained_elapsed"},

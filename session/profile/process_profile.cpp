@@ -37,7 +37,11 @@ void ProcessProfile::add(const abi::AddDevice& added) {
 
 void ProcessProfile::add(const abi::AddKernel& added, std::shared_ptr<SentImage> image) {
   Kernel& kernel = kernel_named(added.kernel);
-  kernel = {kernel.short_name, added, std::move(image)};
+  kernel = {kernel.short_name, added};
+  if (!image) return;
+  kernel.lines = line_reader_.add([image = std::move(image), added] {
+    return injector::TwinService::machine_lines(image->code(), added.kernel, added.device_sm);
+  });
 }
 
 void ProcessProfile::add(const abi::AddReadings& added) {
@@ -59,11 +63,10 @@ void ProcessProfile::add(const abi::AddReadings& added) {
 
 abi::Stack ProcessProfile::stack_at(Kernel& kernel, uint64_t offset) {
   const abi::AddKernel& launch = kernel.first_launch;
-  if (const std::shared_ptr<SentImage> image = std::exchange(kernel.image, nullptr))
-    kernel.lines =
-        injector::TwinService::machine_lines(image->code(), launch.kernel, launch.device_sm);
-  const auto after = kernel.lines.upper_bound(offset);
-  if (after == kernel.lines.begin() || std::prev(after)->second.frames.empty()) return nullptr;
+  if (!kernel.lines.valid()) return nullptr;
+  const Lines& lines = kernel.lines.get();
+  const auto after = lines.upper_bound(offset);
+  if (after == lines.begin() || std::prev(after)->second.frames.empty()) return nullptr;
   const auto& [start, chain] = *std::prev(after);
   abi::Stack& stack = kernel.stacks[start];
   if (!stack)

@@ -7,6 +7,7 @@
 #include "runtime/abi/profile_messages.h"
 #include "session/stacks/process_stacks.h"
 #include "session/twin_maker.h"
+#include "support/work_queue.h"
 
 namespace ptxprobe::session {
 
@@ -27,12 +28,12 @@ class ProcessProfile {
   void finish();
 
  private:
+  using Lines = std::map<uint32_t, abi::InlineChain>;  ///< By offset. Each holds up to the next.
   struct Kernel {
     std::string short_name;
     abi::AddKernel first_launch;
-    std::shared_ptr<SentImage> image;            ///< Until its lines have been read.
-    std::map<uint32_t, abi::InlineChain> lines;  ///< By offset. Each holds up to the next.
-    std::map<uint32_t, abi::Stack> stacks;       ///< For those that have had samples.
+    std::shared_future<Lines> lines;        ///< Not valid if its code was not sent.
+    std::map<uint32_t, abi::Stack> stacks;  ///< For those that have had samples.
   };
   enum class Stage { Timed, Counted, Probed };
 
@@ -47,6 +48,8 @@ class ProcessProfile {
   std::set<uint32_t> sampling_devices_;
   uint64_t dropped_samples_ = 0;
   bool has_overflowed_ = false;
+  /// Reads lines ahead of the samples. Those come in bulk, and the program may be waiting then.
+  WorkQueue line_reader_;
 };
 
 }  // namespace ptxprobe::session

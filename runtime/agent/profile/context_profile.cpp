@@ -167,6 +167,7 @@ bool ContextProfile::admit(const ProfiledLaunch& launch, bool is_probed) {
     sample(!is_probed);
     return false;
   }
+  if (can_count_) history_.add(launch.key);
   std::optional<uint64_t> period;
   if (state.last_launches.size() == kMostDimensions) state.last_launches.clear();
   const auto [entry, is_first] =
@@ -189,6 +190,7 @@ bool ContextProfile::admit(const ProfiledLaunch& launch, bool is_probed) {
 
 bool ContextProfile::expects_counting() const {
   if (round_ || !reader_) return round_.has_value();
+  if (next_pass_ > launches_) return true;
   if (settings_.is_guided && launches_ >= next_review_) return true;
   const bool wants_more = std::ranges::any_of(std::views::values(kernels_), [](const auto& each) {
     return each.needs_counters || each.launches_to_probe != 0;
@@ -201,6 +203,34 @@ bool ContextProfile::expects_counting() const {
 void ContextProfile::admit_graph(bool is_probed) {
   if (round_ && round_->is_in_pass()) with_counters([&] { end_pass(); });
   if (is_probed || !round_) sample(!is_probed);
+}
+
+bool ContextProfile::needs_counters(const LaunchKey& launch) const {
+  const KernelState& state = kernels_.at(launch.kernel);
+  return state.needs_counters && state.fits(launch);
+}
+
+void ContextProfile::begin_round_if_due(const LaunchKey& launch, std::optional<uint64_t> period) {
+  if (!next_pass_) {
+    const LaunchWindow window =
+        history_.cheapest_window(std::bind_front(&ContextProfile::needs_counters, this),
+                                 CounterReader::kMostLaunches, CounterReader::kSetUpLaunches);
+    next_pass_ = launches_ + window.start;
+    next_round_launches_ = window.length;
+  }
+  if (launches_ < next_pass_) return;
+  const bool is_foreseen = launches_ == next_pass_ && next_round_launches_ != 0;
+  round_.emplace(launch, period, is_foreseen ? next_round_launches_ : CounterReader::kMostLaunches);
+  is_round_spoilt_ = false;
+  is_round_cold_ = !period;
+  // In a pass, a kernel that waits for one in another stream would wait for ever.
+  rehearsals_ = launch.stream != nullptr && launch.stream != CU_STREAM_LEGACY ? 1 : 0;
+  ++kernels_.at(launch.kernel).rounds;
+}
+
+bool ContextProfile::is_pass_due() {
+  if (!next_pass_) next_pass_ = launches_ + history_.next_start(round_->launches());
+  return launches_ >= next_pass_;
 }
 
 bool ContextProfile::is_round_full() const {
@@ -225,17 +255,13 @@ bool ContextProfile::count(const ProfiledLaunch& launch, std::optional<uint64_t>
       }
       if (!end_pass()) return;
     }
+    if (next_pass_ > launches_) return;
     if (round_ && launch.key != round_->anchor() && !round_->waits_on(launch.key) && await_idle())
       end_round(true);
-    if (!round_ && state.needs_counters && state.fits(launch.key)) {
-      round_.emplace(launch.key, period, CounterReader::kMostLaunches);
-      is_round_spoilt_ = false;
-      is_round_cold_ = !period;
-      // In a pass, a kernel that waits for one in another stream would wait for ever.
-      rehearsals_ = launch.key.stream != nullptr && launch.key.stream != CU_STREAM_LEGACY ? 1 : 0;
-      ++state.rounds;
-    }
-    if (round_ && launch.key == round_->anchor() && begin_pass()) round_->begin_pass();
+    if (!round_ && needs_counters(launch.key)) begin_round_if_due(launch.key, period);
+    if (!round_ || launch.key != round_->anchor() || !is_pass_due() || !begin_pass()) return;
+    round_->begin_pass();
+    next_pass_.reset();
   });
   return round_ && round_->is_in_pass();
 }
@@ -296,8 +322,8 @@ void ContextProfile::end_round(bool is_usable) {
   const size_t usable =
       is_usable && passes != 0 ? std::min(launches.size(), reader_->launches()) : 0;
   for (size_t i = 0; i < usable; ++i) {
+    if (!needs_counters(launches[i])) continue;
     KernelState& state = kernels_.at(launches[i].kernel);
-    if (!state.needs_counters || !state.fits(launches[i])) continue;
     context->client().send(abi::AddReadings{device(), abi::MeasurementKind::Counter,
                                             state.kernel->name, 0, reader_->readings(i)});
     state.needs_counters = !is_whole || is_round_cold_;
@@ -306,6 +332,7 @@ void ContextProfile::end_round(bool is_usable) {
   anchor.needs_counters &= anchor.rounds < kMostRounds;
   if (!is_whole && passes != 0) passes_of_broken_round_ = passes;
   round_.reset();
+  next_pass_.reset();
   next_review_ = launches_;
 }
 

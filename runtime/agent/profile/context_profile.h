@@ -88,6 +88,11 @@ class ContextProfile : NonCopyable {
   void with_counters(const std::function<void()>& work);
 
   bool count(const ProfiledLaunch& launch, std::optional<uint64_t> period);
+  bool needs_counters(const LaunchKey& launch) const;
+  /// These are for a launch that could begin a round, or a later pass. The first such launch may
+  /// put that off until a better one.
+  void begin_round_if_due(const LaunchKey& launch, std::optional<uint64_t> period);
+  bool is_pass_due();
   bool is_round_full() const;
   bool begin_pass();
   /// Returns false if the GPU keeps running, and so the pass does too.
@@ -110,6 +115,9 @@ class ContextProfile : NonCopyable {
   bool can_count_;
   std::optional<CounterSchedule> schedule_;
   std::optional<CounterReader> reader_;
+  LaunchHistory history_;
+  std::optional<uint64_t> next_pass_;  ///< The launch at which it is to begin.
+  size_t next_round_launches_ = 0;     ///< If it begins there. 0 if that is not known.
   std::optional<CountingRound> round_;
   /// It has some kernel's first launch, which found the caches in another state than the rest.
   bool is_round_cold_ = false;

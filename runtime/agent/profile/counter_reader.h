@@ -38,8 +38,10 @@ class CounterSchedule : NonCopyable {
 /// can only follow the last.
 class CounterReader : NonCopyable {
  public:
-  /// In a pass. The time to set up a reader grows with it.
-  static constexpr size_t kMostLaunches = 64;
+  /// In a pass. Each adds 1 ms to setting up a reader.
+  static constexpr size_t kMostLaunches = 32;
+  /// Starting and stopping a round's passes takes 60 ms, as long as that many launches in them do.
+  static constexpr size_t kSetUpLaunches = 26;
 
   /// `schedule` must outlive it.
   CounterReader(CounterSchedule& schedule, CUcontext context);

@@ -1,27 +1,18 @@
 // Spreads the passes of the hardware counters over a program's own launches, so that none is
 // replayed.
 //
-// The first pass takes a run of launches, from an anchor up to its next launch: one step of a loop,
-// or one layer of a model. Each later pass begins at a launch of the anchor, and lasts as long as
-// the same launches follow it.
+// The first pass takes a run of launches, from an anchor up to its next launch at most: one step of
+// a loop, or one layer of a model. Each later pass begins at a launch of the anchor, and lasts as
+// long as the same launches follow it.
 #pragma once
 
 #include <algorithm>
 #include <optional>
 #include <vector>
 
-#include "runtime/abi/profile_messages.h"
+#include "runtime/agent/profile/launch_history.h"
 
 namespace ptxprobe::agent {
-
-/// Launches with the same key are taken to do the same work.
-struct LaunchKey {
-  const void* kernel = nullptr;
-  abi::LaunchDimensions dimensions = {};
-  const void* stream = nullptr;
-
-  auto operator<=>(const LaunchKey&) const = default;
-};
 
 class CountingRound {
  public:
@@ -30,7 +21,7 @@ class CountingRound {
   CountingRound(const LaunchKey& anchor, std::optional<uint64_t> period, size_t most_launches)
       : launches_{anchor},
         is_anchor_new_(!period),
-        patience_(period ? 2 * *period + kSlack : most_launches),
+        patience_(period ? 2 * *period + kSlack : kPatienceWithNewAnchor),
         most_launches_(most_launches) {}
 
   /// Those that have been in all passes so far.
@@ -70,6 +61,7 @@ class CountingRound {
 
  private:
   static constexpr uint64_t kSlack = 8;
+  static constexpr uint64_t kPatienceWithNewAnchor = 64;
 
   /// As after a kernel that only sets things up.
   bool is_loop_without_anchor(const LaunchKey& next) const {

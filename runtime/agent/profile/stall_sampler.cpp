@@ -9,7 +9,8 @@ namespace {
 /// Each SM is sampled every 2^16 cycles. That is 4 million samples a second from an H100, and CUPTI
 /// decodes about 25 million.
 constexpr uint32_t kPeriodExponent = 16;
-constexpr size_t kHardwareBufferBytes = size_t{128} << 20;
+/// It holds at least a second of them. Each MiB adds half a millisecond to the first start.
+constexpr size_t kHardwareBufferBytes = size_t{64} << 20;
 constexpr uint32_t kDecodePeriodMs = 20;
 constexpr size_t kBatchInstructions = 4096;
 

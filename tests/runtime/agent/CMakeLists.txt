@@ -17,6 +17,7 @@ target_link_libraries(agent_lookup_program PRIVATE agent_first_library agent_sec
 set(agent ${PROJECT_SOURCE_DIR}/runtime/agent)
 ptxprobe_test(agent_test
   SOURCES *_test.cpp ${agent}/client.cpp ${agent}/launch/image.cpp
+          ${agent}/profile/launch_history.cpp
   LIBRARIES runtime_abi deps::cuda_headers Threads::Threads ${CMAKE_DL_LIBS}
   RUNS ptxprobe_agent agent_tiny_driver agent_lookup_program)
 target_compile_definitions(agent_test PRIVATE

@@ -3,9 +3,7 @@
 import argparse
 import contextlib
 import fcntl
-import importlib
 import json
-import os
 import signal
 import statistics
 import time
@@ -108,14 +106,8 @@ def main() -> None:
     parser.add_argument("--no-kernel-times", action="store_true", help="leave CUPTI alone")
     parser.add_argument("--turns", help="a lock file: runs warm up together, and are timed alone")
     parser.add_argument("--ends", help="a lock file: runs end together")
-    parser.add_argument("--alone", help="a lock file: runs only import together")
     parser.add_argument("--patience", type=int, default=0, help="seconds for warming up")
     options = parser.parse_args()
-    if options.alone:
-        importlib.import_module(
-            "torchvision" if options.model == "resnet" else "transformers.models.gpt2.modeling_gpt2"
-        )
-        fcntl.flock(os.open(options.alone, os.O_RDONLY), fcntl.LOCK_EX)
     losses: list[float] = []
     seconds: list[float] = []
 

@@ -1,25 +1,24 @@
 """overhead.py PTXPROBE MODEL:TOOL,TOOL...: what profiles cost on the models of stock_model.py.
 
-TOOL is stalls, profile or ncu. Name profile twice, and the quicker run is the one that found its
-twins cached. One process at a time can use a GPU's counters, so the runs take turns.
+TOOL is stalls, profile or ncu. Name profile twice, and the second run finds its twins cached. The
+plain program runs twice too, and only its second run counts, which finds its files in memory.
 """
 
 import json
 import subprocess
 import sys
 import tempfile
-from concurrent.futures import ThreadPoolExecutor
+import time
 from pathlib import Path
 from typing import Any
 
 MODEL = str(Path(__file__).parents[1] / "lifting" / "stock_model.py")
-STEPS = 50
+STEPS = 49  # After two others. So 50 follow the first, which sets the libraries up.
 NCU = ["ncu", "--set", "full", "-s", "2000", "-c", "10"]  # Ten launches of about 40,000.
 
 
-def run(ptxprobe: str, model: str, tool: str, turns: str) -> Any:
+def run(ptxprobe: str, model: str, tool: str) -> Any:
     command = [sys.executable, MODEL, model, "--no-kernel-times", "--steps", str(STEPS)]
-    command += ["--alone", turns]
     with tempfile.NamedTemporaryFile("r") as report:
         prefix = {
             "plain": [],
@@ -27,8 +26,9 @@ def run(ptxprobe: str, model: str, tool: str, turns: str) -> Any:
             "profile": [ptxprobe, "profile", "-o", report.name],
             "ncu": [*NCU, "--log-file", report.name],
         }[tool]
+        start = time.perf_counter()
         output = subprocess.run([*prefix, *command], stdout=subprocess.PIPE, check=True).stdout
-        figures = json.loads(output.splitlines()[-1])
+        figures = {"whole_s": time.perf_counter() - start, **json.loads(output.splitlines()[-1])}
         details = "" if tool == "ncu" else Path(report.name).read_text()
     print(model, tool, figures["seconds"], details, file=sys.stderr)
     return figures
@@ -42,20 +42,18 @@ def print_run(name: str, plain: Any, own: Any) -> None:
     print(
         f"{name}: the median step {own['step_s'] / plain['step_s']:.3f}x of",
         f"{plain['step_s'] * 1e3:.1f} ms; all steps {ratio(0)}; all but the first {ratio(1)};",
+        f"the whole command {own['whole_s'] / plain['whole_s']:.2f}x of {plain['whole_s']:.1f} s;",
         "the same losses" if own["losses"] == plain["losses"] else "other losses",
         flush=True,
     )
 
 
 def main() -> None:
-    orders = [each.split(":") for each in sys.argv[2:]]
-    runs = [(model, tool) for model, tools in orders for tool in ["plain", *tools.split(",")]]
-    with tempfile.NamedTemporaryFile() as turns, ThreadPoolExecutor(len(runs)) as pool:
-        results = [pool.submit(run, sys.argv[1], *each, turns.name) for each in runs]
-        for (model, tool), result in zip(runs, results, strict=True):
-            if tool != "plain":
-                plain = results[runs.index((model, "plain"))]
-                print_run(f"{model} {tool}", plain.result(), result.result())
+    for model, tools in (each.split(":") for each in sys.argv[2:]):
+        run(sys.argv[1], model, "plain")
+        plain = run(sys.argv[1], model, "plain")
+        for tool in tools.split(","):
+            print_run(f"{model} {tool}", plain, run(sys.argv[1], model, tool))
 
 
 if __name__ == "__main__":

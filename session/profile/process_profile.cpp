@@ -118,16 +118,15 @@ abi::KernelPlans ProcessProfile::review(const abi::Review& request) {
   });
   abi::KernelPlans reply;
   for (const KernelProfile& profile : profiles) {
-    if (!profile.matters(counts_anyway ? kMargin * device.busy_time() : all) || !is_ready(profile))
-      continue;
-    const LaunchTimes::Heaviest heaviest = device.kernels.at(profile.kernel).times.heaviest();
     Stage& stage = stages_[{request.device, profile.kernel}];
+    // A kernel that was counted is probed at once, while sampling has stopped anyway.
+    const bool matters = profile.matters(counts_anyway ? kMargin * device.busy_time() : all);
+    if (stage == Stage::Timed && !(matters && is_ready(profile))) continue;
     const auto is_it = [&](const std::string& mangled) {
       return kernel_named(mangled).short_name == profile.kernel;
     };
-    if (stage == Stage::Probed || std::ranges::any_of(request.uncounted, is_it) ||
-        (stage == Stage::Counted && !profile.matters(all)))
-      continue;
+    if (stage == Stage::Probed || std::ranges::any_of(request.uncounted, is_it)) continue;
+    const LaunchTimes::Heaviest heaviest = device.kernels.at(profile.kernel).times.heaviest();
     for (const auto& [mangled, kernel] : kernels_) {
       if (kernel.short_name != profile.kernel) continue;
       if (stage == Stage::Timed) {

@@ -164,7 +164,9 @@ void Connection::handle(const abi::Packet& packet) {
     case MessageType::AddPhase:
       process_->add(from_bytes<abi::AddPhase>(payload));
       return reply(abi::Done{});
-    case MessageType::AddStack: return reply(stacks_.add(from_bytes<abi::AddStack>(payload)));
+    case MessageType::AddStack: return stacks_.add(from_bytes<abi::AddStack>(payload));
+    case MessageType::DescribeStack:
+      return reply(abi::StackTexts::of(stacks_.find(from_bytes<abi::DescribeStack>(payload).number)));
     case MessageType::SplitTwin: {
       const auto split = from_bytes<abi::SplitTwin>(payload);
       return reply(abi::Emitters{

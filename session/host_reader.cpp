@@ -75,7 +75,9 @@ void HostReader::read_entries() {
     bytes.resize(entry.bytes);
     copy_out(read_ + sizeof entry, bytes.data(), entry.bytes);
     switch (entry.type) {
-      case abi::EntryType::Event: take(abi::from_bytes<abi::HostEntry>(bytes)); break;
+      case abi::EntryType::Event:
+        if (!take(abi::from_bytes<abi::HostEntry>(bytes))) return;
+        break;
       case abi::EntryType::Ending: take(abi::from_bytes<abi::HostEnding>(bytes)); break;
       case abi::EntryType::Clock: take(abi::from_bytes<abi::ClockEntry>(bytes)); break;
       default: throw std::runtime_error("the log is damaged");
@@ -93,11 +95,16 @@ void HostReader::copy_out(uint64_t position, void* to, uint64_t bytes) const {
               std::copy_n(ring + at, before_wrap, static_cast<char*>(to)));
 }
 
-void HostReader::take(abi::HostEntry entry) {
+bool HostReader::take(abi::HostEntry entry) {
   if (entry.event.kind > HostKind::GraphLaunch) throw std::runtime_error("the log is damaged");
   entry.event.stack = stacks_.find(entry.stack);
-  if (entry.id == 0) return deliver(std::move(entry.event));
-  open_.emplace(entry.id, std::move(entry.event));
+  if (entry.stack != 0 && !entry.event.stack && !has_ended_) return false;
+  if (entry.id == 0) {
+    deliver(std::move(entry.event));
+  } else {
+    open_.emplace(entry.id, std::move(entry.event));
+  }
+  return true;
 }
 
 void HostReader::take(const abi::HostEnding& ending) {
@@ -148,6 +155,7 @@ void HostReader::finish() {
   const uint64_t now = abi::log_time();
   thread_.request_stop();
   thread_.join();
+  has_ended_ = true;
   catch_up();
   try {
     while (!open_.empty()) {

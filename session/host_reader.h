@@ -25,7 +25,8 @@ class HostReader {
   HostReader(Services services, uint32_t pid, const ProcessStacks& stacks, const Descriptor& memory,
              abi::AddHostLog log);
 
-  /// Returns once all that has been written has reached the gatherer. Thread-safe.
+  /// Returns once all that was written before the socket's latest message has reached the gatherer.
+  /// Thread-safe.
   void catch_up();
 
   /// Call it once, when the process has ended. Events that were still open are passed on as they
@@ -35,7 +36,8 @@ class HostReader {
  private:
   void read_entries();
   void copy_out(uint64_t position, void* to, uint64_t bytes) const;
-  void take(abi::HostEntry entry);
+  /// Returns false, and leaves it, while its stack is still on its way through the socket.
+  bool take(abi::HostEntry entry);
   void take(const abi::HostEnding& ending);
   void take(abi::ClockEntry entry);
   void deliver(abi::HostEvent event);
@@ -50,6 +52,7 @@ class HostReader {
 
   std::mutex mutex_;
   uint64_t read_ = 0;
+  bool has_ended_ = false;  ///< No more stacks will come.
   std::string failure_;
   std::map<uint64_t, abi::HostEvent> open_;  ///< They await their endings. By id.
   std::unordered_map<std::string, std::string> short_names_;

@@ -17,7 +17,7 @@
 namespace ptxprobe::abi {
 
 /// Changes with anything that the agent or ptxprobe could misread.
-inline constexpr uint32_t kProtocolVersion = 5;
+inline constexpr uint32_t kProtocolVersion = 6;
 
 /// Names the abstract Unix socket on which ptxprobe listens.
 inline constexpr const char* kSocketVariable = "PTXPROBE_SOCKET";
@@ -63,6 +63,7 @@ enum class MessageType : uint32_t {
   ReadHostLog,
   AddPhase,
   AddStack,
+  DescribeStack,
   SplitTwin,
   AddCompiled,
   AddPlace,
@@ -335,10 +336,10 @@ struct NativeFrame {
   auto members() { return std::tie(object, offset); }
 };
 
-/// Precedes the first use of its number. A stack has Python's frames, or else native ones.
+/// Is sent before the first use of its number, but may arrive after that of the host log. A stack
+/// has Python's frames, or else native ones.
 struct AddStack {
   static constexpr MessageType kType = MessageType::AddStack;
-  using Reply = StackTexts;
   uint32_t number = 0;  ///< From 1.
   uint32_t outer = 0;   ///< The stack that continues it, if any.
   std::vector<Frame> python;
@@ -347,6 +348,14 @@ struct AddStack {
   std::string module;
 
   auto members() { return std::tie(number, outer, python, native, op, module); }
+};
+
+struct DescribeStack {
+  static constexpr MessageType kType = MessageType::DescribeStack;
+  using Reply = StackTexts;
+  uint32_t number = 0;
+
+  auto members() { return std::tie(number); }
 };
 
 struct Emitters {

@@ -102,15 +102,16 @@ void ProcessProfile::add(const abi::AddStalls& added) {
 
 abi::KernelPlans ProcessProfile::review(const abi::Review& request) {
   const collector::Origin origin{pid_, request.device};
-  const Measured own = {{origin, services_.gatherer.measured()[origin]}};
-  const DeviceEvidence& device = own.at(origin);
+  Measured own = services_.gatherer.measured();
+  std::erase_if(own, [&](const auto& entry) { return entry.first != origin; });
+  const DeviceEvidence& device = own[origin];
   const double all = device.busy_time() + device.idle_time();
   const std::vector<KernelProfile> profiles = kernel_profiles(own);
   const auto is_ready = [&](const KernelProfile& profile) {
     return device.kernels.at(profile.kernel).times.heaviest().plain_timings >= kFewestTimings &&
            (!request.has_samples || profile.samples >= kFewestSamplesToJudge);
   };
-  // Setting CUPTI up for counters takes 0.4 s each time. So once one kernel needs them, so do those
+  // Setting CUPTI up for counters takes 0.3 s each time. So once one kernel needs them, so do those
   // that will matter when the start-up's idle time has come to count for little.
   const bool counts_anyway = std::ranges::any_of(profiles, [&](const KernelProfile& profile) {
     return profile.matters(all) && is_ready(profile) &&

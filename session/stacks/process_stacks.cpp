@@ -66,7 +66,7 @@ void add_source(abi::CallStack& stack, const FusedKernel& fused, const abi::Inli
 
 }  // namespace
 
-abi::StackTexts ProcessStacks::add(abi::AddStack added) {
+void ProcessStacks::add(abi::AddStack added) {
   abi::CallStack stack{std::move(added.python), find(added.outer), std::move(added.op),
                        std::move(added.module)};
   const std::lock_guard lock(mutex_);
@@ -74,9 +74,7 @@ abi::StackTexts ProcessStacks::add(abi::AddStack added) {
     frame.is_user = is_user_python(frame) && !compiled_.is_generated(frame.file);
   std::erase_if(stack.frames, [](const abi::Frame& frame) { return frame.file == "<ptxprobe>"; });
   if (stack.frames.empty()) stack.frames = symbolizer_.frames_of(added.native);
-  const abi::Stack own = stacks_.intern(std::move(stack));
-  by_number_[added.number] = own;
-  return abi::StackTexts::of(own);
+  by_number_[added.number] = stacks_.intern(std::move(stack));
 }
 
 void ProcessStacks::add(const abi::AddCompiled& added) {

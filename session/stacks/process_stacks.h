@@ -18,7 +18,7 @@ class ProcessStacks {
   explicit ProcessStacks(collector::Stacks& stacks) : stacks_(stacks) {}
 
   /// These throw std::exception if the message makes no sense.
-  abi::StackTexts add(abi::AddStack added);
+  void add(abi::AddStack added);
   void add(const abi::AddCompiled& added);
 
   /// Null for 0, and for a number that is not known.

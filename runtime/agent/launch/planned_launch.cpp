@@ -78,7 +78,8 @@ PlannedLaunch::~PlannedLaunch() {
 
 uint32_t PlannedLaunch::stack() {
   if (stack_ == nullptr) stack_ = &HostStacks::get().take();
-  if (stack_texts_ == nullptr) stack_texts_ = &agent_.stacks.announce(*stack_, agent_.client());
+  if (!is_stack_announced_) agent_.stacks.announce(*stack_, agent_.client());
+  is_stack_announced_ = true;
   return stack_->number;
 }
 
@@ -96,8 +97,9 @@ void PlannedLaunch::fill_texts(abi::LaunchFacts& facts, const abi::TwinCode& cod
   const std::shared_ptr<const PhasePath> path =
       code.needs.phase ? agent_.phase_facts.current(agent_.client()) : nullptr;
   if (path) facts.phase = path->number;
+  if (code.needs.text_tests.empty()) return;
   facts.text_tests = make_text_tests(code.needs.text_tests, path ? path->text : no_phase,
-                                     stack_texts_ != nullptr ? *stack_texts_ : no_stack);
+     is_stack_announced_ ? agent_.stacks.texts_of(*stack_, agent_.client()) : no_stack);
 }
 
 uint32_t PlannedLaunch::place() {
@@ -132,7 +134,7 @@ void PlannedLaunch::note_writes() {
 abi::LentShards PlannedLaunch::borrow_shards() {
   // A merge kernel would be counted with the program's in a profile.
   if (!part_->row_shards || agent_.profiler() != nullptr) return {};
-  const uint64_t warps = launch_.shape.grid_blocks * ((launch_.shape.block_threads + 31) / 32);
+  const uint64_t warps = launch_.shape.grid_blocks * divide_up(launch_.shape.block_threads, 32);
   part_->row_shards->lend(*context_, *part_, launch_.stream.handle, warps, loan_);
   return loan_ ? loan_->shards : abi::LentShards{};
 }

@@ -106,7 +106,7 @@ class PlannedLaunch : NonCopyable {
   Decision decision_;
   std::shared_ptr<Context> context_;
   const HostStack* stack_ = launch_.capture.stack;
-  const abi::StackTexts* stack_texts_ = nullptr;  ///< Set by stack().
+  bool is_stack_announced_ = false;
   uint32_t place_ = 0;                            ///< Set by place().
   const TwinPart* part_ = nullptr;                ///< Of the twin.
   OverheadBudget::Charge charge_;

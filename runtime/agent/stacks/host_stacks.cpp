@@ -85,18 +85,25 @@ const HostStack* HostStacks::at(uint32_t number) {
   return number - 1 < stacks_.size() ? &stacks_[number - 1] : nullptr;
 }
 
-const abi::StackTexts& StackAnnouncer::announce(const HostStack& stack, Client& client) {
+void StackAnnouncer::announce(const HostStack& stack, Client& client) {
   std::call_once(warns_, [&] { warn_of_what_stacks_lack(client); });
-  return announce_for_lines(stack, client);
+  announce_for_lines(stack, client);
 }
 
-const abi::StackTexts& StackAnnouncer::announce_for_lines(const HostStack& stack, Client& client) {
+void StackAnnouncer::announce_for_lines(const HostStack& stack, Client& client) {
   const std::lock_guard lock(mutex_);
-  return announce_locked(stack, client);
+  announce_locked(stack, client);
 }
 
-const abi::StackTexts& StackAnnouncer::announce_locked(const HostStack& stack, Client& client) {
-  if (const auto known = texts_.find(stack.number); known != texts_.end()) return known->second;
+const abi::StackTexts& StackAnnouncer::texts_of(const HostStack& stack, Client& client) {
+  const std::lock_guard lock(mutex_);
+  std::optional<abi::StackTexts>& texts = announced_.at(stack.number);
+  if (!texts) texts = client.ask(abi::DescribeStack{stack.number});
+  return *texts;
+}
+
+void StackAnnouncer::announce_locked(const HostStack& stack, Client& client) {
+  if (announced_.contains(stack.number)) return;
   abi::AddStack added{.number = stack.number,
                       .native = native_frames(stack.native),
                       .op = stack.op,
@@ -111,8 +118,8 @@ const abi::StackTexts& StackAnnouncer::announce_locked(const HostStack& stack, C
         "kernels were launched from too many places to keep them apart, so some "
         "results show \"(later stacks)\", and tests of `caller`, `op` and `module` may miss them"});
   }
-  abi::StackTexts texts = client.ask(std::move(added));
-  return texts_[stack.number] = std::move(texts);
+  client.send(std::move(added));
+  announced_.try_emplace(stack.number);
 }
 
 }  // namespace ptxprobe::agent

@@ -6,6 +6,7 @@
 #include <deque>
 #include <map>
 #include <mutex>
+#include <optional>
 #include <set>
 #include <string>
 #include <unordered_map>
@@ -66,17 +67,19 @@ class HostStacks {
 /// Tells ptxprobe of each stack before its number is used. Thread-safe.
 class StackAnnouncer {
  public:
-  /// The result lives as long as this. Throws Detached.
-  const abi::StackTexts& announce(const HostStack& stack, Client& client);
-  /// The same for one that no result shows, and that only leads to a compiled kernel's lines.
-  const abi::StackTexts& announce_for_lines(const HostStack& stack, Client& client);
+  /// These two don't wait for ptxprobe. They throw Detached.
+  void announce(const HostStack& stack, Client& client);
+  /// For a stack that no result shows, and that only leads to a compiled kernel's lines.
+  void announce_for_lines(const HostStack& stack, Client& client);
+  /// Of a stack that was announced. The result lives as long as this. Throws Detached.
+  const abi::StackTexts& texts_of(const HostStack& stack, Client& client);
 
  private:
-  const abi::StackTexts& announce_locked(const HostStack& stack, Client& client);
+  void announce_locked(const HostStack& stack, Client& client);
 
   std::once_flag warns_;
   std::mutex mutex_;
-  std::unordered_map<uint32_t, abi::StackTexts> texts_;
+  std::unordered_map<uint32_t, std::optional<abi::StackTexts>> announced_;
 };
 
 }  // namespace ptxprobe::agent

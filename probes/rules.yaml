@@ -158,10 +158,14 @@ rules:
 
   - name: thrashing
     for: allocation
-    having: bytes_to_device + bytes_between_devices > 3 * bytes
-    gain_ns: (gpu_fault_ns + to_host_ns) * (1 - bytes / (bytes_to_device + bytes_between_devices))
+    let:
+      moved: bytes_to_device + bytes_between_devices
+      # CUPTI times the host's copies, but not its faults. They are taken to cost what the GPU's do.
+      host_fault_ns: max(to_host_ns, gpu_fault_ns * bytes_to_host / moved)
+    having: moved > 3 * bytes
+    gain_ns: (gpu_fault_ns + host_fault_ns) * (1 - bytes / moved)
     message: >-
-      {location}: this unified memory moved to a GPU {(bytes_to_device + bytes_between_devices) / bytes:.0f}
+      {location}: this unified memory moved to a GPU {moved / bytes:.0f}
       times over, in {gpu_faults:,.0f} GPU and {cpu_faults:,.0f} CPU faults. Keep its users on one side,
       or move it with cudaMemPrefetchAsync.
 

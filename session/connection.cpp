@@ -166,7 +166,8 @@ void Connection::handle(const abi::Packet& packet) {
       return reply(abi::Done{});
     case MessageType::AddStack: return stacks_.add(from_bytes<abi::AddStack>(payload));
     case MessageType::DescribeStack:
-      return reply(abi::StackTexts::of(stacks_.find(from_bytes<abi::DescribeStack>(payload).number)));
+      return reply(
+          abi::StackTexts::of(stacks_.find(from_bytes<abi::DescribeStack>(payload).number)));
     case MessageType::SplitTwin: {
       const auto split = from_bytes<abi::SplitTwin>(payload);
       return reply(abi::Emitters{

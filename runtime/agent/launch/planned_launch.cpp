@@ -98,8 +98,9 @@ void PlannedLaunch::fill_texts(abi::LaunchFacts& facts, const abi::TwinCode& cod
       code.needs.phase ? agent_.phase_facts.current(agent_.client()) : nullptr;
   if (path) facts.phase = path->number;
   if (code.needs.text_tests.empty()) return;
-  facts.text_tests = make_text_tests(code.needs.text_tests, path ? path->text : no_phase,
-     is_stack_announced_ ? agent_.stacks.texts_of(*stack_, agent_.client()) : no_stack);
+  facts.text_tests = make_text_tests(
+      code.needs.text_tests, path ? path->text : no_phase,
+      is_stack_announced_ ? agent_.stacks.texts_of(*stack_, agent_.client()) : no_stack);
 }
 
 uint32_t PlannedLaunch::place() {

@@ -107,8 +107,8 @@ class PlannedLaunch : NonCopyable {
   std::shared_ptr<Context> context_;
   const HostStack* stack_ = launch_.capture.stack;
   bool is_stack_announced_ = false;
-  uint32_t place_ = 0;                            ///< Set by place().
-  const TwinPart* part_ = nullptr;                ///< Of the twin.
+  uint32_t place_ = 0;              ///< Set by place().
+  const TwinPart* part_ = nullptr;  ///< Of the twin.
   OverheadBudget::Charge charge_;
   std::shared_ptr<void> memory_map_;  ///< Keeps the twin's map allocated.
   LaunchChecks checks_;

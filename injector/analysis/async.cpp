@@ -41,6 +41,19 @@ bool reconverges_lanes(const Instruction& instruction) {
          (instruction.has("sync") && !memory_access(instruction));
 }
 
+bool converges_warp(const Instruction& instruction) {
+  if (instruction.guard || !instruction.has("sync")) return false;
+  if (instruction.has("aligned") || is_aligned_barrier(instruction)) return true;
+  if (instruction.opcode != "shfl" && instruction.opcode != "bar") return false;
+  const Operand& mask = instruction.operands.back();
+  return mask.kind == OperandKind::kInteger && static_cast<uint32_t>(mask.bits()) == UINT32_MAX;
+}
+
+bool is_aligned_barrier(const Instruction& instruction) {
+  return !instruction.guard && instruction.opcode == "bar" && instruction.has("sync") &&
+         !instruction.has("warp");
+}
+
 bool is_matrix_multiply(const Instruction& instruction) {
   return instruction.opcode == "mma" || instruction.has("mma") || instruction.has("mma_async");
 }

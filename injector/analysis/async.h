@@ -19,6 +19,10 @@ bool polls_mbarrier(const ptxparse::Instruction& instruction);
 bool is_wait(const ptxparse::Instruction& instruction);
 /// Whether lanes reconverge at it: a barrier, or a `.sync` instruction other than an access.
 bool reconverges_lanes(const ptxparse::Instruction& instruction);
+/// Whether all of the warp's live lanes leave the instruction together.
+bool converges_warp(const ptxparse::Instruction& instruction);
+/// They also come to this one together, and not to one each.
+bool is_aligned_barrier(const ptxparse::Instruction& instruction);
 /// A matrix multiply on the tensor cores.
 bool is_matrix_multiply(const ptxparse::Instruction& instruction);
 /// `wgmma.wait_group 0`.

@@ -14,20 +14,6 @@ using namespace ptxparse;
 /// Bounds each search, which keeps the analysis linear.
 constexpr size_t kMaxBlocksBetween = 32;
 
-/// Whether all of the warp's live lanes leave the instruction together.
-bool converges_warp(const Instruction* instruction) {
-  if (instruction == nullptr || instruction->guard || !instruction->has("sync")) return false;
-  if (instruction->has("aligned")) return true;
-  if (instruction->opcode == "bar" && !instruction->has("warp")) return true;
-  if (instruction->opcode != "shfl" && instruction->opcode != "bar") return false;
-  const Operand& mask = instruction->operands.back();
-  return mask.kind == OperandKind::kInteger && static_cast<uint32_t>(mask.bits()) == UINT32_MAX;
-}
-
-bool is_aligned_barrier(const Instruction* instruction) {
-  return converges_warp(instruction) && instruction->opcode == "bar" && !instruction->has("warp");
-}
-
 }  // namespace
 
 ControlEquivalence::ControlEquivalence(const FunctionView& view)
@@ -39,8 +25,9 @@ ControlEquivalence::ControlEquivalence(const FunctionView& view)
 
 void ControlEquivalence::split(BlockId id) {
   const BasicBlock& block = view_.cfg.block(id);
+  const Instruction* first = view_.instruction(view_.start_of(id));
   blocks_[id].starts_converged =
-      is_aligned_barrier(view_.instruction(view_.start_of(id))) ||
+      (first != nullptr && is_aligned_barrier(*first)) ||
       (id == 0 && view_.function.is_kernel && block.predecessors.empty());
   Equivalence current{block.begin, block.begin, block.begin};
   bool is_converged = blocks_[id].starts_converged;
@@ -55,13 +42,14 @@ void ControlEquivalence::split(BlockId id) {
     if (instruction == nullptr) continue;
     if (!is_converged && reconverges_lanes(*instruction)) {
       current.mask = current.warps = at + 1;
-      is_converged = converges_warp(instruction);
+      is_converged = converges_warp(*instruction);
     }
     if (!is_call(*instruction)) continue;
     current = {at + 1, at + 1, at + 1};
     blocks_[id].has_call = true;
     is_converged = false;
   }
+  blocks_[id].last_mask = current.mask;
 }
 
 bool ControlEquivalence::always_leads(BlockId from, BlockId to) const {

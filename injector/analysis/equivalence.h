@@ -27,11 +27,16 @@ class ControlEquivalence {
   /// if that is far.
   bool always_leads(ptxparse::BlockId from, ptxparse::BlockId to) const;
   bool has_call(ptxparse::BlockId block) const { return blocks_[block].has_call; }
+  /// Whether all of the warp's live lanes enter it together.
+  bool starts_converged(ptxparse::BlockId block) const { return blocks_[block].starts_converged; }
+  /// The class of the mask with which lanes leave it. That of its entry is its first statement.
+  size_t last_mask(ptxparse::BlockId block) const { return blocks_[block].last_mask; }
 
  private:
   struct Block {
     bool has_call = false;
-    bool starts_converged = false;  ///< All of the warp's live lanes enter it together.
+    bool starts_converged = false;
+    size_t last_mask = 0;
   };
 
   void split(ptxparse::BlockId id);

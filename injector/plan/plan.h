@@ -85,6 +85,7 @@ struct Run {
   /// The lanes that keep the counters may be elsewhere, as on one side of a branch.
   enum class End {
     Adds,     ///< To the stripe.
+    Carries,  ///< The same lanes will come to a run that takes its counts.
     Defers,   ///< Its first lane notes the counts, and will come to a run that collects.
     Collects  ///< Adds its own counts, and those that its lanes have noted.
   };
@@ -92,8 +93,11 @@ struct Run {
   End end = End::Adds;
   uint32_t always = 0;       ///< Masks of counters: those that every pass adds to,
   uint32_t conditional = 0;  ///< and the others.
+  uint32_t carried = 0;      ///< Indexes in Plan::waiting_counts: if it carries or takes,
+  uint32_t noted = 0;        ///< and if it defers or collects.
+  bool takes_carried = false;
   bool has_all_lanes = false;
-  bool differs_by_lane = false;  ///< One has a guard.
+  bool differs_by_lane = false;  ///< One, or one that it takes, has a guard that is not uniform.
 };
 
 /// A step's counter in stripes. Unless it is of a usual case, the step has no action.
@@ -127,10 +131,13 @@ class Check;
 
 struct Plan {
   std::vector<std::shared_ptr<const Check>> checks;  ///< As in the site table.
-  std::vector<Step> steps;  ///< In the order of the sites, then of the probes.
+  std::vector<Step> steps;  ///< By site, then by probe. Those that only take counts come last.
   std::vector<Accumulator> accumulators;
   std::vector<Stripes> stripes;
   std::vector<Run> runs;
+  /// Registers in which runs leave counts to later ones: the statement before which each is set to
+  /// 0.
+  std::vector<size_t> waiting_counts;
   abi::SiteTable table;
   bool has_redux = false;  ///< The target, from sm_80 on, sums over a warp in one instruction.
   Delivery delivery = Delivery::Buffered;

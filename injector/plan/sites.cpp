@@ -150,6 +150,12 @@ const ControlEquivalence& KernelSites::equivalence(size_t function) const {
   return *found;
 }
 
+const Uniformity& KernelSites::uniformity(size_t function) const {
+  auto& found = functions_[function].uniformity;
+  if (!found) found = std::make_unique<Uniformity>(slice_.functions[function]);
+  return *found;
+}
+
 const WgmmaRegisters& KernelSites::wgmma_registers(const CodeSite& site) const {
   std::unique_ptr<WgmmaRegisters>& registers = functions_[site.function].wgmma_registers;
   if (!registers) registers = std::make_unique<WgmmaRegisters>(view(site));

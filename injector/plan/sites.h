@@ -14,6 +14,7 @@
 #include "injector/analysis/async.h"
 #include "injector/analysis/equivalence.h"
 #include "injector/analysis/merged_accesses.h"
+#include "injector/analysis/uniformity.h"
 #include "injector/analysis/value_types.h"
 #include "probes/catalogue.h"
 #include "probes/kernel_pattern.h"
@@ -106,6 +107,7 @@ class KernelSites {
   const ValueTypes& value_types(const CodeSite& site) const;
   const WgmmaRegisters& wgmma_registers(const CodeSite& site) const;
   const ControlEquivalence& equivalence(size_t function) const;
+  const Uniformity& uniformity(size_t function) const;
   const std::string& variant() const;
   /// Of a site that has an `access`.
   MachineAccess machine_access(const CodeSite& site) const;
@@ -118,6 +120,7 @@ class KernelSites {
     mutable std::unique_ptr<ValueTypes> value_types;
     mutable std::unique_ptr<WgmmaRegisters> wgmma_registers;
     mutable std::unique_ptr<ControlEquivalence> equivalence;
+    mutable std::unique_ptr<Uniformity> uniformity;
   };
 
   CodeSite& add(probes::AttachPoint point, size_t function, ptxparse::BlockId block,

@@ -5,6 +5,7 @@
 #include <bit>
 #include <functional>
 #include <map>
+#include <optional>
 #include <set>
 #include <span>
 #include <utility>
@@ -60,20 +61,54 @@ bool may_have_cases(const Draft& draft) {
   return is_usual_case(passes) || (passes == Passes::ByWay && draft.step.site.instruction->guard);
 }
 
+/// What each pass adds, if the probe then always fires and its values are constants.
+std::optional<abi::Group> constant_group(const probes::Probe& probe, const Facts& facts,
+                                         abi::Group group) {
+  Action rest;
+  group.contributions = make_group(probe, facts, rest).contributions;
+  if (rest.updates.size() != 1 ||
+      !is_constant(probes::specialise_condition(probe.when, facts), true))
+    return std::nullopt;
+  return group;
+}
+
 void add_cases(const KernelSites& sites, const probes::Probe& probe, Draft& draft) {
   const Action& action = draft.step.action;
   const Passes passes = passes_of(action);
-  std::vector<abi::Group> cases(counters_for(passes), *draft.group);
-  for (uint32_t i = 0; i < cases.size(); ++i) {
+  std::vector<abi::Group> cases;
+  for (uint32_t i = 0; i < counters_for(passes); ++i) {
     Facts facts(sites, draft.step.site);
     assume_case(facts, passes, i, action.access);
-    if (!is_constant(probes::specialise_condition(probe.when, facts), true)) return;
-    Action rest;
-    cases[i].contributions = make_group(probe, facts, rest).contributions;
-    if (rest.updates.size() != 1) return;
+    std::optional<abi::Group> group = constant_group(probe, facts, draft.group.value());
+    if (!group) return;
+    cases.push_back(std::move(*group));
   }
   draft.passes = passes;
   draft.cases = std::move(cases);
+}
+
+/// Leaves only a count of passes where the branch never diverges, or all lanes have one address.
+/// Returns whether it did.
+bool reduce_to_count(const KernelSites& sites, const probes::Probe& probe, Draft& draft) {
+  const CodeSite& site = draft.step.site;
+  const Uniformity& uniformity = sites.uniformity(site.function);
+  Facts facts(sites, site);
+  const auto assume = [&](Field field, uint64_t value) {
+    if (draft.step.action.reads(field)) facts.assume(field, probes::Fact::integer(value));
+  };
+  if (site.access ? !uniformity.has_one_address(site.origin) || site.access->matrix_rows != 0
+                  : site.copy || !uniformity.runs_alike(site.origin))
+    return false;
+  assume(Field::Divergent, 0);
+  assume(Field::BankConflicts, 0);
+  assume(Field::Sectors, 1);
+  assume(Field::SectorsNeeded, 1);
+  std::optional<abi::Group> group = constant_group(probe, facts, draft.group.value());
+  if (!group) return false;
+  draft.group = std::move(group);
+  draft.step.action.trigger = probes::build::boolean(true);
+  draft.step.action.updates.resize(1);
+  return true;
 }
 
 }  // namespace
@@ -82,7 +117,8 @@ void find_cases(const KernelSites& sites, const probes::Spec& spec, std::deque<D
   std::multimap<uint32_t, Draft*, std::greater<>> by_depth;
   for (Draft& draft : drafts) {
     const CodeSite& site = draft.step.site;
-    if (may_have_cases(draft)) by_depth.emplace(sites.view(site).loops.depth(site.block), &draft);
+    if (may_have_cases(draft) && !reduce_to_count(sites, spec.probes[draft.step.probe], draft))
+      by_depth.emplace(sites.view(site).loops.depth(site.block), &draft);
   }
   size_t tests = 0;
   for (const auto& [depth, draft] : by_depth) {

@@ -34,8 +34,9 @@ std::set<size_t> functions_needing_state(const KernelCode& code) {
 
 bool adds_to_stripe(const Plan& plan, const Step& step) {
   if (!step.pass) return false;
-  return is_usual_case(step.pass->passes) ||
-         (step.pass->ends_run && plan.runs[step.pass->run].end != Run::End::Defers);
+  if (is_usual_case(step.pass->passes)) return true;
+  const Run::End end = plan.runs[step.pass->run].end;
+  return step.pass->ends_run && (end == Run::End::Adds || end == Run::End::Collects);
 }
 
 /// Orders the steps at one statement: by attach point, then by instruction (a call's argument

@@ -11,11 +11,15 @@ Operand ShardCode::address_of_cell(const Operand& cell) {
   return b64("mad.wide.u32", {index, integer(kCellBytes), state(kCounters)});
 }
 
-void ShardCode::add_to_cell(uint32_t probe, const Operand& cell, uint32_t offset,
-                            const Operand& value, const std::optional<Operand>& condition) {
+Operand ShardCode::is_sampled(uint32_t probe, const std::optional<Operand>& condition) {
   Operands sources = {state({ArgKind::WarpHash}), kernel_.threshold(probe)};
   if (condition) sources.push_back(*condition);
-  add_if(test(condition ? "setp.le.and.u32" : "setp.le.u32", sources), "red.global.add.u64",
+  return test(condition ? "setp.le.and.u32" : "setp.le.u32", sources);
+}
+
+void ShardCode::add_to_cell(uint32_t probe, const Operand& cell, uint32_t offset,
+                            const Operand& value, const Operand& condition) {
+  add_if(is_sampled(probe, condition), "red.global.add.u64",
          {address(cell.name, offset * kCellBytes), value});
 }
 

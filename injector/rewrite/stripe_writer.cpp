@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <bit>
 #include <optional>
+#include <vector>
 
 #include "injector/rewrite/shard_code.h"
 #include "injector/rewrite/usual_case.h"
@@ -22,26 +23,31 @@ class StripeCode : public ShardCode {
 
   /// Each lane adds its bit of `counted`.
   void add_in_lanes(uint32_t stripe, const Operand& counted) {
-    const Operand own = b32("and.b32", {b32("shr.u32", {counted, lane()}), integer(1)});
     if (stripe < stripes_.in_registers) {
       const Operand count = state({ArgKind::Stripe, index_, stripe});
-      add("mad.wide.u32", {count, own, integer(1), count});
-    } else if (const uint32_t bit = stripe - stripes_.in_registers; bit < stripes_.in_bits) {
+      const Operand own = b32("and.b32", {b32("shr.u32", {counted, lane()}), integer(1)});
+      return add("mad.wide.u32", {count, own, integer(1), count});
+    }
+    const Operand grows =
+        is_nonzero(b32("and.b32", {b32("mov.u32", {name("%lanemask_eq")}), counted}));
+    if (const uint32_t bit = stripe - stripes_.in_registers; bit < stripes_.in_bits) {
       const Operand bits = state({ArgKind::StripeBits, index_});
-      add("mad.lo.u32", {bits, own, integer(1U << bit), bits});
+      add_if(grows, "or.b32", {bits, bits, integer(1U << bit)});
     } else {
-      add_to_cells(address_of_cell(lane()), stripe, integer(1), is_nonzero(own));
+      add_to_cells(address_of_cell(lane()), stripe, grows);
     }
   }
 
   void add_for_absent_lanes(uint32_t stripe, const Operand& counted, const Operand& lanes) {
     const Operand absent = b32("and.b32", {b32("not.b32", {lanes}), counted});
     const auto add_one = [&](const Operand& owner) {
-      add_to_cells(address_of_cell(owner), stripe, integer(1), is_first_of(lanes));
+      add_to_cells(address_of_cell(owner), stripe, is_first_of(lanes));
     };
-    if (counted.kind != OperandKind::kInteger || !std::has_single_bit(counted.bits()))
-      return for_each_bit(absent, add_one);
-    if_nonzero(absent, [&] { add_one(integer(std::countr_zero(counted.bits()))); });
+    const bool is_one =
+        counted.kind == OperandKind::kInteger && std::has_single_bit(counted.bits());
+    if_nonzero(absent, [&] {
+      is_one ? add_one(integer(std::countr_zero(counted.bits()))) : for_each_bit(absent, add_one);
+    });
   }
 
   /// Adds the bits that each lane has in `noted`. Most often no two lanes have the same one.
@@ -51,26 +57,29 @@ class StripeCode : public ShardCode {
     const Operand are_apart = test("setp.eq.u32", {sum, b32("popc.b32", {any})});
     const Operand counted = b32("selp.b32", {b32("and.b32", {any, lanes}), integer(0), are_apart});
     add_in_lanes(stripe, counted);
-    for_each_bit(b32("xor.b32", {any, counted}), [&](const Operand& owner) {
-      const Operand own = b32("and.b32", {b32("shr.u32", {noted, owner}), integer(1)});
-      add_to_cells(address_of_cell(owner), stripe, integer(1), is_nonzero(own));
+    const Operand rest = b32("xor.b32", {any, counted});
+    if_nonzero(rest, [&] {
+      for_each_bit(rest, [&](const Operand& owner) {
+        const Operand own = b32("and.b32", {b32("shr.u32", {noted, owner}), integer(1)});
+        add_to_cells(address_of_cell(owner), stripe, is_nonzero(own));
+      });
     });
   }
 
+  /// Nearly always, all of the probes sample the warp, and then their atomics need no guards.
   void flush() {
     if (!stripes_.needs_flush()) return;
-    const Operand own = address_of_cell(lane());
-    for (uint32_t i = 0; i < stripes_.in_registers; ++i) {
-      const Operand count = state({ArgKind::Stripe, index_, i});
-      add_to_cells(own, i, count, test("setp.ne.u64", {count, integer(0)}));
+    std::vector<uint32_t> firsts;
+    std::optional<Operand> by_all;
+    for (const auto& [probe, first] : stripes_.cells) {
+      firsts.push_back(first);
+      by_all = is_sampled(probe, by_all);
     }
-    if (stripes_.in_bits == 0) return;
-    const Operand bits = state({ArgKind::StripeBits, index_});
-    if (stripes_.in_bits == 1)
-      return add_to_cells(own, stripes_.in_registers, integer(1), is_nonzero(bits));
-    for_each_bit(bits, [&](const Operand& stripe) {
-      add_to_cells(b64("mad.wide.u32", {stripe, integer(Stripes::kLanes * kCellBytes), own}),
-                   stripes_.in_registers, integer(1), std::nullopt);
+    only_if(by_all.value(), [&] { flush_to(firsts); });
+    if (firsts.size() == 1) return;
+    only_if(test("not.pred", {*by_all}), [&] {
+      for (const auto& own : stripes_.cells)
+        only_if(is_sampled(own.first, std::nullopt), [&] { flush_to({own.second}); });
     });
   }
 
@@ -80,22 +89,44 @@ class StripeCode : public ShardCode {
   }
 
  private:
-  /// `cell` is the address that the counter's cell would have, if its stripe began the shard.
-  void add_to_cells(const Operand& cell, uint32_t stripe, const Operand& value,
-                    const std::optional<Operand>& condition) {
+  /// Adds 1. `cell` is the address that the counter's cell would have, if its stripe began the
+  /// shard.
+  void add_to_cells(const Operand& cell, uint32_t stripe, const Operand& condition) {
     for (const auto& [probe, first] : stripes_.cells)
-      add_to_cell(probe, cell, first + stripe * Stripes::kLanes, value, condition);
+      add_to_cell(probe, cell, first + stripe * Stripes::kLanes, integer(1), condition);
   }
 
-  /// Clears `bits`. `write` is given the number of each.
-  void for_each_bit(const Operand& bits, const std::function<void(const Operand&)>& write) {
+  /// `firsts` has the cell of counter 0, for each of the probes that get the counts.
+  void flush_to(const std::vector<uint32_t>& firsts) {
+    const auto add_to_all = [&](const Operand& cell, uint32_t stripe, const Operand& value) {
+      for (const uint32_t first : firsts) {
+        add("red.global.add.u64",
+            {address(cell.name, (first + stripe * Stripes::kLanes) * kCellBytes), value});
+      }
+    };
+    const Operand own = address_of_cell(lane());
+    for (uint32_t i = 0; i < stripes_.in_registers; ++i) {
+      const Operand count = state({ArgKind::Stripe, index_, i});
+      only_if(test("setp.ne.u64", {count, integer(0)}), [&] { add_to_all(own, i, count); });
+    }
+    if (stripes_.in_bits == 0) return;
+    const Operand bits = b32("mov.b32", {state({ArgKind::StripeBits, index_})});
     if_nonzero(bits, [&] {
-      repeat([&] {
-        const Operand number = b32("bfind.u32", {bits});
-        write(number);
-        add("xor.b32", {bits, bits, b32("shl.b32", {integer(1), number})});
-        return is_nonzero(bits);
+      if (stripes_.in_bits == 1) return add_to_all(own, stripes_.in_registers, integer(1));
+      for_each_bit(bits, [&](const Operand& stripe) {
+        add_to_all(b64("mad.wide.u32", {stripe, integer(Stripes::kLanes * kCellBytes), own}),
+                   stripes_.in_registers, integer(1));
       });
+    });
+  }
+
+  /// Clears `bits`, which must not be 0. `write` is given the number of each.
+  void for_each_bit(const Operand& bits, const std::function<void(const Operand&)>& write) {
+    repeat([&] {
+      const Operand number = b32("bfind.u32", {bits});
+      write(number);
+      add("xor.b32", {bits, bits, b32("shl.b32", {integer(1), number})});
+      return is_nonzero(bits);
     });
   }
 
@@ -121,21 +152,22 @@ Operand StripeWriter::conditions(uint32_t run) const {
   return name('%' + context_.out.fresh_name(fmt::format("run{}", run)));
 }
 
-Operand StripeWriter::noted(const PassCounter& pass) const {
-  return name('%' +
-              context_.out.fresh_name(fmt::format("noted{}_{}", pass.stripes, pass.stripe())));
+Operand StripeWriter::waiting_counts(uint32_t index) const {
+  return name('%' + context_.out.fresh_name(fmt::format("waiting{}", index)));
 }
 
 void StripeWriter::enter() {
-  const Plan& plan = context_.code.plan;
-  for (const Step& step : plan.steps) {
-    if (!step.pass || !step.pass->ends_run) continue;
-    if (plan.runs[step.pass->run].end == Run::End::Adds) continue;
-    const Operand own = noted(*step.pass);
-    if (!declared_.insert(own.name).second) continue;
-    context_.out.declare(make_register("b32", own.name));
-    context_.out.add("mov.b32", {own, integer(0)});
+  const std::vector<size_t>& points = context_.code.plan.waiting_counts;
+  for (uint32_t index = 0; index < points.size(); ++index) {
+    context_.out.declare(make_register("b32", waiting_counts(index).name));
+    to_clear_.emplace(points[index], index);
   }
+}
+
+void StripeWriter::reach(size_t point) {
+  const auto [first, end] = to_clear_.equal_range(point);
+  for (auto own = first; own != end; ++own)
+    context_.out.add("mov.b32", {waiting_counts(own->second), integer(0)});
 }
 
 void StripeWriter::note_condition(const Step& step) {
@@ -164,24 +196,25 @@ void StripeWriter::note_condition(const Step& step) {
 void StripeWriter::end_run(const PassCounter& last) {
   const Run& run = context_.code.plan.runs[last.run];
   StripeCode code(context_, last.stripes);
-  const Operand lanes = code.active_lanes();
   Operand counted = integer(run.always);
-  if (run.conditional != 0) {
-    Operand held = conditions(last.run);
-    if (run.differs_by_lane) held = code.b32("redux.sync.or.b32", {held, lanes});
-    counted = run.always == 0 ? held : code.b32("or.b32", {held, counted});
-  }
+  const auto include = [&](const Operand& bits) { counted = code.b32("or.b32", {bits, counted}); };
+  if (run.conditional != 0) include(conditions(last.run));
+  if (run.takes_carried) include(waiting_counts(run.carried));
+  if (run.end == Run::End::Carries)
+    return code.add("mov.b32", {waiting_counts(run.carried), counted});
+  if (run.takes_carried) code.add("mov.b32", {waiting_counts(run.carried), integer(0)});
+
+  const Operand lanes = code.active_lanes();
+  if (run.differs_by_lane) counted = code.b32("redux.sync.or.b32", {counted, lanes});
   if (run.end == Run::End::Adds) {
     code.add_in_lanes(last.stripe(), counted);
     if (!run.has_all_lanes) code.add_for_absent_lanes(last.stripe(), counted, lanes);
     return;
   }
-  const Operand own = noted(last);
+  const Operand own = waiting_counts(run.noted);
   code.add("or.b32",
            {own, own, code.b32("selp.b32", {counted, integer(0), code.is_first_of(lanes)})});
-  if (run.end == Run::End::Defers) return;
-  code.collect(last.stripe(), own, lanes);
-  code.add("mov.b32", {own, integer(0)});
+  if (run.end == Run::End::Collects) code.collect(last.stripe(), own, lanes);
 }
 
 void StripeWriter::count_usual(std::span<const ReadyStep> steps,

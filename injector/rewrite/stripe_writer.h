@@ -5,6 +5,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <set>
 #include <span>
 #include <string>
@@ -22,6 +23,8 @@ class StripeWriter {
 
   /// At the kernel's entry.
   void enter();
+  /// Before each statement and its steps.
+  void reach(size_t point);
   /// At the site of a step with a pass counter. It has no branch.
   void note_condition(const Step& step);
   void end_run(const PassCounter& last);
@@ -35,11 +38,11 @@ class StripeWriter {
  private:
   /// The bits of the run's conditions that held in this lane.
   ptxparse::Operand conditions(uint32_t run) const;
-  /// The counts that this lane has noted for a run that collects them.
-  ptxparse::Operand noted(const PassCounter& pass) const;
+  ptxparse::Operand waiting_counts(uint32_t index) const;
 
   const FunctionContext& context_;
   std::set<std::string> declared_;
+  std::multimap<size_t, uint32_t> to_clear_;  ///< Plan::waiting_counts, by point.
 };
 
 }  // namespace ptxprobe::injector

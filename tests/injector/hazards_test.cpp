@@ -145,8 +145,11 @@ TEST_F(Hazards, ALoopOverSitesKeepsTheMaskThatItBeganWith) {
     const Twin twin = twin_of(kernel_with(body), probe);
     const std::string text = ptxparse::print(*twin.module.find_function("k"));
     int loops = 0;
-    for (size_t at = 0; (at = text.find("%lanemask_eq", at + 1)) != std::string::npos; ++loops) {
-      const std::string mask = text.substr(text.find("or.b32 ", at) + 7, 32);
+    for (size_t at = 0; (at = text.find("%lanemask_eq", at + 1)) != std::string::npos;) {
+      const size_t next = text.find_first_not_of(" \t", text.find('\n', at) + 1);
+      if (text.compare(next, 7, "or.b32 ") != 0) continue;  // It is a stripe's own lane.
+      ++loops;
+      const std::string mask = text.substr(next + 7, 32);
       const size_t end = text.find("bar.warp.sync " + mask.substr(0, mask.find(',')) + ';', at);
       ASSERT_NE(end, std::string::npos) << probe;
       EXPECT_GT(text.find("activemask", at), end) << probe;

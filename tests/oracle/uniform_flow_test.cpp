@@ -115,7 +115,7 @@ class RandomFlow {
 
 TEST(UniformFlow, IsCountedAsNaiveCodeCountsItInRandomKernels) {
   if (on_real_gpu()) GTEST_SKIP() << "a GPU may reconverge elsewhere in other code";
-  for (uint32_t seed = 0; seed < seed_count(10); ++seed) {
+  for (uint32_t seed = 0; seed < seed_count(20); ++seed) {
     const RandomFlow flow(seed);
     SCOPED_TRACE(fmt::format("seed {}:\n{}", seed, flow.body()));
     expect_as_naive(kernel_of(flow.body(), 45), kPassProbes, 5);

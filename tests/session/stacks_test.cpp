@@ -1,6 +1,7 @@
 // Results lead to the lines that launched their kernels. The programs are in stacks/.
 #include <filesystem>
 #include <regex>
+#include <sstream>
 
 #include "runtime/abi/messages.h"
 #include "tests/session/standin_run.h"
@@ -61,6 +62,27 @@ TEST_P(PythonStacks, LeadToTheUsersLine) {
 
 INSTANTIATE_TEST_SUITE_P(CPython, PythonStacks,
                          testing::Values("3.10", "3.11", "3.12", "3.13", "3.14"));
+
+// A stack and the launch that has it reach ptxprobe by different ways, in either order.
+TEST(HostTraceStacks, ALaunchFromANewPlaceHasItsLine) {
+  const std::string python = judge("python3.12/bin/python3");
+  if (!std::filesystem::exists(python)) GTEST_SKIP() << "run scripts/judges.sh";
+  const TempDir dir;
+  const RunResult result =
+      run_text({"--host-trace", "--format", "json", "-o", dir.file("out")},
+               {python, "-B", "-c", R"(import framework
+exec(compile("framework.root(1)\n" * 5000, "/model.py", "exec")))"},
+               {"PYTHONPATH=" PTXPROBE_SOURCE_DIR "/tests/session/stacks/site-packages"});
+  ASSERT_EQ(result.status, 0) << brief(result);
+  int launches = 0;
+  std::istringstream lines(read_file(dir.file("out")));
+  for (std::string text; std::getline(lines, text);) {
+    const Json line = Json::parse(text);
+    if (line.at("type") != "host" || line.at("kind") != "launch") continue;
+    ASSERT_EQ(line.at("caller"), "/model.py:" + std::to_string(++launches));
+  }
+  EXPECT_EQ(launches, 5000);
+}
 
 TEST(TorchStacks, NameOperatorsLayersAndTheForwardLineOfBackwardKernels) {
   const std::string python = judge("torch/bin/python3");

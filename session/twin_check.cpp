@@ -115,7 +115,9 @@ void check_group(const abi::Group& group, const probes::Probe& probe,
     return key_words == 0 ? first + count <= counts.total()
                           : 1 + key_words + first + count <= counts.slot_cells;
   };
-  require(has_cells(group.firings_cell, 1), "a row's counter is missing");
+  require(has_cells(group.firings_cell, 1) &&
+              (group.common_cell < 0 || has_cells(group.common_cell, 1)),
+          "a row's counter is missing");
   for (const abi::Contribution& part : group.contributions) {
     require(part.aggregate < shape.aggregates.size() &&
                 part.reduction == shape.aggregates[part.aggregate].reduction,

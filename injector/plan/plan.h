@@ -54,11 +54,13 @@ struct CellRef {
 
 /// Counters of how often a warp passes places in its kernel. Each run of 32 is a stripe, of which
 /// every lane keeps one counter, so that a few instructions update them all. Probes that count the
-/// same places share the stripes, and each has cells of its own.
+/// same places share the stripes.
 struct Stripes {
   static constexpr uint32_t kLanes = 32;
 
   std::map<uint32_t, uint32_t> cells;  ///< By probe: the cell of counter 0.
+  /// The same for warps that all of several probes sample, which so need no more atomics than one.
+  std::optional<uint32_t> common_cells;
   uint32_t counters = 0;
   // The stripes are kept in this order. The rest are in memory.
   uint32_t in_registers = 0;  ///< Of 64 bits each.

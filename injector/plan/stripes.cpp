@@ -242,11 +242,17 @@ void StripePlanner::number(Stripes& stripes, std::vector<Counter>& counters) {
 
 void StripePlanner::give_cells(Stripes& stripes, const std::vector<Counter>& counters) {
   uint32_t& next = plan_.table.cells.integer_sums;
+  if (stripes.cells.size() > 1) stripes.common_cells = std::exchange(next, next + stripes.counters);
   for (auto& [probe, cell] : stripes.cells) cell = std::exchange(next, next + stripes.counters);
   for (const Counter& counter : counters) {
     for (const auto& [owner, groups] : counter.groups) {
-      const uint32_t cell = stripes.cells.at(owner.first) + pass_of(counter).index + owner.second;
-      for (const size_t group : groups) plan_.table.groups[group].firings_cell = cell;
+      const uint32_t index = pass_of(counter).index + owner.second;
+      for (const size_t number : groups) {
+        abi::Group& group = plan_.table.groups[number];
+        group.firings_cell = stripes.cells.at(owner.first) + index;
+        if (stripes.common_cells)
+          group.common_cell = static_cast<int32_t>(*stripes.common_cells + index);
+      }
     }
   }
 }

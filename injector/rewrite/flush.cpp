@@ -110,8 +110,10 @@ class Flush {
             code.b32("selp.b32", {code.b32("add.u32", {field, integer(own.cell)}), cell, is_own});
       next += count;
     }
-    code.add_to_cell(probe, code.address_of_cell(cell), 0, code.b64("cvt.u64.u32", {value}),
-                     code.is_nonzero(value));
+    const Operand own = code.address_of_cell(cell);
+    const Operand wide = code.b64("cvt.u64.u32", {value});
+    code.add_if(code.is_sampled(probe, code.is_nonzero(value)), "red.global.add.u64",
+                {address(own.name), wide});
   }
 
   const FunctionContext& context_;

@@ -17,10 +17,4 @@ Operand ShardCode::is_sampled(uint32_t probe, const std::optional<Operand>& cond
   return test(condition ? "setp.le.and.u32" : "setp.le.u32", sources);
 }
 
-void ShardCode::add_to_cell(uint32_t probe, const Operand& cell, uint32_t offset,
-                            const Operand& value, const Operand& condition) {
-  add_if(is_sampled(probe, condition), "red.global.add.u64",
-         {address(cell.name, offset * kCellBytes), value});
-}
-
 }  // namespace ptxprobe::injector

@@ -25,9 +25,6 @@ class ShardCode : public CodeWriter {
   Operand address_of_cell(const Operand& cell);
   /// Whether the probe samples this warp, and any `condition` holds.
   Operand is_sampled(uint32_t probe, const std::optional<Operand>& condition);
-  /// Adds 64 bits to the cell `offset` cells after `cell`, if the probe samples this warp.
-  void add_to_cell(uint32_t probe, const Operand& cell, uint32_t offset, const Operand& value,
-                   const Operand& condition);
 
  protected:
   Operand state(const SnippetArg& arg) const { return kernel_.state.register_of(arg); }

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <bit>
 #include <optional>
+#include <ranges>
 #include <vector>
 
 #include "injector/rewrite/shard_code.h"
@@ -34,14 +35,14 @@ class StripeCode : public ShardCode {
       const Operand bits = state({ArgKind::StripeBits, index_});
       add_if(grows, "or.b32", {bits, bits, integer(1U << bit)});
     } else {
-      add_to_cells(address_of_cell(lane()), stripe, grows);
+      add_to_cells(lane(), stripe, grows);
     }
   }
 
   void add_for_absent_lanes(uint32_t stripe, const Operand& counted, const Operand& lanes) {
     const Operand absent = b32("and.b32", {b32("not.b32", {lanes}), counted});
     const auto add_one = [&](const Operand& owner) {
-      add_to_cells(address_of_cell(owner), stripe, is_first_of(lanes));
+      add_to_cells(owner, stripe, is_first_of(lanes));
     };
     const bool is_one =
         counted.kind == OperandKind::kInteger && std::has_single_bit(counted.bits());
@@ -61,26 +62,16 @@ class StripeCode : public ShardCode {
     if_nonzero(rest, [&] {
       for_each_bit(rest, [&](const Operand& owner) {
         const Operand own = b32("and.b32", {b32("shr.u32", {noted, owner}), integer(1)});
-        add_to_cells(address_of_cell(owner), stripe, is_nonzero(own));
+        add_to_cells(owner, stripe, is_nonzero(own));
       });
     });
   }
 
-  /// Nearly always, all of the probes sample the warp, and then their atomics need no guards.
   void flush() {
     if (!stripes_.needs_flush()) return;
-    std::vector<uint32_t> firsts;
-    std::optional<Operand> by_all;
-    for (const auto& [probe, first] : stripes_.cells) {
-      firsts.push_back(first);
-      by_all = is_sampled(probe, by_all);
-    }
-    only_if(by_all.value(), [&] { flush_to(firsts); });
-    if (firsts.size() == 1) return;
-    only_if(test("not.pred", {*by_all}), [&] {
-      for (const auto& own : stripes_.cells)
-        only_if(is_sampled(own.first, std::nullopt), [&] { flush_to({own.second}); });
-    });
+    const Targets to = targets(lane(), std::nullopt);
+    for (const Target& target : to.each)
+      only_if(target.condition, [&] { flush_to(to.address, target.offset); });
   }
 
   Operand is_first_of(const Operand& lanes) {
@@ -89,33 +80,64 @@ class StripeCode : public ShardCode {
   }
 
  private:
-  /// Adds 1. `cell` is the address that the counter's cell would have, if its stripe began the
-  /// shard.
-  void add_to_cells(const Operand& cell, uint32_t stripe, const Operand& condition) {
-    for (const auto& [probe, first] : stripes_.cells)
-      add_to_cell(probe, cell, first + stripe * Stripes::kLanes, integer(1), condition);
+  struct Target {
+    Operand condition;
+    uint32_t offset = 0;  ///< In cells.
+  };
+
+  struct Targets {
+    Operand address;
+    std::vector<Target> each;
+  };
+
+  /// Where the counter that `owner` keeps in stripe 0 has its cells. Each probe that samples the
+  /// warp has a target, unless all do: then the first target is the common cell.
+  Targets targets(const Operand& owner, const std::optional<Operand>& condition) {
+    const auto [first_probe, first_cell] = *stripes_.cells.begin();
+    Targets to{.each = {{is_sampled(first_probe, condition)}}};
+    Operand start = integer(first_cell);
+    if (stripes_.common_cells) {
+      auto others = stripes_.cells | std::views::drop(1);
+      Operand by_all = is_sampled(first_probe, std::nullopt);
+      for (const auto& [probe, cell] : others) by_all = is_sampled(probe, by_all);
+      start = b32("selp.b32", {integer(*stripes_.common_cells), start, by_all});
+      Operand apart = test("not.pred", {by_all});
+      if (condition) apart = test("and.pred", {apart, *condition});
+      for (const auto& [probe, cell] : others)
+        to.each.push_back({is_sampled(probe, apart), cell - first_cell});
+    }
+    to.address = address_of_cell(b32("add.u32", {owner, start}));
+    return to;
   }
 
-  /// `firsts` has the cell of counter 0, for each of the probes that get the counts.
-  void flush_to(const std::vector<uint32_t>& firsts) {
-    const auto add_to_all = [&](const Operand& cell, uint32_t stripe, const Operand& value) {
-      for (const uint32_t first : firsts) {
-        add("red.global.add.u64",
-            {address(cell.name, (first + stripe * Stripes::kLanes) * kCellBytes), value});
-      }
+  static Operand cell_at(const Operand& base, uint32_t offset, uint32_t stripe) {
+    return address(base.name, (offset + stripe * Stripes::kLanes) * kCellBytes);
+  }
+
+  /// Adds 1 to the counter that `owner` keeps.
+  void add_to_cells(const Operand& owner, uint32_t stripe, const Operand& condition) {
+    const Targets to = targets(owner, condition);
+    for (const Target& target : to.each) {
+      add_if(target.condition, "red.global.add.u64",
+             {cell_at(to.address, target.offset, stripe), integer(1)});
+    }
+  }
+
+  void flush_to(const Operand& own, uint32_t offset) {
+    const auto add_to = [&](const Operand& base, uint32_t stripe, const Operand& value) {
+      add("red.global.add.u64", {cell_at(base, offset, stripe), value});
     };
-    const Operand own = address_of_cell(lane());
     for (uint32_t i = 0; i < stripes_.in_registers; ++i) {
       const Operand count = state({ArgKind::Stripe, index_, i});
-      only_if(test("setp.ne.u64", {count, integer(0)}), [&] { add_to_all(own, i, count); });
+      only_if(test("setp.ne.u64", {count, integer(0)}), [&] { add_to(own, i, count); });
     }
     if (stripes_.in_bits == 0) return;
     const Operand bits = b32("mov.b32", {state({ArgKind::StripeBits, index_})});
     if_nonzero(bits, [&] {
-      if (stripes_.in_bits == 1) return add_to_all(own, stripes_.in_registers, integer(1));
+      if (stripes_.in_bits == 1) return add_to(own, stripes_.in_registers, integer(1));
       for_each_bit(bits, [&](const Operand& stripe) {
-        add_to_all(b64("mad.wide.u32", {stripe, integer(Stripes::kLanes * kCellBytes), own}),
-                   stripes_.in_registers, integer(1));
+        add_to(b64("mad.wide.u32", {stripe, integer(Stripes::kLanes * kCellBytes), own}),
+               stripes_.in_registers, integer(1));
       });
     });
   }

@@ -71,7 +71,7 @@ DEFINE_EXTENDED_TYPE(Site, (probe, id, function, opcode, ptx_line, file, line, a
                      machine_opcode, chain)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Emitter, site, captures)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Contribution, aggregate, reduction, type, cell, constant, count)
-DEFINE_EXTENDED_TYPE(Group, (probe, key, firings_cell, contributions), chain, opcode)
+DEFINE_EXTENDED_TYPE(Group, (probe, key, firings_cell, contributions), chain, opcode, common_cell)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ProbeCounter, probe, cell)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ShardedRow, first_slot, slots, key_words, integer_end, float_end,
                                    end, overflow_cell)

@@ -112,8 +112,12 @@ struct Group {
   std::vector<Contribution> contributions;
   int32_t chain = kNoChain;  ///< If its key has the user's line.
   std::string opcode;        ///< If its key tells instructions apart.
+  /// If not negative, it has more firings: those that several probes counted at once.
+  int32_t common_cell = -1;
 
-  auto members() { return std::tie(probe, key, firings_cell, contributions, chain, opcode); }
+  auto members() {
+    return std::tie(probe, key, firings_cell, contributions, chain, opcode, common_cell);
+  }
 };
 
 /// A shard's cell that counts something for a probe.

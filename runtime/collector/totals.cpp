@@ -126,7 +126,8 @@ bool Totals::add_slot(const Source& source, std::span<const uint64_t> slot) {
 
 void Totals::add_row(const Source& source, const abi::Group& group, std::span<const uint64_t> key,
                      std::span<const uint64_t> cells, std::string_view phase) {
-  const uint64_t firings = cell_at(cells, group.firings_cell);
+  const uint64_t firings = cell_at(cells, group.firings_cell) +
+                           (group.common_cell < 0 ? 0 : cell_at(cells, group.common_cell));
   if (firings == 0) return;
   RowTable& table = tables_.at(group.probe);
   std::vector<Accumulator> accumulators = table.blank_row();

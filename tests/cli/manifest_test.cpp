@@ -26,7 +26,7 @@ injector::Manifest example() {
       std::nan(""), {WordType::Choice, WordType::Float}, true, {"x", "y"}, {"%r1", "%r2"}};
   const abi::Contribution contribution{5,  abi::Reduction::Max, WordType::Signed,
                                        -1, int64_t{-6},         21};
-  abi::Group group{7, {}, 8, {contribution}, 0, "div"};
+  abi::Group group{7, {}, 8, {contribution}, 0, "div", 38};
   for (const abi::Value& value : every_kind_of_value()) group.key.push_back({value});
   const abi::SiteTable table{"k",
                              {1, 7},
@@ -92,9 +92,10 @@ TEST(Manifest, EveryMemberComesBack) {
   EXPECT_TRUE(is_list);
   EXPECT_EQ(choices, (std::vector<std::string>{"x", "y"}));
   EXPECT_EQ(names, (std::vector<std::string>{"%r1", "%r2"}));
-  const auto& [group_probe, key, firings, contributions, group_chain, group_opcode] = groups.at(0);
-  EXPECT_EQ(std::tie(group_probe, firings, group_chain, group_opcode),
-            std::tuple(7U, 8U, 0, "div"));
+  const auto& [group_probe, key, firings, contributions, group_chain, group_opcode, common] =
+      groups.at(0);
+  EXPECT_EQ(std::tie(group_probe, firings, group_chain, group_opcode, common),
+            std::tuple(7U, 8U, 0, "div", 38));
   std::vector<abi::Value> constants;
   constants.reserve(key.size());
   for (const abi::Capture& part : key) constants.push_back(part.constant);

@@ -70,6 +70,7 @@ TEST_F(TwinCheck, EachIndexAndCountIsChecked) {
       [](Table& t) { t.cells.slot_cells = 2; },
       [](Table& t) { t.groups[0].probe = 3; },
       [](Table& t) { t.groups[0].firings_cell = t.cells.total(); },
+      [](Table& t) { t.groups[0].common_cell = static_cast<int32_t>(t.cells.total()); },
       [](Table& t) { t.groups[0].contributions.at(0).count += 1; },
       [](Table& t) { t.groups[0].contributions.at(0).cell = -1; },
       [](Table& t) { t.groups[0].contributions.at(0).cell = t.cells.total() - 1; },

@@ -2,6 +2,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
 #include <map>
 #include <string>
 #include <vector>
@@ -62,16 +63,23 @@ TEST(Stripes, CountGuardedInstructionsInRegistersBitsAndMemory) {
 
 TEST(Stripes, AreSharedByProbesThatEachKeepTheirOwnRate) {
   const Experiment experiment(kernel_of(guarded_instructions(40), 45));
-  std::vector<std::string> command = experiment.probed_command(R"(probes:
-  - {name: a, at: instruction, when: mnemonic == "not", level: warp, aggregate: {n: count()}}
-  - {name: b, at: instruction, when: mnemonic == "not", level: warp, aggregate: {n: count()}})",
-                                                               {});
-  const std::string ptxprobe = command.front();
-  command.insert(std::ranges::find(command, "--") + 1,
-                 {"sh", "-c", R"("$0" ctl $$ sample a 1000000 >&2 && exec "$@")", ptxprobe});
-  const Observation run = experiment.observe(test::run(command, experiment.subject_options()));
-  EXPECT_EQ(run.total("a", "n"), 0U);
-  EXPECT_EQ(run.total("b", "n"), kBlocks * (39 + 7));
+  const std::array names = {"a", "b", "c"};
+  std::string spec = "probes:";
+  for (const char* name : names) {
+    spec += fmt::format(R"(
+  - {{name: {}, at: instruction, when: mnemonic == "not", level: warp, aggregate: {{n: count()}}}})",
+                        name);
+  }
+  for (const std::string rare : names) {
+    std::vector<std::string> command = experiment.probed_command(spec, {});
+    const std::string ptxprobe = command.front();
+    command.insert(
+        std::ranges::find(command, "--") + 1,
+        {"sh", "-c", R"("$0" ctl $$ sample )" + rare + R"( 1000000 >&2 && exec "$@")", ptxprobe});
+    const Observation run = experiment.observe(test::run(command, experiment.subject_options()));
+    for (const char* name : names)
+      EXPECT_EQ(run.total(name, "n"), name == rare ? 0 : kBlocks * (39 + 7)) << name << rare;
+  }
 }
 
 // The stand-in lets the sides of a branch go on apart, so several lanes note one counter.

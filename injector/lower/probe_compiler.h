@@ -41,7 +41,8 @@ enum class ArgKind {
   BitFields,    ///< The same, if it has bit fields.
   Stripe,       ///< Stripe `offset` of the plan's Stripes `index`.
   StripeBits,   ///< The stripes of those that are kept in bits.
-  Variable,  ///< The spec's variable `index`.
+  StripeCells,  ///< For their pair `offset`: this warp's cell of counter 0, or -1 if it has none.
+  Variable,     ///< The spec's variable `index`.
   Visits,       ///< How often the thread has been at site `index` as attach point `offset`.
   Random,       ///< The state of the generator for sampling.
   WarpHash,     ///< Picks the warp's shard, and says whether the warp is sampled.

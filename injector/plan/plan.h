@@ -58,9 +58,15 @@ struct CellRef {
 struct Stripes {
   static constexpr uint32_t kLanes = 32;
 
-  std::map<uint32_t, uint32_t> cells;  ///< By probe: the cell of counter 0.
-  /// The same for warps that all of several probes sample, which so need no more atomics than one.
-  std::optional<uint32_t> common_cells;
+  /// Two probes count with one atomic, since a warp that both sample adds to cells that they have
+  /// in common. Each cell here is that of counter 0.
+  struct Pair {
+    abi::ProbeCounter first;
+    std::optional<abi::ProbeCounter> second;
+    uint32_t common_cell = 0;
+  };
+
+  std::vector<Pair> pairs;
   uint32_t counters = 0;
   // The stripes are kept in this order. The rest are in memory.
   uint32_t in_registers = 0;  ///< Of 64 bits each.

@@ -127,6 +127,7 @@ class StripePlanner {
   struct Family {
     std::vector<Counter> counters;
     std::unordered_map<std::string, size_t> by_class;
+    std::set<uint32_t> probes;
   };
 
   bool is_counted_in_loop(const Draft& draft) const;
@@ -134,7 +135,7 @@ class StripePlanner {
   std::string name_of(const Draft& draft) const;
   PassCounter& pass_of(const Counter& counter) { return plan_.steps[counter.step].pass.value(); }
   void number(Stripes& stripes, std::vector<Counter>& counters);
-  void give_cells(Stripes& stripes, const std::vector<Counter>& counters);
+  void give_cells(Stripes& stripes, const Family& family);
 
   const KernelSites& sites_;
   Plan& plan_;

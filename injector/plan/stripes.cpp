@@ -186,7 +186,7 @@ bool StripePlanner::add(Draft& draft) {
         {plan_.steps.size(), std::max(loops.depth(step.site.block), least_depth)});
     step.pass = {.passes = draft.passes, .stripes = index};
   }
-  plan_.stripes[index].cells[step.probe] = 0;
+  family.probes.insert(step.probe);
   if (draft.passes == Passes::All) draft.cases.push_back(std::move(draft.group.value()));
   for (uint32_t i = 0; i < draft.cases.size(); ++i) {
     add_group(plan_.table, family.counters[entry->second].groups[{step.probe, i}],
@@ -201,7 +201,7 @@ bool StripePlanner::add(Draft& draft) {
 void StripePlanner::finish() {
   for (size_t i = 0; i < families_.size(); ++i) {
     number(plan_.stripes[i], families_[i].counters);
-    give_cells(plan_.stripes[i], families_[i].counters);
+    give_cells(plan_.stripes[i], families_[i]);
   }
 }
 
@@ -240,18 +240,30 @@ void StripePlanner::number(Stripes& stripes, std::vector<Counter>& counters) {
   stripes.counters = next;
 }
 
-void StripePlanner::give_cells(Stripes& stripes, const std::vector<Counter>& counters) {
+void StripePlanner::give_cells(Stripes& stripes, const Family& family) {
   uint32_t& next = plan_.table.cells.integer_sums;
-  if (stripes.cells.size() > 1) stripes.common_cells = std::exchange(next, next + stripes.counters);
-  for (auto& [probe, cell] : stripes.cells) cell = std::exchange(next, next + stripes.counters);
-  for (const Counter& counter : counters) {
+  const auto take = [&] { return std::exchange(next, next + stripes.counters); };
+  std::map<uint32_t, size_t> pair_of;  // By probe.
+  for (const uint32_t probe : family.probes) {
+    if (stripes.pairs.empty() || stripes.pairs.back().second) {
+      stripes.pairs.push_back({.first = {probe, take()}});
+    } else {
+      // The cells that nearly all warps add to are the first, which begin a sector.
+      Stripes::Pair& pair = stripes.pairs.back();
+      pair.common_cell = std::exchange(pair.first.cell, take());
+      pair.second = {probe, take()};
+    }
+    pair_of[probe] = stripes.pairs.size() - 1;
+  }
+  for (const Counter& counter : family.counters) {
     for (const auto& [owner, groups] : counter.groups) {
+      const Stripes::Pair& pair = stripes.pairs[pair_of.at(owner.first)];
+      const bool is_second = pair.second && pair.second->probe == owner.first;
       const uint32_t index = pass_of(counter).index + owner.second;
       for (const size_t number : groups) {
         abi::Group& group = plan_.table.groups[number];
-        group.firings_cell = stripes.cells.at(owner.first) + index;
-        if (stripes.common_cells)
-          group.common_cell = static_cast<int32_t>(*stripes.common_cells + index);
+        group.firings_cell = (is_second ? pair.second->cell : pair.first.cell) + index;
+        if (pair.second) group.common_cell = static_cast<int32_t>(pair.common_cell + index);
       }
     }
   }

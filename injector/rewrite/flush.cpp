@@ -110,7 +110,7 @@ class Flush {
             code.b32("selp.b32", {code.b32("add.u32", {field, integer(own.cell)}), cell, is_own});
       next += count;
     }
-    const Operand own = code.address_of_cell(cell);
+    const Operand own = code.address_of(code.cell_in_shard(cell));
     const Operand wide = code.b64("cvt.u64.u32", {value});
     code.add_if(code.is_sampled(probe, code.is_nonzero(value)), "red.global.add.u64",
                 {address(own.name), wide});

@@ -4,10 +4,13 @@ namespace ptxprobe::injector {
 
 using namespace ptxparse;
 
-Operand ShardCode::address_of_cell(const Operand& cell) {
+Operand ShardCode::cell_in_shard(const Operand& cell) {
   const abi::CellCounts& cells = kernel_.plan.table.cells;
   const Operand shard = b32("and.b32", {state({ArgKind::WarpHash}), integer(cells.shards - 1)});
-  const Operand index = b32("mad.lo.u32", {shard, integer(cells.shard_bytes() / kCellBytes), cell});
+  return b32("mad.lo.u32", {shard, integer(cells.shard_bytes() / kCellBytes), cell});
+}
+
+Operand ShardCode::address_of(const Operand& index) {
   return b64("mad.wide.u32", {index, integer(kCellBytes), state(kCounters)});
 }
 

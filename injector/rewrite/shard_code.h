@@ -22,11 +22,14 @@ class ShardCode : public CodeWriter {
       : CodeWriter(context.out), kernel_(context.code) {}
 
   Operand lane() { return b32("mov.u32", {ptxparse::name("%laneid")}); }
-  Operand address_of_cell(const Operand& cell);
+  /// Its index among those of all shards.
+  Operand cell_in_shard(const Operand& cell);
+  Operand address_of(const Operand& index);
   /// Whether the probe samples this warp, and any `condition` holds.
   Operand is_sampled(uint32_t probe, const std::optional<Operand>& condition);
 
  protected:
+  bool has_state(const SnippetArg& arg) const { return kernel_.state.has(arg); }
   Operand state(const SnippetArg& arg) const { return kernel_.state.register_of(arg); }
 
  private:

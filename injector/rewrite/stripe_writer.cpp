@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <bit>
 #include <optional>
-#include <ranges>
 #include <vector>
 
 #include "injector/rewrite/shard_code.h"
@@ -40,7 +39,9 @@ class StripeCode : public ShardCode {
   }
 
   void add_for_absent_lanes(uint32_t stripe, const Operand& counted, const Operand& lanes) {
-    const Operand absent = b32("and.b32", {b32("not.b32", {lanes}), counted});
+    constexpr int kSecondWithoutFirst = 0x0c;
+    const Operand absent =
+        b32("lop3.b32", {lanes, counted, integer(0), integer(kSecondWithoutFirst)});
     const auto add_one = [&](const Operand& owner) {
       add_to_cells(owner, stripe, is_first_of(lanes));
     };
@@ -67,11 +68,20 @@ class StripeCode : public ShardCode {
     });
   }
 
+  void keep_cells() {
+    for (uint32_t pair = 0; pair < stripes_.pairs.size(); ++pair) {
+      const SnippetArg kept{ArgKind::StripeCells, index_, pair};
+      if (has_state(kept)) add("mov.b32", {state(kept), find_cells(pair)});
+    }
+  }
+
   void flush() {
     if (!stripes_.needs_flush()) return;
-    const Targets to = targets(lane(), std::nullopt);
-    for (const Target& target : to.each)
-      only_if(target.condition, [&] { flush_to(to.address, target.offset); });
+    for (uint32_t pair = 0; pair < stripes_.pairs.size(); ++pair) {
+      const Operand cells = cells_of(pair);
+      only_if(test("setp.ge.s32", {cells, integer(0)}),
+              [&] { flush_to(address_of(b32("add.u32", {cells, lane()}))); });
+    }
   }
 
   Operand is_first_of(const Operand& lanes) {
@@ -80,52 +90,44 @@ class StripeCode : public ShardCode {
   }
 
  private:
-  struct Target {
-    Operand condition;
-    uint32_t offset = 0;  ///< In cells.
-  };
-
-  struct Targets {
-    Operand address;
-    std::vector<Target> each;
-  };
-
-  /// Where the counter that `owner` keeps in stripe 0 has its cells. Each probe that samples the
-  /// warp has a target, unless all do: then the first target is the common cell.
-  Targets targets(const Operand& owner, const std::optional<Operand>& condition) {
-    const auto [first_probe, first_cell] = *stripes_.cells.begin();
-    Targets to{.each = {{is_sampled(first_probe, condition)}}};
-    Operand start = integer(first_cell);
-    if (stripes_.common_cells) {
-      auto others = stripes_.cells | std::views::drop(1);
-      Operand by_all = is_sampled(first_probe, std::nullopt);
-      for (const auto& [probe, cell] : others) by_all = is_sampled(probe, by_all);
-      start = b32("selp.b32", {integer(*stripes_.common_cells), start, by_all});
-      Operand apart = test("not.pred", {by_all});
-      if (condition) apart = test("and.pred", {apart, *condition});
-      for (const auto& [probe, cell] : others)
-        to.each.push_back({is_sampled(probe, apart), cell - first_cell});
+  /// The index of this warp's cell for counter 0, or -1 if neither probe samples it.
+  Operand find_cells(uint32_t pair) {
+    const Stripes::Pair& own = stripes_.pairs[pair];
+    const auto choose = [&](uint32_t probe, const Operand& sampled, const Operand& otherwise) {
+      return b32("selp.b32", {sampled, otherwise, is_sampled(probe, std::nullopt)});
+    };
+    Operand with_first = cell_in_shard(integer(own.first.cell));
+    Operand without = integer(-1);
+    if (own.second) {
+      with_first = choose(own.second->probe, cell_in_shard(integer(own.common_cell)), with_first);
+      without = choose(own.second->probe, cell_in_shard(integer(own.second->cell)), without);
     }
-    to.address = address_of_cell(b32("add.u32", {owner, start}));
-    return to;
+    return choose(own.first.probe, with_first, without);
   }
 
-  static Operand cell_at(const Operand& base, uint32_t offset, uint32_t stripe) {
-    return address(base.name, (offset + stripe * Stripes::kLanes) * kCellBytes);
+  Operand cells_of(uint32_t pair) {
+    const SnippetArg kept{ArgKind::StripeCells, index_, pair};
+    return has_state(kept) ? state(kept) : find_cells(pair);
+  }
+
+  static Operand in_stripe(const Operand& base, uint32_t stripe, int64_t lane = 0) {
+    return address(base.name, (int64_t{stripe} * Stripes::kLanes + lane) * kCellBytes);
   }
 
   /// Adds 1 to the counter that `owner` keeps.
   void add_to_cells(const Operand& owner, uint32_t stripe, const Operand& condition) {
-    const Targets to = targets(owner, condition);
-    for (const Target& target : to.each) {
-      add_if(target.condition, "red.global.add.u64",
-             {cell_at(to.address, target.offset, stripe), integer(1)});
+    for (uint32_t pair = 0; pair < stripes_.pairs.size(); ++pair) {
+      const Operand cells = cells_of(pair);
+      const bool is_known = owner.kind == OperandKind::kInteger;
+      const Operand base = address_of(is_known ? cells : b32("add.u32", {cells, owner}));
+      add_if(test("setp.ge.and.s32", {cells, integer(0), condition}), "red.global.add.u64",
+             {in_stripe(base, stripe, is_known ? owner.value : 0), integer(1)});
     }
   }
 
-  void flush_to(const Operand& own, uint32_t offset) {
+  void flush_to(const Operand& own) {
     const auto add_to = [&](const Operand& base, uint32_t stripe, const Operand& value) {
-      add("red.global.add.u64", {cell_at(base, offset, stripe), value});
+      add("red.global.add.u64", {in_stripe(base, stripe), value});
     };
     for (uint32_t i = 0; i < stripes_.in_registers; ++i) {
       const Operand count = state({ArgKind::Stripe, index_, i});
@@ -159,11 +161,18 @@ class StripeCode : public ShardCode {
 }  // namespace
 
 void require_stripe_state(KernelCode& code) {
+  // They follow from the hash, and then take its register.
+  const bool keeps_cells = !code.state.has({ArgKind::WarpHash});
   for (uint32_t index = 0; index < code.plan.stripes.size(); ++index) {
     const Stripes& stripes = code.plan.stripes[index];
     code.state.require(ShardCode::kCounters);
     code.state.require({ArgKind::WarpHash});
-    for (const auto& [probe, cell] : stripes.cells) code.state.require(code.threshold_of(probe));
+    for (uint32_t i = 0; i < stripes.pairs.size(); ++i) {
+      const Stripes::Pair& pair = stripes.pairs[i];
+      code.state.require(code.threshold_of(pair.first.probe));
+      if (pair.second) code.state.require(code.threshold_of(pair.second->probe));
+      if (keeps_cells) code.state.require({ArgKind::StripeCells, index, i});
+    }
     for (uint32_t i = 0; i < stripes.in_registers; ++i)
       code.state.require({ArgKind::Stripe, index, i});
     if (stripes.in_bits != 0) code.state.require({ArgKind::StripeBits, index});
@@ -179,6 +188,8 @@ Operand StripeWriter::waiting_counts(uint32_t index) const {
 }
 
 void StripeWriter::enter() {
+  for (uint32_t i = 0; i < context_.code.plan.stripes.size(); ++i)
+    StripeCode(context_, i).keep_cells();
   const std::vector<size_t>& points = context_.code.plan.waiting_counts;
   for (uint32_t index = 0; index < points.size(); ++index) {
     context_.out.declare(make_register("b32", waiting_counts(index).name));
@@ -219,9 +230,11 @@ void StripeWriter::end_run(const PassCounter& last) {
   const Run& run = context_.code.plan.runs[last.run];
   StripeCode code(context_, last.stripes);
   Operand counted = integer(run.always);
-  const auto include = [&](const Operand& bits) { counted = code.b32("or.b32", {bits, counted}); };
-  if (run.conditional != 0) include(conditions(last.run));
-  if (run.takes_carried) include(waiting_counts(run.carried));
+  if (run.conditional != 0) {
+    const Operand held = conditions(last.run);
+    counted = run.always == 0 ? held : code.b32("or.b32", {held, counted});
+  }
+  if (run.takes_carried) counted = code.b32("or.b32", {waiting_counts(run.carried), counted});
   if (run.end == Run::End::Carries)
     return code.add("mov.b32", {waiting_counts(run.carried), counted});
   if (run.takes_carried) code.add("mov.b32", {waiting_counts(run.carried), integer(0)});

@@ -14,6 +14,7 @@
 
 namespace ptxprobe::injector {
 
+/// Call it once the steps have required theirs.
 void require_stripe_state(KernelCode& code);
 
 class StripeWriter {

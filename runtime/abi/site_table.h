@@ -112,7 +112,7 @@ struct Group {
   std::vector<Contribution> contributions;
   int32_t chain = kNoChain;  ///< If its key has the user's line.
   std::string opcode;        ///< If its key tells instructions apart.
-  /// If not negative, it has more firings: those that several probes counted at once.
+  /// If not negative, it has more firings: those that two probes counted at once.
   int32_t common_cell = -1;
 
   auto members() {

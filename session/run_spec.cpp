@@ -25,7 +25,8 @@ RunSpec::RunSpec(Services services, uint32_t number, CompiledSpec compiled, bool
 
 ProbeSet RunSpec::unread_probes() const {
   ProbeSet unread;
-  for (size_t i = 0; i < spec().probes.size() && !services_.options.reads_detail_events(); ++i) {
+  if (services_.options.reads_detail_events()) return unread;
+  for (size_t i = 0; i < spec().probes.size(); ++i) {
     const probes::Probe& probe = spec().probes[i];
     unread[i] = probe.detail && probe.emits_events() && !probe.aggregates.empty();
   }

@@ -93,9 +93,7 @@ class Measurer:
     def _quiet_spec(self, setup: Setup) -> list[str]:
         if not setup.quiet_builtin:
             return []
-        spec = self._bench.folder / "quiet.yaml"
-        spec.write_text(without_events(self._bench.prefix, setup.quiet_builtin))
-        return ["--spec", str(spec)]
+        return without_events(self._bench.prefix, setup.quiet_builtin, self._bench.folder)
 
     def _command(self, setup: Setup, workloads: list[Workload], trace: Path) -> list[str]:
         program = self._program(setup, workloads)

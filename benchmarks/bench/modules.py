@@ -10,10 +10,12 @@ from bench.process import Clock
 from bench.workloads import Workload
 
 
-def without_events(prefix: Path, builtin: str) -> str:
-    """A spec that gives JSON output the twins that the built-in has under text output."""
+def without_events(prefix: Path, builtin: str, folder: Path) -> list[str]:
+    """Options that give JSON output the twins that the built-in has under text output."""
     text = (prefix / "share/ptxprobe/probes" / f"{builtin}.yaml").read_text()
-    return re.sub(r"^ +capture: .*\n", "", text, flags=re.MULTILINE)
+    spec = folder / "quiet.yaml"
+    spec.write_text(re.sub(r"^ +capture: .*\n", "", text, flags=re.MULTILINE))
+    return ["--spec", str(spec)]
 
 
 @dataclass

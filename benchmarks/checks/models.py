@@ -43,9 +43,7 @@ def probe_options(ptxprobe: Path, tool: str, folder: Path) -> list[str]:
     if tool == "trigger":
         return ["-e", RARE_TRIGGER]
     if tool == "warp-timeline":
-        spec = folder / "quiet.yaml"
-        spec.write_text(without_events(ptxprobe.resolve().parents[1], tool))
-        return ["--spec", str(spec)]
+        return without_events(ptxprobe.resolve().parents[1], tool, folder)
     builtin, _, traced = tool.partition("+")
     return ["-p", builtin, *(["--trace", os.devnull] if traced else [])]
 

@@ -64,18 +64,13 @@ Operand CheckCode::guard_of(const Instruction& instruction) {
               {name(instruction.guard->predicate)});
 }
 
-uint32_t CheckCode::register_bits(const Operand& operand, size_t statement) const {
-  const Symbol symbol = view.symbols.resolve(operand.name, statement);
-  return symbol.kind == SymbolKind::kRegister ? type_bits(symbol.variable->type) : 0;
-}
-
 Operand CheckCode::address_of(size_t statement, size_t operand) {
   const Operand& place = view.instruction(statement)->operands[operand];
   if (place.kind == OperandKind::kElement) return b64("mov.u64", {place});
   if (place.name.empty()) return b64("mov.u64", {integer(place.value)});
   Operand base = name(place.name);
   base.component = place.component;
-  const uint32_t bits = register_bits(base, statement);
+  const uint32_t bits = view.register_bits(base, statement);
   if (bits == 0 || bits == 64)
     return b64("add.s64", {b64("mov.u64", {base}), integer(place.value)});
   const Operand word = bits == 32 ? base : b32("cvt.u32.u" + std::to_string(bits), {base});
@@ -86,7 +81,7 @@ Operand CheckCode::size_of(const CodeSite& site) {
   const std::optional<size_t> operand = site.size_operand();
   if (!operand) return integer(site.access->matrix_rows != 0 ? 16 : site.access->bytes);
   const Operand& size = site.instruction->operands[*operand];
-  const uint32_t bits = register_bits(size, site.origin);
+  const uint32_t bits = view.register_bits(size, site.origin);
   if (bits == 0) return size;
   if (bits != 1) return b32(bits == 32 ? "mov.b32" : "cvt.u32.u" + std::to_string(bits), {size});
   const Operand whole = integer(site.copy->lane_bytes);  // The predicate says to read nothing.

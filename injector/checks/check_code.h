@@ -37,8 +37,6 @@ class CheckCode : public CodeWriter {
   Operand guard_of(const ptxparse::Instruction& instruction);
   /// The address in an operand of the statement, in 64 bits.
   Operand address_of(size_t statement, size_t operand);
-  /// 0 for anything but a register.
-  uint32_t register_bits(const Operand& operand, size_t statement) const;
   /// The bytes that an access or a copy moves in each lane, in 32 bits.
   Operand size_of(const CodeSite& site);
 

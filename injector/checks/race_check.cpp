@@ -103,7 +103,7 @@ class RaceCode : public FunctionCheck {
             : std::vector{value};
     const uint32_t part_bits = 8 * site.access->bytes / parts.size();
     for (size_t i = 0; i < parts.size() && part_bits <= 64 && (i + 1) * part_bits <= 128; ++i) {
-      const uint32_t bits = code_.register_bits(parts[i], site.origin);
+      const uint32_t bits = code_.view.register_bits(parts[i], site.origin);
       Operand part = integer(parts[i].value);
       if (bits == 64) part = parts[i];
       if (bits == 16 || bits == 32) {

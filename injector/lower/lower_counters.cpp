@@ -362,8 +362,7 @@ void update_for_block(WarpBuilder& b, const Action& action) {
   Value* is_first =
       b.CreateIsNull(b.CreateOr({b.special("%tid.x"), b.special("%tid.y"), b.special("%tid.z")}));
   b.branch(b.CreateIsNotNull(b.ballot(b.CreateOr(is_first, is_sampled))), [&] {
-    Value* count =
-        b.CreateMul(b.CreateMul(b.special("%ntid.x"), b.special("%ntid.y")), b.special("%ntid.z"));
+    Value* count = b.block_threads();
     count = b.CreateSelect(is_sampled, b.popcount(b.entry_mask()), count);
     if (action.level == probes::Level::Warp)
       count = b.CreateLShr(b.CreateAdd(count, b.getInt32(31)), 5);

@@ -40,8 +40,7 @@ Value* tag_of_warp(WarpBuilder& b) {
 
 /// Fewer than 32 in the last warp of some blocks.
 Value* lanes_of_warp(WarpBuilder& b) {
-  Value* threads =
-      b.CreateMul(b.CreateMul(b.special("%ntid.x"), b.special("%ntid.y")), b.special("%ntid.z"));
+  Value* threads = b.block_threads();
   Value* first = b.CreateShl(b.low_half(lower_thread_field(b, probes::Field::Warp)), 5);
   return b.CreateBinaryIntrinsic(llvm::Intrinsic::umin, b.CreateSub(threads, first),
                                  b.getInt32(32));

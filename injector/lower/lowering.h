@@ -48,6 +48,9 @@ class WarpBuilder : public llvm::IRBuilder<> {
                       llvm::ArrayRef<Value*> operands = {});
   /// A 32-bit special register that does not change: "%tid.x".
   Value* special(const std::string& name) { return asm_pure(getInt32Ty(), "mov.u32 $0, " + name); }
+  Value* block_threads() {
+    return CreateMul(CreateMul(special("%ntid.x"), special("%ntid.y")), special("%ntid.z"));
+  }
 
   /// The member mask for warp-wide instructions: the lanes that entered the snippet together.
   ///

@@ -187,7 +187,7 @@ class Planner {
     plan_.table.sites.push_back(facts.describe(index));
     if (probe.emits_events()) plan_.table.sites.back().chain = chain_of(facts);
     drafts_.push_back({{site, index, std::move(action)}});
-    if (site.point == AttachPoint::WarpExit) plan_.table.cells.scratch_bytes = 8 * kWarpSlots;
+    if (site.point == AttachPoint::WarpExit) plan_.table.cells.scratch_bytes = kScratchBytes;
     Draft& draft = drafts_.back();
     if (probe.emits_events() && !options_.silenced[index]) add_captures(draft.step, probe, facts);
     if (!probe.aggregates.empty()) {
@@ -318,7 +318,7 @@ void deliver_immediately(Plan& plan, const KernelSites& sites) {
   if (table.emitters.empty()) return;
   plan.delivery = Delivery::Immediate;
   for (Step& step : plan.steps) step.action.writes_inline = step.action.is_noted = false;
-  table.cells.scratch_bytes = 8 * kWarpSlots;
+  table.cells.scratch_bytes = kScratchBytes;
   // The emitter counts every record, so the marks get a cell that nobody reads.
   const uint32_t spare_cell = table.cells.total();
   ++table.cells.maxima;

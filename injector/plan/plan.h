@@ -19,6 +19,7 @@ namespace ptxprobe::injector {
 /// For `warp.exit`, a warp that ends in parts counts them in one of these slots of the twin's
 /// scratch memory. Searches stay short while the GPU holds under a quarter as many warps.
 inline constexpr uint32_t kWarpSlots = 1U << 16;
+inline constexpr uint32_t kScratchBytes = 8 * kWarpSlots;
 
 /// Bounds the registers that deferred steps occupy with their saved inputs. Each input weighs 1,
 /// but a thread has only seven predicates.

@@ -134,6 +134,7 @@ class RegisterSaver {
     }
     if (offsets.size() > kMaxSaved) {
       offsets.clear();
+      if (is_data_.empty()) is_data_ = find_data(kernel_, symbols_);
       std::set<RegisterId> data;
       for (const RegisterId id : needed[end]) {
         if (!is_data_[id] || data.size() == kEmitterRegisters) continue;
@@ -232,7 +233,7 @@ class RegisterSaver {
   const SymbolTable symbols_{kernel_};
   const Liveness liveness_{kernel_, symbols_, Cfg(kernel_, symbols_)};
   const std::vector<bool> is_constant_ = find_constants(kernel_, symbols_);
-  const std::vector<bool> is_data_ = find_data(kernel_, symbols_);
+  std::vector<bool> is_data_;  ///< Empty until it is needed.
   const std::set<RegisterId> bases_ = find_merged_bases(kernel_, symbols_);
   const Operand spare_ = name('%' + request_.name + "_spare");          ///< Carries predicates.
   std::map<std::string, std::string> registers_{{spare_.name, "b32"}};  ///< Types, by name.

@@ -1,7 +1,8 @@
 // Keeps a capture's trigger from holding the program's values in registers until its gate.
 //
 //   <the trigger, into %p>
-//   @%p or.b32 %mask, %mask, 4;        ptxas can schedule these freely, since nothing branches
+//   selp.b32 %bit, 4, 0, %p;           ptxas can schedule these freely, since nothing branches
+//   or.b32 %mask, %mask, %bit;
 //   @%p st.local.b64 [note], %address;
 //   ...
 //   <if %mask is not 0 in some lane: load each step's inputs again, and write its record>

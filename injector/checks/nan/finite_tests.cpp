@@ -27,7 +27,7 @@ std::string_view packed_product(const PackedWord& packed, const Module& module) 
 
 Operand FiniteTests::top_of(const Number& number, size_t at) {
   return top_bits(code_, number, code_.context.product_copies.readable(number.holder, at),
-                  code_.register_bits(number.holder, at));
+                  code_.view.register_bits(number.holder, at));
 }
 
 void FiniteTests::add_addend(const Number& number, size_t at, const Guard& guard) {
@@ -49,7 +49,7 @@ void FiniteTests::add(const std::vector<Number>& numbers, size_t at, const Guard
           {fails_, may_be_mask ? value : code_.b32("abs.f32", {value}), float32(INFINITY), fails_});
       continue;
     }
-    const uint32_t last = code_.register_bits(number.holder, at) == 16 ? 1 : 3;
+    const uint32_t last = code_.view.register_bits(number.holder, at) == 16 ? 1 : 3;
     const auto [entry, is_new] = words.try_emplace({number.holder.name, number.top / 4});
     PackedWord& packed = entry->second;
     if (is_new) packed.word = top_of({number.holder, number.top | last, {.bytes = 4}}, at);

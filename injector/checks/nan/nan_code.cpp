@@ -54,7 +54,7 @@ class NanCode : public FunctionCheck {
     if (!waiting_.contains(statement)) return false;
     Instruction store = *view_.instruction(statement);
     mutate_names(store, [&](std::string& own, NameRole) {
-      const std::string type = plain_type(code_.register_bits(name(own), statement));
+      const std::string type = plain_type(code_.view.register_bits(name(own), statement));
       own = code_.make(type, "mov." + type, {name(own)}).name;
     });
     stores_.push_back(std::move(store));

@@ -25,7 +25,7 @@ class RandomFlow {
  public:
   explicit RandomFlow(uint32_t seed) : dice_(seed) {
     statements(12, 0);
-    body_ += "out: bra end;\nend:\n";
+    body_ += "leave: bra end;\nend:\n";
   }
 
   const std::string& body() const { return body_; }
@@ -67,7 +67,7 @@ class RandomFlow {
         break;
       case 6:
         body_ += fmt::format("and.b32 %u, {}, 15; setp.eq.u32 %p, %u, 9;\n", own);
-        body_ += depth == 0 ? "barrier.sync 0;\n" : dice_.pick({"@%p ret;\n", "@%p bra out;\n"});
+        body_ += depth == 0 ? "barrier.sync 0;\n" : dice_.pick({"@%p ret;\n", "@%p bra leave;\n"});
         break;
       case 7: return loop(depth);
       case 8: return indexed_branch(depth);

@@ -139,7 +139,8 @@ TEST(UniformFlow, CarriesCountsThroughAChainOfTests) {
   };
   // Block 0 picks the cases 0, 20, 40 and 60; block 1 picks 15, 35, 55 and none.
   const Observation run =
-      Experiment(kernel_of("mov.u32 %i, %ctaid.x; mul.lo.u32 %i, %i, 15;\nagain:\n" + chain("inside") +
+      Experiment(kernel_of("mov.u32 %i, %ctaid.x; mul.lo.u32 %i, %i, 15;\nagain:\n" +
+                               chain("inside") +
                                "add.u32 %i, %i, 20; setp.lt.u32 %p, %i, 60; @%p bra again;\n" +
                                chain("after"),
                            45))

@@ -7,6 +7,7 @@
 #include <initializer_list>
 #include <sstream>
 #include <unordered_map>
+#include <unordered_set>
 
 namespace ptxparse {
 namespace {
@@ -228,6 +229,16 @@ MemoryUse memory_use(const Instruction& instruction) {
 
 bool is_known_opcode(const Instruction& instruction) {
   return opcode_class(instruction.opcode) != OpcodeClass::kUnknown;
+}
+
+bool is_arithmetic(const Instruction& instruction) {
+  static const std::unordered_set<std::string_view> opcodes = {
+      "add",   "sub",  "mul",  "fma",  "mad",  "div",  "rem",  "rcp",  "sqrt",     "rsqrt", "ex2",
+      "lg2",   "sin",  "cos",  "tanh", "min",  "max",  "neg",  "abs",  "copysign", "testp", "cvt",
+      "cvta",  "mov",  "selp", "slct", "setp", "set",  "and",  "or",   "xor",      "not",   "cnot",
+      "lop3",  "shl",  "shr",  "shf",  "prmt", "bfe",  "bfi",  "bmsk", "szext",    "popc",  "clz",
+      "bfind", "brev", "sad",  "dp2a", "dp4a", "addc", "subc", "madc", "mul24",    "mad24"};
+  return opcodes.contains(instruction.opcode);
 }
 
 OperandUse operand_use(const Instruction& instruction, size_t index) {

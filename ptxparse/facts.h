@@ -29,6 +29,8 @@ OpcodeClass opcode_class(std::string_view opcode);
 
 /// Whether the opcode is in the PTX ISA, up to 9.0.
 bool is_known_opcode(const Instruction& instruction);
+/// Arithmetic, logic or a move: its results follow from its operands and the carry flag alone.
+bool is_arithmetic(const Instruction& instruction);
 
 /// What happens to the registers in one operand. An address is only ever read.
 struct OperandUse {

@@ -13,7 +13,6 @@
 #include <set>
 #include <span>
 #include <string_view>
-#include <unordered_set>
 
 #include "injector/analysis/async.h"
 #include "ptxparse/facts.h"
@@ -48,16 +47,6 @@ struct Carried {
 
   bool operator==(const Carried&) const = default;
 };
-
-/// Whether its results depend on nothing but its operands.
-bool is_arithmetic(const Instruction& instruction) {
-  static const std::unordered_set<std::string_view> opcodes = {
-      "abs", "add",  "and",  "bfe",  "bfi",  "bfind", "brev", "clz",  "cvt", "cvta",
-      "div", "fma",  "lop3", "mad",  "max",  "min",   "mov",  "mul",  "neg", "not",
-      "or",  "popc", "prmt", "rcp",  "rem",  "selp",  "set",  "setp", "shf", "shl",
-      "shr", "sub",  "xor",  "addc", "subc", "madc",  "szext"};
-  return opcodes.contains(instruction.opcode);
-}
 
 bool is_uniform_special(std::string_view name) {
   return name == "%ctaid" || name == "%nctaid" || name == "%ntid" || name == "%clusterid" ||

@@ -55,11 +55,11 @@ class RunFinder {
   struct Block {
     std::vector<size_t> runs;  ///< Their first steps.
     const CodeSite* start = nullptr;
-    /// It is entered by just the lanes that left another together, with no strangers.
-    bool inherits_mask = false;
+    /// A block inherits a mask if just the lanes that left another together enter it. This is the
+    /// first of the blocks that it inherits from, or else itself.
+    BlockId head = 0;
     bool passes_mask_on = false;  ///< All its successors inherit it.
     bool leads_to_run = false;    ///< One comes later with that mask.
-    BlockId head = 0;             ///< The first of the blocks that it inherits from, or itself.
     double share = 1;             ///< A guess at how many of the warps come to it.
     std::map<Stripe, Carried> arriving;
     std::map<Stripe, uint32_t> registers;  ///< For what is carried in the blocks that it heads.
@@ -116,16 +116,15 @@ class RunFinder {
     for (const BlockId id : order) {
       const BasicBlock& block = kernel_.cfg.block(id);
       const auto head = id == 0 ? std::nullopt : heads[block.predecessors.front()];
-      blocks_[id].inherits_mask =
-          head && blocks_[id].start != nullptr && !flow_.starts_converged(id) &&
-          std::ranges::all_of(block.predecessors,
-                              [&](BlockId from) { return heads[from] == head; });
-      blocks_[id].head = head && blocks_[id].inherits_mask ? *head : id;
+      const bool inherits = head && blocks_[id].start != nullptr && !flow_.starts_converged(id) &&
+                            std::ranges::all_of(block.predecessors,
+                                                [&](BlockId from) { return heads[from] == head; });
+      blocks_[id].head = head && inherits ? *head : id;
       if (leaves_together(block)) heads[id] = blocks_[id].head;
     }
     for (const BlockId id : std::views::reverse(order)) {
       const BasicBlock& block = kernel_.cfg.block(id);
-      const auto inherits = [&](BlockId next) { return blocks_[next].inherits_mask; };
+      const auto inherits = [&](BlockId next) { return blocks_[next].head != next; };
       blocks_[id].passes_mask_on = !block.exits && std::ranges::all_of(block.successors, inherits);
       blocks_[id].leads_to_run =
           blocks_[id].passes_mask_on && std::ranges::any_of(block.successors, [&](BlockId next) {

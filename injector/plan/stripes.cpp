@@ -64,11 +64,10 @@ bool may_have_cases(const Draft& draft) {
 /// What each pass adds, if the probe then always fires and its values are constants.
 std::optional<abi::Group> constant_group(const probes::Probe& probe, const Facts& facts,
                                          abi::Group group) {
+  if (!is_constant(probes::specialise_condition(probe.when, facts), true)) return std::nullopt;
   Action rest;
   group.contributions = make_group(probe, facts, rest).contributions;
-  if (rest.updates.size() != 1 ||
-      !is_constant(probes::specialise_condition(probe.when, facts), true))
-    return std::nullopt;
+  if (rest.updates.size() != 1) return std::nullopt;
   return group;
 }
 
@@ -92,13 +91,13 @@ void add_cases(const KernelSites& sites, const probes::Probe& probe, Draft& draf
 bool reduce_to_count(const KernelSites& sites, const probes::Probe& probe, Draft& draft) {
   const CodeSite& site = draft.step.site;
   const Uniformity& uniformity = sites.uniformity(site.function);
+  if (site.access ? !uniformity.has_one_address(site.origin) || site.access->matrix_rows != 0
+                  : site.copy || !uniformity.runs_alike(site.origin))
+    return false;
   Facts facts(sites, site);
   const auto assume = [&](Field field, uint64_t value) {
     if (draft.step.action.reads(field)) facts.assume(field, probes::Fact::integer(value));
   };
-  if (site.access ? !uniformity.has_one_address(site.origin) || site.access->matrix_rows != 0
-                  : site.copy || !uniformity.runs_alike(site.origin))
-    return false;
   assume(Field::Divergent, 0);
   assume(Field::BankConflicts, 0);
   assume(Field::Sectors, 1);
@@ -248,7 +247,7 @@ void StripePlanner::give_cells(Stripes& stripes, const Family& family) {
     if (stripes.pairs.empty() || stripes.pairs.back().second) {
       stripes.pairs.push_back({.first = {probe, take()}});
     } else {
-      // The cells that nearly all warps add to are the first, which begin a sector.
+      // The cells that nearly all warps add to come first: cell 0 begins a sector.
       Stripes::Pair& pair = stripes.pairs.back();
       pair.common_cell = std::exchange(pair.first.cell, take());
       pair.second = {probe, take()};

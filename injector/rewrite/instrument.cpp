@@ -304,7 +304,6 @@ class Instrumenter {
   void start_point(size_t point) {
     if (load_points_.contains(point)) code_.state.load(out_);
     steps_.run_pending(point);
-    writer_.stripes().reach(point);
     own_state_.reach(point);
     for (const auto& check : checks_) check->before(point);
   }
@@ -415,7 +414,7 @@ class Instrumenter {
       out_.add(guarded(guard->predicate, make_instruction("bra", {name(skip)}), !guard->negated));
     }
     for (size_t i = 1; i < path.size(); ++i) {
-      writer_.stripes().reach(path[i]);
+      own_state_.reach(path[i]);
       steps_.run_in_place(steps_at(path[i]));
     }
     steps_.run_at_end(steps_at(path.back(), When::AtThreadEnd));

@@ -20,6 +20,13 @@ FunctionState::FunctionState(const KernelCode& code, size_t function, BodyBuilde
   const auto clear_at = [&](BlockId block, const Operand& own) {
     updates_.emplace(view.start_of(block), make_instruction("mov.u64", {own, integer(0)}));
   };
+  if (view.function.is_kernel) {
+    for (uint32_t i = 0; i < code.plan.waiting_counts.size(); ++i) {
+      const Operand own = waiting_counts(i);
+      out.declare(make_register("b32", own.name));
+      updates_.emplace(code.plan.waiting_counts[i], make_instruction("mov.b32", {own, integer(0)}));
+    }
+  }
   for (const CompiledStep& compiled : code.by_function[function]) {
     const CodeSite& site = compiled.site;
     if (compiled.uses(ArgKind::Iteration) && is_new(trips(*site.loop))) {

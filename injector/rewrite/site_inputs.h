@@ -10,7 +10,7 @@
 
 namespace ptxprobe::injector {
 
-/// The registers that probes keep for one call of a function, all of 64 bits.
+/// The registers that probes keep for one call of a function.
 class FunctionState {
  public:
   FunctionState(const KernelCode& code, size_t function, BodyBuilder& out);
@@ -28,6 +28,10 @@ class FunctionState {
   ptxparse::Operand entered() const { return named("entered"); }
   /// The clock at the first poll of the current mbarrier wait; 0 between waits.
   ptxparse::Operand first_poll() const { return named("attempt"); }
+  /// One of Plan::waiting_counts. It has 32 bits, and the others 64.
+  ptxparse::Operand waiting_counts(uint32_t index) const {
+    return named("waiting" + std::to_string(index));
+  }
 
  private:
   ptxparse::Operand named(const std::string& word) const {

@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <bit>
 #include <optional>
-#include <vector>
 
 #include "injector/rewrite/shard_code.h"
 #include "injector/rewrite/usual_case.h"
@@ -183,24 +182,9 @@ Operand StripeWriter::conditions(uint32_t run) const {
   return name('%' + context_.out.fresh_name(fmt::format("run{}", run)));
 }
 
-Operand StripeWriter::waiting_counts(uint32_t index) const {
-  return name('%' + context_.out.fresh_name(fmt::format("waiting{}", index)));
-}
-
 void StripeWriter::enter() {
   for (uint32_t i = 0; i < context_.code.plan.stripes.size(); ++i)
     StripeCode(context_, i).keep_cells();
-  const std::vector<size_t>& points = context_.code.plan.waiting_counts;
-  for (uint32_t index = 0; index < points.size(); ++index) {
-    context_.out.declare(make_register("b32", waiting_counts(index).name));
-    to_clear_.emplace(points[index], index);
-  }
-}
-
-void StripeWriter::reach(size_t point) {
-  const auto [first, end] = to_clear_.equal_range(point);
-  for (auto own = first; own != end; ++own)
-    context_.out.add("mov.b32", {waiting_counts(own->second), integer(0)});
 }
 
 void StripeWriter::note_condition(const Step& step) {
@@ -234,10 +218,10 @@ void StripeWriter::end_run(const PassCounter& last) {
     const Operand held = conditions(last.run);
     counted = run.always == 0 ? held : code.b32("or.b32", {held, counted});
   }
-  if (run.takes_carried) counted = code.b32("or.b32", {waiting_counts(run.carried), counted});
-  if (run.end == Run::End::Carries)
-    return code.add("mov.b32", {waiting_counts(run.carried), counted});
-  if (run.takes_carried) code.add("mov.b32", {waiting_counts(run.carried), integer(0)});
+  const Operand carried = context_.state.waiting_counts(run.carried);
+  if (run.takes_carried) counted = code.b32("or.b32", {carried, counted});
+  if (run.end == Run::End::Carries) return code.add("mov.b32", {carried, counted});
+  if (run.takes_carried) code.add("mov.b32", {carried, integer(0)});
 
   const Operand lanes = code.active_lanes();
   if (run.differs_by_lane) counted = code.b32("redux.sync.or.b32", {counted, lanes});
@@ -246,7 +230,7 @@ void StripeWriter::end_run(const PassCounter& last) {
     if (!run.has_all_lanes) code.add_for_absent_lanes(last.stripe(), counted, lanes);
     return;
   }
-  const Operand own = waiting_counts(run.noted);
+  const Operand own = context_.state.waiting_counts(run.noted);
   code.add("or.b32",
            {own, own, code.b32("selp.b32", {counted, integer(0), code.is_first_of(lanes)})});
   if (run.end == Run::End::Collects) code.collect(last.stripe(), own, lanes);

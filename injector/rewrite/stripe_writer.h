@@ -5,7 +5,6 @@
 
 #include <cstdint>
 #include <functional>
-#include <map>
 #include <set>
 #include <span>
 #include <string>
@@ -24,8 +23,6 @@ class StripeWriter {
 
   /// At the kernel's entry.
   void enter();
-  /// Before each statement and its steps.
-  void reach(size_t point);
   /// At the site of a step with a pass counter. It has no branch.
   void note_condition(const Step& step);
   void end_run(const PassCounter& last);
@@ -39,11 +36,9 @@ class StripeWriter {
  private:
   /// The bits of the run's conditions that held in this lane.
   ptxparse::Operand conditions(uint32_t run) const;
-  ptxparse::Operand waiting_counts(uint32_t index) const;
 
   const FunctionContext& context_;
   std::set<std::string> declared_;
-  std::multimap<size_t, uint32_t> to_clear_;  ///< Plan::waiting_counts, by point.
 };
 
 }  // namespace ptxprobe::injector

@@ -7,16 +7,6 @@ namespace {
 
 using namespace ptxparse;
 
-bool is_arithmetic(const Instruction& instruction) {
-  return is_one_of(
-      instruction,
-      {"add",   "sub",  "mul",  "fma",  "mad",  "div",  "rem",  "rcp",  "sqrt",     "rsqrt", "ex2",
-       "lg2",   "sin",  "cos",  "tanh", "min",  "max",  "neg",  "abs",  "copysign", "testp", "cvt",
-       "cvta",  "mov",  "selp", "slct", "setp", "set",  "and",  "or",   "xor",      "not",   "cnot",
-       "lop3",  "shl",  "shr",  "shf",  "prmt", "bfe",  "bfi",  "bmsk", "szext",    "popc",  "clz",
-       "bfind", "brev", "sad",  "dp2a", "dp4a", "addc", "subc", "madc", "mul24",    "mad24"});
-}
-
 class RuleFinder {
  public:
   RuleFinder(const Slice& slice, size_t function, const FloatFlow& flow, const Pointers& pointers,

@@ -126,6 +126,15 @@ TEST_F(Profile, ProbesTheKernelThatWaitsOnMemoryAndNamesItsLine) {
   EXPECT_EQ(gaps(), "[]");
 }
 
+TEST_F(Profile, AfterLateCountersSamplingWaitsForANewKindOfLaunch) {
+  replies_["stalls"]["set_up"] = {{"selected", 7}};
+  measure({"profile"}, {"--late", "800"});
+  EXPECT_EQ(lines("finding", {{"probe", "strided_access"}}).size(), 1U);
+  // It has 600 launches, of which three are counted and two probed.
+  EXPECT_LT(only("stall", {{"kernel", "strided"}, {"reason", "selected"}})["samples"], 590 * 100);
+  EXPECT_EQ(only("stall", {{"kernel", "set_up"}})["samples"], 7);
+}
+
 TEST_F(Profile, AStrideThatCostsNothingIsNoFinding) {
   replies_["stalls"]["strided"] = {{"selected", 1000}};
   measure({"profile"});

@@ -16,6 +16,10 @@ constexpr uint64_t kSteadyAfter = 4096;
 /// are not wanted.
 constexpr uint64_t kLongLull = 1024;
 constexpr uint64_t kShortLull = 8;
+/// Once kSteadyAfter launches have been sampled, more of the same tell little. So after counters,
+/// sampling waits until the change costs 2% of the time, or for a launch of a less sampled kind.
+constexpr std::chrono::seconds kSamplingRest{5};
+constexpr uint64_t kEnoughSampledAlike = 4;
 
 }  // namespace
 
@@ -78,6 +82,8 @@ void ContextProfile::review() {
     if (!await_idle()) return;
     sample(false);
     if (HostTrace* trace = profiler_.agent.running_host_trace()) trace->harvest();
+  } else {
+    collect();
   }
   abi::Review request{device(), can_sample_};
   for (const KernelState& state : std::views::values(kernels_)) {
@@ -172,7 +178,7 @@ bool ContextProfile::admit(const ProfiledLaunch& launch, bool is_probed) {
   if (state.last_launches.size() == kMostDimensions) state.last_launches.clear();
   const auto [entry, is_first] =
       state.last_launches.try_emplace(launch.key.dimensions, ++launches_);
-  auto& [last, longest_gap] = entry->second;
+  auto& [last, longest_gap, sampled] = entry->second;
   if (!is_first)
     period = longest_gap = std::max(longest_gap, launches_ - std::exchange(last, launches_));
 
@@ -182,9 +188,17 @@ bool ContextProfile::admit(const ProfiledLaunch& launch, bool is_probed) {
   }
   if (count(launch, period)) {
     last_wanted_ = launches_;
+    last_counted_ = Clock::now();
     return true;
   }
-  if (!expects_counting()) sample(true);
+  const bool may_rest = reader_ && sampled_launches_ >= kSteadyAfter &&
+                        sampled >= kEnoughSampledAlike &&
+                        Clock::now() < last_counted_ + kSamplingRest;
+  if (!may_rest && !expects_counting()) sample(true);
+  if (is_sampling_) {
+    ++sampled;
+    ++sampled_launches_;
+  }
   return false;
 }
 

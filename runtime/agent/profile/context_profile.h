@@ -58,6 +58,7 @@ class ContextProfile : NonCopyable {
   struct Recurrence {
     uint64_t last = 0;
     uint64_t longest_gap = 0;
+    uint64_t sampled = 0;
   };
   struct KernelState {
     std::shared_ptr<Kernel> kernel;
@@ -105,6 +106,8 @@ class ContextProfile : NonCopyable {
   std::set<std::shared_ptr<Kernel>> introduced_;
   uint64_t launches_ = 0;
   uint64_t last_wanted_ = 0;  ///< The latest launch that was counted or probed.
+  Clock::time_point last_counted_;
+  uint64_t sampled_launches_ = 0;
   uint64_t next_review_ = 2;
   size_t reviewed_kernels_ = 0;
 

@@ -2,7 +2,8 @@
 // STEPS[i] steps. A step launches `strided` with 8 blocks and `dense` with 4. Both add 1 to a word
 // for each thread, but the words of `strided` are 32 bytes apart. They are in unified memory.
 // With --threads first, each STEPS has a thread of its own, and they take the devices in turn.
-// With --graph first, a step is a replay of a graph.
+// With --graph first, a step is a replay of a graph. With --late first, a step launches one warp of
+// `dense` 25 times, `strided` joins after a quarter of the steps, and `set_up` comes last.
 #include <thread>
 
 #include "samples/common/driver_api.h"
@@ -61,7 +62,19 @@ void replay_steps(const sample::Module& module, CUdeviceptr data, unsigned steps
   sample::check(cuGraphDestroy(graph));
 }
 
-void run_steps(unsigned steps, bool is_graph) {
+/// Returns how many launches that were.
+unsigned run_late_steps(const sample::Module& module, CUdeviceptr data, unsigned steps) {
+  constexpr unsigned kSmallLaunches = 25;
+  for (unsigned step = 0; step < steps; ++step) {
+    if (step >= steps / 4) module.run("strided", kStridedBlocks, kThreads, data);
+    for (unsigned i = 0; i < kSmallLaunches; ++i) module.run("dense", 1, 32, data);
+  }
+  return steps * kSmallLaunches + steps - steps / 4;
+}
+
+enum class Mode : uint8_t { Plain, Graph, Late };
+
+void run_steps(unsigned steps, Mode mode) {
   const sample::Module module(
       ".version 7.0\n.target sm_75\n.address_size 64\n.file 1 \"steps.cu\"\n" +
       kernel_ptx("set_up", 10, 1) + kernel_ptx("strided", 20, kStride) +
@@ -70,23 +83,24 @@ void run_steps(unsigned steps, bool is_graph) {
   sample::check(cuMemAllocManaged(&data, kWords * sizeof(unsigned), CU_MEM_ATTACH_GLOBAL));
   auto* words = reinterpret_cast<unsigned*>(data);
   std::fill_n(words, kWords, 0);
+  const unsigned launches = mode == Mode::Late ? run_late_steps(module, data, steps) : 2 * steps;
   module.run("set_up", 1, kThreads, data);
-  if (is_graph) replay_steps(module, data, steps);
-  for (unsigned step = 0; step < steps && !is_graph; ++step) {
+  if (mode == Mode::Graph) replay_steps(module, data, steps);
+  for (unsigned step = 0; step < steps && mode == Mode::Plain; ++step) {
     module.run("strided", kStridedBlocks, kThreads, data);
     module.run("dense", 4, kThreads, data);
   }
-  sample::require(words[0] == 1 + 2 * steps, "each launch ran once");
+  sample::require(words[0] == 1 + launches, "each launch ran once");
   sample::check(cuMemFree(data));
 }
 
-void run_on_device(int ordinal, const std::string& steps, bool is_graph) {
+void run_on_device(int ordinal, const std::string& steps, Mode mode) {
   CUdevice device = 0;
   CUcontext context = nullptr;
   sample::check(cuDeviceGet(&device, ordinal));
   sample::check(cuDevicePrimaryCtxRetain(&context, device));
   sample::check(cuCtxSetCurrent(context));
-  run_steps(static_cast<unsigned>(std::stoul(steps)), is_graph);
+  run_steps(static_cast<unsigned>(std::stoul(steps)), mode);
   sample::check(cuDevicePrimaryCtxRelease(device));
 }
 
@@ -100,11 +114,13 @@ int main(int argc, char** argv) {
     sample::check(cuDeviceGetCount(&devices));
     std::vector<std::jthread> threads;
     for (int i = 2; i < argc; ++i)
-      threads.emplace_back(run_on_device, (i - 2) % devices, argv[i], false);
+      threads.emplace_back(run_on_device, (i - 2) % devices, argv[i], Mode::Plain);
   } else if (argc == 3 && std::string(argv[1]) == "--graph") {
-    run_on_device(0, argv[2], true);
+    run_on_device(0, argv[2], Mode::Graph);
+  } else if (argc == 3 && std::string(argv[1]) == "--late") {
+    run_on_device(0, argv[2], Mode::Late);
   } else {
-    for (int i = 1; i < argc; ++i) run_on_device(i - 1, argv[i], false);
+    for (int i = 1; i < argc; ++i) run_on_device(i - 1, argv[i], Mode::Plain);
   }
   std::puts("done");
 }

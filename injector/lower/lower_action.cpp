@@ -61,27 +61,22 @@ Value* is_sampled(WarpBuilder& b) {
 }
 
 /// The same from a hash of the clock, which needs no register for a generator's state.
-Value* is_sampled_by_clock(WarpBuilder& b) {
-  Value* bits = b.asm_volatile(b.getInt32Ty(), "mov.u32 $0, %clock");
-  bits = b.CreateAdd(b.CreateMul(b.special("%ctaid.x"), b.getInt32(0x9E3779B9)), bits);
-  bits = b.CreateMul(b.CreateAdd(bits, b.getInt32(0x632BE5AB)), b.getInt32(0x7FEB352D));
-  bits = b.CreateMul(b.CreateXor(bits, b.CreateLShr(bits, 15)), b.getInt32(0x846CA68B));
-  return b.all(b.CreateICmpULE(bits, b.read({ArgKind::Threshold})));
+Value* is_sampled_by_clock(WarpBuilder& b, const Action& action) {
+  const auto draw = [&] {
+    Value* bits = b.asm_volatile(b.getInt32Ty(), "mov.u32 $0, %clock");
+    bits = b.CreateAdd(b.CreateMul(b.special("%ctaid.x"), b.getInt32(0x9E3779B9)), bits);
+    bits = b.CreateMul(b.CreateAdd(bits, b.getInt32(0x632BE5AB)), b.getInt32(0x7FEB352D));
+    bits = b.CreateMul(b.CreateXor(bits, b.CreateLShr(bits, 15)), b.getInt32(0x846CA68B));
+    return Values{b.all(b.CreateICmpULE(bits, b.read({ArgKind::Threshold})))};
+  };
+  // A branch makes later warp-wide operations cost more than it saves, but a plain count has none.
+  const bool only_counts = !action.emits && action.key.empty() && action.updates.size() == 1;
+  return (only_counts ? b.fast_path(b.is_unsampled(), {b.getTrue()}, draw) : draw()).front();
 }
 
-void fire(WarpBuilder& b, TermLowering& terms, const Action& action, Value* fires) {
-  if (action.storage == Storage::Blocks) return update_for_block(b, action);
-  if (action.storage == Storage::Lanes) return update_lanes(b, terms, action, fires);
-  Value* fired = nullptr;
-  if (action.level == probes::Level::Warp) {
-    Value* lanes = b.ballot(fires);
-    fires = b.is_first_of(lanes);
-    fired = b.CreateAnd(lanes, b.CreateNeg(lanes));
-  }
-  if (action.storage == Storage::Threads) return update_threads(b, terms, action, fires);
-  if (action.storage == Storage::BitField) return update_bit_field(b, fires);
-
-  if (fired == nullptr) fired = b.ballot(fires);
+/// Writes the record, and updates the counters in memory. `fired` is the ballot of `fires`.
+void report_firing(WarpBuilder& b, TermLowering& terms, const Action& action, Value* fires,
+                   Value* fired) {
   const bool is_sampled_late = action.sampling == Sampling::AfterTrigger;
   const bool emitter_samples = is_sampled_late && action.updates.empty();
   const auto report = [&] {
@@ -103,9 +98,35 @@ void fire(WarpBuilder& b, TermLowering& terms, const Action& action, Value* fire
     update_cells(b, terms, action, fires, fired);
     action.emits && !emits_first ? emit() : b.sync_warp();
   };
-  b.branch(b.CreateIsNotNull(fired), [&] {
-    is_sampled_late && !emitter_samples ? b.branch(is_sampled_by_clock(b), report) : report();
-  });
+  const auto sample = [&] {
+    is_sampled_late && !emitter_samples ? b.branch(is_sampled_by_clock(b, action), report)
+                                        : report();
+  };
+  fires == b.getTrue() ? sample() : b.branch(b.CreateIsNotNull(fired), sample);
+}
+
+void fire_anywhere(WarpBuilder& b, TermLowering& terms, const Action& action, Value* fires) {
+  Value* fired = nullptr;
+  if (action.level == probes::Level::Warp) {
+    Value* lanes = b.ballot(fires);
+    fires = b.is_first_of(lanes);
+    fired = b.CreateAnd(lanes, b.CreateNeg(lanes));
+  }
+  if (action.storage == Storage::Threads) return update_threads(b, terms, action, fires);
+  if (action.storage == Storage::BitField) return update_bit_field(b, fires);
+  report_firing(b, terms, action, fires, fired != nullptr ? fired : b.ballot(fires));
+}
+
+void fire(WarpBuilder& b, TermLowering& terms, const Action& action, Value* holds) {
+  if (action.storage == Storage::Blocks) return update_for_block(b, action);
+  if (action.storage == Storage::Lanes) return update_lanes(b, terms, action, holds);
+  const auto anywhere = [&] { fire_anywhere(b, terms, action, holds); };
+  if (!action.has_sharded_row || !can_update_row_at_once(action) || action.emits ||
+      action.sampling != Sampling::AfterTrigger || action.calls_user_code())
+    return anywhere();
+  b.branch(
+      b.CreateAnd({b.is_whole_warp(), b.is_unsampled(), has_lent_shards(b)}),
+      [&] { update_lent_shard(b, terms, action, holds); }, anywhere);
 }
 
 /// It reads the clock itself, so that the probes before it at the site are not in the region.
@@ -223,9 +244,8 @@ class Reservation {
                          b_.CreateMul(b_.widen(index_), b_.getInt64(sizeof(Ring))));
     Value* ring_bytes = field(offsetof(Channel, ring_bytes), 32);
     Value* chunk_bytes = field(offsetof(Channel, chunk_bytes), 32);
-    Value* is_unsampled = b_.CreateICmpEQ(b_.read({ArgKind::Threshold}), b_.getInt32(UINT32_MAX));
     Value* tries =
-        b_.CreateAnd({is_leader_, is_unsampled,
+        b_.CreateAnd({is_leader_, b_.is_unsampled(),
                       b_.CreateICmpULT(index_, field(offsetof(Channel, ring_count), 32))});
 
     static_assert(offsetof(Ring, state) == 0 && offsetof(Ring, shipped) == 8);

@@ -1,8 +1,10 @@
-// Updates counters: in accumulator registers, in a shard of the twin's cells, or in a row of a hash
-// table. A cell has 64 bits, and combining 0 into it changes nothing.
+// Updates counters in memory: in a shard of the twin's cells, or in a row of a hash table. A cell
+// has 64 bits, and combining 0 into it changes nothing.
 #include <algorithm>
+#include <bit>
 #include <cstddef>
-#include <optional>
+#include <map>
+#include <span>
 
 #include "injector/lower/lowering.h"
 
@@ -12,18 +14,6 @@ namespace {
 using probes::Scalar;
 
 constexpr uint64_t kSignBit = uint64_t{1} << 63;
-
-Value* combine(WarpBuilder& b, CellKind kind, Value* x, Value* y) {
-  switch (kind) {
-    case CellKind::Count:
-    case CellKind::IntegerSum: return b.CreateAdd(x, y);
-    case CellKind::FloatSum: {
-      Value* left = b.CreateBitCast(x, b.getDoubleTy());
-      return b.bits_of(b.CreateFAdd(left, b.CreateBitCast(y, b.getDoubleTy())));
-    }
-    default: return b.CreateBinaryIntrinsic(llvm::Intrinsic::umax, x, y);
-  }
-}
 
 /// The inverse of abi::bits_of_order_key(), inverted for a minimum. A NaN gives 0.
 Value* order_key(WarpBuilder& b, CellKind kind, Value* value, Scalar type) {
@@ -35,35 +25,15 @@ Value* order_key(WarpBuilder& b, CellKind kind, Value* value, Scalar type) {
                              : key;
 }
 
-Value* shard_cell(WarpBuilder& b, const SnippetArg& cell, Value* number) {
-  Value* offset = shard_offset(b, number);
-  return b.CreateAdd(b.CreateAdd(b.counters(), offset), cell_offset(b, cell));
-}
-
 /// One atomic in each lane where `condition` holds.
-void add_at(WarpBuilder& b, Value* address, CellKind kind, Value* value, Value* condition) {
+void reduce_at(WarpBuilder& b, Value* address, CellKind kind, Value* value, Value* condition) {
   const std::string operation = kind == CellKind::FloatSum         ? "add.f64"
                                 : merged_as(kind) == CellKind::Max ? "max.u64"
                                                                    : "add.u64";
-  Value* changes = b.CreateAnd(condition, b.CreateIsNotNull(value));
   if (kind == CellKind::FloatSum) value = b.CreateBitCast(value, b.getDoubleTy());
   b.asm_volatile(b.getVoidTy(), "@$0 red.global." + operation + " [$1], $2",
-                 {changes, address, value});
+                 {condition, address, value});
   b.note_divergence();
-}
-
-/// Adds every lane's value to the cell: with one atomic if all 32 lanes are active.
-void merge_at(WarpBuilder& b, Value* address, CellKind kind, Value* value) {
-  b.branch(
-      b.CreateICmpEQ(b.mask(), b.getInt32(UINT32_MAX)),
-      [&] {
-        Value* total = value;
-        for (unsigned distance = 16; distance != 0; distance /= 2) {
-          total = combine(b, kind, total, b.shuffle_xor(total, distance));
-        }
-        add_at(b, address, kind, total, b.CreateIsNull(b.special("%laneid")));
-      },
-      [&] { add_at(b, address, kind, value, b.getTrue()); });
 }
 
 /// What this lane adds to a counter if it fires: one value, or a histogram's buckets.
@@ -79,22 +49,6 @@ Values values_of(WarpBuilder& b, TermLowering& terms, const Update& update, Valu
   Value* total = values.front();
   for (size_t i = 1; i < values.size(); ++i) total = combine(b, update.kind, total, values[i]);
   return {total};
-}
-
-/// The same, with a value of 0 if it does not.
-Values contribution(WarpBuilder& b, TermLowering& terms, const Update& update, Value* fires) {
-  Values values = values_of(b, terms, update, fires);
-  if (update.kind == CellKind::Count || update.kind == CellKind::Histogram) return values;
-  return {b.CreateSelect(fires, values.front(), b.getInt64(0))};
-}
-
-/// Spreads neighbouring warps and blocks over the shards. `%smid` would too, but is slow to read.
-Value* warp_number(WarpBuilder& b) {
-  Value* number = b.low_half(lower_thread_field(b, probes::Field::Warp));
-  for (const auto& [name, step] : {std::pair{"%ctaid.x", 9}, {"%ctaid.y", 101}}) {
-    number = b.CreateAdd(number, b.CreateMul(b.special(name), b.getInt32(step)));
-  }
-  return b.non_uniform(number);
 }
 
 /// The firing lanes that update the same counters as this one, and where those are.
@@ -117,19 +71,20 @@ Value* lent_shard_mask(WarpBuilder& b) {
       b.CreateLShr(b.read({ArgKind::LentShards}), 8 * offsetof(abi::LentShards, mask)));
 }
 
-Value* has_lent_shards(WarpBuilder& b) { return b.CreateIsNotNull(lent_shard_mask(b)); }
-
-Value* lent_shard(WarpBuilder& b) {
-  Value* shard = b.CreateAnd(warp_number(b), lent_shard_mask(b));
+Value* lent_shard(WarpBuilder& b, Value* number) {
   Value* offset = b.CreateAdd(b.low_half(b.read({ArgKind::LentShards})),
-                              b.CreateMul(shard, b.getInt32(abi::kRowShardBytes)));
+                              b.CreateMul(number, b.getInt32(abi::kRowShardBytes)));
   return b.CreateAdd(b.counters(), b.widen(offset));
+}
+
+Value* own_lent_shard(WarpBuilder& b) {
+  return lent_shard(b, b.CreateAnd(warp_number(b), lent_shard_mask(b)));
 }
 
 /// For a sharded row: one of the launch's shards, if it has been lent some.
 Counters sharded_counters(WarpBuilder& b, const Action& action, const Values& key, Value* fires,
                           Value* fired) {
-  const Values found = b.fast_path(has_lent_shards(b), {fired, lent_shard(b)}, [&] {
+  const Values found = b.fast_path(has_lent_shards(b), {fired, own_lent_shard(b)}, [&] {
     const Counters own = keyed_counters(b, action, key, fires);
     return Values{own.peers, own.row};
   });
@@ -168,238 +123,189 @@ void update_by_warp(WarpBuilder& b, const Counters& to, Value* address, CellKind
   add_at(b, address, kind, total, b.is_first_of(to.peers));
 }
 
+/// Lane i gets value i, by one test for each bit of the lane's number.
+Value* value_of_lane(WarpBuilder& b, std::span<Value* const> values) {
+  if (values.size() == 1) return values.front();
+  const size_t half = std::bit_ceil(values.size()) / 2;
+  return b.CreateSelect(b.CreateIsNull(b.CreateAnd(b.special("%laneid"), half)),
+                        value_of_lane(b, values.first(half)),
+                        value_of_lane(b, values.subspan(half)));
+}
+
 /// For one firing lane in a whole warp: lane i updates cell i of the row, so that each kind takes
-/// one atomic. `key_words` follow the cells.
-void update_row_at_once(WarpBuilder& b, const Action& action, Value* row, Value* fired,
-                        const std::vector<Values>& values, const Values& key_words) {
-  Value* lane = b.special("%laneid");
-  Value* own = b.getInt64(0);
-  std::map<CellKind, uint32_t> lanes;
-  const auto give = [&](uint32_t cell, CellKind kind, Value* value) {
-    own = b.CreateSelect(b.CreateICmpEQ(lane, b.getInt32(cell)), value, own);
-    lanes[merged_as(kind)] |= 1U << cell;
-  };
+/// one atomic. `fired` is called only if a value differs by lane.
+void update_row_at_once(WarpBuilder& b, const Action& action, Value* row,
+                        const std::vector<Values>& values, const std::function<Value*()>& fired) {
   const std::vector<uint32_t> cells = cells_in_row(action);
+  Values by_cell(values.size());
+  std::map<CellKind, uint32_t> sizes;  // In the row's order.
   for (size_t i = 0; i < values.size(); ++i) {
     const Update& update = action.updates[i];
     Value* value = update.kind == CellKind::Count ? b.getInt64(1) : values[i].front();
-    const bool is_uniform = std::ranges::all_of(update.values, is_warp_uniform);
-    give(cells[i], update.kind, is_uniform ? value : b.broadcast(value, fired));
+    const bool is_uniform = std::ranges::all_of(update.values, [&](const probes::Term& term) {
+      return is_alike_in_whole_warp(term, action.uniform_variables);
+    });
+    by_cell[cells[i]] = is_uniform ? value : b.broadcast(value, fired());
+    ++sizes[merged_as(update.kind)];
   }
-  for (size_t i = 0; i < key_words.size(); ++i) give(cells.back() + i, CellKind::Max, key_words[i]);
+  Value* own = value_of_lane(b, by_cell);
+  Value* lane = b.special("%laneid");
   Value* address = b.CreateAdd(row, b.widen(b.CreateShl(lane, 3)));
-  for (const auto& [kind, its] : lanes)
-    add_at(b, address, kind, own, b.CreateIsNotNull(b.CreateAnd(b.own_lane(), its)));
+  uint32_t first = 0;
+  for (const auto& [kind, size] : sizes) {
+    Value* index = b.CreateSub(lane, b.getInt32(std::exchange(first, first + size)));
+    reduce_at(b, address, kind, own, b.CreateICmpULT(index, b.getInt32(size)));
+  }
 }
 
-/// An atomic for each cell. `key_words` follow the cells, if the counters are a lent shard.
+/// An atomic for each cell.
 void update_in_turn(WarpBuilder& b, const Action& action, const Counters& to,
-                    const std::vector<Values>& values, const Values& key_words) {
+                    const std::vector<Values>& values) {
   const std::vector<uint32_t> cells = cells_in_row(action);
-  const auto in_row = [&](uint64_t cell) { return b.CreateAdd(to.row, b.getInt64(8 * cell)); };
   for (uint32_t i = 0; i < action.updates.size(); ++i) {
     const CellKind kind = action.updates[i].kind;
-    Value* address =
-        to.row == nullptr ? shard_cell(b, {ArgKind::Cell, i}, warp_number(b)) : in_row(cells[i]);
+    Value* address = to.row == nullptr ? shard_cell(b, {ArgKind::Cell, i}, warp_number(b))
+                                       : b.CreateAdd(to.row, b.getInt64(uint64_t{8} * cells[i]));
     action.storage == Storage::LaneAtomics
         ? update_by_lane(b, to, address, kind, values[i])
         : update_by_warp(b, to, address, kind, values[i], action.level == probes::Level::Warp);
   }
-  for (size_t i = 0; i < key_words.size(); ++i) {
-    add_at(b, in_row(cells.back() + i), CellKind::Max, key_words[i],
-           b.CreateAnd(b.is_first_of(to.peers), has_lent_shards(b)));
+}
+
+Values key_of(WarpBuilder& b, TermLowering& terms, const Action& action, Value* fires) {
+  Values key;
+  key.reserve(action.key.size());
+  for (const probes::Term& word : action.key) key.push_back(b.bits_of(terms.term(word, fires)));
+  return key;
+}
+
+/// By update. Where one lane fires for its warp, only that lane's are used.
+std::vector<Values> all_values(WarpBuilder& b, TermLowering& terms, const Action& action,
+                               Value* fires) {
+  std::vector<Values> values;
+  values.reserve(action.updates.size());
+  for (const Update& own : action.updates) {
+    values.push_back(action.level == probes::Level::Warp ? values_of(b, terms, own, fires)
+                                                         : contribution(b, terms, own, fires));
   }
-}
-
-/// Its high bits are spread evenly over any run of warps, blocks or launches.
-Value* make_warp_hash(WarpBuilder& b) {
-  Value* hash = b.getInt32(0x632BE5AB);
-  const auto add = [&](Value* number, uint32_t step) {
-    hash = b.CreateAdd(b.CreateMul(number, b.getInt32(step)), hash);
-  };
-  add(b.context(offsetof(abi::LaunchContext, launch), 4), 0x6A09E667);
-  add(b.special("%ctaid.x"), 0x9E3779B9);
-  add(b.special("%ctaid.y"), 0xBB67AE85);
-  add(b.low_half(lower_thread_field(b, probes::Field::Warp)), 0xA54FF53B);
-  return b.non_uniform(hash);
-}
-
-Value* warp_hash(WarpBuilder& b) { return b.read({ArgKind::WarpHash}); }
-
-/// Whether this warp's counts are kept, under a sampling rate that was set after compiling.
-Value* is_warp_kept(WarpBuilder& b) {
-  return b.CreateICmpULE(warp_hash(b), b.read({ArgKind::Threshold}));
-}
-
-/// The n-th of the lanes that are here adds field n. If they are too few, they go round again.
-void flush_bit_fields(WarpBuilder& b, const Accumulator& accumulator, Value* first_cell) {
-  Value* totals = b.redux(b.read_state({ArgKind::BitFields}));
-  const auto add_round = [&](Value* trip) {
-    Value* lanes = b.popcount(b.entry_mask());
-    Value* done = b.CreateMul(trip, lanes);
-    Value* field = b.CreateAdd(done, b.popcount(b.CreateAnd(b.entry_mask(), b.lower_lanes())));
-    // Unlike LLVM's shift, this gives 0 past the last field, and so nothing is added.
-    Value* count = b.asm_pure(b.getInt32Ty(), "shr.u32 $0, $1, $2",
-                              {totals, b.CreateMul(field, b.getInt32(accumulator.field_bits))});
-    count = b.CreateAnd(count, (uint64_t{1} << accumulator.field_bits) - 1);
-    add_at(b, b.CreateAdd(first_cell, b.widen(b.CreateShl(field, 3))), CellKind::Count,
-           b.widen(count), b.getTrue());
-    return b.CreateICmpULT(b.CreateAdd(done, lanes), b.getInt32(accumulator.fields));
-  };
-  b.branch(b.CreateAnd(b.CreateIsNotNull(totals), is_warp_kept(b)), [&] { b.repeat(add_round); });
-}
-
-/// One lane adds the low bits of all, whose sum fits 32 bits. Each adds its others, if it has any.
-void flush_count(WarpBuilder& b, Value* cell, Value* count) {
-  constexpr uint64_t kLowBits = (1U << 27) - 1;
-  Value* total = b.redux(b.low_half(b.CreateAnd(count, kLowBits)));
-  total = b.CreateSelect(b.is_first_of(b.entry_mask()), total, b.getInt32(0));
-  add_at(b, cell, CellKind::Count, b.CreateAdd(b.CreateAnd(count, ~kLowBits), b.widen(total)),
-         b.getTrue());
+  return values;
 }
 
 }  // namespace
+
+Value* combine(WarpBuilder& b, CellKind kind, Value* x, Value* y) {
+  switch (kind) {
+    case CellKind::Count:
+    case CellKind::IntegerSum: return b.CreateAdd(x, y);
+    case CellKind::FloatSum: {
+      Value* left = b.CreateBitCast(x, b.getDoubleTy());
+      return b.bits_of(b.CreateFAdd(left, b.CreateBitCast(y, b.getDoubleTy())));
+    }
+    default: return b.CreateBinaryIntrinsic(llvm::Intrinsic::umax, x, y);
+  }
+}
+
+Value* shard_cell(WarpBuilder& b, const SnippetArg& cell, Value* number) {
+  Value* offset = shard_offset(b, number);
+  return b.CreateAdd(b.CreateAdd(b.counters(), offset), cell_offset(b, cell));
+}
+
+void add_at(WarpBuilder& b, Value* address, CellKind kind, Value* value, Value* condition) {
+  reduce_at(b, address, kind, value, b.CreateAnd(condition, b.CreateIsNotNull(value)));
+}
+
+void merge_at(WarpBuilder& b, Value* address, CellKind kind, Value* value) {
+  b.branch(
+      b.CreateICmpEQ(b.mask(), b.getInt32(UINT32_MAX)),
+      [&] {
+        Value* total = value;
+        for (unsigned distance = 16; distance != 0; distance /= 2) {
+          total = combine(b, kind, total, b.shuffle_xor(total, distance));
+        }
+        add_at(b, address, kind, total, b.CreateIsNull(b.special("%laneid")));
+      },
+      [&] { add_at(b, address, kind, value, b.getTrue()); });
+}
+
+Values contribution(WarpBuilder& b, TermLowering& terms, const Update& update, Value* fires) {
+  Values values = values_of(b, terms, update, fires);
+  if (update.kind == CellKind::Count || update.kind == CellKind::Histogram) return values;
+  return {b.CreateSelect(fires, values.front(), b.getInt64(0))};
+}
+
+Value* warp_number(WarpBuilder& b) {
+  // Reading `%smid` or the rest of the warp's index would take longer.
+  Value* number = b.CreateLShr(b.special("%tid.x"), 5);
+  for (const auto& [name, step] : {std::pair{"%ctaid.x", 9}, {"%ctaid.y", 101}}) {
+    number = b.CreateAdd(number, b.CreateMul(b.special(name), b.getInt32(step)));
+  }
+  return b.non_uniform(number);
+}
 
 Value* shard_offset(WarpBuilder& b, Value* number) {
   Value* shard = b.CreateAnd(number, b.read({ArgKind::ShardMask}));
   return b.CreateMul(b.widen(shard), b.widen(b.read({ArgKind::ShardBytes})));
 }
 
+bool can_update_row_at_once(const Action& action) {
+  return !action.key.empty() && action.level == probes::Level::Warp &&
+         action.storage != Storage::LaneAtomics && action.updates.size() >= 3 &&
+         action.updates.size() <= 32 &&
+         std::ranges::count(action.updates, CellKind::Histogram, &Update::kind) == 0;
+}
+
 void update_cells(WarpBuilder& b, TermLowering& terms, const Action& action, Value* fires,
                   Value* fired) {
   // Compute the values before any branch, after which warp-wide operations cost more.
-  Values key;
-  key.reserve(action.key.size());
-  for (const probes::Term& word : action.key) key.push_back(b.bits_of(terms.term(word, fires)));
-  std::vector<Values> values;
-  values.reserve(action.updates.size());
-  const bool is_one_lane = action.level == probes::Level::Warp;
-  for (const Update& own : action.updates)
-    values.push_back(is_one_lane ? values_of(b, terms, own, fires)
-                                 : contribution(b, terms, own, fires));
-  if (key.empty()) return update_in_turn(b, action, {fired}, values, {});
-
-  const Values key_words = action.has_sharded_row ? tagged(b, key) : Values();
-  const size_t words = values.size() + key_words.size();
-  if (!is_one_lane || action.storage == Storage::LaneAtomics || words < 3 || words > 32 ||
-      std::ranges::count(action.updates, CellKind::Histogram, &Update::kind) != 0) {
-    const Counters to = action.has_sharded_row ? sharded_counters(b, action, key, fires, fired)
+  const Values key = key_of(b, terms, action, fires);
+  const std::vector<Values> values = all_values(b, terms, action, fires);
+  const Counters to = key.empty()              ? Counters{fired}
+                      : action.has_sharded_row ? sharded_counters(b, action, key, fires, fired)
                                                : keyed_counters(b, action, key, fires);
-    return update_in_turn(b, action, to, values, key_words);
-  }
-  Value* is_whole = b.CreateICmpEQ(b.entry_mask(), b.getInt32(UINT32_MAX));
-  const auto update = [&](const Counters& to) {
-    b.branch(
-        is_whole,
-        [&] {
-          Value* row = b.broadcast(to.row, fired);
-          b.branch(b.CreateIsNotNull(row),
-                   [&] { update_row_at_once(b, action, row, fired, values, {}); });
-        },
-        [&] { update_in_turn(b, action, to, values, key_words); });
-  };
-  if (!action.has_sharded_row) return update(keyed_counters(b, action, key, fires));
+  if (!can_update_row_at_once(action)) return update_in_turn(b, action, to, values);
   b.branch(
-      b.CreateAnd(is_whole, has_lent_shards(b)),
+      b.is_whole_warp(),
       [&] {
-        b.with_all_lanes(
-            [&] { update_row_at_once(b, action, lent_shard(b), fired, values, key_words); });
+        Value* row = b.broadcast(to.row, fired);
+        b.branch(b.CreateIsNotNull(row),
+                 [&] { update_row_at_once(b, action, row, values, [&] { return fired; }); });
       },
-      [&] { update(sharded_counters(b, action, key, fires, fired)); });
+      [&] { update_in_turn(b, action, to, values); });
 }
 
-void update_threads(WarpBuilder& b, TermLowering& terms, const Action& action, Value* fires) {
-  for (uint32_t i = 0; i < action.updates.size(); ++i) {
-    const SnippetArg arg{ArgKind::Accumulator, i};
-    Value* value = contribution(b, terms, action.updates[i], fires).front();
-    b.write_state(arg, combine(b, action.updates[i].kind, b.read_state(arg), value));
-  }
+Value* has_lent_shards(WarpBuilder& b) { return b.CreateIsNotNull(lent_shard_mask(b)); }
+
+void update_lent_shard(WarpBuilder& b, TermLowering terms, const Action& action, Value* holds) {
+  Value* lanes = nullptr;
+  const auto fired = [&] { return lanes != nullptr ? lanes : lanes = b.ballot(holds); };
+  const auto update = [&] {
+    const std::vector<Values> values = all_values(b, terms, action, holds);
+    update_row_at_once(b, action, own_lent_shard(b), values, fired);
+  };
+  const bool always_fires = action.ends_warp && is_constant(action.trigger, true);
+  b.with_all_lanes([&] { always_fires ? update() : b.branch(b.CreateIsNotNull(fired()), update); });
 }
 
-void update_bit_field(WarpBuilder& b, Value* fires) {
-  Value* unit = b.CreateSelect(fires, b.read({ArgKind::FieldUnit}), b.getInt32(0));
-  b.write_state({ArgKind::BitFields}, b.CreateAdd(b.read_state({ArgKind::BitFields}), unit));
-}
-
-void update_lanes(WarpBuilder& b, TermLowering& terms, const Action& action, Value* holds) {
-  Value* fired = b.ballot(holds);
-  Value* fires = holds == b.getTrue() ? holds : b.CreateIsNotNull(fired);
-  Values values;
-  values.reserve(action.updates.size());
-  for (const Update& own : action.updates) {
-    values.push_back(action.level == probes::Level::Warp
-                         ? contribution(b, terms, own, fires).front()
-                         : b.widen(b.popcount(fired)));
-  }
-
-  Value* absent = b.CreateAnd(b.read({ArgKind::CounterLanes}), b.CreateNot(b.entry_mask()));
-  Value* has_all_lanes = b.CreateIsNull(absent);
-  for (const CellKind kind : {CellKind::IntegerSum, CellKind::Max}) {
-    std::optional<SnippetArg> accumulator;
-    Value* own = b.getInt64(0);
-    for (uint32_t i = 0; i < values.size(); ++i) {
-      if (merged_as(action.updates[i].kind) != kind) continue;
-      accumulator = {ArgKind::Accumulator, i};
-      Value* is_own = b.CreateICmpEQ(b.special("%laneid"), b.read({ArgKind::CounterLane, i}));
-      own = b.CreateSelect(b.CreateAnd(is_own, has_all_lanes), values[i], own);
-    }
-    if (!accumulator) continue;
-    b.write_state(*accumulator, combine(b, kind, b.read_state(*accumulator), own));
-  }
-  b.branch(b.CreateNot(has_all_lanes), [&] {
-    Value* adds = b.CreateAnd(b.is_first_of(b.entry_mask()), is_warp_kept(b));
-    for (uint32_t i = 0; i < values.size(); ++i) {
-      add_at(b, shard_cell(b, {ArgKind::Cell, i}, warp_hash(b)), action.updates[i].kind, values[i],
-             adds);
-    }
+void lower_lent_key(WarpBuilder& b, const Action& action) {
+  const auto write = [&] {
+    TermLowering terms(b, action);
+    const Values words = tagged(b, key_of(b, terms, action, b.getTrue()));
+    const uint32_t first = cells_in_row(action).back();
+    b.repeat([&](Value* run) {
+      Value* number = b.CreateMul(run, b.getInt32(abi::kRunShards));
+      for (size_t i = 0; i < words.size(); ++i) {
+        b.asm_volatile(b.getVoidTy(), "st.global.cg.u64 [$0], $1",
+                       {b.CreateAdd(lent_shard(b, number), b.getInt64(8 * (first + i))), words[i]});
+      }
+      return b.CreateICmpULT(b.CreateAdd(number, b.getInt32(abi::kRunShards)), lent_shard_mask(b));
+    });
+  };
+  // The first test is enough for nearly all warps.
+  b.branch(b.CreateIsNull(b.special("%ctaid.x")), [&] {
+    Value* place = b.CreateOr({b.special("%ctaid.y"), b.special("%ctaid.z"),
+                               b.low_half(lower_thread_field(b, probes::Field::Warp))});
+    b.branch(b.CreateAnd(b.CreateIsNull(place), has_lent_shards(b)), write);
   });
-}
-
-void update_for_block(WarpBuilder& b, const Action& action) {
-  // If the probe is sampled, each warp counts its own lanes.
-  Value* threshold = b.read({ArgKind::Threshold});
-  Value* is_sampled = b.CreateICmpNE(threshold, b.getInt32(UINT32_MAX));
-  Value* is_first =
-      b.CreateIsNull(b.CreateOr({b.special("%tid.x"), b.special("%tid.y"), b.special("%tid.z")}));
-  b.branch(b.CreateIsNotNull(b.ballot(b.CreateOr(is_first, is_sampled))), [&] {
-    Value* count = b.block_threads();
-    count = b.CreateSelect(is_sampled, b.popcount(b.entry_mask()), count);
-    if (action.level == probes::Level::Warp)
-      count = b.CreateLShr(b.CreateAdd(count, b.getInt32(31)), 5);
-    Value* hash = make_warp_hash(b);
-    add_at(b, shard_cell(b, {ArgKind::Cell}, hash), CellKind::Count, b.widen(count),
-           b.CreateAnd(b.is_first_of(b.entry_mask()), b.CreateICmpULE(hash, threshold)));
-  });
-}
-
-void lower_warp_hash(WarpBuilder& b) { b.write_state({ArgKind::WarpHash}, make_warp_hash(b)); }
-
-void lower_drop_unsampled(WarpBuilder& b) {
-  Value* is_others = b.CreateIsNull(b.CreateAnd(b.read({ArgKind::CounterLanes}), b.own_lane()));
-  Value* value = b.read_state({ArgKind::Accumulator});
-  b.write_state({ArgKind::Accumulator},
-                b.CreateSelect(b.CreateOr(is_others, is_warp_kept(b)), value, b.getInt64(0)));
-}
-
-void lower_flush(WarpBuilder& b, const Accumulator& accumulator, bool has_redux) {
-  const CellKind kind = accumulator.kind;
-  const LaneUse lane_use = accumulator.lane_use;
-  Value* address = shard_cell(b, {ArgKind::Cell}, warp_hash(b));
-  if (lane_use == LaneUse::BitFields) return flush_bit_fields(b, accumulator, address);
-  Value* value = b.read_state({ArgKind::Accumulator});
-  if (lane_use == LaneUse::OneLane) {
-    address = b.CreateAdd(address, b.widen(b.CreateShl(b.special("%laneid"), 3)));
-  }
-  if (lane_use != LaneUse::AllLanes) return add_at(b, address, kind, value, b.getTrue());
-  if (kind != CellKind::Count) return merge_at(b, address, kind, value);
-  if (has_redux) return flush_count(b, address, value);
-  // Most often all lanes have counted the same, which one shuffle shows.
-  Value* first = b.widen(b.broadcast(b.low_half(value)));
-  Value* is_uniform = b.all(b.CreateICmpEQ(value, first));
-  // With no branch before it, ptxas can overlap this with the program's outstanding loads.
-  Value* total = b.CreateMul(first, b.widen(b.popcount(b.mask())));
-  add_at(b, address, kind, total, b.CreateAnd(is_uniform, b.is_first_of(b.mask())));
-  b.branch(b.CreateNot(is_uniform), [&] { merge_at(b, address, kind, value); });
 }
 
 }  // namespace ptxprobe::injector

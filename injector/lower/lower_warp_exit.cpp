@@ -92,8 +92,7 @@ Value* count_ended_lanes(WarpBuilder& b) {
 }  // namespace
 
 void lower_warp_end(WarpBuilder& b) {
-  const Values is_last = b.fast_path(b.CreateICmpEQ(b.entry_mask(), b.getInt32(UINT32_MAX)),
-                                     {b.CreateIsNull(b.special("%laneid"))},
+  const Values is_last = b.fast_path(b.is_whole_warp(), {b.CreateIsNull(b.special("%laneid"))},
                                      [&] { return Values{count_ended_lanes(b)}; });
   b.write_state({ArgKind::Guard}, is_last.front());
 }

@@ -38,6 +38,8 @@ class WarpBuilder : public llvm::IRBuilder<> {
   Value* context(size_t offset, size_t bytes) {
     return read({ArgKind::Context, 0, static_cast<uint32_t>(offset), static_cast<uint32_t>(bytes)});
   }
+  /// Whether the probe's rate is 1 in this launch.
+  Value* is_unsampled() { return CreateICmpEQ(read({ArgKind::Threshold}), getInt32(UINT32_MAX)); }
   Value* counters() { return context(offsetof(abi::LaunchContext, counters), 8); }
 
   /// An instruction whose result ($0) depends on its operands alone.
@@ -70,6 +72,7 @@ class WarpBuilder : public llvm::IRBuilder<> {
   }
   /// The plain result of `activemask`, for use as a number.
   Value* entry_mask();
+  Value* is_whole_warp() { return CreateICmpEQ(entry_mask(), getInt32(UINT32_MAX)); }
   /// To be called after code that branches, or that ptxas may turn into a branch.
   void note_divergence() { may_have_diverged_ = true; }
   /// Returns the 32-bit `value` in a form that ptxas cannot prove uniform. Use it in the address of
@@ -94,6 +97,7 @@ class WarpBuilder : public llvm::IRBuilder<> {
   }
   /// Whether this is the lowest lane of `lanes`; false everywhere if there is none.
   Value* is_first_of(Value* lanes) {
+    if (lanes == mask_) return CreateIsNull(CreateAnd(lanes, special("%lanemask_lt")));
     return CreateICmpEQ(CreateAnd(lanes, CreateNeg(lanes)), own_lane());
   }
   /// The number of the highest of `lanes`; and of the nearest below this lane, or else of this one.
@@ -210,12 +214,14 @@ inline Value* is_in_space(WarpBuilder& b, const std::string& space) {
 std::map<probes::Field, Value*> lower_access_field(WarpBuilder& b, probes::Field field,
                                                    const Action& action, Value* is_active);
 
-// ---- Counters (lower_counters.cpp, lower_table.cpp)
+// ---- Counters in memory (lower_counters.cpp, lower_table.cpp)
 
 /// What a table's slot begins with: the tag, then the key.
 Values tagged(WarpBuilder& b, const Values& key);
 /// The address of the cells of the key's row, or 0 if the table is full or the lane does not fire.
 Value* find_row(WarpBuilder& b, const Values& key, uint32_t slots, Value* fires);
+/// Spreads neighbouring warps and blocks over the shards. The lanes of a warp may differ.
+Value* warp_number(WarpBuilder& b);
 /// The offset of the shard, one copy of all cells, that `number` picks. That must come from
 /// WarpBuilder::non_uniform().
 Value* shard_offset(WarpBuilder& b, Value* number);
@@ -223,12 +229,32 @@ Value* shard_offset(WarpBuilder& b, Value* number);
 inline Value* cell_offset(WarpBuilder& b, const SnippetArg& cell) {
   return b.widen(b.CreateShl(b.read(cell), 3));
 }
-/// Applies the action's updates in memory. `fired` is the ballot of `fires`.
+/// Its address in that shard.
+Value* shard_cell(WarpBuilder& b, const SnippetArg& cell, Value* number);
+
+/// What this lane adds to a counter: one value, which is 0 unless it fires, or a histogram's
+/// buckets.
+Values contribution(WarpBuilder& b, TermLowering& terms, const Update& update, Value* fires);
+Value* combine(WarpBuilder& b, CellKind kind, Value* x, Value* y);
+/// One atomic in each lane where `condition` holds and the value is not 0.
+void add_at(WarpBuilder& b, Value* address, CellKind kind, Value* value, Value* condition);
+/// Adds every lane's value to the cell: with one atomic if all 32 lanes are active.
+void merge_at(WarpBuilder& b, Value* address, CellKind kind, Value* value);
+
+/// Applies the action's updates. `fired` is the ballot of `fires`.
 void update_cells(WarpBuilder& b, TermLowering& terms, const Action& action, Value* fires,
                   Value* fired);
-// The same for the other kinds of Storage. `holds` is the trigger, whatever the level.
+/// Whether a whole warp can give each cell of the action's row a lane.
+bool can_update_row_at_once(const Action& action);
+Value* has_lent_shards(WarpBuilder& b);
+/// The updates where both of those hold, and the warp is whole. `holds` is the trigger.
+void update_lent_shard(WarpBuilder& b, TermLowering terms, const Action& action, Value* holds);
+
+// ---- The other kinds of Storage (lower_accumulators.cpp)
+
 void update_bit_field(WarpBuilder& b, Value* fires);
 void update_threads(WarpBuilder& b, TermLowering& terms, const Action& action, Value* fires);
+/// `holds` is the trigger, whatever the level.
 void update_lanes(WarpBuilder& b, TermLowering& terms, const Action& action, Value* holds);
 void update_for_block(WarpBuilder& b, const Action& action);
 
@@ -236,6 +262,7 @@ void update_for_block(WarpBuilder& b, const Action& action);
 
 void lower_action(WarpBuilder& b, const Action& action);
 void lower_gate(WarpBuilder& b, const Action& action);
+void lower_lent_key(WarpBuilder& b, const Action& action);
 void lower_records(WarpBuilder& b, std::span<const Action* const> actions);
 void lower_flush(WarpBuilder& b, const Accumulator& accumulator, bool has_redux);
 

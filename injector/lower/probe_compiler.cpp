@@ -189,6 +189,10 @@ const Snippet& ProbeCompiler::records(std::span<const Action* const> actions) {
   return get(key, [&](WarpBuilder& b) { lower_records(b, actions); });
 }
 
+const Snippet& ProbeCompiler::lent_key(const Action& action) {
+  return get("lent key\n" + to_string(action), [&](WarpBuilder& b) { lower_lent_key(b, action); });
+}
+
 const Snippet& ProbeCompiler::flush(const Accumulator& accumulator, bool has_redux) {
   return get(fmt::format("flush {} {} {}x{} {}", static_cast<int>(accumulator.kind),
                          static_cast<int>(accumulator.lane_use), accumulator.fields,

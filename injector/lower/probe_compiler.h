@@ -126,6 +126,9 @@ class ProbeCompiler {
   /// Replaces the gates of one probe's `writes_inline` actions. It writes all their records, or
   /// writes none and sets Gate in all lanes.
   const Snippet& records(std::span<const Action* const> actions);
+  /// For an action with a sharded row, after the entry's steps: writes its key into the lent
+  /// shards.
+  const Snippet& lent_key(const Action& action);
   /// Adds an accumulator to its cell.
   const Snippet& flush(const Accumulator& accumulator, bool has_redux);
 
@@ -148,7 +151,8 @@ class ProbeCompiler {
 void lower_seed(WarpBuilder& b);
 /// Steps the generator in Random.
 void lower_draw(WarpBuilder& b);
-/// Sets WarpHash.
+/// These set WarpHash. The first is quicker, and will do if no probe is sampled.
+void lower_warp_number(WarpBuilder& b);
 void lower_warp_hash(WarpBuilder& b);
 /// Before the flush of a 64-bit accumulator: clears it in the lanes of CounterLanes, unless the
 /// warp is sampled.

@@ -150,9 +150,13 @@ bool Action::reads(Field field) const {
   return has([&](const Term& term) { return term.op == Op::Field && term.field == field; });
 }
 
+bool Action::calls_user_code() const {
+  return has([](const Term& term) { return term.op == Op::Call; });
+}
+
 void choose_schedule(Action& action, bool is_in_kernel) {
   if (!action.stores.empty() || action.region_role != RegionRole::None ||
-      action.has([](const Term& term) { return term.op == Op::Call; })) {
+      action.calls_user_code()) {
     return;  // It has side effects.
   }
   action.is_gated = action.emits || action.sampling == Sampling::BeforeTrigger;
@@ -183,6 +187,17 @@ bool is_warp_uniform(const Term& term) {
          term.field == Field::Divergent || term.field == Field::ActiveLanes;
 }
 
+bool is_alike_in_whole_warp(const Term& term, const std::set<uint32_t>& variables) {
+  if (term.op == Op::Variable) return variables.contains(term.index);
+  if (term.op == Op::Field && (term.field == Field::Time || term.field == Field::Clock))
+    return true;
+  if (term.op == Op::Field || term.op == Op::Operand || term.op == Op::Call)
+    return is_warp_uniform(term);
+  return std::ranges::all_of(term.operands, [&](const Term& operand) {
+    return is_alike_in_whole_warp(operand, variables);
+  });
+}
+
 std::vector<uint32_t> cells_in_row(const Action& action) {
   std::vector<uint32_t> cells(action.updates.size() + 1);
   uint32_t& end = cells.back();
@@ -207,6 +222,7 @@ std::string to_string(const Action& action) {
   const AccessShape& access = action.access;
   for (const auto& [is_set, word] : {std::pair{action.is_guarded, "guarded"},
                                      {action.ends_thread, "ends the thread"},
+                                     {action.ends_warp, "ends the warp"},
                                      {access.is_generic, "generic"},
                                      {access.is_plain_load, "load"},
                                      {access.is_copy, "copy"},
@@ -225,6 +241,8 @@ std::string to_string(const Action& action) {
   if (access.lane_bytes != 0) {
     text += fmt::format("  accesses {} bytes in {} lanes\n", access.lane_bytes, access.lanes);
   }
+  if (!action.uniform_variables.empty())
+    text += fmt::format("  uniform variables: {}\n", fmt::join(action.uniform_variables, " "));
   if (action.values_in_word != 0)
     text += fmt::format("  values: {} in a register\n", action.values_in_word);
   if (access.machine_bytes != 0)

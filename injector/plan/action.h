@@ -6,6 +6,7 @@
 #include <bit>
 #include <cstdint>
 #include <functional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -100,6 +101,7 @@ struct Action {
   Sampling sampling = Sampling::Never;
   bool is_guarded = false;  ///< It fires only in lanes whose Guard argument is true.
   bool ends_thread = false;
+  bool ends_warp = false;  ///< At `warp.exit`, where Guard holds in one lane of the warp.
   AccessShape access;
   RegionRole region_role = RegionRole::None;
   uint32_t region_variable = 0;
@@ -121,6 +123,8 @@ struct Action {
   bool has_redux = false;       ///< As in the plan.
   /// Its row is the twin's abi::ShardedRow.
   bool has_sharded_row = false;
+  /// If so: the variables that are the same in all lanes of a warp, wherever it is.
+  std::set<uint32_t> uniform_variables;
   /// If not 0, `value` is saved as whole 32-bit registers, each with this many elements.
   uint32_t values_in_word = 0;
   bool is_unusual = false;       ///< It runs only where the test for its usual case has failed.
@@ -143,6 +147,7 @@ struct Action {
   /// Whether `holds` is true for some node of its expressions.
   bool has(const std::function<bool(const probes::Term&)>& holds) const;
   bool reads(probes::Field field) const;
+  bool calls_user_code() const;
 };
 
 /// A hash table is at most half full, so that a search is short.
@@ -156,6 +161,8 @@ void choose_schedule(Action& action, bool is_in_kernel);
 
 /// Whether the term is the same in all lanes that run together.
 bool is_warp_uniform(const probes::Term& term);
+/// The same for a whole warp, whose lanes read a clock together, given variables that are.
+bool is_alike_in_whole_warp(const probes::Term& term, const std::set<uint32_t>& variables);
 
 /// The cell of each update in a row of a table: integer sums first, then float sums, then maxima.
 /// One more element follows, their end.

@@ -30,14 +30,15 @@ bool is_launch_uniform(const Term& term, const std::set<uint32_t>& variables) {
 
 bool is_at_entry(const Step& step) { return step.site.point == probes::AttachPoint::KernelEntry; }
 
-/// Those that all threads set alike at the kernel's entry, and nowhere else.
-std::set<uint32_t> uniform_variables(const Plan& plan) {
+/// Those that are set only at the kernel's entry, and from terms that are alike in that way.
+std::set<uint32_t> uniform_variables(const Plan& plan,
+                                     bool (*is_alike)(const Term&, const std::set<uint32_t>&)) {
   std::set<uint32_t> uniform;
   std::set<uint32_t> others;
   for (const Step& step : plan.steps) {
     for (const Store& store : step.action.stores) {
-      const bool is_uniform = is_at_entry(step) && is_launch_uniform(step.action.trigger, {}) &&
-                              is_launch_uniform(store.value, {});
+      const bool is_uniform =
+          is_at_entry(step) && is_alike(step.action.trigger, {}) && is_alike(store.value, {});
       (is_uniform ? uniform : others).insert(store.variable);
     }
   }
@@ -65,7 +66,7 @@ abi::ShardedRow row_of(const Step& step) {
 }  // namespace
 
 void choose_sharded_row(Plan& plan, const std::vector<CounterSet>& sets) {
-  const std::set<uint32_t> variables = uniform_variables(plan);
+  const std::set<uint32_t> variables = uniform_variables(plan, is_launch_uniform);
   const CounterSet* busiest = nullptr;
   for (const CounterSet& set : sets) {
     const Step& first = plan.steps[set.steps.front()];
@@ -85,7 +86,11 @@ void choose_sharded_row(Plan& plan, const std::vector<CounterSet>& sets) {
   }
   if (busiest == nullptr) return;
   plan.table.cells.sharded_row = row_of(plan.steps[busiest->steps.front()]);
-  for (const size_t index : busiest->steps) plan.steps[index].action.has_sharded_row = true;
+  const std::set<uint32_t> alike_in_warp = uniform_variables(plan, is_alike_in_whole_warp);
+  for (const size_t index : busiest->steps) {
+    plan.steps[index].action.has_sharded_row = true;
+    plan.steps[index].action.uniform_variables = alike_in_warp;
+  }
 }
 
 }  // namespace ptxprobe::injector

@@ -28,9 +28,8 @@ bool compares_addresses(const Action& action) {
 /// with YIELD, after which lanes that wait for the callers at the end of a branch go on alone.
 /// Naive code stays in line too, to be compared with.
 bool can_be_called(const Step& step) {
-  const auto calls_user_code = [](const probes::Term& term) { return term.op == probes::Op::Call; };
   return step.site.function == 0 && step.action.storage != Storage::LaneAtomics &&
-         step.action.key.empty() && !step.action.emits && !step.action.has(calls_user_code);
+         step.action.key.empty() && !step.action.emits && !step.action.calls_user_code();
 }
 
 /// The steps for which `is_large` holds, less those in the deepest loops; or none, unless there are

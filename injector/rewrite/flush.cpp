@@ -21,8 +21,6 @@ class Flush {
       : context_(context), bind_common_(bind_common) {}
 
   void run() {
-    for (const Snippet* snippet : kernel_.before_flushes)
-      context_.out.inline_snippet(*snippet, bind_common_);
     std::map<uint32_t, std::vector<uint32_t>> counts;  // By probe.
     for (uint32_t i = 0; i < accumulators_.size(); ++i) {
       const Accumulator& own = accumulators_[i];
@@ -77,14 +75,13 @@ class Flush {
       code.add("setp.lt.and.u64", {is_simple, *largest, integer(kSmallCount), is_simple});
       is_simple = code.test("vote.sync.all.pred", {is_simple, lanes});
     }
-    code.only_if(is_simple, [&] { add_at_once(code, probe, indexes, lanes); });
+    code.only_if(is_simple, [&] { add_at_once(code, probe, indexes); });
     code.only_if(code.test("not.pred", {is_simple}), [&] {
       for (const uint32_t index : indexes) flush_one(index);
     });
   }
 
-  void add_at_once(ShardCode& code, uint32_t probe, const std::vector<uint32_t>& indexes,
-                   const Operand& lanes) const {
+  void add_at_once(ShardCode& code, uint32_t probe, const std::vector<uint32_t>& indexes) const {
     const Operand lane = code.lane();
     const uint32_t first_cell = accumulators_[indexes.front()].cell;
     Operand value = integer(0);
@@ -97,14 +94,15 @@ class Flush {
       const Operand field = code.b32("sub.u32", {lane, integer(next)});
       const Operand bits =
           has_fields ? register_of(index) : code.b32("cvt.u32.u64", {register_of(index)});
-      Operand total = code.b32("redux.sync.add.u32", {bits, lanes});
+      Operand total = code.b32("redux.sync.add.u32", {bits, integer(UINT32_MAX)});
       if (has_fields) {
         total =
             code.b32("shr.u32", {total, code.b32("mul.lo.u32", {field, integer(own.field_bits)})});
         total = code.b32("and.b32", {total, integer((int64_t{1} << own.field_bits) - 1)});
       }
       const Operand is_own = code.test("setp.lt.u32", {field, integer(count)});
-      value = code.b32("selp.b32", {total, value, is_own});
+      // Past the last field, the shift has left 0.
+      value = has_fields && next == 0 ? total : code.b32("selp.b32", {total, value, is_own});
       if (own.cell != first_cell + next)
         cell =
             code.b32("selp.b32", {code.b32("add.u32", {field, integer(own.cell)}), cell, is_own});

@@ -289,13 +289,13 @@ class Instrumenter {
   void enter() {
     if (function_.is_kernel) {
       code_.state.enter_kernel(out_, function_, !store_points_.empty());
-      for (const Snippet* snippet : code_.starts) writer_.run_common(*snippet);
+      writer_.enter_kernel();
     } else {
       code_.state.enter_callee(out_);
     }
-    if (function_.is_kernel) writer_.stripes().enter();
     product_copies_.enter();
     steps_.run_in_place(steps_at(0, When::AtEntry));
+    if (function_.is_kernel) writer_.write_lent_key();
     own_state_.enter();
     for (const auto& check : checks_) check->enter();
   }

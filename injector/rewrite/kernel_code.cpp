@@ -168,6 +168,10 @@ KernelCode::KernelCode(const KernelSites& kernel_sites, const Plan& kernel_plan,
         adds_to_stripe(plan, *step)};
     if (compiled.uses(ArgKind::Threshold)) state.require(threshold_of(step->probe));
     if (compiled.uses(ArgKind::LentShards)) state.require(lent_shards());
+    if (action.has_sharded_row && lent_key == nullptr) {
+      lent_key = use(compiler.lent_key(action));
+      sharded_group = step->group;
+    }
     if (compiled.uses(ArgKind::Hits)) state.require(visits_of(site));
     if (compiled.uses(ArgKind::Elapsed) && site.ends_thread()) state.require({ArgKind::Started});
     if (compiled.uses(ArgKind::Latency) || (compiled.uses(ArgKind::Elapsed) && site.is_poll()) ||
@@ -183,7 +187,7 @@ KernelCode::KernelCode(const KernelSites& kernel_sites, const Plan& kernel_plan,
     steps_[{site.function, site.statement, when}].push_back(compiled);
   }
   require_stripe_state(*this);
-  const bool steps_use_hash = state.has({ArgKind::WarpHash});
+  hashes_at_entry = state.has({ArgKind::WarpHash});
   for (uint32_t i = 0; i < plan.accumulators.size(); ++i) {
     state.require(accumulator(i));
     for (const auto& [probe, lanes] : plan.accumulators[i].lanes)
@@ -193,11 +197,11 @@ KernelCode::KernelCode(const KernelSites& kernel_sites, const Plan& kernel_plan,
   }
   if (plan.table.cells.scratch_bytes != 0) warp_end = use(compiler.get("warp end", lower_warp_end));
   if (state.has({ArgKind::WarpHash})) {
-    const Snippet* hash = use(compiler.get("warp hash", lower_warp_hash));
-    steps_use_hash ? starts.push_back(hash) : before_flushes.push_back(hash);
+    warp_number = use(compiler.get("warp number", lower_warp_number));
+    warp_hash = use(compiler.get("warp hash", lower_warp_hash));
   }
   if (state.has({ArgKind::Random})) {
-    starts.push_back(use(compiler.get("seed", lower_seed)));
+    seed = use(compiler.get("seed", lower_seed));
     draw = use(compiler.get("draw", lower_draw));
   }
   require_check_state(plan, state);

@@ -138,11 +138,16 @@ class KernelCode {
   const Plan& plan;
   ProbeCompiler& compiler;
   std::vector<std::vector<CompiledStep>> by_function;
-  std::vector<const Snippet*> starts;  ///< They run first in the kernel.
-  std::vector<const Snippet*> before_flushes;
+  const Snippet* seed = nullptr;  ///< Null unless a probe has `sample`.
+  /// Null unless a counter is in a register or a stripe.
+  const Snippet* warp_number = nullptr;
+  const Snippet* warp_hash = nullptr;
+  bool hashes_at_entry = false;       ///< Or else before the flush.
+  const Snippet* lent_key = nullptr;  ///< Null without a sharded row.
+  uint32_t sharded_group = 0;
   std::vector<const Snippet*> flushes;      ///< By accumulator.
   const Snippet* drop_unsampled = nullptr;  ///< Null without accumulators.
-  const Snippet* draw = nullptr;            ///< Null unless a probe is sampled.
+  const Snippet* draw = nullptr;            ///< Null without `seed`.
   const Snippet* warp_end = nullptr;        ///< Null without a probe at `warp.exit`.
   ThreadState state;
   /// The functions that have probes, can end the thread, or call one that does.

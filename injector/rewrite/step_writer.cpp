@@ -42,7 +42,37 @@ StepWriter::StepWriter(const FunctionContext& context, size_t function)
             }},
       request_bytes_(request_bytes(context.code.by_function[function])) {}
 
+void StepWriter::enter_kernel() {
+  if (context_.code.hashes_at_entry) hash_warp();
+  if (context_.code.seed != nullptr) run_common(*context_.code.seed);
+}
+
+void StepWriter::write_lent_key() {
+  const KernelCode& kernel = context_.code;
+  if (kernel.lent_key == nullptr) return;
+  context_.out.inline_snippet(*kernel.lent_key, [&](const SnippetArg& arg) {
+    return arg.kind == ArgKind::Group ? integer(kernel.sharded_group) : bind_common(arg);
+  });
+}
+
+void StepWriter::hash_warp() {
+  const KernelCode& kernel = context_.code;
+  run_common(*kernel.warp_number);
+  stripes_.keep_cells(false);
+  CodeWriter code(context_.out);
+  Operand thresholds = integer(UINT32_MAX);
+  for (const uint32_t probe : kernel.plan.table.probes) {
+    if (kernel.state.has(kernel.threshold_of(probe)))
+      thresholds = code.b32("and.b32", {kernel.threshold(probe), thresholds});
+  }
+  code.only_if(code.test("setp.ne.u32", {thresholds, integer(UINT32_MAX)}), [&] {
+    run_common(*kernel.warp_hash);
+    stripes_.keep_cells(true);
+  });
+}
+
 void StepWriter::flush() {
+  if (context_.code.warp_hash != nullptr && !context_.code.hashes_at_entry) hash_warp();
   flush_accumulators(context_, [&](const SnippetArg& arg) { return bind_common(arg); });
   stripes_.flush();
 }

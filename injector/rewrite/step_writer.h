@@ -38,10 +38,9 @@ class StepWriter {
 
   /// Keeps the steps' order where it is observable, and uses as few gates as it can.
   void run_together(std::vector<ReadyStep> steps);
-  /// A snippet that belongs to no site.
-  void run_common(const Snippet& snippet) {
-    context_.out.inline_snippet(snippet, [&](const SnippetArg& arg) { return bind_common(arg); });
-  }
+  /// Before the steps at the kernel's entry, and after them.
+  void enter_kernel();
+  void write_lent_key();
 
   StripeWriter& stripes() { return stripes_; }
 
@@ -55,6 +54,12 @@ class StepWriter {
   std::vector<ptxparse::Function> take_functions() { return outliner_.take_functions(); }
 
  private:
+  /// A snippet that belongs to no site.
+  void run_common(const Snippet& snippet) {
+    context_.out.inline_snippet(snippet, [&](const SnippetArg& arg) { return bind_common(arg); });
+  }
+  /// Sets WarpHash, and at the entry StripeCells.
+  void hash_warp();
   /// Writes the notes that are due, and leaves the other steps.
   void write_notes(std::vector<ReadyStep>& steps);
   /// Runs the steps that count in stripes, and leaves the others.

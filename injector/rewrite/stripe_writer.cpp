@@ -67,10 +67,13 @@ class StripeCode : public ShardCode {
     });
   }
 
-  void keep_cells() {
+  void keep_cells(bool may_be_sampled) {
     for (uint32_t pair = 0; pair < stripes_.pairs.size(); ++pair) {
       const SnippetArg kept{ArgKind::StripeCells, index_, pair};
-      if (has_state(kept)) add("mov.b32", {state(kept), find_cells(pair)});
+      if (!has_state(kept)) continue;
+      const Stripes::Pair& own = stripes_.pairs[pair];
+      const Operand usual = integer(own.second ? own.common_cell : own.first.cell);
+      add("mov.b32", {state(kept), may_be_sampled ? find_cells(pair) : cell_in_shard(usual)});
     }
   }
 
@@ -182,9 +185,9 @@ Operand StripeWriter::conditions(uint32_t run) const {
   return name('%' + context_.out.fresh_name(fmt::format("run{}", run)));
 }
 
-void StripeWriter::enter() {
+void StripeWriter::keep_cells(bool may_be_sampled) {
   for (uint32_t i = 0; i < context_.code.plan.stripes.size(); ++i)
-    StripeCode(context_, i).keep_cells();
+    StripeCode(context_, i).keep_cells(may_be_sampled);
 }
 
 void StripeWriter::note_condition(const Step& step) {

@@ -21,8 +21,8 @@ class StripeWriter {
   /// `context` must outlive it.
   explicit StripeWriter(const FunctionContext& context) : context_(context) {}
 
-  /// At the kernel's entry.
-  void enter();
+  /// Sets any StripeCells from WarpHash. `may_be_sampled`: some probe may have a rate.
+  void keep_cells(bool may_be_sampled);
   /// At the site of a step with a pass counter. It has no branch.
   void note_condition(const Step& step);
   void end_run(const PassCounter& last);

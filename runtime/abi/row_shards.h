@@ -4,8 +4,8 @@
 // on one address take turns. So the agent lends such a launch some shards, which the twin updates
 // in the row's place. The merge kernel moves them into the row.
 //
-// A shard has the row's cells, then its tag and its key. The twin writes those with a maximum, in
-// the same atomic as the row's maxima. Each run of shards belongs to one launch, and has a lock.
+// Each run of shards belongs to one launch, and has a lock. A shard has the row's cells. In a run's
+// first shard the tag and the key follow, which the launch's first warp writes as it starts.
 // Before a flush, the merge kernel takes the cells, perhaps under a running launch. Before shards
 // are lent again, it runs in the program's stream, and takes their keys too.
 #pragma once

@@ -51,12 +51,10 @@ __device__ inline uint64_t take_words(const abi::ShardedRow& row, uint64_t run, 
   return combine(row, word, total, __shfl_xor_sync(kAllLanes, total, abi::kRowShardWords));
 }
 
-/// `shard` is one of the run's that was in use.
-__device__ inline void move_to_row(const abi::MergeJob& job, uint64_t run, uint64_t shard,
-                                   bool takes_keys) {
+__device__ inline void move_to_row(const abi::MergeJob& job, uint64_t run, bool takes_keys) {
   const abi::ShardedRow& row = job.row;
   const bool has_word = lane_id() <= row.key_words;
-  const uint64_t own = has_word ? load64(shard + (row.end + lane_id()) * 8) : 0;
+  const uint64_t own = has_word ? load64(run + (row.end + lane_id()) * 8) : 0;
   // A running launch may have written only part of the key, which the tag shows.
   const uint32_t zeros = __ballot_sync(kAllLanes, has_word && own == 0);
   if (zeros != __shfl_sync(kAllLanes, own, 0) >> 32 << 1) return;
@@ -84,15 +82,13 @@ extern "C" __global__ void __launch_bounds__(abi::kFlushBlockThreads)
   const uint32_t index = (blockIdx.x * blockDim.x + threadIdx.x) / 32;
   if (index >= job.runs) return;
   const uint64_t run = job.counters + job.runs_offset + index * abi::kRunBytes;
-  const uint64_t tag = load64(run + lane_id() * abi::kRowShardBytes + job.row.end * 8);
-  const uint32_t used = __ballot_sync(kAllLanes, tag != 0);
-  if (used == 0) return;
+  if (__all_sync(kAllLanes, load64(run + job.row.end * 8) == 0)) return;  // It has no tag.
 
   // Its holder is a warp of this kernel that waits for nothing.
   const uint64_t lock = job.counters + job.locks_offset + index * 4;
   while (!__any_sync(kAllLanes, lane_id() == 0 && try_lock(lock))) __nanosleep(100);
   __syncwarp();
-  move_to_row(job, run, run + first_lane(used) * abi::kRowShardBytes, request.takes_keys != 0);
+  move_to_row(job, run, request.takes_keys != 0);
   __syncwarp();
   if (lane_id() == 0) store32_release(lock, 0);
 }

@@ -40,6 +40,21 @@ probes:
   EXPECT_EQ(run.rows("p", {{"mark", 48}, {"zero", 0}}).size(), 280U);
 }
 
+// A launch of 4,096 warps or more gets several runs of shards. Each needs the key, also where the
+// first warp never fires.
+TEST(RowShards, HaveTheKeyInEveryRun) {
+  Workload workload = kernel_of(kLoad, 32);
+  workload.grid = {65, 32, 2};
+  const Observation run = Experiment(workload).run_probed(R"(vars: {began: u64}
+probes:
+  - {at: kernel.entry, set: {began: ctaid.y}}
+  - {name: p, at: warp.exit, when: ctaid.x > 0, by: {launch: launch, phase: phase, has_input: param(0) != 0},
+     aggregate: {n: count(), rows: sum(began), last: max(ctaid.x), first: min(thread)}})",
+                                                          {"--strict"});
+  expect_rows(run, 1,
+              {{"n", 64 * 32 * 2}, {"rows", 64 * (31 * 32 / 2) * 2}, {"last", 64}, {"first", 32}});
+}
+
 // Four streams have shards, and the others update the rows themselves.
 TEST(RowShards, CountLanesAndHistogramsInAnyStream) {
   const Observation run = launches(3, 6).run_probed(R"(probes:

@@ -189,9 +189,11 @@ void add_in_two_steps(const ptxparse::Instruction& mad, std::vector<ptxparse::St
 
 }  // namespace
 
-LiftedKernel lift(const CubinKernel& kernel, const Nvdisasm& nvdisasm) {
+LiftedKernel lift(const CubinKernel& kernel, const std::function<std::string()>& list) {
   check_kernel(kernel);
-  return lift(kernel, std::move(nvdisasm.decode({kernel.code}, kernel.architecture)[0]));
+  const std::string text = list();
+  std::string_view listing = text;
+  return lift(kernel, take_instructions(listing, kernel.code, 0));
 }
 
 LiftedKernel lift(const CubinKernel& kernel, std::vector<Instruction> instructions) {

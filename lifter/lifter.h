@@ -1,6 +1,7 @@
 // Turns a kernel's machine code back into PTX that computes the same bits.
 #pragma once
 
+#include <functional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -22,7 +23,8 @@ struct LiftedKernel {
 };
 
 /// Throws Unliftable, whose text has a line for each instruction that is in the way.
-LiftedKernel lift(const ptxparse::CubinKernel& kernel, const Nvdisasm& nvdisasm);
+/// `list` is as Nvdisasm::list(), and is not called if the cubin alone shows an obstacle.
+LiftedKernel lift(const ptxparse::CubinKernel& kernel, const std::function<std::string()>& list);
 /// The same, for a kernel that has been decoded.
 LiftedKernel lift(const ptxparse::CubinKernel& kernel, std::vector<Instruction> instructions);
 

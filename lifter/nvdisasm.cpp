@@ -43,21 +43,26 @@ std::optional<Nvdisasm> Nvdisasm::first_of(const std::vector<std::string>& paths
   return std::nullopt;
 }
 
-std::vector<std::vector<Instruction>> Nvdisasm::decode(const std::vector<std::string_view>& codes,
-                                                       ptxparse::Architecture architecture) const {
-  std::string joined;
-  for (const std::string_view code : codes) joined += code;
+std::string Nvdisasm::list(std::string_view code, ptxparse::Architecture architecture) const {
   if (architecture.suffix == 'f') architecture.suffix = '\0';
   // Given a cubin it would read all of it, which takes seconds for PyTorch's.
-  const ToolResult result = run_tool(
-      {path_, "--binary", "SM" + architecture.name().substr(3), "--no-dataflow", kToolInput},
-      joined, std::chrono::minutes(10));
+  ToolResult result = run_tool(
+      {path_, "--binary", "SM" + architecture.name().substr(3), "--no-dataflow", kToolInput}, code,
+      std::chrono::minutes(10));
   if (!result.failure.empty()) {
     const size_t error = std::min(result.log.find("nvdisasm "), result.log.size());
     throw Unliftable(fmt::format("nvdisasm {}: {:.200}", result.failure,
                                  result.log.substr(error, result.log.find('\n', error) - error)));
   }
-  std::string_view listing = result.log;
+  return std::move(result.log);
+}
+
+std::vector<std::vector<Instruction>> Nvdisasm::decode(const std::vector<std::string_view>& codes,
+                                                       ptxparse::Architecture architecture) const {
+  std::string joined;
+  for (const std::string_view code : codes) joined += code;
+  const std::string text = list(joined, architecture);
+  std::string_view listing = text;
   std::vector<std::vector<Instruction>> all;
   uint64_t base = 0;
   for (const std::string_view code : codes) {

@@ -29,8 +29,10 @@ class Nvdisasm {
   /// All that `--version` prints.
   const std::string& banner() const { return banner_; }
 
+  /// What it prints for the code, for take_instructions(). Throws Unliftable, or ToolStopped.
+  std::string list(std::string_view code, ptxparse::Architecture architecture) const;
   /// The instructions of each kernel's code. Starting nvdisasm takes longer than most kernels do,
-  /// so it can be given many. Throws Unliftable, or ToolStopped.
+  /// so it can be given many. It throws the same.
   std::vector<std::vector<Instruction>> decode(const std::vector<std::string_view>& codes,
                                                ptxparse::Architecture architecture) const;
 

@@ -28,11 +28,6 @@ void check_version(const Module& module) {
   }
 }
 
-bool is_synchronising(const Instruction& instruction) {
-  return instruction.opcode == "bar" || instruction.opcode == "barrier" ||
-         instruction.opcode == "mbarrier" || instruction.has("sync");
-}
-
 /// Fills a slice by walking the call graph from the kernel.
 struct Slicer {
   /// Queues the function if it is new, and returns its index in the slice.
@@ -104,6 +99,11 @@ bool finds_driver_memory(const Instruction& instruction) {
 }
 
 }  // namespace
+
+bool is_synchronising(const Instruction& instruction) {
+  return instruction.opcode == "bar" || instruction.opcode == "barrier" ||
+         instruction.opcode == "mbarrier" || instruction.has("sync");
+}
 
 void ModuleIndex::add(Places& places, const std::string& name, size_t place, bool replaces) {
   has_percent_ |= name.starts_with('%');

@@ -64,6 +64,9 @@ bool has_instruction(const ptxparse::Function& function, const Test& test) {
   });
 }
 
+/// Whether it is a barrier or a `.sync` instruction.
+bool is_synchronising(const ptxparse::Instruction& instruction);
+
 /// Finds a module's items by name, so that the work on one kernel does not grow with the module. It
 /// stores indexes: items may be appended to the module, but none may move.
 class ModuleIndex {
@@ -193,7 +196,7 @@ struct Slice {
       nullptr;  ///< One that holds an offset in constant memory.
   /// The first place that takes a function's address or calls through one.
   std::optional<ptxparse::Position> function_pointer;
-  bool synchronises = false;  ///< It has a barrier or a `.sync` instruction.
+  bool synchronises = false;  ///< It has an instruction that is_synchronising().
   bool has_setmaxnreg = false;
   bool exits_in_callee = false;
   /// A prefix for new local names. No name in the slice starts with it, with or without a `%`.

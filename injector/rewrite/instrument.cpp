@@ -19,6 +19,7 @@
 #include "injector/analysis/placement.h"
 #include "injector/checks/check_code.h"
 #include "injector/rewrite/step_writer.h"
+#include "injector/rewrite/thread_ends.h"
 
 namespace ptxprobe::injector {
 namespace {
@@ -108,7 +109,7 @@ class StepScheduler {
     inputs_.clear();
   }
 
-  /// The same where a thread ends, followed by the flush of its accumulators.
+  /// The same where a thread ends.
   void run_at_end(Steps steps) {
     const KernelCode& code = context_.code;
     Temporaries temporaries(context_.out);
@@ -123,7 +124,6 @@ class StepScheduler {
       });
     }
     run_in_place(steps);
-    writer_.flush();
   }
 
  private:
@@ -315,7 +315,7 @@ class Instrumenter {
 
     auto* instruction = std::get_if<Instruction>(&statement);
     if (instruction != nullptr) {
-      if (const std::vector<size_t> path = path_to_exit(at); !path.empty()) {
+      if (const ThreadEnds::Path path = ends_.path_from(at); !path.empty()) {
         steps_.end(steps);
         return end_thread(path, instruction->guard);
       }
@@ -374,41 +374,13 @@ class Instrumenter {
     list.insert(list.begin(), name(code_.state.frame_parameter().name));
   }
 
-  bool ends_thread(size_t at) const {
-    const Instruction* instruction = view_.instruction(at);
-    if (instruction == nullptr) return function_.is_kernel && at == view_.function.body.size();
-    return is_exit(*instruction) || (is_return(*instruction) && function_.is_kernel);
-  }
-
-  /// The statements from `at` to the thread's end, if probe code must run there; else empty. In a
-  /// kernel with barriers, a branch to a bare exit gets its own copy of that code. At a shared
-  /// exit, early lanes would wait in that code for lanes that wait for them at a barrier.
-  std::vector<size_t> path_to_exit(size_t at) const {
-    constexpr size_t kMaxJumps = 8;
-    std::vector<size_t> path;
-    bool has_code = code_.ends_threads();
-    while (path.size() < kMaxJumps) {
-      const Instruction* instruction = view_.instruction(at);
-      if (!path.empty() && instruction != nullptr && instruction->guard) break;
-      has_code |= !path.empty() && !steps_at(at).empty();
-      if (ends_thread(at)) {
-        path.push_back(at);
-        if (has_code || !steps_at(at, When::AtThreadEnd).empty()) return path;
-        break;
-      }
-      if (instruction == nullptr || instruction->opcode != "bra" ||
-          !code_.sites.slice().synchronises) {
-        break;
-      }
-      path.push_back(at);
-      at = branch_destinations(view_.function, view_.symbols, at).front();
-      while (at < view_.function.body.size() && view_.instruction(at) == nullptr) ++at;
-    }
-    return {};
-  }
-
   /// The steps of the path's first statement have already run.
-  void end_thread(const std::vector<size_t>& path, const std::optional<Guard>& guard) {
+  void end_thread(const ThreadEnds::Path& path, const std::optional<Guard>& guard) {
+    if (const std::optional<size_t> shared = ends_.shared_exit(path.front())) {
+      const auto [label, is_new] = shared_exits_.try_emplace(*shared);
+      if (is_new) label->second = out_.fresh_label();
+      return CodeWriter(out_).add_if(guard, "bra", {name(label->second)});
+    }
     const std::string skip = out_.fresh_label();
     if (guard) {
       out_.add(guarded(guard->predicate, make_instruction("bra", {name(skip)}), !guard->negated));
@@ -417,7 +389,10 @@ class Instrumenter {
       own_state_.reach(path[i]);
       steps_.run_in_place(steps_at(path[i]));
     }
+    if (const auto label = shared_exits_.extract(path.front()))
+      out_.add(make_label(label.mapped()));
     steps_.run_at_end(steps_at(path.back(), When::AtThreadEnd));
+    if (ends_.needs_flush(path)) writer_.flush();
     for (const auto& check : checks_) check->end_thread();
     out_.add("exit", {});
     if (guard) out_.add(make_label(skip));
@@ -430,6 +405,7 @@ class Instrumenter {
   const Fusion& fusion_;
   const bool reads_clocks_;
   const Placement placement_;
+  const ThreadEnds ends_{code_, index_};
   BodyBuilder out_;
   const FunctionState own_state_;
   const ProductCopies product_copies_;
@@ -440,6 +416,7 @@ class Instrumenter {
   std::vector<std::unique_ptr<FunctionCheck>> checks_;
   std::set<size_t> store_points_;  ///< Where the state is stored to the frame for a call.
   std::set<size_t> load_points_;   ///< Where it is loaded again.
+  std::map<size_t, std::string> shared_exits_;  ///< The labels of their code, until it is written.
   std::vector<std::string>& warnings_;
   bool has_late_events_ = false;
 };

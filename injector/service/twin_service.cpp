@@ -88,7 +88,7 @@ class TwinService::Job {
         left_out_(left_out) {}
 
   BuiltTwin fetch_or_build() {
-    if (!settings_.cache.is_on() || is_dumped()) return build();
+    if (!uses_cache()) return build();
     Digest digest;
     digest.add(service_.settings_digest_)
         .add(image_.digest())
@@ -193,6 +193,19 @@ class TwinService::Job {
     throw Refusal(abi::Outcome::BadPtx, error.what());
   }
 
+  /// Most of the time for a lifted kernel's twin is nvdisasm's, whose part is the same for any
+  /// spec.
+  std::string fetch_or_list(const ptxparse::CubinKernel& kernel,
+                            const lifter::Nvdisasm& nvdisasm) const {
+    if (!uses_cache()) return nvdisasm.list(kernel.code, kernel.architecture);
+    const std::string key =
+        Digest().add(nvdisasm.banner()).add(kernel.architecture.name()).add(kernel.code).hex();
+    if (std::optional<std::string> kept = settings_.cache.get(key)) return std::move(*kept);
+    std::string listing = nvdisasm.list(kernel.code, kernel.architecture);
+    settings_.cache.put(key, listing);
+    return listing;
+  }
+
   BuiltTwin build_from_machine_code() try {
     if (image_.is_closed(request_.kernel)) throw Refusal(abi::Outcome::ClosedLibrary, "");
     const std::optional<lifter::Nvdisasm> nvdisasm =
@@ -204,7 +217,7 @@ class TwinService::Job {
     const std::string cubin = entry.contents();
     const ptxparse::CubinKernel kernel =
         ptxparse::read_cubin_kernel(cubin, request_.kernel).value();
-    lifted_ = lifter::lift(kernel, *nvdisasm);
+    lifted_ = lifter::lift(kernel, [&] { return fetch_or_list(kernel, *nvdisasm); });
     source_ = {.module = &lifted_->module,
                .architecture = kernel.architecture,
                .options = {.fuses = false},
@@ -368,6 +381,7 @@ class TwinService::Job {
   }
 
   bool is_dumped() const { return !settings_.dump_folder.empty(); }
+  bool uses_cache() const { return settings_.cache.is_on() && !is_dumped(); }
 
   /// Writes one of the files that PTXPROBE_DUMP asks for.
   void dump(std::string_view stage, std::string_view text) {

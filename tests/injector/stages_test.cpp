@@ -244,6 +244,32 @@ TEST(RewriteStage, SavesTheGuardAndAddressBeforeALoadAndItsValueAfter) {
               ElementsAre(HasSubstr("add.s64"), load, HasSubstr("mov.b64")));
 }
 
+TEST(RewriteStage, GivesEarlyLanesTheirOwnExitOnlyIfTheOthersMayWaitOrMeet) {
+  const auto exits = [](const std::string& body, const std::string& key = "launch") {
+    const std::string probe = "at: warp.exit, by: " + key + ", aggregate: {n: count()}";
+    return Dumps("bar.sync 0; " + body, probe).lines("rewritten.ptx", {"exit;"}).size();
+  };
+  const std::string store = "st.global.u32 [q], i;";
+  EXPECT_EQ(exits("@g bra end; " + store + " end: ret;"), 1U);
+  EXPECT_EQ(exits("@g ret; " + store + " @!g ret; " + store + " ret;"), 1U);
+  EXPECT_EQ(exits("@g bra end; bar.sync 0; end: ret;"), 2U);
+  EXPECT_EQ(exits("@g ret; bar.warp.sync -1; ret;"), 2U);
+  EXPECT_EQ(exits("@g ret; again: " + store + " @g bra again; ret;"), 2U);
+  EXPECT_EQ(exits("@!g bra meet; @g ret; meet: " + store + " ret;"), 2U);
+  EXPECT_EQ(exits("@g ret;\n" + store + " ret;", "ptx_line"), 2U);
+}
+
+TEST(RewriteStage, FlushesNothingWhereNothingCanHaveBeenCounted) {
+  const auto flushes = [](const std::string& body) {
+    return Dumps(body + " again: st.global.u32 [q], i; @g bra again; ret;",
+                 "at: store, aggregate: {n: count()}")
+        .lines("rewritten.ptx", {"red.global"})
+        .size();
+  };
+  EXPECT_EQ(flushes("@g ret;"), flushes(""));
+  EXPECT_EQ(flushes("first: st.global.u32 [q], i; @g bra first; @g ret;"), 2 * flushes(""));
+}
+
 TEST(RewriteStage, BranchesAroundTheCodeAtAGuardedExit) {
   const Dumps dumps("@g ret; mov.u32 i, 909; ret;", "at: kernel.exit, capture: []");
   EXPECT_THAT(dumps.lines("rewritten.ptx", {"@!g ", "exit;", "909", "ret;"}),

@@ -197,6 +197,34 @@ TEST_F(CachedTwins, AHitIsTheSameTwinWithoutAssembling) {
   EXPECT_EQ(text_of(second), text_of(first));
 }
 
+TEST_F(CachedTwins, AnotherSpecLiftsWithoutDisassemblingAgain) {
+  const std::optional<lifter::Nvdisasm> real = lifter::Nvdisasm::find();
+  ASSERT_TRUE(real);
+  const std::string runs = dir_.file("listings");
+  const std::string path = dir_.write("nvdisasm", "#!/bin/sh\necho \"$1\" >>" + runs + "\nexec " +
+                                                      real.value().path() + " \"$@\"\n");
+  fs::permissions(path, fs::perms(0700));
+  order_.settings.nvdisasm.emplace(path);
+  order_.settings.code = CodeChoice::Machine;
+  const auto sites_of = [&](const std::string& body, const std::string& at) {
+    const std::string ptx =
+        ".version 8.0\n.target sm_90\n.address_size 64\n"
+        ".entry k(.param .u64 p) { .reg .b64 q; .reg .b32 i; ld.param.u64 q, [p];"
+        "ld.global.u32 i, [q];" +
+        body + " ret; }";
+    order_.ptx = order_.settings.ptxas->assemble(ptx, {90}, {}).cubin;
+    order_.request.kernel = "k";
+    order_.spec =
+        "probes: [{at: " + at + ", when: 'space == \"global\"', aggregate: {n: count()}}]";
+    return order_.build().table.sites.size();
+  };
+  const std::string store = "st.global.u32 [q+4], i;";
+  EXPECT_EQ(sites_of(store, "load"), 1U);
+  EXPECT_EQ(sites_of(store, "memory"), 2U);
+  EXPECT_EQ(test::read_file(runs), "--version\n--binary\n");
+  EXPECT_EQ(sites_of(store + "st.global.u32 [q+64], i;", "memory"), 3U);
+}
+
 // Forty values are live at once, and only 24 registers are allowed.
 TEST_F(CachedTwins, AHitKnowsTheSpillsBeforeAndAfter) {
   std::string loads;

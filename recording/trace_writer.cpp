@@ -33,6 +33,21 @@ class alignas(collector::kUnsharedAlignment) TraceWriter::Sink : public collecto
     if (packer_.is_full()) flush();
   }
 
+  [[gnu::flatten]] void take_batch(std::span<const collector::OneWordRecord> records) override {
+    const collector::EmitterInfo& first = *records.front().source;
+    if (first.table != table_) switch_table(first);
+    if (!shift_) return RecordSink::take_batch(records);
+    const uint32_t shift = *shift_;
+    uint32_t& held = held_[first.emitter->site.probe];
+    for (const collector::OneWordRecord& record : records) {
+      held += collector::count_lanes(record.lanes);
+      packer_.add(record.source->number + shift, record.lanes,
+                  {record.launch, record.block, record.warp},
+                  std::span<const collector::LaneWords, 1>(&record.word, 1));
+      if (packer_.is_full()) flush();
+    }
+  }
+
   void flush() override {
     if (packer_.is_empty()) return;
     writer_.flush_host_events();  // An allocation comes before the records that point into it.

@@ -24,7 +24,7 @@ uint32_t stored_words(Encoding encoding, uint32_t lanes) {
 }
 
 /// The record's size in words, or 0 if the header contradicts itself or its emitter.
-size_t checked_size(const abi::RecordHeader& header, uint32_t word_count) {
+inline size_t checked_size(const abi::RecordHeader& header, uint32_t word_count) {
   if (header.lanes == 0 || warp_of(header) >= kMaxBlockWarps) return 0;
   const uint32_t lanes = count_lanes(header.lanes);
   uint64_t encodings = header.encodings;
@@ -37,6 +37,30 @@ size_t checked_size(const abi::RecordHeader& header, uint32_t word_count) {
   const size_t units = (words + kAlignmentWords - 1) / kAlignmentWords;
   const bool fits = encodings == 0 && units == header.origin >> abi::kOriginSizeShift;
   return fits ? units * kAlignmentWords : 0;
+}
+
+abi::RecordHeader header_at(const uint64_t* words) {
+  abi::RecordHeader header;
+  std::memcpy(&header, words, sizeof header);
+  return header;
+}
+
+bool has_one_word(const EmitterInfo& source) {
+  return source.word_count == 1 && source.phase_columns.empty();
+}
+
+/// Of a Record or a OneWordRecord: all but the words.
+void set_origin(auto& record, const abi::RecordHeader& header, const EmitterInfo& source) {
+  record.source = &source;
+  record.lanes = header.lanes;
+  record.warp = warp_of(header);
+  record.launch = header.origin & ((uint64_t{1} << abi::kOriginWarpShift) - 1);
+  record.block = {header.block_x, header.block_y, header.block_z};
+}
+
+LaneWords column_at(const uint64_t* payload, Encoding encoding) {
+  if (encoding == Encoding::Raw) return {.raw = payload};
+  return {.first = payload[0], .step = encoding == Encoding::Strided ? payload[1] : 0};
 }
 
 }  // namespace
@@ -65,19 +89,11 @@ std::string_view Decoder::find_phase() {
 
 inline void Decoder::deliver(const abi::RecordHeader& header, const EmitterInfo& source,
                              const uint64_t* payload) {
-  record_.source = &source;
-  record_.lanes = header.lanes;
-  record_.warp = warp_of(header);
-  record_.launch = header.origin & ((uint64_t{1} << abi::kOriginWarpShift) - 1);
-  record_.block = {header.block_x, header.block_y, header.block_z};
+  set_origin(record_, header, source);
   uint64_t encodings = header.encodings;
   for (LaneWords& column : std::span(record_.columns).first(source.word_count)) {
     const auto encoding = static_cast<Encoding>(encodings & 3);
-    if (encoding == Encoding::Raw) {
-      column = {.raw = payload};
-    } else {
-      column = {.first = payload[0], .step = encoding == Encoding::Strided ? payload[1] : 0};
-    }
+    column = column_at(payload, encoding);
     payload += stored_words(encoding, count_lanes(header.lanes));
     encodings >>= 2;
   }
@@ -85,10 +101,31 @@ inline void Decoder::deliver(const abi::RecordHeader& header, const EmitterInfo&
   sink_.take(record_);
 }
 
+size_t Decoder::deliver_batch(std::span<const uint64_t> words, const EmitterInfo& first) {
+  const abi::SiteTable* const table = first.table;
+  const uint32_t probe = first.emitter->site.probe;
+  size_t count = 0;
+  size_t used = 0;
+  while (count < kMostInBatch && words.size() - used >= kHeaderWords) {
+    const abi::RecordHeader header = header_at(&words[used]);
+    const EmitterInfo* source = find_emitter(header.emitter);
+    if (source == nullptr || !has_one_word(*source) || source->table != table ||
+        source->emitter->site.probe != probe)
+      break;
+    const size_t size = checked_size(header, 1);
+    if (size == 0 || size > words.size() - used) break;
+    OneWordRecord& record = batch_[count++];
+    set_origin(record, header, *source);
+    record.word = column_at(&words[used + kHeaderWords], static_cast<Encoding>(header.encodings));
+    used += size;
+  }
+  sink_.take_batch(std::span(batch_).first(count));
+  return used;
+}
+
 std::span<const uint64_t> Decoder::decode(std::span<const uint64_t> words) {
   while (words.size() >= kHeaderWords) {
-    abi::RecordHeader header;
-    std::memcpy(&header, words.data(), sizeof header);
+    const abi::RecordHeader header = header_at(words.data());
     const EmitterInfo* source = find_emitter(header.emitter);
     const size_t size = source != nullptr ? checked_size(header, source->word_count) : 0;
     if (size == 0) {
@@ -97,8 +134,12 @@ std::span<const uint64_t> Decoder::decode(std::span<const uint64_t> words) {
       continue;
     }
     if (size > words.size()) break;
-    deliver(header, *source, words.data() + kHeaderWords);
-    words = words.subspan(size);
+    if (has_one_word(*source)) {
+      words = words.subspan(deliver_batch(words, *source));
+    } else {
+      deliver(header, *source, words.data() + kHeaderWords);
+      words = words.subspan(size);
+    }
   }
   return words;
 }

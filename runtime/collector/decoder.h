@@ -2,6 +2,7 @@
 // is trusted.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <span>
 #include <string_view>
@@ -29,16 +30,21 @@ class Decoder {
 
  private:
   static constexpr uint32_t kKnownEmitters = 1U << 14;
+  static constexpr size_t kMostInBatch = 128;
 
   const EmitterInfo* find_emitter(uint32_t number);
   std::string_view find_phase();
   void deliver(const abi::RecordHeader& header, const EmitterInfo& source, const uint64_t* payload);
+  /// `words` begin with a valid OneWordRecord of `first`. Hands that over with some of those that
+  /// follow, and returns how many words they took.
+  size_t deliver_batch(std::span<const uint64_t> words, const EmitterInfo& first);
 
   const TwinTables& tables_;
   RecordSink& sink_;
   /// By the low bits of their numbers; saves taking the tables' lock.
   std::vector<const EmitterInfo*> known_ = std::vector<const EmitterInfo*>(kKnownEmitters);
   Record record_;
+  std::array<OneWordRecord, kMostInBatch> batch_;
   uint64_t phase_word_ = 0;  ///< The latest that was looked up, and its path.
   std::string_view phase_;
   uint64_t damaged_bytes_ = 0;

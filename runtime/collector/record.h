@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <span>
 #include <string>
 #include <string_view>
 #include <tuple>
@@ -46,6 +47,17 @@ struct Record {
   const abi::Site& site() const { return source->emitter->site; }
 };
 
+/// A Record with just one captured word, which is no phase. A trace of addresses has hundreds of
+/// millions a second, so they are passed on in batches.
+struct OneWordRecord {
+  const EmitterInfo* source = nullptr;
+  uint32_t lanes = 0;
+  uint32_t warp = 0;
+  uint64_t launch = 0;
+  std::array<uint32_t, 3> block = {};
+  LaneWords word;
+};
+
 /// The captures of the event at `rank`. It allocates: sinks that take every event read the columns
 /// instead.
 std::vector<CapturedValue> captured_values(const Record& record, uint32_t rank);
@@ -60,6 +72,19 @@ class RecordSink {
  public:
   virtual ~RecordSink() = default;
   virtual void take(const Record& record) = 0;
+  /// As take() for each. There is at least one, and all have one site table and one probe.
+  virtual void take_batch(std::span<const OneWordRecord> records) {
+    Record record;
+    for (const OneWordRecord& each : records) {
+      record.source = each.source;
+      record.lanes = each.lanes;
+      record.warp = each.warp;
+      record.launch = each.launch;
+      record.block = each.block;
+      record.columns[0] = each.word;
+      take(record);
+    }
+  }
   /// Called when the flow pauses, at times while it lasts, and after the last record.
   virtual void flush() {}
   /// Called after a flush: what the records so far have pointed to may now be freed.

@@ -18,28 +18,42 @@ uint32_t lowest_lanes(uint32_t lanes, uint32_t count) {
 
 }  // namespace
 
-void Router::take(const Record& record) {
-  if (record.source->ledger != latest_ledger_) {
-    publish();
-    latest_ledger_ = record.source->ledger;
-    latest_sink_ = nullptr;
+inline void Router::switch_to(Ledger* ledger) {
+  if (ledger == latest_ledger_) return;
+  publish();
+  latest_ledger_ = ledger;
+  latest_sink_ = nullptr;
+}
+
+inline RecordSink& Router::sink() {
+  if (latest_sink_ == nullptr) {
+    std::unique_ptr<RecordSink>& own = sinks_[latest_ledger_];
+    if (!own) own = latest_ledger_->sink_.open(origin_);
+    latest_sink_ = own.get();
   }
+  return *latest_sink_;
+}
+
+void Router::take(const Record& record) {
+  switch_to(record.source->ledger);
   const uint32_t events = count_lanes(record.lanes);
   const uint32_t admitted =
       abi::is_end_mark(record.site()) ? events : admit(record.site().probe, events);
+  if (admitted == events) return sink().take(record);
   if (admitted == 0) return;
-  if (latest_sink_ == nullptr) {
-    std::unique_ptr<RecordSink>& sink = sinks_[latest_ledger_];
-    if (!sink) sink = latest_ledger_->sink_.open(origin_);
-    latest_sink_ = sink.get();
-  }
-  if (admitted == events) {
-    latest_sink_->take(record);
-  } else {
-    Record cut = record;
-    cut.lanes = lowest_lanes(record.lanes, admitted);
-    latest_sink_->take(cut);
-  }
+  Record cut = record;
+  cut.lanes = lowest_lanes(record.lanes, admitted);
+  sink().take(cut);
+}
+
+void Router::take_batch(std::span<const OneWordRecord> records) {
+  switch_to(records.front().source->ledger);
+  const uint32_t probe = records.front().source->emitter->site.probe;
+  uint32_t events = 0;
+  for (const OneWordRecord& record : records) events += count_lanes(record.lanes);
+  if (latest_ledger_->probes_.at(probe).limit) return RecordSink::take_batch(records);
+  admit(probe, events);
+  sink().take_batch(records);
 }
 
 void Router::flush() {

@@ -25,10 +25,14 @@ class alignas(kUnsharedAlignment) Router : public RecordSink {
   }
 
   void take(const Record& record) override;
+  void take_batch(std::span<const OneWordRecord> records) override;
   void flush() override;
   void forget() override;
 
  private:
+  void switch_to(Ledger* ledger);
+  /// That of the latest ledger.
+  RecordSink& sink();
   /// Counts `events` more for the latest ledger, and returns how many of them are within the limit.
   uint32_t admit(uint32_t probe, uint32_t events);
   void publish();
@@ -39,8 +43,7 @@ class alignas(kUnsharedAlignment) Router : public RecordSink {
   Ledger* latest_ledger_ = nullptr;
   RecordSink* latest_sink_ = nullptr;  ///< That ledger's, once it has been needed.
   /// A contended atomic add costs more than writing the record. So events of probes with no limit
-  /// are
-  /// counted here, and added to the ledger in batches.
+  /// are counted here, and added to the ledger in batches.
   std::array<uint32_t, abi::kMaxProbes> pending_ = {};
   uint32_t all_pending_ = 0;
 };

@@ -1,7 +1,7 @@
 // Records through mirrors and the decoder.
 #include "runtime/collector/drain.h"
 
-#include <gtest/gtest.h>
+#include <gmock/gmock.h>
 
 #include <random>
 
@@ -61,6 +61,39 @@ TEST_F(DrainTest, EmittersAreNumberedAcrossTwinsThatComeLater) {
   EXPECT_EQ(numbers.twin, 1U);
   pass(drain, encode({.emitter = numbers.first_emitter, .lanes = 4}));
   EXPECT_EQ(events_, (Events{{0, {1}}, {2, {}}}));
+}
+
+TEST_F(DrainTest, BatchesOfOneWordKeepTheOrderAndHaveOneTableAndProbe) {
+  struct CheckingSink : KeepingSink {
+    using KeepingSink::KeepingSink;
+    void take_batch(std::span<const collector::OneWordRecord> records) override {
+      for (const collector::OneWordRecord& record : records)
+        EXPECT_EQ(record.source, records[0].source);
+      KeepingSink::take_batch(records);
+    }
+  } sink(events_, mutex_);
+  abi::SiteTable two_probes = table_of_words(1);
+  two_probes.emitters.push_back(table_of_words(1, 1).emitters[0]);
+  tables_.add(two_probes);
+  tables_.add(table_of_words(1));
+  tables_.add(table_of_words(2));
+  Words words;
+  Events expected;
+  std::vector<uint32_t> emitters(300, 0);
+  emitters.insert(emitters.end(), {1, 0, 2, 2, 3, 2, 0});
+  for (const uint32_t emitter : emitters) {
+    const uint64_t n = words.size();
+    RecordSpec record{emitter, 0b110,     n,
+                      5,       {n, 2, 3}, {n % 4 == 0 ? strided(n, 7) : raw({n, n + 7})}};
+    if (emitter == 3) record.stored.push_back(uniform(9));
+    for (const uint32_t lane : {1, 2}) {
+      expected.push_back({lane, {lane == 1 ? n : n + 7}, n, 5, {static_cast<uint32_t>(n), 2, 3}});
+      if (emitter == 3) expected.back().words.push_back(9);
+    }
+    std::ranges::copy(encode(record), std::back_inserter(words));
+  }
+  EXPECT_THAT(collector::Decoder(tables_, sink).decode(words), testing::IsEmpty());
+  EXPECT_EQ(events_, expected);
 }
 
 TEST_F(DrainTest, TheLargestRecordArrivesInPieces) {

@@ -159,11 +159,12 @@ void WarpBuilder::repeat(const std::function<Value*(Value* trip)>& body) {
   note_divergence();
   llvm::PHINode* trip = CreatePHI(getInt32Ty(), 2);
   trip->addIncoming(getInt32(0), before);
-  asm_volatile(getVoidTy(), R"(.pragma "nounroll")");
   Value* again = body(trip);
   trip->addIncoming(CreateAdd(trip, getInt32(1)), GetInsertBlock());
   llvm::BasicBlock* after = new_block();
   CreateCondBr(again, top, after);
+  SetInsertPoint(top, top->getFirstInsertionPt());  // The body may have added PHI nodes.
+  asm_volatile(getVoidTy(), R"(.pragma "nounroll")");
   SetInsertPoint(after);
 }
 

@@ -89,6 +89,7 @@ class Planner {
     plan_inputs(sites_, drafts_);
     if (plan_.has_redux) find_cases(sites_, spec_, drafts_);
     find_sharing(sites_, drafts_);
+    derive_passes(sites_, drafts_);
   }
 
   /// Gives the drafts their counters.

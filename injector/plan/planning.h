@@ -80,6 +80,7 @@ struct Draft {
   bool counts_starts = false;  ///< All that it does is count each thread or warp once.
   /// If all that it does is count a warp's passes: like `sharing_class`, but among all probes.
   std::optional<std::string> pass_class;
+  bool is_derived = false;  ///< Others count for it.
   Passes passes = Passes::All;
   /// Unless that is All: what a pass adds, for each of the counters.
   std::vector<abi::Group> cases;
@@ -97,6 +98,9 @@ bool absorb_count(const KernelSites& sites, Draft& earlier, const Draft& later);
 
 /// Sets `sharing_class`, `counts_starts` and `pass_class`.
 void find_sharing(const KernelSites& sites, std::deque<Draft>& drafts);
+
+/// Follows that. Removes the counts of a warp's passes that follow from those of later blocks.
+void derive_passes(const KernelSites& sites, std::deque<Draft>& drafts);
 
 /// Adds the group to the table and to `owned`, or merges it with the last of those.
 void add_group(abi::SiteTable& table, std::vector<size_t>& owned, abi::Group group);

@@ -134,6 +134,19 @@ TEST(PlanStage, DropsTheSitesWhereAStaticConditionFails) {
               ElementsAre(EndsWith("(load, k line 6)"), "accesses 8 bytes in 32 lanes"));
 }
 
+TEST(PlanStage, GivesAUniformTestNoCounterIfItsSidesHaveTheirOwn) {
+  const auto counters = [](const std::string& tested) {
+    return Dumps("ld.param.u32 i, [p]; setp.eq.u32 g, i, 0; @g bra end; mov.u32 i, " + tested +
+                     "; setp.eq.u32 g, i, 1; @g bra other; neg.s32 i, i; bra end;"
+                     "other: not.b32 i, i; end: ret;",
+                 "at: [instruction, branch], level: warp, aggregate: {n: count()}")
+        .lines("plan.txt", {"passes go to counter"})
+        .size();
+  };
+  EXPECT_EQ(counters("%tid.x"), 5U);
+  EXPECT_EQ(counters("%ctaid.x"), 4U);
+}
+
 TEST(PlanStage, CountsInARegisterInsideALoop) {
   EXPECT_THAT(
       Dumps(kLoadInALoop, kCountLoads).lines("plan.txt", {"through", "cell"}),

@@ -13,6 +13,7 @@ namespace {
 constexpr const char* kPassProbes = R"(
   - {name: passes, at: instruction, when: 'mnemonic in ("not", "setp", "bra", "ret")', level: warp, by: ptx_line,
      aggregate: {n: count()}}
+  - {name: mix, at: [instruction, branch], level: warp, aggregate: {n: count(), nots: sum(mnemonic == "not")}}
   - {name: splits, at: branch, level: warp, by: ptx_line, aggregate: {n: count(), split: sum(divergent)}}
   - {name: sectors, at: memory, when: 'space == "global"', level: warp, by: ptx_line,
      aggregate: {used: sum(sectors), needed: sum(sectors_needed)}}
@@ -155,6 +156,29 @@ TEST(UniformFlow, CarriesCountsThroughAChainOfTests) {
   EXPECT_EQ(run.total("p", "nots"), kPicked);
   EXPECT_EQ(run.total("b", "n"), kWarps * (kTests + 2 * kTrips));
   EXPECT_EQ(run.total("b", "split"), 0U);
+}
+
+// Block 0 comes to two `not` instructions, and block 1 to three. The first test is divergent.
+TEST(UniformFlow, DerivesTheCountsOfASwitchFromItsCases) {
+  const Experiment experiment(kernel_of(R"(
+      mov.u32 %i, %ctaid.x; setp.ge.u32 %p, %t, 40; @%p bra end;
+      not.b32 %x0, %t; setp.ne.u32 %p, %i, 0; @%p bra second;
+      not.b32 %x0, %x0; bra end;
+    second:
+      not.b32 %x0, %x0; setp.ne.u32 %p, %i, 1; @%p bra third;
+      not.b32 %x0, %x0; bra end;
+    third:
+      neg.s32 %x0, %x0;
+    end:
+    )",
+                                        96));
+  constexpr uint64_t kWarps = 2;
+  for (const uint64_t weight : {uint64_t{1}, uint64_t{UINT32_MAX}}) {
+    const Observation run = experiment.run_probed(fmt::format(
+        R"(probes: [{{name: p, at: instruction, level: warp, aggregate: {{n: 'sum(mnemonic == "not" ? {} : 0)'}}}}])",
+        weight));
+    EXPECT_EQ(run.total("p", "n"), weight * kWarps * (2 + 3));
+  }
 }
 
 TEST(UniformFlow, EndsWhereLanesBringDifferentConstants) {

@@ -48,9 +48,9 @@ def probe_options(ptxprobe: Path, tool: str, folder: Path) -> list[str]:
     return ["-p", builtin, *(["--trace", os.devnull] if traced else [])]
 
 
-def run(options: argparse.Namespace, model: str, tool: str, locks: list[str]) -> Any:
+def run(options: argparse.Namespace, model: str, tool: str, arguments: list[str]) -> Any:
     name, _, compiled = model.partition("-")
-    command = [sys.executable, MODEL, name, *locks, *(["--compiled"] if compiled else [])]
+    command = [sys.executable, MODEL, name, *arguments, *(["--compiled"] if compiled else [])]
     command += ["--patience", str(options.patience)]
     with tempfile.NamedTemporaryFile("r") as report, tempfile.TemporaryDirectory() as folder:
         if tool in PEERS:
@@ -142,6 +142,9 @@ def main() -> None:
     orders = [each.split(":") for each in options.runs or DEFAULT]
     # Without arguments, one model's runs at a time, to fit in the GPU's memory.
     for batch in [orders] if options.runs else [[each] for each in orders]:
+        # Runs that each tune for themselves choose other kernels, with other times and roundings.
+        for model in (model for model, _ in batch if model.endswith("-compiled")):
+            run(options, model, "plain", ["--steps", "1", "--no-kernel-times"])
         runs = [(model, tool) for model, tools in batch for tool in ["plain", *tools.split(",")]]
         with (
             tempfile.NamedTemporaryFile() as turns,

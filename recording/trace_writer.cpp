@@ -38,12 +38,11 @@ class alignas(collector::kUnsharedAlignment) TraceWriter::Sink : public collecto
     if (first.table != table_) switch_table(first);
     if (!shift_) return RecordSink::take_batch(records);
     const uint32_t shift = *shift_;
-    uint32_t& held = held_[first.emitter->site.probe];
+    uint32_t& held = held_[records.front().site().probe];
     for (const collector::OneWordRecord& record : records) {
       held += collector::count_lanes(record.lanes);
       packer_.add(record.source->number + shift, record.lanes,
-                  {record.launch, record.block, record.warp},
-                  std::span<const collector::LaneWords, 1>(&record.word, 1));
+                  {record.launch, record.block, record.warp}, std::span(&record.word, 1));
       if (packer_.is_full()) flush();
     }
   }

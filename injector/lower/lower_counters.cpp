@@ -282,7 +282,7 @@ void update_lent_shard(WarpBuilder& b, TermLowering terms, const Action& action,
     const std::vector<Values> values = all_values(b, terms, action, holds);
     update_row_at_once(b, action, own_lent_shard(b), values, fired);
   };
-  const bool always_fires = action.ends_warp && is_constant(action.trigger, true);
+  const bool always_fires = action.ends_warp() && is_constant(action.trigger, true);
   b.with_all_lanes([&] { always_fires ? update() : b.branch(b.CreateIsNotNull(fired()), update); });
 }
 

@@ -169,7 +169,7 @@ void choose_schedule(Action& action, bool is_in_kernel) {
   });
   // The updates must not depend on which lanes run together: at `warp.exit`, only one fires.
   const bool can_update_later =
-      action.ends_thread && (action.level == probes::Level::Lane || action.is_guarded);
+      action.ends_warp() || (action.ends_thread && action.level == probes::Level::Lane);
   action.writes_inline = action.emits && action.sampling == Sampling::AfterTrigger &&
                          !is_selective && action.limit == 0 &&
                          (action.updates.empty() || can_update_later) &&
@@ -222,7 +222,7 @@ std::string to_string(const Action& action) {
   const AccessShape& access = action.access;
   for (const auto& [is_set, word] : {std::pair{action.is_guarded, "guarded"},
                                      {action.ends_thread, "ends the thread"},
-                                     {action.ends_warp, "ends the warp"},
+                                     {action.ends_warp(), "ends the warp"},
                                      {access.is_generic, "generic"},
                                      {access.is_plain_load, "load"},
                                      {access.is_copy, "copy"},

@@ -101,7 +101,6 @@ struct Action {
   Sampling sampling = Sampling::Never;
   bool is_guarded = false;  ///< It fires only in lanes whose Guard argument is true.
   bool ends_thread = false;
-  bool ends_warp = false;  ///< At `warp.exit`, where Guard holds in one lane of the warp.
   AccessShape access;
   RegionRole region_role = RegionRole::None;
   uint32_t region_variable = 0;
@@ -141,6 +140,8 @@ struct Action {
   /// emitter function only if that fails.
   bool writes_inline = false;
 
+  /// Whether it is at `warp.exit`, where Guard holds in one lane of the warp.
+  bool ends_warp() const { return ends_thread && is_guarded; }
   /// Its snippet then always runs, for the updates, and calls the emitter only if Gate is set.
   bool updates_after_record() const { return writes_inline && !updates.empty(); }
 

@@ -174,8 +174,7 @@ class Planner {
       return;
     }
     // At `warp.exit`, one lane fires for its whole warp.
-    action.ends_warp = site.point == AttachPoint::WarpExit;
-    action.level = action.ends_warp ? probes::Level::Warp : probe.level;
+    action.level = site.point == AttachPoint::WarpExit ? probes::Level::Warp : probe.level;
     action.sampling = probe.sample > 1 ? Sampling::BeforeTrigger : Sampling::AfterTrigger;
     action.is_guarded = site.is_conditional();
     action.ends_thread = site.ends_thread();

@@ -20,7 +20,7 @@ bool are_equal_warp_exits(const CompiledStep& a, const CompiledStep& b) {
     return !arg.is_from_site() || arg.kind == ArgKind::Guard || arg.kind == ArgKind::Clock ||
            arg.kind == ArgKind::Time || arg.kind == ArgKind::Elapsed;
   };
-  return a.action.ends_warp && !a.action.emits && &a.snippet == &b.snippet &&
+  return a.action.ends_warp() && !a.action.emits && &a.snippet == &b.snippet &&
          a.step.probe == b.step.probe && a.step.group == b.step.group &&
          std::ranges::equal(a.step.targets, b.step.targets, {}, &CellRef::cell, &CellRef::cell) &&
          std::ranges::all_of(a.snippet.args, is_of_any_site);

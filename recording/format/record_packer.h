@@ -21,8 +21,8 @@ class RecordPacker {
   RecordPacker(uint32_t spec, uint32_t pid, uint32_t device);
 
   /// Not while it is full. `phase` has no data() unless a word names it.
-  template <class Word, size_t Count>
-  void add(uint32_t emitter, uint32_t lanes, const Place& place, std::span<const Word, Count> words,
+  template <class Word>
+  void add(uint32_t emitter, uint32_t lanes, const Place& place, std::span<const Word> words,
            std::string_view phase = {}) {
     uint8_t flags = phase.data() != nullptr && switch_phase(phase) ? kHasPhase : 0;
     char* const start = end_;

@@ -49,8 +49,7 @@ bool has_one_word(const EmitterInfo& source) {
   return source.word_count == 1 && source.phase_columns.empty();
 }
 
-/// Of a Record or a OneWordRecord: all but the words.
-void set_origin(auto& record, const abi::RecordHeader& header, const EmitterInfo& source) {
+void set_head(RecordHead& record, const abi::RecordHeader& header, const EmitterInfo& source) {
   record.source = &source;
   record.lanes = header.lanes;
   record.warp = warp_of(header);
@@ -89,7 +88,7 @@ std::string_view Decoder::find_phase() {
 
 inline void Decoder::deliver(const abi::RecordHeader& header, const EmitterInfo& source,
                              const uint64_t* payload) {
-  set_origin(record_, header, source);
+  set_head(record_, header, source);
   uint64_t encodings = header.encodings;
   for (LaneWords& column : std::span(record_.columns).first(source.word_count)) {
     const auto encoding = static_cast<Encoding>(encodings & 3);
@@ -115,7 +114,7 @@ size_t Decoder::deliver_batch(std::span<const uint64_t> words, const EmitterInfo
     const size_t size = checked_size(header, 1);
     if (size == 0 || size > words.size() - used) break;
     OneWordRecord& record = batch_[count++];
-    set_origin(record, header, *source);
+    set_head(record, header, *source);
     record.word = column_at(&words[used + kHeaderWords], static_cast<Encoding>(header.encodings));
     used += size;
   }

@@ -34,27 +34,26 @@ constexpr uint32_t count_lanes(uint32_t lanes) {
   return ((lanes + (lanes >> 4)) & 0x0F0F0F0F) * 0x01010101 >> 24;
 }
 
-/// Each set bit of `lanes` is one event. Valid only during the call that it is passed to.
-struct Record {
+/// What every record has besides its words. Each set bit of `lanes` is one event.
+struct RecordHead {
   const EmitterInfo* source = nullptr;
   uint32_t lanes = 0;
   uint32_t warp = 0;
   uint64_t launch = 0;
   std::array<uint32_t, 3> block = {};
-  std::array<LaneWords, abi::kMaxRecordWords> columns;  ///< The first source->word_count are set.
-  std::string_view phase;  ///< The path that its Phase words name, if any does.
 
   const abi::Site& site() const { return source->emitter->site; }
 };
 
+/// Valid only during the call that it is passed to.
+struct Record : RecordHead {
+  std::array<LaneWords, abi::kMaxRecordWords> columns;  ///< The first source->word_count are set.
+  std::string_view phase;  ///< The path that its Phase words name, if any does.
+};
+
 /// A Record with just one captured word, which is no phase. A trace of addresses has hundreds of
 /// millions a second, so they are passed on in batches.
-struct OneWordRecord {
-  const EmitterInfo* source = nullptr;
-  uint32_t lanes = 0;
-  uint32_t warp = 0;
-  uint64_t launch = 0;
-  std::array<uint32_t, 3> block = {};
+struct OneWordRecord : RecordHead {
   LaneWords word;
 };
 
@@ -74,21 +73,19 @@ class RecordSink {
   virtual void take(const Record& record) = 0;
   /// As take() for each. There is at least one, and all have one site table and one probe.
   virtual void take_batch(std::span<const OneWordRecord> records) {
-    Record record;
-    for (const OneWordRecord& each : records) {
-      record.source = each.source;
-      record.lanes = each.lanes;
-      record.warp = each.warp;
-      record.launch = each.launch;
-      record.block = each.block;
-      record.columns[0] = each.word;
-      take(record);
+    for (const OneWordRecord& record : records) {
+      static_cast<RecordHead&>(widened_) = record;
+      widened_.columns[0] = record.word;
+      take(widened_);
     }
   }
   /// Called when the flow pauses, at times while it lasts, and after the last record.
   virtual void flush() {}
   /// Called after a flush: what the records so far have pointed to may now be freed.
   virtual void forget() {}
+
+ private:
+  Record widened_;  ///< It is too large to make for each batch.
 };
 
 /// Where a context is.

@@ -48,10 +48,10 @@ void Router::take(const Record& record) {
 
 void Router::take_batch(std::span<const OneWordRecord> records) {
   switch_to(records.front().source->ledger);
-  const uint32_t probe = records.front().source->emitter->site.probe;
+  const uint32_t probe = records.front().site().probe;
+  if (latest_ledger_->probes_.at(probe).limit) return RecordSink::take_batch(records);
   uint32_t events = 0;
   for (const OneWordRecord& record : records) events += count_lanes(record.lanes);
-  if (latest_ledger_->probes_.at(probe).limit) return RecordSink::take_batch(records);
   admit(probe, events);
   sink().take_batch(records);
 }

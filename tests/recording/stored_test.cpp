@@ -259,7 +259,7 @@ TEST(TraceWriter, HostEventsKeepEveryMemberAndComeBeforeLaterRecords) {
   collector::TwinTables tables;
   tables.add({.kernel = "k", .emitters = {{}}});
   const auto sink = writer.open(1, {7, 2});
-  sink->take({.source = tables.find_emitter(0), .lanes = 1});
+  sink->take({{.source = tables.find_emitter(0), .lanes = 1}});
   sink->flush();
 
   const KeptReport report({bytes});

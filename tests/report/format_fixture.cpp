@@ -54,7 +54,7 @@ Export::LoadedSpec& Export::load(const std::string& yaml) {
 
 void Export::feed(LoadedSpec& spec, const Event& event) {
   std::vector<abi::Capture> captures;
-  collector::Record record{.lanes = 1};
+  collector::Record record{{.lanes = 1}};
   collector::LaneWords* column = record.columns.data();
   for (const abi::Value& value : event.captures) {
     abi::Capture& capture = captures.emplace_back();

@@ -43,9 +43,8 @@ void add(RecordPacker& packer, const Plain& record) {
     const bool is_regular = packed.size() < 32 && word == steps(word[0], step, word.size());
     packed.push_back(is_regular ? PackedWord{word[0], step} : PackedWord{.raw = word.data()});
   }
-  packer.add<PackedWord, std::dynamic_extent>(record.emitter, record.lanes,
-                                              {record.launch, record.block, record.warp}, packed,
-                                              record.phase);
+  packer.add<PackedWord>(record.emitter, record.lanes, {record.launch, record.block, record.warp},
+                         packed, record.phase);
 }
 
 std::string records_of(RecordPacker& packer) {

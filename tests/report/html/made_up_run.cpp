@@ -41,7 +41,7 @@ const collector::EmitterInfo* MadeUpRun::add_site(const abi::Site& site,
 collector::Record MadeUpRun::record(const collector::EmitterInfo* site, uint32_t lanes,
                                     const std::vector<collector::LaneWords>& columns,
                                     uint64_t launch) {
-  collector::Record made{.source = site, .lanes = UINT32_MAX >> (32 - lanes), .launch = launch};
+  collector::Record made{{.source = site, .lanes = UINT32_MAX >> (32 - lanes), .launch = launch}};
   std::ranges::copy(columns, made.columns.begin());
   return made;
 }

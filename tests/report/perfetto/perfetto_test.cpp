@@ -136,7 +136,7 @@ TEST_F(Perfetto, EventsWithATimeAreInstantsAndTheOthersAreCounted) {
   - {name: timed, at: store, capture: {time: time, addr: addr, lane: value}}
   - {name: untimed, at: store, capture: [addr]})");
   Export::feed(spec, {.captures = {uint64_t{50}, UINT64_MAX, -1.5}});
-  Export::feed(spec, {.probe = 1}, {{.words = {abi::WordType::Unsigned}}}, {.lanes = 0b1011});
+  Export::feed(spec, {.probe = 1}, {{.words = {abi::WordType::Unsigned}}}, {{.lanes = 0b1011}});
   const PerfettoTrace trace(out_.finish());
   EXPECT_EQ(trace.shown_on("Process 7/GPU 0/Probes/timed"), Lines{"timed at 50"});
   const Slice event = trace.on("Process 7/GPU 0/Probes/timed").at(0);

@@ -61,7 +61,7 @@ TEST(Sqlite, AColumnHasTheTypeThatHoldsAllItsValuesExactly) {
 TEST(Sqlite, EachLaneIsARowAndListsAreJson) {
   Export out(ReportFormat::Sqlite);
   auto& spec = out.load("probes: [{name: p, at: load, capture: [value, space, registers, lane]}]");
-  collector::Record record{.lanes = 0b10010};
+  collector::Record record{{.lanes = 0b10010}};
   record.columns[0] = {10, 1};
   record.columns[1] = {UINT64_MAX};
   record.columns[2] = {0, 1};
@@ -249,7 +249,7 @@ std::string fed_by_threads(Export& out) {
     for (uint64_t thread = 0; thread < 4; ++thread) {
       threads.emplace_back([&spec, thread] {
         for (uint64_t i = 0; i < 500; ++i) {
-          collector::Record record{.lanes = UINT32_MAX};
+          collector::Record record{{.lanes = UINT32_MAX}};
           record.columns[0] = {32 * (4 * i + thread), 1};
           Export::feed(spec, {}, {{.words = {WordType::Unsigned}}}, record);
         }

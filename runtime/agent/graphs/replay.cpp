@@ -205,9 +205,10 @@ CUresult Graphs::launch(Agent& agent, CUgraphExec handle, Stream stream, const P
   std::optional<Replay> replay;
   if (executable) replay.emplace(agent, *executable, stream, plans_);
   const auto make = [&] {
+    std::unique_ptr<PendingTwin> twin;
     if (Profiler* profiler = agent.profiler()) {
       if (replay) quietly([&] { replay->introduce_kernels(*profiler); });
-      profiler->admit_graph(stream, replay && replay->has_twins());
+      twin = profiler->admit_graph(stream, replay && replay->has_twins());
     }
     return traced.make(proceed);
   };

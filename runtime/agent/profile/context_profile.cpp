@@ -149,7 +149,7 @@ void ContextProfile::with_counters(const std::function<void()>& work) try {
 }
 
 void ContextProfile::sample(bool is_on) {
-  if (!can_sample_ || is_on == is_sampling_) return;
+  if (!can_sample_ || is_on == is_sampling_ || (is_on && pending_twins != 0)) return;
   const auto quiet = await_quiet();
   if (!quiet) {
     if (!is_on)
@@ -281,7 +281,7 @@ bool ContextProfile::count(const ProfiledLaunch& launch, std::optional<uint64_t>
 }
 
 bool ContextProfile::begin_pass() {
-  const auto quiet = pending_launches == 0 ? await_quiet() : nullptr;
+  const auto quiet = pending_launches == 0 && pending_twins == 0 ? await_quiet() : nullptr;
   if (!quiet) return false;
   if (round_->finished_passes() < rehearsals_) return true;
   end_sampler();

@@ -36,6 +36,7 @@ class ContextProfile : NonCopyable {
   /// Launches that have been chosen or admitted and have not reached the driver. No pass begins
   /// meanwhile.
   uint32_t pending_launches = 0;
+  std::atomic<uint32_t> pending_twins = 0;  ///< See PendingTwin. It needs no lock.
 
   /// Gives ptxprobe what it needs to find the lines of the kernel's samples. `stack` may be null.
   void introduce(const std::shared_ptr<Kernel>& kernel, const HostStack* stack);
@@ -129,6 +130,19 @@ class ContextProfile : NonCopyable {
   bool is_round_spoilt_ = false;
   size_t passes_of_broken_round_ = 0;  ///< The reader is still in the middle of those.
   uint32_t flushes_before_pass_ = 0;
+};
+
+/// Lives from before a probed launch is admitted until the driver has it. Meanwhile no other thread
+/// starts sampling or a pass, which would measure the probes.
+class PendingTwin : NonCopyable {
+ public:
+  explicit PendingTwin(std::shared_ptr<ContextProfile> profile) : profile_(std::move(profile)) {
+    ++profile_->pending_twins;
+  }
+  ~PendingTwin() { --profile_->pending_twins; }
+
+ private:
+  std::shared_ptr<ContextProfile> profile_;
 };
 
 }  // namespace ptxprobe::agent

@@ -3,6 +3,7 @@
 
 #include <memory>
 #include <mutex>
+#include <optional>
 
 #include "runtime/abi/host_log.h"
 #include "runtime/agent/profile/context_profile.h"
@@ -45,6 +46,7 @@ class LaunchTurn : NonCopyable {
   /// Comes just before the driver's call. Returns whether the launch's counters are being read.
   bool admit(bool is_probed) {
     if (!profile_) return false;
+    if (is_probed) twin_.emplace(profile_);
     std::unique_lock lock(profile_->mutex);
     set_pending(false);
     bool is_counted = false;
@@ -74,6 +76,7 @@ class LaunchTurn : NonCopyable {
   const ProfiledLaunch launch_;
   std::shared_ptr<ContextProfile> profile_;
   std::unique_lock<std::mutex> pass_lock_;
+  std::optional<PendingTwin> twin_;
   bool is_chosen_ = false;
   bool is_pending_ = false;
 };

@@ -48,14 +48,17 @@ std::shared_ptr<ContextProfile> Profiler::profile_of(Stream stream) {
   return (*profiles)[handle] = profile;
 }
 
-void Profiler::admit_graph(Stream stream, bool is_probed) {
+std::unique_ptr<PendingTwin> Profiler::admit_graph(Stream stream, bool is_probed) {
   const uint64_t start = abi::log_time();
+  std::unique_ptr<PendingTwin> twin;
   quietly([&] {
     const std::shared_ptr<ContextProfile> profile = profile_of(stream);
+    if (is_probed) twin = std::make_unique<PendingTwin>(profile);
     const std::lock_guard lock(profile->mutex);
     profile->admit_graph(is_probed);
   });
   held_time += abi::log_time() - start;
+  return twin;
 }
 
 void Profiler::collect() {

@@ -16,6 +16,7 @@ namespace ptxprobe::agent {
 class Agent;
 class ContextProfile;
 class PageWatch;
+class PendingTwin;
 
 /// Thread-safe. Only cupti() and profile_of() throw.
 class Profiler : NonCopyable {
@@ -32,8 +33,8 @@ class Profiler : NonCopyable {
   void report(const CuptiError& error);
 
   std::shared_ptr<ContextProfile> profile_of(Stream stream);
-  /// Precedes a graph's launch.
-  void admit_graph(Stream stream, bool is_probed);
+  /// Precedes a graph's launch. The caller keeps the result until the driver has that.
+  [[nodiscard]] std::unique_ptr<PendingTwin> admit_graph(Stream stream, bool is_probed);
   /// Precedes the unloading of code, whose samples CUPTI could then not tell from later ones.
   void collect();
   /// Precedes the end of a context.

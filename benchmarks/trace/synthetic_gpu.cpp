@@ -15,79 +15,73 @@ constexpr uint32_t kSites = 6;
 constexpr uint64_t kBlockWarps = 8;
 constexpr size_t kMirrorWords = SyntheticGpu::kLayout.mirror_bytes / sizeof(uint64_t);
 
-/// The records of the warps that take turns in one ring.
+/// The bundles of the warps that take turns in one ring.
 class Kernel {
  public:
   explicit Kernel(Addresses addresses) : addresses_(addresses) {}
 
   /// Enough to fill a mirror.
-  std::vector<test::Words> records() {
-    records_.clear();
+  std::vector<test::Words> bundles() {
+    bundles_.clear();
     words_ = 0;
     // A slot's next block is about a full GPU of blocks further on.
     for (uint64_t block = random_() % 1056; words_ < kMirrorWords; block += 800 + random_() % 512) {
-      record_ = {.lanes = UINT32_MAX, .warp = random_() % kBlockWarps, .block = {block}};
-      run_warp((block * kBlockWarps + record_.warp) * 32);
+      head_ = {.lanes = UINT32_MAX, .warp = random_() % kBlockWarps, .block = {block}};
+      run_warp((block * kBlockWarps + head_.warp) * 32);
     }
-    return records_;
+    return bundles_;
   }
 
  private:
-  static uint64_t element(uint64_t array, uint64_t index) {
-    return 0x7F0000200000 + (array << 31) + index * sizeof(float);
+  static constexpr uint32_t kFirstArray = 0x7F00;  ///< The high half of its address.
+
+  static uint32_t offset_of(uint64_t index) { return 0x200000 + index * sizeof(float); }
+
+  void write(uint32_t first_site, const std::vector<test::BundledWord>& words) {
+    head_.emitter = first_site;
+    words_ += bundles_.emplace_back(test::encode(head_, words)).size();
   }
 
-  void access(uint32_t site, test::StoredWord word) {
-    record_.emitter = site;
-    record_.stored = {std::move(word)};
-    words_ += records_.emplace_back(test::encode(record_)).size();
-  }
-
-  void coalesced(uint32_t site, uint64_t index) {
-    access(site, test::strided(element(site, index), sizeof(float)));
+  test::BundledWord coalesced(uint32_t site, uint64_t index) const {
+    return {{offset_of(index), kFirstArray + site, sizeof(float), head_.lanes}};
   }
 
   template <class Index>
-  void gather(uint32_t site, Index index_of_lane) {
-    test::Words words;
-    for (uint32_t lanes = record_.lanes; lanes != 0; lanes &= lanes - 1) {
-      words.push_back(element(site, index_of_lane(std::countr_zero(lanes))));
-    }
-    access(site, test::raw(std::move(words)));
+  test::BundledWord gather(uint32_t site, Index index_of_lane) const {
+    test::BundledWord word = coalesced(site, 0);
+    for (uint32_t lanes = head_.lanes; lanes != 0; lanes &= lanes - 1)
+      word.low_plane.push_back(offset_of(index_of_lane(std::countr_zero(lanes))));
+    return word;
   }
 
   void run_sparse_warp(uint64_t thread) {
-    coalesced(0, thread);
-    coalesced(1, thread + 1);
+    write(0, {coalesced(0, thread), coalesced(1, thread + 1)});
     for (uint32_t entry = 0; entry < 11; ++entry) {
       // Lane n has 4 + n % 8 entries.
-      record_.lanes = (entry < 4 ? 0xFFU : 0xFFU << (entry - 3) & 0xFFU) * 0x01010101U;
+      head_.lanes = (entry < 4 ? 0xFFU : 0xFFU << (entry - 3) & 0xFFU) * 0x01010101U;
       const auto index = [&](uint32_t lane) {
         return (thread + lane) / 8 * 60 + lane % 8 * (lane % 8 + 7) / 2 + entry;
       };
-      gather(2, index);
-      gather(3, index);
-      gather(4, [&](uint32_t) { return random_() % (1U << 20); });
+      write(2, {gather(2, index), gather(3, index),
+                gather(4, [&](uint32_t) { return random_() % (1U << 20); })});
     }
-    record_.lanes = UINT32_MAX;
-    coalesced(5, thread);
+    head_.lanes = UINT32_MAX;
+    write(5, {coalesced(5, thread)});
   }
 
   void run_warp(uint64_t thread) {
     if (addresses_ == Addresses::Sparse) return run_sparse_warp(thread);
-    for (uint32_t site = 0; site < 3; ++site) {
-      if (addresses_ == Addresses::Regular) {
-        coalesced(site, thread);
-      } else {
-        gather(site, [&](uint32_t) { return random_() % (1U << 28); });
-      }
-    }
+    const auto access = [&](uint32_t site) {
+      if (addresses_ == Addresses::Regular) return coalesced(site, thread);
+      return gather(site, [&](uint32_t) { return random_() % (1U << 28); });
+    };
+    write(0, {access(0), access(1), access(2)});
   }
 
   Addresses addresses_;
   std::mt19937_64 random_{1};
-  test::RecordSpec record_;
-  std::vector<test::Words> records_;
+  test::RecordSpec head_;
+  std::vector<test::Words> bundles_;
   size_t words_ = 0;
 };
 
@@ -106,17 +100,18 @@ SyntheticGpu::SyntheticGpu(Addresses addresses) {
   for (uint32_t ring = 0; ring < kLayout.ring_count; ++ring) {
     // A mirror must end with a record, to be published again.
     size_t room = kMirrorWords;
-    const auto add = [&](const test::Words& record) {
-      out = std::ranges::copy(record, out).out;
-      room -= record.size();
-      ++records_;
-      events_ += std::popcount(record[0] >> 32);
+    const auto add = [&](const test::Words& words) {
+      out = std::ranges::copy(words, out).out;
+      room -= words.size();
+      const uint64_t records = (words[1] & abi::kIsBundle) != 0 ? words[3] >> 48 : 1;
+      records_ += records;
+      events_ += records * std::popcount(words[0] >> 32);
     };
-    for (const test::Words& record : kernel.records()) {
-      if (record.size() + 6 > room) break;
-      add(record);
+    for (const test::Words& bundle : kernel.bundles()) {
+      if (bundle.size() + 6 > room) break;
+      add(bundle);
     }
-    if (room > 36) add(filler(6));
+    while (room > 36) add(filler(6));
     add(filler(room));
   }
 }

@@ -122,10 +122,12 @@ class WarpBuilder : public llvm::IRBuilder<> {
   /// A segmented reduction over disjoint sets of lanes. `members` is this lane's set, or 0. The
   /// lowest lane of each set gets its result.
   Value* reduce(Value* value, Value* members, const std::function<Value*(Value*, Value*)>& combine);
-  /// The sum, or "max", of an unsigned 32-bit value over the mask. It needs sm_80.
+  /// The sum, "max" or "or" of an unsigned 32-bit value over the mask. It needs sm_80.
   Value* redux(Value* value, const std::string& operation = "add") {
-    return asm_volatile(getInt32Ty(), "redux.sync." + operation + ".u32 $0, $1, $2",
-                        {value, mask()});
+    return asm_volatile(
+        getInt32Ty(),
+        "redux.sync." + operation + (operation == "or" ? ".b32" : ".u32") + " $0, $1, $2",
+        {value, mask()});
   }
   /// Waits until all lanes of the mask are here.
   void sync_warp() { asm_volatile(getVoidTy(), "bar.warp.sync $0", {entry_mask()}); }
@@ -250,6 +252,15 @@ Value* has_lent_shards(WarpBuilder& b);
 /// The updates where both of those hold, and the warp is whole. `holds` is the trigger.
 void update_lent_shard(WarpBuilder& b, TermLowering terms, const Action& action, Value* holds);
 
+// ---- Calling an emitter (lower_action.cpp)
+
+/// Stores 64 bits at that offset of the abi::EmitRequest.
+void put_in_request(WarpBuilder& b, size_t offset, Value* value);
+/// Fills in the rest of the request, other than `limit` and `admitted`, and calls the function,
+/// which ends by reconverging the lanes. `fired` is its last argument.
+void call_emitter(WarpBuilder& b, std::string_view function, size_t words, Value* threshold,
+                  Value* fired);
+
 // ---- The other kinds of Storage (lower_accumulators.cpp)
 
 void update_bit_field(WarpBuilder& b, Value* fires);
@@ -263,7 +274,8 @@ void update_for_block(WarpBuilder& b, const Action& action);
 void lower_action(WarpBuilder& b, const Action& action);
 void lower_gate(WarpBuilder& b, const Action& action);
 void lower_lent_key(WarpBuilder& b, const Action& action);
-void lower_records(WarpBuilder& b, std::span<const Action* const> actions);
+void lower_bundle(WarpBuilder& b, std::span<const BundledAction> actions);
+void lower_bundle_call(WarpBuilder& b, std::span<const BundledAction> actions);
 void lower_flush(WarpBuilder& b, const Accumulator& accumulator, bool has_redux);
 
 }  // namespace ptxprobe::injector

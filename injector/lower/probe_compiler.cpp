@@ -110,19 +110,28 @@ Snippet make_snippet(const Function& function, std::vector<SnippetArg> args) {
   return snippet;
 }
 
+std::string key_of(std::span<const BundledAction> actions) {
+  std::string key;
+  for (const BundledAction& own : actions) {
+    key += '\n' + to_string(*own.action);
+    if (own.base) key += fmt::format("  addr is shifted from that of {}\n", *own.base);
+  }
+  return key;
+}
+
 /// The name and the width in bits of each ArgKind.
 constexpr auto kArgs = std::to_array<std::pair<std::string_view, uint32_t>>(
-    {{"guard", 1},           {"destination", 32},   {"operand", 64},       {"address", 64},
-     {"shared address", 64}, {"size", 64},          {"clock", 64},         {"time", 64},
-     {"hits", 64},           {"iteration", 64},     {"latency", 64},       {"elapsed", 64},
-     {"context", 0},         {"param", 64},         {"threshold", 32},     {"lent shards", 64},
-     {"started", 64},        {"accumulator", 64},   {"bit fields", 32},    {"stripe", 64},
-     {"stripe bits", 32},    {"stripe cells", 32},  {"variable", 64},      {"visits", 64},
-     {"random", 32},         {"warp hash", 32},     {"gate", 1},           {"request", 32},
-     {"cell", 32},           {"counter lane", 32},  {"counter lanes", 32}, {"field unit", 32},
-     {"event cell", 32},     {"overflow cell", 32}, {"shard bytes", 32},   {"shard mask", 32},
-     {"emitter", 32},        {"probe", 32},         {"group", 32},         {"slot bytes", 32},
-     {"table offset", 64},   {"scratch offset", 64}});
+    {{"guard", 1},           {"destination", 32},  {"operand", 64},       {"address", 64},
+     {"shared address", 64}, {"size", 64},         {"clock", 64},         {"time", 64},
+     {"hits", 64},           {"iteration", 64},    {"latency", 64},       {"elapsed", 64},
+     {"context", 0},         {"param", 64},        {"threshold", 32},     {"lent shards", 64},
+     {"started", 64},        {"accumulator", 64},  {"bit fields", 32},    {"stripe", 64},
+     {"stripe bits", 32},    {"stripe cells", 32}, {"variable", 64},      {"visits", 64},
+     {"random", 32},         {"warp hash", 32},    {"gate", 1},           {"request", 32},
+     {"cell", 32},           {"counter lane", 32}, {"counter lanes", 32}, {"field unit", 32},
+     {"shift", 32},          {"event cell", 32},   {"overflow cell", 32}, {"shard bytes", 32},
+     {"shard mask", 32},     {"emitter", 32},      {"probe", 32},         {"group", 32},
+     {"slot bytes", 32},     {"table offset", 64}, {"scratch offset", 64}});
 static_assert(kArgs.size() == static_cast<size_t>(ArgKind::ScratchOffset) + 1);
 
 }  // namespace
@@ -183,10 +192,13 @@ const Snippet& ProbeCompiler::gate(const Action& action) {
   return get("gate\n" + key, [&](WarpBuilder& b) { lower_gate(b, action); });
 }
 
-const Snippet& ProbeCompiler::records(std::span<const Action* const> actions) {
-  std::string key = "records";
-  for (const Action* action : actions) key += '\n' + to_string(*action);
-  return get(key, [&](WarpBuilder& b) { lower_records(b, actions); });
+const Snippet& ProbeCompiler::bundle(std::span<const BundledAction> actions) {
+  return get("bundle" + key_of(actions), [&](WarpBuilder& b) { lower_bundle(b, actions); });
+}
+
+const Snippet& ProbeCompiler::bundle_call(std::span<const BundledAction> actions) {
+  return get("bundle call" + key_of(actions),
+             [&](WarpBuilder& b) { lower_bundle_call(b, actions); });
 }
 
 const Snippet& ProbeCompiler::lent_key(const Action& action) {

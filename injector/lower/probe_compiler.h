@@ -6,6 +6,7 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <unordered_map>
@@ -54,6 +55,7 @@ enum class ArgKind {
   CounterLane,   ///< The lane of an accumulator that holds update `index`.
   CounterLanes,  ///< A mask of the lanes that hold a step's updates, or all of a probe's.
   FieldUnit,     ///< The lowest bit of the step's bit field, as a mask.
+  Shift,         ///< BundledAction::shift.
   EventCell, OverflowCell, ShardBytes, ShardMask, Emitter, Probe, Group, SlotBytes,
   TableOffset, ScratchOffset,  ///< From the start of the twin's counters.
 };
@@ -102,8 +104,17 @@ struct Snippet {
   bool divides = false;  ///< ptxas expands a division into branches and calls.
 };
 
-/// The device runtime's function that writes a record (runtime/device/emit.cu).
+/// The device runtime's functions that write a record (runtime/device/emit.cu), and a bundle.
 inline constexpr std::string_view kEmitFunction = "__ptxprobe_emit";
+inline constexpr std::string_view kEmitBundleFunction = "__ptxprobe_emit_bundle";
+
+/// A `writes_inline` action, as one of a bundle (runtime/abi/bundle.h).
+struct BundledAction {
+  const Action* action = nullptr;
+  /// An earlier one, with no base of its own. This one's `addr` is that one's plus `shift`.
+  std::optional<size_t> base;
+  int32_t shift = 0;  ///< An argument of the snippets, so that it may differ between their uses.
+};
 
 class WarpBuilder;
 
@@ -123,9 +134,11 @@ class ProbeCompiler {
   /// The cheap test before a gated action: sets Gate in some lane if action() may do anything, and
   /// never clears it. If the action is sampled, the snippet of lower_draw() must run first.
   const Snippet& gate(const Action& action);
-  /// Replaces the gates of one probe's `writes_inline` actions. It writes all their records, or
-  /// writes none and sets Gate in all lanes.
-  const Snippet& records(std::span<const Action* const> actions);
+  /// Replaces the actions' gates. It writes all their records, or writes none and sets Gate in all
+  /// lanes.
+  const Snippet& bundle(std::span<const BundledAction> actions);
+  /// Has a function write them, which does not fail.
+  const Snippet& bundle_call(std::span<const BundledAction> actions);
   /// For an action with a sharded row, after the entry's steps: writes its key into the lent
   /// shards.
   const Snippet& lent_key(const Action& action);

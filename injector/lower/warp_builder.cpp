@@ -53,7 +53,7 @@ WarpBuilder::WarpBuilder(llvm::Module& module, const char* name)
 }
 
 std::string WarpBuilder::declare(SnippetArg arg) {
-  if (arg.is_from_site() || arg.kind == ArgKind::Emitter) arg.step = step_;
+  if (arg.is_from_site() || arg.kind == ArgKind::Shift) arg.step = step_;
   const size_t index = std::ranges::find(args_, arg) - args_.begin();
   if (index == args_.size()) args_.push_back(arg);
   return arg_name(index);

@@ -21,7 +21,7 @@ namespace ptxprobe::injector {
 inline constexpr uint32_t kSectorBytes = 32;
 inline constexpr uint32_t kBankBytes = 4;
 
-/// The most captured words that are written inline with one ring reservation.
+/// The most captured words that are written inline with one ring reservation, less shifted ones.
 inline constexpr size_t kMaxInlineWords = 8;
 
 /// How a value is combined into a cell, which is one 64-bit counter in global memory. Min and Max
@@ -136,8 +136,8 @@ struct Action {
   /// Its gate runs at the site without a branch, and the lanes that fire note their inputs in local
   /// memory. The rest runs later, with those inputs, and with Guard set in those lanes.
   bool is_noted = false;
-  /// It only writes a short record, probably on every pass. It tries to do so inline, and calls the
-  /// emitter function only if that fails.
+  /// It only writes a short record, probably on every pass. It tries to do so inline, in a bundle
+  /// with its neighbours, and calls a function only if that fails.
   bool writes_inline = false;
 
   /// Whether it is at `warp.exit`, where Guard holds in one lane of the warp.
@@ -156,6 +156,10 @@ constexpr uint32_t slots_for(uint32_t rows) { return std::bit_ceil(2 * rows); }
 
 /// Whether `holds` is true for the term, or for some part of it.
 bool any_node(const probes::Term& term, const std::function<bool(const probes::Term&)>& holds);
+
+inline bool is_address(const probes::Term& term) {
+  return term.op == probes::Op::Field && term.field == probes::Field::Addr;
+}
 
 /// Sets `is_gated`, `can_wait` and `writes_inline` where they are safe.
 void choose_schedule(Action& action, bool is_in_kernel);

@@ -1,9 +1,12 @@
 // Decides how steps keep their inputs until they run.
 #include <algorithm>
 #include <map>
+#include <optional>
+#include <tuple>
 #include <vector>
 
 #include "injector/analysis/async.h"
+#include "injector/analysis/base_offsets.h"
 #include "injector/plan/planning.h"
 #include "ptxparse/facts.h"
 
@@ -82,9 +85,37 @@ size_t gates_for(const FunctionView& view, const std::vector<Step*>& steps) {
   return gates;
 }
 
+void find_address_bases(const KernelSites& sites, std::deque<Draft>& drafts) {
+  constexpr int64_t kFarthest = 1 << 30;  // So that a difference of two has 32 bits.
+  std::optional<Bases> bases;             // Only the kernel's steps are in bundles.
+  std::map<std::tuple<ptxparse::BlockId, ptxparse::RegisterId, size_t>, uint32_t> numbers;
+  for (Draft& draft : drafts) {
+    Step& step = draft.step;
+    const CodeSite& site = step.site;
+    if (!step.action.writes_inline || std::ranges::none_of(step.action.words, is_address) ||
+        site.space != ptxparse::Space::kGlobal)
+      continue;
+    const FunctionView& view = sites.view(site);
+    if (!bases) bases = find_bases(view);
+    const auto found =
+        bases->find({site.origin, site.access ? site.access->address : site.copy->address.value()});
+    if (found == bases->end() || found->second.base == ptxparse::kNoRegister) continue;
+    const BaseOffset& address = found->second;
+    const auto offset = static_cast<int64_t>(address.offset);
+    if (offset <= -kFarthest || offset >= kFarthest ||
+        ptxparse::type_bits(view.symbols.register_info(address.base).variable->type) != 64)
+      continue;
+    step.address_base =
+        numbers.try_emplace({site.block, address.base, address.written}, numbers.size() + 1)
+            .first->second;
+    step.address_offset = static_cast<int32_t>(offset);
+  }
+}
+
 }  // namespace
 
 void plan_inputs(const KernelSites& sites, std::deque<Draft>& drafts) {
+  find_address_bases(sites, drafts);
   std::map<ptxparse::BlockId, std::vector<Step*>> by_block;  // Only the kernel's steps can wait.
   for (Draft& draft : drafts) {
     Step& step = draft.step;

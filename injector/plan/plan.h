@@ -128,6 +128,10 @@ struct Step {
   Action action;
   uint32_t emitter = 0;
   uint32_t event_cell = 0;
+  /// If it captures `addr` in a bundle: the addresses of steps with one base, other than 0, differ
+  /// as their offsets do.
+  uint32_t address_base = 0;
+  int32_t address_offset = 0;
   std::vector<CellRef> targets;  ///< By update.
   // With a run-time key:
   uint32_t group = 0;

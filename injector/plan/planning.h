@@ -86,7 +86,7 @@ struct Draft {
   std::vector<abi::Group> cases;
 };
 
-/// Sets `values_in_word` and `is_noted`, which say how a step's inputs wait for it.
+/// Sets `values_in_word`, `is_noted` and `address_base`, which say how a step's inputs wait for it.
 void plan_inputs(const KernelSites& sites, std::deque<Draft>& drafts);
 
 /// Sets `passes` and `cases` in the drafts whose values are constants in those cases.

@@ -34,7 +34,7 @@ struct Part {
 std::vector<Part> parts_of(const CompiledStep& step) {
   std::vector<Part> parts;
   std::vector<SnippetArg> words;
-  for (const SnippetArg& arg : step.arguments()) {
+  for (const SnippetArg& arg : step.snippet.args) {
     if (!arg.is_from_site() || arg.kind == ArgKind::Guard) continue;
     if (arg.bits() != 32) {
       parts.push_back({{arg}});
@@ -101,7 +101,7 @@ void FiringNotes::test(std::span<const ReadyStep> steps, const Operand& gate) {
 }
 
 void FiringNotes::prepare(const ReadyStep& step, CodeWriter& code) {
-  for (const SnippetArg& arg : step.step->arguments()) {
+  for (const SnippetArg& arg : step.step->snippet.args) {
     if (arg.is_from_site()) step.inputs->provide(arg, code.fresh(plain_type(arg.bits())));
   }
 }

@@ -1,7 +1,6 @@
 #include "injector/rewrite/kernel_code.h"
 
 #include <algorithm>
-#include <array>
 
 #include "injector/checks/check_code.h"
 #include "injector/rewrite/code_budget.h"
@@ -118,13 +117,6 @@ void ThreadState::transfer(BodyBuilder& out, bool to_frame, bool changing) const
   }
 }
 
-std::set<SnippetArg> CompiledStep::arguments() const {
-  std::set<SnippetArg> all(snippet.args.begin(), snippet.args.end());
-  if (record != nullptr) all.insert(record->args.begin(), record->args.end());
-  all.erase({ArgKind::Gate});
-  return all;
-}
-
 std::vector<SnippetArg> CompiledStep::inputs() const {
   std::vector<SnippetArg> all = snippet.args;
   if (action.is_noted) all.insert(all.end(), gate->args.begin(), gate->args.end());
@@ -157,15 +149,12 @@ KernelCode::KernelCode(const KernelSites& kernel_sites, const Plan& kernel_plan,
   for (const auto& [order, step] : in_order) {
     const CodeSite& site = step->site;
     const Action& action = step->action;
-    const bool is_looped = looped.contains(step);
-    const CompiledStep compiled{
-        *step,
-        *use(compiler.action(action)),
-        action.is_gated ? use(compiler.gate(action)) : nullptr,
-        called.contains(step),
-        is_looped,
-        is_looped && action.writes_inline ? &compiler.records(std::array{&action}) : nullptr,
-        adds_to_stripe(plan, *step)};
+    const CompiledStep compiled{*step,
+                                *use(compiler.action(action)),
+                                action.is_gated ? use(compiler.gate(action)) : nullptr,
+                                called.contains(step),
+                                looped.contains(step),
+                                adds_to_stripe(plan, *step)};
     if (compiled.uses(ArgKind::Threshold)) state.require(threshold_of(step->probe));
     if (compiled.uses(ArgKind::LentShards)) state.require(lent_shards());
     if (action.has_sharded_row && lent_key == nullptr) {

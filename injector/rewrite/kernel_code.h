@@ -83,9 +83,8 @@ struct CompiledStep {
   const Snippet& snippet;
   const Snippet* gate = nullptr;  ///< Null unless the action is gated.
   bool is_called = false;         ///< Its snippet is a function, and not inlined.
-  bool is_looped = false;         ///< One copy, in a loop, may serve it and those beside it.
-  /// If it is looped and writes inline: ProbeCompiler::records() for it alone.
-  const Snippet* record = nullptr;
+  /// One copy, in a loop, may serve it and those beside it. Or a function writes its bundle.
+  bool is_looped = false;
   bool adds_to_stripe = false;
   const CodeSite& site = step.site;
   const Action& action = step.action;
@@ -98,8 +97,6 @@ struct CompiledStep {
   }
   /// Of `snippet`, and of the gate if that alone has the trigger.
   std::vector<SnippetArg> inputs() const;
-  /// Of `snippet` and `record`, less the gate.
-  std::set<SnippetArg> arguments() const;
   /// As Snippet::is_disruptive, of all its code.
   bool is_disruptive() const { return snippet.is_disruptive || adds_to_stripe; }
   /// Whether it reads a clock somewhere between the kernel's entry and the thread's end.

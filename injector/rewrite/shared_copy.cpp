@@ -15,9 +15,8 @@ bool StepCode::agree(const ReadyStep& a, const ReadyStep& b, const SnippetArg& a
 }
 
 bool StepCode::are_alike(const ReadyStep& a, const ReadyStep& b) const {
-  return &a.step->snippet == &b.step->snippet && a.step->record == b.step->record &&
-         a.step->is_called == b.step->is_called &&
-         std::ranges::all_of(a.step->arguments(), [&](const SnippetArg& arg) {
+  return &a.step->snippet == &b.step->snippet && a.step->is_called == b.step->is_called &&
+         std::ranges::all_of(a.step->snippet.args, [&](const SnippetArg& arg) {
            return !arg.changes() || agree(a, b, arg);
          });
 }
@@ -34,7 +33,7 @@ std::vector<StepGroup> group_alike(std::span<const ReadyStep> steps, const StepC
     });
     (found != groups.end() ? *found : groups.emplace_back()).push_back(&ready);
   }
-  // A loop's checked mask makes its copy larger, and records in a line share code too.
+  // A loop's checked mask makes its copy larger.
   constexpr size_t kLeastTurns = 4;
   std::vector<StepGroup> kept;
   for (StepGroup& group : groups) {
@@ -56,7 +55,7 @@ SharedCopy::SharedCopy(BodyBuilder& out, const StepGroup& group, const StepCode&
       lanes_(writer_.b32(
           "or.b32", {writer_.active_lanes(), writer_.b32("mov.u32", {name("%lanemask_eq")})})) {
   const ReadyStep& first = *group.front();
-  for (const SnippetArg& arg : first.step->arguments()) {
+  for (const SnippetArg& arg : first.step->snippet.args) {
     const auto agrees = [&](const ReadyStep* own) { return code.agree(first, *own, arg); };
     if (std::ranges::all_of(group, agrees)) continue;
     for (const auto& [base, own] : registers_) {

@@ -1,13 +1,12 @@
 #include "injector/rewrite/step_writer.h"
 
 #include <algorithm>
-#include <array>
-#include <functional>
 #include <map>
 #include <utility>
 
 #include "injector/rewrite/flush.h"
 #include "injector/rewrite/unusual_steps.h"
+#include "runtime/abi/bundle.h"
 
 namespace ptxprobe::injector {
 
@@ -18,8 +17,9 @@ namespace {
 uint32_t request_bytes(std::span<const CompiledStep> steps) {
   size_t bytes = 0;
   for (const CompiledStep& step : steps) {
-    if (step.action.emits)
-      bytes = std::max(bytes, sizeof(abi::EmitRequest) + 8 * step.action.words.size());
+    const Action& action = step.action;
+    const size_t words = action.writes_inline ? abi::kMaxBundleWords : action.words.size();
+    if (action.emits) bytes = std::max(bytes, sizeof(abi::EmitRequest) + 8 * words);
   }
   return bytes;
 }
@@ -34,9 +34,7 @@ StepWriter::StepWriter(const FunctionContext& context, size_t function)
                                        return instruction.has("bulk") ||
                                               instruction.opcode == "mbarrier";
                                      })),
-      code_{[this](const ReadyStep& ready, const SnippetArg& arg) {
-              return bind({&ready, 1}, arg, {});
-            },
+      code_{[this](const ReadyStep& ready, const SnippetArg& arg) { return bind(ready, arg); },
             [this](const CompiledStep& step, const BodyBuilder::Binder& binder) {
               write(step, step.snippet, binder);
             }},
@@ -95,7 +93,7 @@ void StepWriter::write_notes(std::vector<ReadyStep>& steps) {
     if (!ready.writes_note) continue;
     CodeWriter code(context_.out);
     const Operand has_fired = code.test("mov.pred", {integer(0)});
-    run({&ready, 1}, *ready.step->gate, has_fired);
+    run(ready, *ready.step->gate, has_fired);
     notes_.write(ready, has_fired);
   }
   std::erase_if(steps, [](const ReadyStep& ready) { return ready.writes_note; });
@@ -139,55 +137,48 @@ void StepWriter::run_in_order(std::vector<ReadyStep> steps) {
   }
   run_passes(steps);
   run_looped(steps);
+  // At most one of these holds steps, so that records stay in order.
   std::vector<ReadyStep> gated;
-  size_t words = 0;
-  const auto has_record = [](const CompiledStep& step) { return step.record != nullptr; };
-  for (const StepGroup& group : group_alike(steps, code_, has_record, true)) {
-    if (group.size() > 1) {
-      run_gated(std::exchange(gated, {}));
-      run_in_turn(context_.out, group,
-                  {code_.argument, std::bind_front(&StepWriter::write_record, this)});
-      continue;
-    }
-    const ReadyStep& ready = *group.front();
+  Bundle bundle;
+  const auto write_waiting = [&] {
+    run_gated(std::exchange(gated, {}));
+    write_bundle(std::exchange(bundle, {}));
+  };
+  for (const ReadyStep& ready : steps) {
     const CompiledStep& step = *ready.step;
     if (step.gate == nullptr) {
-      if (!step.action.can_wait) run_gated(std::exchange(gated, {}));
-      run(ready);
-      continue;
-    }
-    if (step.action.updates_after_record()) {
-      run_gated(std::exchange(gated, {}));
+      if (!step.action.can_wait) write_waiting();
+      run(ready, step.snippet);
+    } else if (step.action.updates_after_record()) {
+      write_waiting();
       CodeWriter code(context_.out);
       const Operand has_failed = code.fresh("pred");
-      run({&ready, 1}, context_.code.compiler.records(std::array{&step.action}), has_failed);
-      run({&ready, 1}, step.snippet, has_failed);
-      continue;
+      const Bundle alone(ready);
+      run(alone, context_.code.compiler.bundle(alone.actions()), has_failed);
+      run(ready, step.snippet, has_failed);
+    } else if (!step.action.writes_inline) {
+      write_bundle(std::exchange(bundle, {}));
+      gated.push_back(ready);
+    } else if (!bundle.try_add(ready)) {
+      write_waiting();
+      bundle = Bundle(ready);
     }
-    const size_t own_words = std::max<size_t>(step.action.words.size(), 1);
-    if (!gated.empty() && (step.action.writes_inline || gated.front().step->action.writes_inline)) {
-      const CompiledStep& first = *gated.front().step;
-      if (step.action.writes_inline != first.action.writes_inline ||
-          step.step.probe != first.step.probe || words + own_words > kMaxInlineWords) {
-        run_gated(std::exchange(gated, {}));
-      }
-    }
-    words = own_words + (gated.empty() ? 0 : words);
-    gated.push_back(ready);
   }
-  run_gated(gated);
+  write_waiting();
 }
 
-void StepWriter::write_record(const CompiledStep& step, const BodyBuilder::Binder& binder) {
+void StepWriter::write_bundle(const Bundle& bundle) {
+  if (bundle.actions().empty()) return;
+  ProbeCompiler& compiler = context_.code.compiler;
+  const Snippet& call = compiler.bundle_call(bundle.actions());
+  if (bundle.step(0).step->is_looped) return run(bundle, call);
   BodyBuilder& out = context_.out;
   CodeWriter code(out);
   const Operand has_failed = code.fresh("pred");
-  out.inline_snippet(*step.record, [&](const SnippetArg& arg) {
-    return arg.kind == ArgKind::Gate ? has_failed : binder(arg);
-  });
+  run(bundle, compiler.bundle(bundle.actions()), has_failed);
   code.only_if(has_failed, [&] {
     const size_t start = out.position();
-    write(step, step.snippet, binder);
+    run(bundle, call);
     cold_calls_.push_back({{start}, out.position()});
   });
 }
@@ -195,7 +186,10 @@ void StepWriter::write_record(const CompiledStep& step, const BodyBuilder::Binde
 void StepWriter::run_gated(std::span<const ReadyStep> steps) {
   if (steps.empty()) return;
   BodyBuilder& out = context_.out;
-  const auto run_all = [&] {
+  CodeWriter code(out);
+  const Operand gate = code.fresh("pred");
+  test_gate(steps, gate);
+  code.if_any(gate, [&] {
     ColdCalls cold;
     for (const StepGroup& group : group_alike(steps, code_, &CompiledStep::is_looped, true)) {
       cold.starts.push_back(out.position());
@@ -207,18 +201,7 @@ void StepWriter::run_gated(std::span<const ReadyStep> steps) {
     cold.end = out.position();
     const auto emits = [](const ReadyStep& ready) { return ready.step->action.emits; };
     if (std::ranges::any_of(steps, emits)) cold_calls_.push_back(std::move(cold));
-  };
-  CodeWriter code(out);
-  const Operand gate = code.fresh("pred");
-  if (!steps.front().step->action.writes_inline) {
-    test_gate(steps, gate);
-    return code.if_any(gate, run_all);
-  }
-  std::vector<const Action*> actions;
-  actions.reserve(steps.size());
-  for (const ReadyStep& ready : steps) actions.push_back(&ready.step->action);
-  run(steps, context_.code.compiler.records(actions), gate);
-  code.only_if(gate, run_all);
+  });
 }
 
 void StepWriter::test_gate(std::span<const ReadyStep> steps, const Operand& gate) {
@@ -233,14 +216,12 @@ void StepWriter::test_gate(std::span<const ReadyStep> steps, const Operand& gate
       run_common(*context_.code.draw);
     const bool reads_site = std::ranges::any_of(ready.step->gate->args, &SnippetArg::is_from_site);
     if (!reads_site && !tested.emplace(ready.step->gate, step.probe).second) continue;
-    run({&ready, 1}, *ready.step->gate, gate);
+    run(ready, *ready.step->gate, gate);
   }
 }
 
-Operand StepWriter::bind(std::span<const ReadyStep> steps, SnippetArg arg,
-                         const Operand& gate) const {
+Operand StepWriter::bind(const ReadyStep& ready, const SnippetArg& arg, const Operand& gate) const {
   const abi::CellCounts& cells = context_.code.plan.table.cells;
-  const ReadyStep& ready = steps[std::exchange(arg.step, 0)];
   const Step& step = ready.step->step;
   switch (arg.kind) {
     case ArgKind::Gate: return gate;
@@ -272,10 +253,16 @@ Operand StepWriter::bind(std::span<const ReadyStep> steps, SnippetArg arg,
   return arg.is_from_site() ? ready.inputs->at(arg) : bind_common(arg);
 }
 
-void StepWriter::run(std::span<const ReadyStep> steps, const Snippet& snippet,
-                     const Operand& gate) {
-  write(*steps.front().step, snippet,
-        [&](const SnippetArg& arg) { return bind(steps, arg, gate); });
+void StepWriter::run(const ReadyStep& ready, const Snippet& snippet, const Operand& gate) {
+  write(*ready.step, snippet, [&](const SnippetArg& arg) { return bind(ready, arg, gate); });
+}
+
+void StepWriter::run(const Bundle& bundle, const Snippet& snippet, const Operand& gate) {
+  context_.out.inline_snippet(snippet, [&](SnippetArg arg) {
+    const size_t index = std::exchange(arg.step, 0);
+    if (arg.kind == ArgKind::Shift) return integer(bundle.actions()[index].shift);
+    return bind(bundle.step(index), arg, gate);
+  });
 }
 
 void StepWriter::write(const CompiledStep& step, const Snippet& snippet,

@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "injector/rewrite/bundle.h"
 #include "injector/rewrite/firing_notes.h"
 #include "injector/rewrite/outlining.h"
 #include "injector/rewrite/shared_copy.h"
@@ -67,17 +68,16 @@ class StepWriter {
   /// The same for those that may share a loop, and have no gate.
   void run_looped(std::vector<ReadyStep>& steps);
   void run_in_order(std::vector<ReadyStep> steps);
-  /// Writes the step's record in line, or if that fails has the emitter do so.
-  void write_record(const CompiledStep& step, const BodyBuilder::Binder& binder);
+  /// Writes it in line or, if that fails, by a call.
+  void write_bundle(const Bundle& bundle);
   void run_gated(std::span<const ReadyStep> steps);
   void test_gate(std::span<const ReadyStep> steps, const ptxparse::Operand& gate);
-  void run(std::span<const ReadyStep> steps, const Snippet& snippet,
-           const ptxparse::Operand& gate = {});
-  ptxparse::Operand bind(std::span<const ReadyStep> steps, SnippetArg arg,
-                         const ptxparse::Operand& gate) const;
+  void run(const ReadyStep& ready, const Snippet& snippet, const ptxparse::Operand& gate = {});
+  void run(const Bundle& bundle, const Snippet& snippet, const ptxparse::Operand& gate = {});
+  ptxparse::Operand bind(const ReadyStep& ready, const SnippetArg& arg,
+                         const ptxparse::Operand& gate = {}) const;
   /// One of the step's snippets, in line or as a call.
   void write(const CompiledStep& step, const Snippet& snippet, const BodyBuilder::Binder& binder);
-  void run(const ReadyStep& step) { run({&step, 1}, step.step->snippet); }
 
   const FunctionContext& context_;
   /// Lifted code issues a bulk copy once for the lanes that run together, so they must not part.

@@ -16,6 +16,7 @@
 #include "ptxparse/parser.h"
 #include "ptxparse/printer.h"
 
+extern "C" const char ptxprobe_bundle_ptx[];
 extern "C" const char ptxprobe_emit_ptx[];
 extern "C" const char ptxprobe_flight_emit_ptx[];
 
@@ -91,24 +92,27 @@ void strip_debug_information(Function& function) {
   });
 }
 
-const Function& emitter(Delivery delivery) {
-  const auto read = [](const char* ptx) {
-    Function own = *parse(ptx).find_function("ptxprobe_emit");
-    own.name = kEmitFunction;
-    own.linkage = Linkage::kNone;
-    return own;
-  };
-  if (delivery == Delivery::Immediate) {
-    static const Function immediate = read(ptxprobe_flight_emit_ptx);
-    return immediate;
-  }
-  static const Function buffered = read(ptxprobe_emit_ptx);
-  return buffered;
+/// `callee` is what twins call it.
+Function read_emitter(const char* ptx, std::string_view callee) {
+  Function own = *parse(ptx).find_function(callee.substr(callee.find_first_not_of('_')));
+  own.name = callee;
+  own.linkage = Linkage::kNone;
+  return own;
 }
 
 /// The function of runtime/device that has the name, or null.
 const Function* device_function(std::string_view name, Delivery delivery) {
-  return name == kEmitFunction ? &emitter(delivery) : find_check_function(name);
+  if (name == kEmitBundleFunction) {
+    static const Function bundle = read_emitter(ptxprobe_bundle_ptx, name);
+    return &bundle;
+  }
+  if (name != kEmitFunction) return find_check_function(name);
+  if (delivery == Delivery::Immediate) {
+    static const Function immediate = read_emitter(ptxprobe_flight_emit_ptx, name);
+    return &immediate;
+  }
+  static const Function buffered = read_emitter(ptxprobe_emit_ptx, name);
+  return &buffered;
 }
 
 /// Callees are declared first, since they may call one another. `host` indexes the module, if that

@@ -282,7 +282,7 @@ Manifest read_manifest(std::string_view text) try {
   const json root = json::parse(text);
   reject_floats(root);
   expect_version(root, "format", 1, kManifestFormat);
-  expect_version(root, "abi", abi::kVersion, abi::kVersion);
+  expect_version(root, "abi", 1, abi::kVersion);
   Manifest manifest;
   root.at("sources").get_to(manifest.sources);
   root.at("params").get_to(manifest.overrides.params);

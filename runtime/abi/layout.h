@@ -32,8 +32,8 @@
 namespace ptxprobe::abi {
 
 /// Changes with anything that probed code relies on. Rewritten PTX states it, so code of every
-/// released version must keep running.
-inline constexpr uint32_t kVersion = 1;
+/// released version must keep running. Version 1 writes no bundles.
+inline constexpr uint32_t kVersion = 2;
 
 inline constexpr uint32_t kMaxProbes = 256;
 inline constexpr uint64_t kPatienceNs = 3'000'000'000;
@@ -57,7 +57,8 @@ enum class Encoding : uint32_t {
 };
 inline constexpr uint32_t kEncodedWords = 32;
 
-/// One warp execution of one probe at one site. The captured words follow it.
+/// One warp execution of one probe at one site. The captured words follow it. Or it begins a bundle
+/// of several (bundle.h).
 struct RecordHeader {
   uint32_t emitter;  ///< Names the probe and the site.
   uint32_t lanes;    ///< The lanes that fired.

@@ -1,7 +1,9 @@
 #include "runtime/collector/decoder.h"
 
 #include <algorithm>
+#include <bit>
 #include <cstring>
+#include <utility>
 
 namespace ptxprobe::collector {
 namespace {
@@ -10,12 +12,8 @@ using abi::Encoding;
 
 constexpr size_t kHeaderWords = sizeof(abi::RecordHeader) / sizeof(uint64_t);
 constexpr size_t kAlignmentWords = abi::kRecordAlignment / sizeof(uint64_t);
-constexpr uint32_t kMaxBlockWarps = 32;
-
-uint32_t warp_of(const abi::RecordHeader& header) {
-  constexpr uint64_t kMask = (1U << (abi::kOriginSizeShift - abi::kOriginWarpShift)) - 1;
-  return header.origin >> abi::kOriginWarpShift & kMask;
-}
+constexpr uint64_t kMaxBlockWarps = 32;
+static_assert(abi::kIsBundle == kMaxBlockWarps << abi::kOriginWarpShift);
 
 static_assert(Encoding::Raw == Encoding{0}, "shifting the encodings must fill them with Raw");
 
@@ -23,21 +21,20 @@ uint32_t stored_words(Encoding encoding, uint32_t lanes) {
   return encoding == Encoding::Raw ? lanes : encoding == Encoding::Strided ? 2 : 1;
 }
 
-/// The record's size in words, or 0 if the header contradicts itself or its emitter.
-inline size_t checked_size(const abi::RecordHeader& header, uint32_t word_count) {
-  if (header.lanes == 0 || warp_of(header) >= kMaxBlockWarps) return 0;
-  const uint32_t lanes = count_lanes(header.lanes);
-  uint64_t encodings = header.encodings;
-  size_t words = kHeaderWords;
-  for (uint32_t i = 0; i < word_count; ++i, encodings >>= 2) {
-    const auto encoding = static_cast<Encoding>(encodings & 3);
-    if (encoding > Encoding::Strided) return 0;
-    words += stored_words(encoding, lanes);
-  }
+/// The size in words if the header agrees with it, or else 0.
+size_t checked(const abi::RecordHeader& header, size_t words) {
   const size_t units = (words + kAlignmentWords - 1) / kAlignmentWords;
-  const bool fits = encodings == 0 && units == header.origin >> abi::kOriginSizeShift;
-  return fits ? units * kAlignmentWords : 0;
+  return header.lanes != 0 && units == header.origin >> abi::kOriginSizeShift
+             ? units * kAlignmentWords
+             : 0;
 }
+
+abi::BundleShape shape_of(const abi::RecordHeader& header) {
+  return std::bit_cast<abi::BundleShape>(header.encodings);
+}
+
+/// How many words of a bundle its record takes.
+uint32_t bundle_words(const EmitterInfo& source) { return std::max(source.word_count, 1U); }
 
 abi::RecordHeader header_at(const uint64_t* words) {
   abi::RecordHeader header;
@@ -45,14 +42,11 @@ abi::RecordHeader header_at(const uint64_t* words) {
   return header;
 }
 
-bool has_one_word(const EmitterInfo& source) {
-  return source.word_count == 1 && source.phase_columns.empty();
-}
-
-void set_head(RecordHead& record, const abi::RecordHeader& header, const EmitterInfo& source) {
+void set_head(RecordHead& record, const abi::RecordHeader& header, const EmitterInfo& source,
+              uint32_t lanes) {
   record.source = &source;
-  record.lanes = header.lanes;
-  record.warp = warp_of(header);
+  record.lanes = lanes;
+  record.warp = (header.origin >> abi::kOriginWarpShift) % kMaxBlockWarps;
   record.launch = header.origin & ((uint64_t{1} << abi::kOriginWarpShift) - 1);
   record.block = {header.block_x, header.block_y, header.block_z};
 }
@@ -86,60 +80,114 @@ std::string_view Decoder::find_phase() {
   return {};
 }
 
-inline void Decoder::deliver(const abi::RecordHeader& header, const EmitterInfo& source,
-                             const uint64_t* payload) {
-  set_head(record_, header, source);
+inline size_t Decoder::record_size(const abi::RecordHeader& header, const EmitterInfo& source) {
+  const uint32_t lanes = count_lanes(header.lanes);
   uint64_t encodings = header.encodings;
+  size_t words = kHeaderWords;
+  for (uint32_t i = 0; i < source.word_count; ++i, encodings >>= 2) {
+    const auto encoding = static_cast<Encoding>(encodings & 3);
+    if (encoding > Encoding::Strided) return 0;
+    words += stored_words(encoding, lanes);
+  }
+  return encodings == 0 ? checked(header, words) : 0;
+}
+
+inline size_t Decoder::bundle_size(const abi::RecordHeader& header, const EmitterInfo& first) {
+  const abi::BundleShape shape = shape_of(header);
+  if (!BundleReader::is_possible(shape)) return 0;
+  if (shape.words > first.one_word_run) {
+    uint32_t words = 0;
+    for (uint32_t i = 0; i < first.run && words < shape.words; ++i)
+      words += bundle_words((&first)[i]);
+    if (words != shape.words) return 0;
+  }
+  return checked(header, kHeaderWords + BundleReader::payload_words(shape, header.lanes));
+}
+
+inline void Decoder::prepare_batch(const EmitterInfo& source, size_t records) {
+  if (batched_ == 0) return;
+  const EmitterInfo& latest = *batch_[batched_ - 1].source;
+  if (batched_ + records > kMostInBatch || latest.table != source.table ||
+      latest.emitter->site.probe != source.emitter->site.probe)
+    deliver_batch();
+}
+
+void Decoder::deliver_batch() {
+  if (batched_ != 0) sink_.take_batch(std::span(batch_).first(std::exchange(batched_, 0)));
+}
+
+void Decoder::deliver(const abi::RecordHeader& header, const EmitterInfo& source, uint32_t lanes) {
+  deliver_batch();
+  set_head(record_, header, source, lanes);
+  record_.phase = source.phase_columns.empty() ? std::string_view() : find_phase();
+  sink_.take(record_);
+}
+
+inline void Decoder::take_record(const abi::RecordHeader& header, const EmitterInfo& source,
+                                 const uint64_t* payload) {
+  uint64_t encodings = header.encodings;
+  if (source.one_word_run != 0) {
+    prepare_batch(source, 1);
+    OneWordRecord& record = batch_[batched_++];
+    set_head(record, header, source, header.lanes);
+    record.word = column_at(payload, static_cast<Encoding>(encodings));
+    return;
+  }
   for (LaneWords& column : std::span(record_.columns).first(source.word_count)) {
     const auto encoding = static_cast<Encoding>(encodings & 3);
     column = column_at(payload, encoding);
     payload += stored_words(encoding, count_lanes(header.lanes));
     encodings >>= 2;
   }
-  record_.phase = source.phase_columns.empty() ? std::string_view() : find_phase();
-  sink_.take(record_);
+  deliver(header, source, header.lanes);
 }
 
-size_t Decoder::deliver_batch(std::span<const uint64_t> words, const EmitterInfo& first) {
-  const abi::SiteTable* const table = first.table;
-  const uint32_t probe = first.emitter->site.probe;
-  size_t count = 0;
-  size_t used = 0;
-  while (count < kMostInBatch && words.size() - used >= kHeaderWords) {
-    const abi::RecordHeader header = header_at(&words[used]);
-    const EmitterInfo* source = find_emitter(header.emitter);
-    if (source == nullptr || !has_one_word(*source) || source->table != table ||
-        source->emitter->site.probe != probe)
-      break;
-    const size_t size = checked_size(header, 1);
-    if (size == 0 || size > words.size() - used) break;
-    OneWordRecord& record = batch_[count++];
-    set_head(record, header, *source);
-    record.word = column_at(&words[used + kHeaderWords], static_cast<Encoding>(header.encodings));
-    used += size;
+inline void Decoder::take_bundle(const abi::RecordHeader& header, const EmitterInfo& first,
+                                 const uint64_t* payload) {
+  const abi::BundleShape shape = shape_of(header);
+  const bool is_batched = shape.words <= first.one_word_run;
+  is_batched&& bundle_.has_room(shape) ? prepare_batch(first, shape.words) : deliver_batch();
+  if (batched_ == 0) bundle_.clear();
+  bundle_.start(shape, header.lanes, payload);
+  if (is_batched) {
+    OneWordRecord* record = &batch_[batched_];
+    for (uint32_t i = 0; i < shape.words; ++i) {
+      const uint32_t fired = bundle_.fired(i);
+      set_head(*record, header, (&first)[i], fired);
+      record->word = bundle_.read(i, fired);
+      record += fired != 0 ? 1 : 0;
+    }
+    batched_ = record - batch_.data();
+    return;
   }
-  sink_.take_batch(std::span(batch_).first(count));
-  return used;
+  const EmitterInfo* source = &first;
+  for (uint32_t at = 0; at < shape.words; at += bundle_words(*source++)) {
+    const uint32_t fired = bundle_.fired(at);
+    for (uint32_t i = 0; i < bundle_words(*source); ++i)
+      record_.columns[i] = bundle_.read(at + i, fired);
+    if (fired != 0) deliver(header, *source, fired);
+  }
 }
 
 std::span<const uint64_t> Decoder::decode(std::span<const uint64_t> words) {
   while (words.size() >= kHeaderWords) {
     const abi::RecordHeader header = header_at(words.data());
     const EmitterInfo* source = find_emitter(header.emitter);
-    const size_t size = source != nullptr ? checked_size(header, source->word_count) : 0;
+    const bool is_bundle = (header.origin & abi::kIsBundle) != 0;
+    const size_t size = source == nullptr ? 0
+                        : is_bundle       ? bundle_size(header, *source)
+                                          : record_size(header, *source);
     if (size == 0) {
       damaged_bytes_ += abi::kRecordAlignment;
       words = words.subspan(kAlignmentWords);
       continue;
     }
     if (size > words.size()) break;
-    if (has_one_word(*source)) {
-      words = words.subspan(deliver_batch(words, *source));
-    } else {
-      deliver(header, *source, words.data() + kHeaderWords);
-      words = words.subspan(size);
-    }
+    is_bundle ? take_bundle(header, *source, words.data() + kHeaderWords)
+              : take_record(header, *source, words.data() + kHeaderWords);
+    words = words.subspan(size);
   }
+  deliver_batch();
   return words;
 }
 

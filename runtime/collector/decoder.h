@@ -8,6 +8,7 @@
 #include <string_view>
 #include <vector>
 
+#include "runtime/collector/bundle_reader.h"
 #include "runtime/collector/record.h"
 #include "runtime/collector/twin_tables.h"
 
@@ -34,10 +35,18 @@ class Decoder {
 
   const EmitterInfo* find_emitter(uint32_t number);
   std::string_view find_phase();
-  void deliver(const abi::RecordHeader& header, const EmitterInfo& source, const uint64_t* payload);
-  /// `words` begin with a valid OneWordRecord of `first`. Hands that over with some of those that
-  /// follow, and returns how many words they took.
-  size_t deliver_batch(std::span<const uint64_t> words, const EmitterInfo& first);
+  /// These return the size in words, or 0 if the header contradicts itself or its emitters.
+  static size_t record_size(const abi::RecordHeader& header, const EmitterInfo& source);
+  static size_t bundle_size(const abi::RecordHeader& header, const EmitterInfo& first);
+  void take_record(const abi::RecordHeader& header, const EmitterInfo& source,
+                   const uint64_t* payload);
+  void take_bundle(const abi::RecordHeader& header, const EmitterInfo& first,
+                   const uint64_t* payload);
+  /// Makes room in the batch for so many records that are like those of `source`.
+  void prepare_batch(const EmitterInfo& source, size_t records);
+  void deliver_batch();
+  /// Its columns are set.
+  void deliver(const abi::RecordHeader& header, const EmitterInfo& source, uint32_t lanes);
 
   const TwinTables& tables_;
   RecordSink& sink_;
@@ -45,7 +54,9 @@ class Decoder {
   std::vector<const EmitterInfo*> known_ = std::vector<const EmitterInfo*>(kKnownEmitters);
   Record record_;
   std::array<OneWordRecord, kMostInBatch> batch_;
-  uint64_t phase_word_ = 0;  ///< The latest that was looked up, and its path.
+  size_t batched_ = 0;
+  BundleReader bundle_{kMostInBatch};  ///< The batch may point into it.
+  uint64_t phase_word_ = 0;            ///< The latest that was looked up, and its path.
   std::string_view phase_;
   uint64_t damaged_bytes_ = 0;
 };

@@ -1,5 +1,6 @@
 #include "runtime/collector/twin_tables.h"
 
+#include <ranges>
 #include <stdexcept>
 
 #include "probes/placeholders.h"
@@ -22,6 +23,16 @@ void attribute(abi::Emitter& emitter, const TwinEntry& twin, const Attribution& 
     for (std::string& choice : capture.choices) {
       if (probes::is_placeholder(choice)) choice = attribution.texts.at(choice);
     }
+  }
+}
+
+void count_runs(std::vector<EmitterInfo>& emitters) {
+  const EmitterInfo* next = nullptr;
+  for (EmitterInfo& own : std::views::reverse(emitters)) {
+    const bool goes_on = next != nullptr && next->emitter->site.probe == own.emitter->site.probe;
+    own.run = goes_on ? next->run + 1 : 1;
+    if (own.has_one_word()) own.one_word_run = goes_on ? next->one_word_run + 1 : 1;
+    next = &own;
   }
 }
 
@@ -62,6 +73,7 @@ uint32_t TwinTables::add_part(TwinEntry& twin, uint32_t stack, Attribution attri
                              static_cast<uint32_t>(word_count(emitter.captures)), &part.table,
                              &emitter, twin.ledger.get(), phase_columns(emitter.captures)});
   }
+  count_runs(part.emitters);
   for (const EmitterInfo& emitter : part.emitters) emitters_[emitter.number] = &emitter;
   return part.emitters.front().number;
 }

@@ -23,6 +23,12 @@ struct EmitterInfo {
   const abi::Emitter* emitter = nullptr;
   Ledger* ledger = nullptr;
   std::vector<uint32_t> phase_columns;  ///< Set only for the decoder.
+  // Counts of emitters from this one on, which lie next to it in memory: all those of its twin and
+  // probe that follow without a gap, and those of them for which has_one_word() holds likewise.
+  uint32_t run = 1;
+  uint32_t one_word_run = 0;
+
+  bool has_one_word() const { return word_count == 1 && phase_columns.empty(); }
 };
 
 struct TwinNumbers {

@@ -1,5 +1,5 @@
-# The device code ships inside the programs: emit.cu and checks.cu as PTX, which the injector links
-# into twins, and flush.cu as a fatbin, which the agent loads.
+# The device code ships inside the programs: the emitters and checks.cu as PTX, which the injector
+# links into twins, and flush.cu as a fatbin, which the agent loads.
 
 function(ptxprobe_device_code target source output)
   add_custom_command(
@@ -18,8 +18,9 @@ endfunction()
 ptxprobe_device_code(emit_ptx emit.cu emit.ptx -ptx -rdc=true -arch=compute_75)
 ptxprobe_device_code(flight_emit_ptx emit.cu flight_emit.ptx -ptx -rdc=true -arch=compute_75
                      -DPTXPROBE_FLIGHT_RECORDER)
+ptxprobe_device_code(bundle_ptx emit_bundle.cu bundle.ptx -ptx -rdc=true -arch=compute_75)
 ptxprobe_device_code(checks_ptx checks.cu checks.ptx -ptx -rdc=true -arch=compute_75)
-target_link_libraries(emit_ptx INTERFACE flight_emit_ptx checks_ptx)
+target_link_libraries(emit_ptx INTERFACE flight_emit_ptx bundle_ptx checks_ptx)
 
 # Machine code for every family of GPUs from sm_75 on that this toolkit knows, since a driver that
 # is older than the toolkit cannot assemble its PTX.

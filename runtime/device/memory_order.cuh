@@ -38,6 +38,16 @@ __device__ inline void store64(uint64_t at, uint64_t value) {
   asm volatile("st.global.cg.u64 [%0], %1;" ::"l"(at), "l"(value) : "memory");
 }
 
+__device__ inline void store_half(uint64_t at, uint32_t value) {
+  asm volatile("st.global.cg.u32 [%0], %1;" ::"l"(at), "r"(value) : "memory");
+}
+
+__device__ inline void store128(uint64_t at, uint4 value) {
+  asm volatile("st.global.cg.v4.u32 [%0], {%1, %2, %3, %4};" ::"l"(at), "r"(value.x), "r"(value.y),
+               "r"(value.z), "r"(value.w)
+               : "memory");
+}
+
 __device__ inline void store32_release(uint64_t at, uint32_t value) {
   asm volatile("st.release.gpu.global.u32 [%0], %1;" ::"l"(at), "r"(value) : "memory");
 }

@@ -36,6 +36,7 @@ unset(CMAKE_REQUIRED_FLAGS)
 set(collector ${PROJECT_SOURCE_DIR}/runtime/collector)
 ptxprobe_test(drain_race_test
   SOURCES drain_race_test.cpp ${collector}/captures.cpp ${collector}/decoder.cpp
+          ${collector}/bundle_reader.cpp
           ${collector}/drain.cpp ${collector}/mirrors.cpp
           ${PROJECT_SOURCE_DIR}/tests/runtime/collector/drain_threads_test.cpp
           ${collector}/shared_words.cpp ${collector}/stacks.cpp ${collector}/twin_tables.cpp

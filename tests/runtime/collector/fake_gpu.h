@@ -11,6 +11,7 @@
 #include <utility>
 #include <vector>
 
+#include "runtime/abi/bundle.h"
 #include "runtime/collector/record.h"
 #include "support/handles.h"
 
@@ -48,6 +49,36 @@ inline Words encode(const RecordSpec& record) {
   words[0] = record.emitter | uint64_t{record.lanes} << 32;
   words[1] = record.launch | record.warp << 48 | words.size() / 2 << 54;
   words[2] = record.block[0] | record.block[1] << 32 | record.block[2] << 48;
+  return words;
+}
+
+struct BundledWord {
+  abi::BundleWord fields;
+  std::vector<uint32_t> low_plane;  ///< Empty if it has none.
+  std::vector<uint32_t> high_plane;
+  bool is_shifted = false;
+};
+
+/// `head` has nothing stored.
+inline Words encode(const RecordSpec& head, const std::vector<BundledWord>& bundled) {
+  Words words = encode(head);
+  const auto append = [&](std::vector<uint32_t> halves) {
+    halves.resize((halves.size() + 3) / 4 * 4, 0xDEADDEAD);
+    for (size_t i = 0; i < halves.size(); i += 2)
+      words.push_back(halves[i] | uint64_t{halves[i + 1]} << 32);
+  };
+  for (const BundledWord& word : bundled)
+    append({word.fields.low, word.fields.high, word.fields.step, word.fields.fired});
+  for (size_t i = 0; i < bundled.size(); ++i) {
+    const BundledWord& word = bundled[i];
+    append(word.low_plane);
+    append(word.high_plane);
+    words[3] |= uint64_t{!word.low_plane.empty()} << 2 * i |
+                uint64_t{!word.high_plane.empty()} << (2 * i + 1) |
+                uint64_t{word.is_shifted} << (32 + i);
+  }
+  words[3] |= bundled.size() << 48;
+  words[1] = head.launch | head.warp << 48 | uint64_t{1} << 53 | words.size() / 2 << 54;
   return words;
 }
 

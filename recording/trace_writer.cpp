@@ -33,16 +33,16 @@ class alignas(collector::kUnsharedAlignment) TraceWriter::Sink : public collecto
     if (packer_.is_full()) flush();
   }
 
-  [[gnu::flatten]] void take_batch(std::span<const collector::OneWordRecord> records) override {
-    const collector::EmitterInfo& first = *records.front().source;
+  [[gnu::flatten]] void take_batch(std::span<const collector::RecordRun> runs) override {
+    const collector::EmitterInfo& first = *runs.front().source;
     if (first.table != table_) switch_table(first);
-    if (!shift_) return RecordSink::take_batch(records);
+    if (!shift_) return RecordSink::take_batch(runs);
     const uint32_t shift = *shift_;
-    uint32_t& held = held_[records.front().site().probe];
-    for (const collector::OneWordRecord& record : records) {
-      held += collector::count_lanes(record.lanes);
-      packer_.add(record.source->number + shift, record.lanes,
-                  {record.launch, record.block, record.warp}, std::span(&record.word, 1));
+    uint32_t& held = held_[runs.front().site().probe];
+    for (const collector::RecordRun& run : runs) {
+      held += run.events();
+      packer_.add_run(run.source->number + shift, run.lanes, {run.launch, run.block, run.warp},
+                      run.words);
       if (packer_.is_full()) flush();
     }
   }

@@ -10,7 +10,7 @@ namespace ptxprobe::trace {
 namespace {
 
 /// With room to spare, as store_bits() writes up to eight bytes past its end.
-constexpr size_t kMaxPackedBytes = 128 + abi::kMaxRecordWords * (16 + kLanes * sizeof(uint64_t));
+constexpr size_t kMaxPackedBytes = 128 + abi::kMaxRecordWords * (32 + kLanes * sizeof(uint64_t));
 /// So that a word's bits and the rest of a byte fit in 64.
 constexpr uint32_t kWidestBits = 56;
 

@@ -5,6 +5,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "recording/format/chunks.h"
@@ -27,13 +28,7 @@ class RecordPacker {
     uint8_t flags = phase.data() != nullptr && switch_phase(phase) ? kHasPhase : 0;
     char* const start = end_;
     char* out = start + 1;
-    RecordHistory::Successor& expected = history_.successor();
-    if (expected.emitter != emitter || expected.word_count != words.size()) {
-      flags |= kHasEmitter;
-      expected = {emitter, static_cast<uint32_t>(words.size())};
-      out = store_varint(store_varint(out, emitter), words.size());
-    }
-    history_.emitter = emitter;
+    out = store_emitter(out, flags, emitter, words.size());
     if (lanes != history_.lanes) {
       flags |= kHasLanes;
       history_.lanes = lanes;
@@ -49,16 +44,27 @@ class RecordPacker {
     }
     const size_t key = emitter * words.size();
     for (size_t i = 0; i < words.size(); ++i) {
-      const Word& word = words[i];
       char* const form_at = i == 0 ? start : out++;
-      const Stored stored = word.raw != nullptr
-                                ? store_lanes(out, key + i, word.raw)
-                                : store_regular(out, key + i, word.first, word.step);
+      const Stored stored = store_word(out, key + i, words[i]);
       store(form_at, stored.form);
       if (i == 0) flags |= stored.form;
       out = stored.end;
     }
     store(start, flags);
+    end_ = out;
+  }
+
+  /// As add() for up to abi::kMaxRecordWords records of one word each, from `emitter` on.
+  template <class Word>
+  void add_run(uint32_t emitter, uint32_t lanes, const Place& place, std::span<const Word> words) {
+    add(emitter, lanes, place, words.first(1));
+    char* out = end_;
+    for (const Word& word : words.subspan(1)) {
+      uint8_t flags = 0;
+      ++emitter;
+      const Stored stored = store_word(store_emitter(out + 1, flags, emitter, 1), emitter, word);
+      store<uint8_t>(std::exchange(out, stored.end), flags | stored.form);
+    }
     end_ = out;
   }
 
@@ -79,6 +85,16 @@ class RecordPacker {
 
   /// Makes room for it. Returns whether it has to be stored.
   bool switch_phase(std::string_view phase);
+
+  char* store_emitter(char* out, uint8_t& flags, uint32_t emitter, uint32_t word_count) {
+    RecordHistory::Successor& expected = history_.successor();
+    history_.emitter = emitter;
+    if (expected.emitter == emitter && expected.word_count == word_count) [[likely]]
+      return out;
+    flags |= kHasEmitter;
+    expected = {emitter, word_count};
+    return store_varint(store_varint(out, emitter), word_count);
+  }
 
   bool has_moved(const Place& place) const {
     const Place& old = history_.place;
@@ -129,6 +145,12 @@ class RecordPacker {
   }
 
   Stored store_lanes(char* out, size_t key, const uint64_t* words);
+
+  template <class Word>
+  Stored store_word(char* out, size_t key, const Word& word) {
+    return word.raw != nullptr ? store_lanes(out, key, word.raw)
+                               : store_regular(out, key, word.first, word.step);
+  }
 
   std::vector<char> buffer_;
   char* end_ = nullptr;

@@ -2,9 +2,10 @@
 #pragma once
 
 #include <array>
+#include <bit>
 #include <cstddef>
 #include <cstdint>
-#include <cstring>
+#include <span>
 #include <vector>
 
 #include "runtime/abi/bundle.h"
@@ -24,6 +25,21 @@ class BundleReader {
     return (shape.words * sizeof(abi::BundleWord) + planes) / sizeof(uint64_t);
   }
 
+  /// The usual case, in which every word has all the lanes and a stride. If so, it sets `out` for
+  /// each and returns true. The shape must be possible, and `payload` must be whole.
+  static bool read_regular(abi::BundleShape shape, uint32_t lanes, const uint64_t* payload,
+                           LaneWords* out) {
+    if (shape.planes != 0 || shape.shifted != 0) return false;
+    const uint32_t last_rank = count_lanes(lanes) - 1;
+    uint64_t strays = 0;
+    for (LaneWords& own : std::span(out, shape.words)) {
+      const abi::BundleWord word = word_at(payload, &own - out);
+      own = {first_of(word), sign_extended(word.step)};
+      strays |= carry_of(word, last_rank) | (word.fired ^ lanes);
+    }
+    return strays == 0;
+  }
+
   /// It has room for the lanes of at least so many words, and for any one bundle.
   explicit BundleReader(size_t words)
       : lanes_of_words_(kLanes * (words + 2 * abi::kMaxBundleWords)) {}
@@ -34,57 +50,71 @@ class BundleReader {
   /// Frees what read() has pointed to.
   void clear() { used_ = 0; }
 
+  /// Calls `take(index, fired, first, step, raw)` for each word, with the lanes that fired in its
+  /// record, which may be none, and the members of their LaneWords. Those come one by one, since
+  /// copying a structure that was just filled in stalls the processor.
+  ///
   /// The shape must be possible and have room, and `payload` must be whole.
-  void start(abi::BundleShape shape, uint32_t lanes, const uint64_t* payload) {
-    shape_ = shape;
-    lanes_ = lanes;
-    last_rank_ = count_lanes(lanes) - 1;
-    payload_ = reinterpret_cast<const std::byte*>(payload);
-    plane_ = payload_ + shape.words * sizeof(abi::BundleWord);
-  }
-
-  uint32_t fired(uint32_t index) const { return word_at(index).fired & lanes_; }
-
-  /// The word in those of the bundle's lanes. Call it for every word, in order.
-  LaneWords read(uint32_t index, uint32_t fired) {
-    const abi::BundleWord word = word_at(index);
-    const int64_t step = static_cast<int32_t>(word.step);
-    const bool wraps = (word.low + step * last_rank_) >> 32 != 0;
-    const bool is_plain =
-        (shape_.planes >> 2 * index & 3) == 0 && (shape_.shifted >> index & 1) == 0;
-    LaneWords own{word.low | uint64_t{word.high} << 32, static_cast<uint64_t>(step)};
-    if (!is_plain || wraps) own = expand(index);
-    words_[index] = own;
-    return fired == lanes_ || fired == 0 ? own : select(own, fired);
+  template <class Take>
+  void read(abi::BundleShape shape, uint32_t lanes, const uint64_t* payload, Take take) {
+    const uint32_t last_rank = count_lanes(lanes) - 1;
+    const uint64_t* plane = payload + shape.words * kWordsOfUnit;
+    for (uint32_t index = 0; index < shape.words; ++index) {
+      const abi::BundleWord word = word_at(payload, index);
+      uint64_t first = first_of(word);
+      uint64_t step = sign_extended(word.step);
+      const uint64_t* raw = nullptr;
+      const uint32_t planes = shape.planes >> 2 * index & 3;
+      if ((shape.shifted >> index & 1) != 0) {
+        const LaneWords& base = word.step < index ? bases_[word.step] : kZero;
+        first = base.first + sign_extended(word.low);
+        step = base.step;
+        if (base.raw != nullptr) raw = shift(base.raw, sign_extended(word.low));
+      } else if (planes != 0 || carry_of(word, last_rank) != 0) {
+        raw = expand(word, planes, plane_bytes(lanes), plane);
+        plane += count_lanes(planes) * plane_bytes(lanes) / sizeof(uint64_t);
+      }
+      if (shape.shifted != 0) bases_[index] = {first, step, raw};
+      const uint32_t fired = word.fired & lanes;
+      if (fired == lanes || fired == 0) {
+        take(index, fired, first, step, raw);
+      } else {
+        const LaneWords some = select({first, step, raw}, lanes, fired);
+        take(index, fired, some.first, some.step, some.raw);
+      }
+    }
   }
 
  private:
   static constexpr size_t kLanes = 32;
+  static constexpr size_t kWordsOfUnit = sizeof(abi::BundleWord) / sizeof(uint64_t);
+  static constexpr LaneWords kZero{};
 
+  static uint64_t sign_extended(uint32_t half) { return int64_t{static_cast<int32_t>(half)}; }
+  static abi::BundleWord word_at(const uint64_t* payload, size_t index) {
+    return std::bit_cast<abi::BundleWord>(
+        std::array{payload[kWordsOfUnit * index], payload[kWordsOfUnit * index + 1]});
+  }
+  static uint64_t first_of(abi::BundleWord word) { return word.low | uint64_t{word.high} << 32; }
+  /// 0 unless its low half wraps around.
+  static uint64_t carry_of(abi::BundleWord word, uint32_t last_rank) {
+    return (word.low + sign_extended(word.step) * last_rank) >> 32;
+  }
   static size_t plane_bytes(uint32_t lanes) {
     return (count_lanes(lanes) + abi::kPlaneLanes - 1) / abi::kPlaneLanes * abi::kRecordAlignment;
   }
 
-  abi::BundleWord word_at(uint32_t index) const {
-    abi::BundleWord word;
-    std::memcpy(&word, payload_ + index * sizeof word, sizeof word);
-    return word;
-  }
+  /// These three give room for 32 lanes' words; the last two fill it.
   uint64_t* take_lanes();
-  /// For a word that is shifted, or that has no stride in 64 bits.
-  LaneWords expand(uint32_t index);
-  LaneWords select(const LaneWords& word, uint32_t fired);
+  const uint64_t* shift(const uint64_t* base, uint64_t distance);
+  /// `planes` has two bits, and those that it names start at `plane`.
+  const uint64_t* expand(abi::BundleWord word, uint32_t planes, size_t bytes,
+                         const uint64_t* plane);
+  LaneWords select(LaneWords word, uint32_t lanes, uint32_t fired);
 
   std::vector<uint64_t> lanes_of_words_;
   size_t used_ = 0;
-
-  // Of the bundle in hand.
-  abi::BundleShape shape_{};
-  uint32_t lanes_ = 0;
-  uint32_t last_rank_ = 0;
-  const std::byte* payload_ = nullptr;
-  const std::byte* plane_ = nullptr;                   ///< The next one.
-  std::array<LaneWords, abi::kMaxBundleWords> words_;  ///< In all of its lanes.
+  std::array<LaneWords, abi::kMaxBundleWords> bases_;  ///< Of the bundle in hand, in all its lanes.
 };
 
 }  // namespace ptxprobe::collector

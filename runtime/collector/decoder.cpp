@@ -106,14 +106,22 @@ inline size_t Decoder::bundle_size(const abi::RecordHeader& header, const Emitte
 
 inline void Decoder::prepare_batch(const EmitterInfo& source, size_t records) {
   if (batched_ == 0) return;
-  const EmitterInfo& latest = *batch_[batched_ - 1].source;
+  const EmitterInfo& latest = *runs_.front().source;
   if (batched_ + records > kMostInBatch || latest.table != source.table ||
       latest.emitter->site.probe != source.emitter->site.probe)
     deliver_batch();
 }
 
+inline void Decoder::add_run(const abi::RecordHeader& header, const EmitterInfo& first,
+                             uint32_t lanes, size_t records) {
+  RecordRun& run = runs_[run_count_++];
+  set_head(run, header, first, lanes);
+  run.words = {&run_words_[std::exchange(batched_, batched_ + records)], records};
+}
+
 void Decoder::deliver_batch() {
-  if (batched_ != 0) sink_.take_batch(std::span(batch_).first(std::exchange(batched_, 0)));
+  batched_ = 0;
+  if (run_count_ != 0) sink_.take_batch(std::span(runs_).first(std::exchange(run_count_, 0)));
 }
 
 void Decoder::deliver(const abi::RecordHeader& header, const EmitterInfo& source, uint32_t lanes) {
@@ -128,10 +136,8 @@ inline void Decoder::take_record(const abi::RecordHeader& header, const EmitterI
   uint64_t encodings = header.encodings;
   if (source.one_word_run != 0) {
     prepare_batch(source, 1);
-    OneWordRecord& record = batch_[batched_++];
-    set_head(record, header, source, header.lanes);
-    record.word = column_at(payload, static_cast<Encoding>(encodings));
-    return;
+    run_words_[batched_] = column_at(payload, static_cast<Encoding>(encodings));
+    return add_run(header, source, header.lanes, 1);
   }
   for (LaneWords& column : std::span(record_.columns).first(source.word_count)) {
     const auto encoding = static_cast<Encoding>(encodings & 3);
@@ -148,28 +154,33 @@ inline void Decoder::take_bundle(const abi::RecordHeader& header, const EmitterI
   const bool is_batched = shape.words <= first.one_word_run;
   is_batched&& bundle_.has_room(shape) ? prepare_batch(first, shape.words) : deliver_batch();
   if (batched_ == 0) bundle_.clear();
-  bundle_.start(shape, header.lanes, payload);
   if (is_batched) {
-    OneWordRecord* record = &batch_[batched_];
-    for (uint32_t i = 0; i < shape.words; ++i) {
-      const uint32_t fired = bundle_.fired(i);
-      set_head(*record, header, (&first)[i], fired);
-      record->word = bundle_.read(i, fired);
-      record += fired != 0 ? 1 : 0;
-    }
-    batched_ = record - batch_.data();
-    return;
+    if (BundleReader::read_regular(shape, header.lanes, payload, &run_words_[batched_]))
+      return add_run(header, first, header.lanes, shape.words);
+    uint32_t latest = 0;
+    return bundle_.read(shape, header.lanes, payload,
+                        [&](uint32_t index, uint32_t fired, auto... word) {
+                          run_words_[batched_] = {word...};
+                          const bool goes_on = std::exchange(latest, fired) == fired;
+                          if (fired == 0) return;
+                          if (!goes_on) add_run(header, (&first)[index], fired, 0);
+                          std::span<const LaneWords>& words = runs_[run_count_ - 1].words;
+                          words = {words.data(), words.size() + 1};
+                          ++batched_;
+                        });
   }
   const EmitterInfo* source = &first;
-  for (uint32_t at = 0; at < shape.words; at += bundle_words(*source++)) {
-    const uint32_t fired = bundle_.fired(at);
-    for (uint32_t i = 0; i < bundle_words(*source); ++i)
-      record_.columns[i] = bundle_.read(at + i, fired);
+  uint32_t column = 0;
+  bundle_.read(shape, header.lanes, payload, [&](uint32_t, uint32_t fired, auto... word) {
+    record_.columns[column++] = {word...};
+    if (column < bundle_words(*source)) return;
     if (fired != 0) deliver(header, *source, fired);
-  }
+    ++source;
+    column = 0;
+  });
 }
 
-std::span<const uint64_t> Decoder::decode(std::span<const uint64_t> words) {
+[[gnu::flatten]] std::span<const uint64_t> Decoder::decode(std::span<const uint64_t> words) {
   while (words.size() >= kHeaderWords) {
     const abi::RecordHeader header = header_at(words.data());
     const EmitterInfo* source = find_emitter(header.emitter);

@@ -44,6 +44,9 @@ class Decoder {
                    const uint64_t* payload);
   /// Makes room in the batch for so many records that are like those of `source`.
   void prepare_batch(const EmitterInfo& source, size_t records);
+  /// Adds a run of so many records to it. Their words are in place.
+  void add_run(const abi::RecordHeader& header, const EmitterInfo& first, uint32_t lanes,
+               size_t records);
   void deliver_batch();
   /// Its columns are set.
   void deliver(const abi::RecordHeader& header, const EmitterInfo& source, uint32_t lanes);
@@ -53,8 +56,10 @@ class Decoder {
   /// By the low bits of their numbers; saves taking the tables' lock.
   std::vector<const EmitterInfo*> known_ = std::vector<const EmitterInfo*>(kKnownEmitters);
   Record record_;
-  std::array<OneWordRecord, kMostInBatch> batch_;
-  size_t batched_ = 0;
+  std::array<RecordRun, kMostInBatch> runs_;  ///< The batch.
+  std::array<LaneWords, kMostInBatch> run_words_;
+  size_t run_count_ = 0;
+  size_t batched_ = 0;                 ///< Records, and so words.
   BundleReader bundle_{kMostInBatch};  ///< The batch may point into it.
   uint64_t phase_word_ = 0;            ///< The latest that was looked up, and its path.
   std::string_view phase_;

@@ -51,10 +51,13 @@ struct Record : RecordHead {
   std::string_view phase;  ///< The path that its Phase words name, if any does.
 };
 
-/// A Record with just one captured word, which is no phase. A trace of addresses has hundreds of
+/// Records of one warp, with the same lanes, whose emitters follow `source` in memory and by
+/// number. Each has just one captured word, which is no phase. A trace of addresses has hundreds of
 /// millions a second, so they are passed on in batches.
-struct OneWordRecord : RecordHead {
-  LaneWords word;
+struct RecordRun : RecordHead {
+  std::span<const LaneWords> words;  ///< One for each record; from 1 to abi::kMaxBundleWords.
+
+  uint32_t events() const { return count_lanes(lanes) * words.size(); }
 };
 
 /// The captures of the event at `rank`. It allocates: sinks that take every event read the columns
@@ -71,12 +74,15 @@ class RecordSink {
  public:
   virtual ~RecordSink() = default;
   virtual void take(const Record& record) = 0;
-  /// As take() for each. There is at least one, and all have one site table and one probe.
-  virtual void take_batch(std::span<const OneWordRecord> records) {
-    for (const OneWordRecord& record : records) {
-      static_cast<RecordHead&>(widened_) = record;
-      widened_.columns[0] = record.word;
-      take(widened_);
+  /// As take() for each record. There is at least one, and all have one site table and one probe.
+  virtual void take_batch(std::span<const RecordRun> runs) {
+    for (const RecordRun& run : runs) {
+      static_cast<RecordHead&>(widened_) = run;
+      for (const LaneWords& word : run.words) {
+        widened_.columns[0] = word;
+        take(widened_);
+        ++widened_.source;
+      }
     }
   }
   /// Called when the flow pauses, at times while it lasts, and after the last record.

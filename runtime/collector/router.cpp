@@ -46,14 +46,14 @@ void Router::take(const Record& record) {
   sink().take(cut);
 }
 
-void Router::take_batch(std::span<const OneWordRecord> records) {
-  switch_to(records.front().source->ledger);
-  const uint32_t probe = records.front().site().probe;
-  if (latest_ledger_->probes_.at(probe).limit) return RecordSink::take_batch(records);
+void Router::take_batch(std::span<const RecordRun> runs) {
+  switch_to(runs.front().source->ledger);
+  const uint32_t probe = runs.front().site().probe;
+  if (latest_ledger_->probes_.at(probe).limit) return RecordSink::take_batch(runs);
   uint32_t events = 0;
-  for (const OneWordRecord& record : records) events += count_lanes(record.lanes);
+  for (const RecordRun& run : runs) events += run.events();
   admit(probe, events);
-  sink().take_batch(records);
+  sink().take_batch(runs);
 }
 
 void Router::flush() {

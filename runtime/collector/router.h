@@ -25,7 +25,7 @@ class alignas(kUnsharedAlignment) Router : public RecordSink {
   }
 
   void take(const Record& record) override;
-  void take_batch(std::span<const OneWordRecord> records) override;
+  void take_batch(std::span<const RecordRun> runs) override;
   void flush() override;
   void forget() override;
 

@@ -21,9 +21,9 @@ target_compile_options(oracle_support PRIVATE -O1)
 target_link_libraries(oracle_support PUBLIC standin_event_log test_probed_run deps::fmt GTest::gtest)
 
 ptxprobe_test(oracle_test
-  SOURCES fields_test.cpp firing_notes_test.cpp footprint_test.cpp kernels_test.cpp
-          many_sites_test.cpp naive_test.cpp points_test.cpp readings_test.cpp rings_test.cpp
-          row_shards_test.cpp stripes_test.cpp triggers_test.cpp tuning_test.cpp
+  SOURCES bundles_test.cpp fields_test.cpp firing_notes_test.cpp footprint_test.cpp
+          kernels_test.cpp many_sites_test.cpp naive_test.cpp points_test.cpp readings_test.cpp
+          rings_test.cpp row_shards_test.cpp stripes_test.cpp triggers_test.cpp tuning_test.cpp
           uniform_flow_test.cpp
   LIBRARIES oracle_support Threads::Threads)
 add_dependencies(oracle_test oracle_runner oracle_kernels ptxprobe ptxprobe_agent)

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <functional>
-#include <regex>
 
 #include "tests/oracle/tuning.h"
 
@@ -24,16 +23,6 @@ Workload kernel_of_many_sites(size_t loads) {
   return kernel_of(body, 45);
 }
 
-/// How often the twin calls functions whose names start with `callee`.
-ptrdiff_t calls_in_twin(size_t loads, const std::string& spec, const std::string& callee) {
-  Experiment experiment(kernel_of_many_sites(loads));
-  experiment.dump_twin();
-  experiment.run_probed(spec);
-  const std::string twin = experiment.dumped_twin();
-  const std::regex call("call.uni [^;]*__ptxprobe_" + callee);
-  return std::distance(std::sregex_iterator(twin.begin(), twin.end(), call), {});
-}
-
 // A variable keeps each step at its site, so none shares a loop.
 TEST(ManySites, CallOnlyTheSnippetsThatCountSectors) {
   const std::string spec = R"(probes:
@@ -42,7 +31,7 @@ TEST(ManySites, CallOnlyTheSnippetsThatCountSectors) {
   - {name: keyed, at: load, by: lane, aggregate: {n: count()}}
   - {name: recorded, at: load, when: thread == 3, capture: [addr]}
 vars: {one: u32})";
-  EXPECT_EQ(calls_in_twin(330, spec, "snippet"), 330 - 32);
+  EXPECT_EQ(calls_in_twin(kernel_of_many_sites(330), spec, "snippet"), 330 - 32);
 }
 
 // With counters in memory and in registers, and with a variable. On a GPU, the counts by warp also
@@ -62,9 +51,10 @@ vars: {seen: u32}
 
 // At the least, a loop ends wherever the guards begin or end.
 TEST(ManySites, NeighboursShareACallOfTheEmitter) {
-  const std::string spec = R"(probes: [{at: load, when: 'space == "global"', capture: [addr]}])";
-  EXPECT_EQ(calls_in_twin(256, spec, "emit"), 256);
-  EXPECT_THAT(calls_in_twin(32 + 320, spec, "emit"),
+  const std::string spec =
+      R"(probes: [{at: load, when: 'space == "global" && thread < 40', capture: [addr]}])";
+  EXPECT_EQ(calls_in_twin(kernel_of_many_sites(256), spec, "emit"), 256);
+  EXPECT_THAT(calls_in_twin(kernel_of_many_sites(32 + 320), spec, "emit"),
               testing::AllOf(testing::Ge(32 + 320 / 16 * 2), testing::Lt(32 + 320 * 2 / 3)));
 }
 

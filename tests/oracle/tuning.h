@@ -4,6 +4,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <regex>
 #include <string>
 
 #include "tests/oracle/compare.h"
@@ -38,6 +39,17 @@ inline Workload kernel_of(const std::string& body, uint32_t threads) {
       )" + body + "\nret;\n}",
           .grid = {2, 1, 1},
           .block = {threads, 1, 1}};
+}
+
+/// How often the twin calls functions whose names start with `callee`.
+inline ptrdiff_t calls_in_twin(const Workload& workload, const std::string& spec,
+                               const std::string& callee) {
+  Experiment experiment(workload);
+  experiment.dump_twin();
+  experiment.run_probed(spec);
+  const std::string twin = experiment.dumped_twin();
+  const std::regex call("call.uni [^;]*__ptxprobe_" + callee);
+  return std::distance(std::sregex_iterator(twin.begin(), twin.end(), call), {});
 }
 
 inline void expect_as_naive(const Workload& workload, const std::string& probes,

@@ -66,10 +66,9 @@ TEST_F(DrainTest, EmittersAreNumberedAcrossTwinsThatComeLater) {
 TEST_F(DrainTest, BatchesOfOneWordKeepTheOrderAndHaveOneTableAndProbe) {
   struct CheckingSink : KeepingSink {
     using KeepingSink::KeepingSink;
-    void take_batch(std::span<const collector::OneWordRecord> records) override {
-      for (const collector::OneWordRecord& record : records)
-        EXPECT_EQ(record.source, records[0].source);
-      KeepingSink::take_batch(records);
+    void take_batch(std::span<const collector::RecordRun> runs) override {
+      for (const collector::RecordRun& run : runs) EXPECT_EQ(run.source, runs[0].source);
+      KeepingSink::take_batch(runs);
     }
   } sink(events_, mutex_);
   abi::SiteTable two_probes = table_of_words(1);

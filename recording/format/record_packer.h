@@ -27,17 +27,7 @@ class RecordPacker {
            std::string_view phase = {}) {
     uint8_t flags = phase.data() != nullptr && switch_phase(phase) ? kHasPhase : 0;
     char* const start = end_;
-    char* out = start + 1;
-    out = store_emitter(out, flags, emitter, words.size());
-    if (lanes != history_.lanes) {
-      flags |= kHasLanes;
-      history_.lanes = lanes;
-      out = store(out, lanes);
-    }
-    if (has_moved(place)) {
-      flags |= kHasPlace;
-      out = store_place(out, place);
-    }
+    char* out = store_head(start + 1, flags, emitter, words.size(), lanes, place);
     if ((flags & kHasPhase) != 0) {
       out = store_varint(out, phase.size());
       out += phase.copy(out, phase.size());
@@ -57,15 +47,16 @@ class RecordPacker {
   /// As add() for up to abi::kMaxRecordWords records of one word each, from `emitter` on.
   template <class Word>
   void add_run(uint32_t emitter, uint32_t lanes, const Place& place, std::span<const Word> words) {
-    add(emitter, lanes, place, words.first(1));
-    char* out = end_;
-    for (const Word& word : words.subspan(1)) {
-      uint8_t flags = 0;
-      ++emitter;
-      const Stored stored = store_word(store_emitter(out + 1, flags, emitter, 1), emitter, word);
-      store<uint8_t>(std::exchange(out, stored.end), flags | stored.form);
+    uint8_t flags = 0;
+    char* start = end_;
+    char* out = store_head(start + 1, flags, emitter, 1, lanes, place);
+    for (auto word = words.begin();;) {
+      const Stored stored = store_word(out, emitter, *word);
+      store<uint8_t>(std::exchange(start, stored.end), std::exchange(flags, 0) | stored.form);
+      if (++word == words.end()) break;
+      out = store_emitter(start + 1, flags, ++emitter, 1);
     }
-    end_ = out;
+    end_ = start;
   }
 
   bool is_empty() const { return end_ == buffer_.data() + kStartBytes; }
@@ -94,6 +85,20 @@ class RecordPacker {
     flags |= kHasEmitter;
     expected = {emitter, word_count};
     return store_varint(store_varint(out, emitter), word_count);
+  }
+
+  /// Whatever comes before a record's phase and words.
+  char* store_head(char* out, uint8_t& flags, uint32_t emitter, uint32_t word_count, uint32_t lanes,
+                   const Place& place) {
+    out = store_emitter(out, flags, emitter, word_count);
+    if (lanes != history_.lanes) {
+      flags |= kHasLanes;
+      history_.lanes = lanes;
+      out = store(out, lanes);
+    }
+    if (!has_moved(place)) return out;
+    flags |= kHasPlace;
+    return store_place(out, place);
   }
 
   bool has_moved(const Place& place) const {

@@ -25,16 +25,14 @@ class BundleReader {
     return (shape.words * sizeof(abi::BundleWord) + planes) / sizeof(uint64_t);
   }
 
-  /// The usual case, in which every word has all the lanes and a stride. If so, it sets `out` for
-  /// each and returns true. The shape must be possible, and `payload` must be whole.
-  static bool read_regular(abi::BundleShape shape, uint32_t lanes, const uint64_t* payload,
-                           LaneWords* out) {
-    if (shape.planes != 0 || shape.shifted != 0) return false;
+  /// For a bundle with no planes or shifts: sets `out` for each word. Returns whether that is
+  /// right, as it is if all of them have all the lanes, and none wraps around.
+  static bool read_regular(uint32_t lanes, const uint64_t* payload, std::span<LaneWords> out) {
     const uint32_t last_rank = count_lanes(lanes) - 1;
     uint64_t strays = 0;
-    for (LaneWords& own : std::span(out, shape.words)) {
-      const abi::BundleWord word = word_at(payload, &own - out);
-      own = {first_of(word), sign_extended(word.step)};
+    for (size_t index = 0; index < out.size(); ++index) {
+      const abi::BundleWord word = word_at(payload, index);
+      out[index] = {payload[index * kWordsOfUnit], sign_extended(word.step)};
       strays |= carry_of(word, last_rank) | (word.fired ^ lanes);
     }
     return strays == 0;
@@ -61,7 +59,7 @@ class BundleReader {
     const uint64_t* plane = payload + shape.words * kWordsOfUnit;
     for (uint32_t index = 0; index < shape.words; ++index) {
       const abi::BundleWord word = word_at(payload, index);
-      uint64_t first = first_of(word);
+      uint64_t first = payload[index * kWordsOfUnit];  // Both halves.
       uint64_t step = sign_extended(word.step);
       const uint64_t* raw = nullptr;
       const uint32_t planes = shape.planes >> 2 * index & 3;
@@ -95,7 +93,6 @@ class BundleReader {
     return std::bit_cast<abi::BundleWord>(
         std::array{payload[kWordsOfUnit * index], payload[kWordsOfUnit * index + 1]});
   }
-  static uint64_t first_of(abi::BundleWord word) { return word.low | uint64_t{word.high} << 32; }
   /// 0 unless its low half wraps around.
   static uint64_t carry_of(abi::BundleWord word, uint32_t last_rank) {
     return (word.low + sign_extended(word.step) * last_rank) >> 32;

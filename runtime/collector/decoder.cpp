@@ -112,11 +112,17 @@ inline void Decoder::prepare_batch(const EmitterInfo& source, size_t records) {
     deliver_batch();
 }
 
-inline void Decoder::add_run(const abi::RecordHeader& header, const EmitterInfo& first,
-                             uint32_t lanes, size_t records) {
+inline void Decoder::start_run(const abi::RecordHeader& header, const EmitterInfo& first,
+                               uint32_t lanes) {
   RecordRun& run = runs_[run_count_++];
   set_head(run, header, first, lanes);
-  run.words = {&run_words_[std::exchange(batched_, batched_ + records)], records};
+  run.words = std::span(run_words_).subspan(batched_, 0);
+}
+
+inline void Decoder::add_to_run(const LaneWords& word) {
+  run_words_[batched_++] = word;
+  std::span<const LaneWords>& words = runs_[run_count_ - 1].words;
+  words = {words.data(), words.size() + 1};
 }
 
 void Decoder::deliver_batch() {
@@ -136,8 +142,8 @@ inline void Decoder::take_record(const abi::RecordHeader& header, const EmitterI
   uint64_t encodings = header.encodings;
   if (source.one_word_run != 0) {
     prepare_batch(source, 1);
-    run_words_[batched_] = column_at(payload, static_cast<Encoding>(encodings));
-    return add_run(header, source, header.lanes, 1);
+    start_run(header, source, header.lanes);
+    return add_to_run(column_at(payload, static_cast<Encoding>(encodings)));
   }
   for (LaneWords& column : std::span(record_.columns).first(source.word_count)) {
     const auto encoding = static_cast<Encoding>(encodings & 3);
@@ -148,26 +154,50 @@ inline void Decoder::take_record(const abi::RecordHeader& header, const EmitterI
   deliver(header, source, header.lanes);
 }
 
-inline void Decoder::take_bundle(const abi::RecordHeader& header, const EmitterInfo& first,
-                                 const uint64_t* payload) {
+[[gnu::flatten]] size_t Decoder::take_regular_bundles(const abi::RecordHeader model,
+                                                      const EmitterInfo& first,
+                                                      std::span<const uint64_t> words) {
+  constexpr uint64_t kKindAndSize = -abi::kIsBundle;
+  const abi::BundleShape shape = shape_of(model);
+  if (shape.planes != 0 || shape.shifted != 0 || shape.words > first.one_word_run) return 0;
+  prepare_batch(first, shape.words);
+  const size_t size = kHeaderWords + BundleReader::payload_words(shape, model.lanes);
+  const size_t most = std::min(words.size() / size, (kMostInBatch - batched_) / shape.words);
+  const uint64_t* at = words.data();
+  LaneWords* out = &run_words_[batched_];
+  size_t count = 0;
+  for (; count < most; ++count, at += size, out += shape.words) {
+    const abi::RecordHeader header = header_at(at);
+    if (header.emitter != model.emitter || header.lanes != model.lanes ||
+        header.encodings != model.encodings ||
+        ((header.origin ^ model.origin) & kKindAndSize) != 0 ||
+        !BundleReader::read_regular(model.lanes, at + kHeaderWords, {out, shape.words}))
+      break;
+    RecordRun& run = runs_[run_count_ + count];
+    set_head(run, header, first, model.lanes);
+    run.words = {out, shape.words};
+  }
+  run_count_ += count;
+  batched_ += count * shape.words;
+  return count * size;
+}
+
+[[gnu::flatten]] void Decoder::take_bundle(const abi::RecordHeader& header,
+                                           const EmitterInfo& first, const uint64_t* payload) {
   const abi::BundleShape shape = shape_of(header);
   const bool is_batched = shape.words <= first.one_word_run;
-  is_batched&& bundle_.has_room(shape) ? prepare_batch(first, shape.words) : deliver_batch();
+  if (!is_batched || !bundle_.has_room(shape)) deliver_batch();
+  prepare_batch(first, shape.words);
   if (batched_ == 0) bundle_.clear();
   if (is_batched) {
-    if (BundleReader::read_regular(shape, header.lanes, payload, &run_words_[batched_]))
-      return add_run(header, first, header.lanes, shape.words);
     uint32_t latest = 0;
-    return bundle_.read(shape, header.lanes, payload,
-                        [&](uint32_t index, uint32_t fired, auto... word) {
-                          run_words_[batched_] = {word...};
-                          const bool goes_on = std::exchange(latest, fired) == fired;
-                          if (fired == 0) return;
-                          if (!goes_on) add_run(header, (&first)[index], fired, 0);
-                          std::span<const LaneWords>& words = runs_[run_count_ - 1].words;
-                          words = {words.data(), words.size() + 1};
-                          ++batched_;
-                        });
+    const auto take = [&](uint32_t index, uint32_t fired, auto... word) {
+      const bool goes_on = std::exchange(latest, fired) == fired;
+      if (fired == 0) return;
+      if (!goes_on) start_run(header, (&first)[index], fired);
+      add_to_run({word...});
+    };
+    return bundle_.read(shape, header.lanes, payload, take);
   }
   const EmitterInfo* source = &first;
   uint32_t column = 0;
@@ -180,7 +210,7 @@ inline void Decoder::take_bundle(const abi::RecordHeader& header, const EmitterI
   });
 }
 
-[[gnu::flatten]] std::span<const uint64_t> Decoder::decode(std::span<const uint64_t> words) {
+std::span<const uint64_t> Decoder::decode(std::span<const uint64_t> words) {
   while (words.size() >= kHeaderWords) {
     const abi::RecordHeader header = header_at(words.data());
     const EmitterInfo* source = find_emitter(header.emitter);
@@ -194,9 +224,10 @@ inline void Decoder::take_bundle(const abi::RecordHeader& header, const EmitterI
       continue;
     }
     if (size > words.size()) break;
-    is_bundle ? take_bundle(header, *source, words.data() + kHeaderWords)
-              : take_record(header, *source, words.data() + kHeaderWords);
-    words = words.subspan(size);
+    const size_t regular = is_bundle ? take_regular_bundles(header, *source, words) : 0;
+    if (!is_bundle) take_record(header, *source, words.data() + kHeaderWords);
+    if (is_bundle && regular == 0) take_bundle(header, *source, words.data() + kHeaderWords);
+    words = words.subspan(std::max(size, regular));
   }
   deliver_batch();
   return words;

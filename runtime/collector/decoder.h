@@ -40,13 +40,16 @@ class Decoder {
   static size_t bundle_size(const abi::RecordHeader& header, const EmitterInfo& first);
   void take_record(const abi::RecordHeader& header, const EmitterInfo& source,
                    const uint64_t* payload);
+  /// `words` begin with a valid bundle, whose header is `model`. Takes it and some that are like
+  /// it, for as long as they are of the usual case, and returns how many words those were.
+  size_t take_regular_bundles(abi::RecordHeader model, const EmitterInfo& first,
+                              std::span<const uint64_t> words);
   void take_bundle(const abi::RecordHeader& header, const EmitterInfo& first,
                    const uint64_t* payload);
   /// Makes room in the batch for so many records that are like those of `source`.
   void prepare_batch(const EmitterInfo& source, size_t records);
-  /// Adds a run of so many records to it. Their words are in place.
-  void add_run(const abi::RecordHeader& header, const EmitterInfo& first, uint32_t lanes,
-               size_t records);
+  void start_run(const abi::RecordHeader& header, const EmitterInfo& first, uint32_t lanes);
+  void add_to_run(const LaneWords& word);
   void deliver_batch();
   /// Its columns are set.
   void deliver(const abi::RecordHeader& header, const EmitterInfo& source, uint32_t lanes);

@@ -8,7 +8,9 @@
 #include "injector/analysis/uniformity.h"
 
 #include <algorithm>
+#include <functional>
 #include <map>
+#include <numeric>
 #include <optional>
 #include <set>
 #include <span>
@@ -66,7 +68,7 @@ class Analysis {
     for (size_t visits = 0; !due.empty() && visits < kMaxVisits * order.size(); ++visits) {
       const BlockId id = order[due.extract(due.begin()).value()];
       State state = entering(id);
-      const bool may_diverge = !run(id, state, [](size_t, bool, bool) {});
+      const bool may_diverge = !run(id, state, [](auto...) {});
       for (const BlockId next : view_.cfg.block(id).successors) {
         Carried carried = along({id, next}, state, may_diverge);
         const auto [known, is_new] = edges_.try_emplace({id, next});
@@ -77,7 +79,7 @@ class Analysis {
     return due.empty();
   }
 
-  /// Calls `note` with each instruction's statement, and the two answers of Uniformity.
+  /// Calls `note` with each instruction's statement, and its three answers in Uniformity.
   void report(const auto& note) const {
     for (const BlockId id : view_.cfg.reverse_post_order()) {
       State state = entering(id);
@@ -124,7 +126,7 @@ class Analysis {
       if (is_indirect_branch(instruction)) runs_alike &= is_uniform(instruction.operands.at(0));
       const std::optional<MemoryAccess> access = memory_access(instruction);
       const bool has_one_address = access && is_uniform(instruction.operands[access->address]);
-      note(at, runs_alike, has_one_address);
+      note(at, runs_alike, has_one_address, state.party == kWholeWarp);
 
       const bool is_result_uniform =
           runs_alike &&
@@ -222,16 +224,47 @@ class Analysis {
   std::map<Edge, Carried> edges_;
 };
 
+bool starts_with_whole_warps(const Function& function) {
+  const FunctionDirective* shape = function.directive("reqntid");
+  return function.is_kernel && shape != nullptr &&
+         std::reduce(shape->values.begin(), shape->values.end(), uint64_t{1}, std::multiplies()) %
+                 32 ==
+             0;
+}
+
+/// By block. `runs_alike` is by statement.
+std::vector<bool> find_whole_warps(const FunctionView& view, const std::vector<bool>& runs_alike) {
+  std::vector<BlockId> partial;
+  for (BlockId id = 0; id < view.cfg.size(); ++id) {
+    const BasicBlock& block = view.cfg.block(id);
+    if (std::ranges::any_of(view.instructions(block),
+                            [](const auto& own) { return is_call(own.second); }))
+      partial.push_back(id);
+    if (block.terminator && !runs_alike[*block.terminator])
+      partial.insert(partial.end(), block.successors.begin(), block.successors.end());
+  }
+  std::vector<bool> is_whole(view.cfg.size(), true);
+  for (const BlockId id :
+       reachable(partial, [&](BlockId own) { return view.cfg.block(own).successors; }))
+    is_whole[id] = false;
+  return is_whole;
+}
+
 }  // namespace
 
 Uniformity::Uniformity(const FunctionView& view)
-    : runs_alike_(view.function.body.size()), has_one_address_(view.function.body.size()) {
+    : runs_alike_(view.function.body.size()),
+      has_one_address_(view.function.body.size()),
+      is_converged_(view.function.body.size()),
+      has_all_lanes_(view.cfg.size()) {
   Analysis analysis(view);
   if (view.loops.has_irreducible_flow() || !analysis.solve()) return;
-  analysis.report([&](size_t at, bool runs_alike, bool has_one_address) {
+  analysis.report([&](size_t at, bool runs_alike, bool has_one_address, bool is_converged) {
+    is_converged_[at] = is_converged;
     runs_alike_[at] = runs_alike;
     has_one_address_[at] = has_one_address;
   });
+  if (starts_with_whole_warps(view.function)) has_all_lanes_ = find_whole_warps(view, runs_alike_);
 }
 
 }  // namespace ptxprobe::injector

@@ -140,6 +140,7 @@ void call_emitter(WarpBuilder& b, std::string_view function, size_t words, Value
 }
 
 void lower_action(WarpBuilder& b, const Action& action) {
+  if (action.has_all_lanes) b.assume_all_lanes();
   if (action.region_role == RegionRole::Opens) return open_region(b, action);
   TermLowering terms(b, action);
   if (action.is_noted) return fire(b, terms, action, b.read({ArgKind::Guard}));

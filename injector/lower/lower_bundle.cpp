@@ -149,10 +149,10 @@ void put_header(WarpBuilder& b, Value* is_writer, Value* address, Value* lanes, 
 }
 
 /// `write(address)` stores so many units, unless no lane fired. Sets Gate if there is no room.
-void reserve_and_write(WarpBuilder& b, Reservation& room, Value* units, Value* may, Value* events,
+void reserve_and_write(WarpBuilder& b, Reservation& room, Value* units, Value* events,
                        const std::function<void(Value*)>& write) {
   Value* has_events = b.CreateIsNotNull(events);
-  Value* has_room = room.take(units, b.CreateAnd(may, has_events));
+  Value* has_room = room.take(units, has_events);
   b.branch(has_room, [&] {
     write(room.address());
     room.commit(events);
@@ -168,22 +168,22 @@ void write_alone(WarpBuilder& b, Reservation& room, const Records& records, size
   uint64_t encodings = 0;
   for (size_t i = 0; i < words; ++i)
     encodings |= static_cast<uint64_t>(abi::Encoding::Uniform) << 2 * i;
-  reserve_and_write(
-      b, room, b.getInt32(units), b.getTrue(), b.popcount(fired), [&](Value* address) {
-        put_header(b, fires, address, fired, b.getInt64(units << abi::kOriginSizeShift),
-                   b.getInt64(encodings));
-        for (size_t i = 0; i < words; i += 2) {
-          b.asm_volatile(b.getVoidTy(),
-                         "@$0 st.global.cg.v2.u64 [$1+" +
-                             std::to_string(sizeof(abi::RecordHeader) + 8 * i) + "], {$2, $3}",
-                         {fires, address, records.words[i].value,
-                          i + 1 < words ? records.words[i + 1].value : b.getInt64(0)});
-        }
-      });
+  reserve_and_write(b, room, b.getInt32(units), b.popcount(fired), [&](Value* address) {
+    put_header(b, fires, address, fired, b.getInt64(units << abi::kOriginSizeShift),
+               b.getInt64(encodings));
+    for (size_t i = 0; i < words; i += 2) {
+      b.asm_volatile(b.getVoidTy(),
+                     "@$0 st.global.cg.v2.u64 [$1+" +
+                         std::to_string(sizeof(abi::RecordHeader) + 8 * i) + "], {$2, $3}",
+                     {fires, address, records.words[i].value,
+                      i + 1 < words ? records.words[i + 1].value : b.getInt64(0)});
+    }
+  });
 }
 
 /// A bundle, while it is in registers. The lane that is i-th among the active ones keeps the
-/// abi::BundleWord i, so that one store writes them all.
+/// abi::BundleWord i, so that one store writes them all. If the lanes are too few for that, the
+/// first writes each in turn, and every half gets a plane.
 class BundleWriter {
  public:
   BundleWriter(WarpBuilder& builder, const Records& records, bool has_redux)
@@ -198,6 +198,9 @@ class BundleWriter {
         lowest_lane(or_else(b_.CreateAnd(sources, b_.CreateSub(sources, b_.getInt32(1))), sources));
     for (const Records::Word& word : records.words) add(word);
     if (has_redux && !halves_.empty()) planes_ = b_.redux(planes_, "or");
+    uint32_t all_planes = 0;
+    for (const Half& half : halves_) all_planes |= half.bit;
+    planes_ = b_.CreateSelect(has_keepers_, planes_, b_.getInt32(all_planes));
   }
 
   void write(Reservation& room) const {
@@ -207,21 +210,23 @@ class BundleWriter {
                       b_.getInt32(abi::kPlaneLanes));
     Value* units = b_.CreateAdd(b_.CreateMul(b_.popcount(planes_), plane_units),
                                 b_.CreateAdd(words, b_.getInt32(kHeaderUnits)));
-    Value* has_keepers = b_.CreateICmpUGE(b_.popcount(b_.entry_mask()), words);
-    reserve_and_write(b_, room, units, has_keepers, events_, [&](Value* address) {
+    reserve_and_write(b_, room, units, events_, [&](Value* address) {
       put_header(b_, b_.CreateIsNull(keeper_), address, lanes_,
                  b_.CreateOr(b_.CreateShl(b_.widen(units), abi::kOriginSizeShift), abi::kIsBundle),
                  b_.pair(planes_, b_.getInt32(records_.shifted | records_.words.size() << 16)));
-      b_.asm_volatile(
-          b_.getVoidTy(), "@$0 st.global.cg.v4.u32 [$1+32], {$2, $3, $4, $5}",
-          {b_.CreateICmpULT(keeper_, words), at(address, keeper_, abi::kRecordAlignment), kept_[0],
-           kept_[1], kept_[2], kept_[3]});
-      if (halves_.empty()) return;
-      b_.branch(b_.CreateIsNotNull(planes_), [&] { write_planes(address, plane_units); });
+      put_word(b_.CreateAnd(b_.CreateICmpULT(keeper_, words), has_keepers_),
+               at(address, keeper_, abi::kRecordAlignment), 0, kept_);
+      b_.branch(b_.CreateOr(b_.CreateIsNotNull(planes_), b_.CreateNot(has_keepers_)), [&] {
+        write_planes(address, plane_units);
+        if (has_keepers_ != b_.getTrue())
+          b_.branch(b_.CreateNot(has_keepers_), [&] { write_words_in_turn(address); });
+      });
     });
   }
 
  private:
+  using Word = std::array<Value*, 4>;  ///< As abi::BundleWord. A part that is null is not used.
+
   /// Of a word that may differ by lane.
   struct Half {
     Value* own;
@@ -247,13 +252,14 @@ class BundleWriter {
       fired_ = b_.ballot(word.fires);
       events_ = b_.CreateAdd(events_, b_.popcount(fired_));
     }
-    std::array<Value*, 4> own = {word.value, nullptr, nullptr, fired_};
+    Word own = {word.value, nullptr, nullptr, fired_};
     if (word.base) {
       own[2] = b_.getInt32(*word.base);
     } else {
       own = {b_.low_half(word.value), b_.low_half(b_.CreateLShr(word.value, 32)), b_.getInt32(0),
              fired_};
     }
+    fixed_parts_.push_back(word.is_uniform ? own : Word{nullptr, nullptr, nullptr, fired_});
     if (!word.is_uniform) {
       Value* low = std::exchange(own[0], b_.shuffle(own[0], first_lane_));
       own[2] = b_.CreateSub(b_.shuffle(low, second_lane_), own[0]);
@@ -281,6 +287,19 @@ class BundleWriter {
     halves_.push_back({own, 1U << plane});
   }
 
+  void put_word(Value* is_writer, Value* address, size_t index, Word word) const {
+    std::ranges::replace(word, nullptr, b_.getInt32(0));
+    const size_t offset = sizeof(abi::RecordHeader) + index * sizeof(abi::BundleWord);
+    b_.asm_volatile(b_.getVoidTy(),
+                    "@$0 st.global.cg.v4.u32 [$1+" + std::to_string(offset) + "], {$2, $3, $4, $5}",
+                    {is_writer, address, word[0], word[1], word[2], word[3]});
+  }
+
+  void write_words_in_turn(Value* address) const {
+    for (size_t i = 0; i < fixed_parts_.size(); ++i)
+      put_word(b_.CreateIsNull(keeper_), address, i, fixed_parts_[i]);
+  }
+
   void write_planes(Value* address, Value* plane_units) const {
     const size_t start =
         sizeof(abi::RecordHeader) + records_.words.size() * sizeof(abi::BundleWord);
@@ -300,6 +319,10 @@ class BundleWriter {
   const Records& records_;
   const bool has_redux_;
   Value* keeper_ = rank_in(b_.entry_mask());
+  Value* has_keepers_ =
+      records_.words.size() == 1 || llvm::isa<llvm::Constant>(b_.entry_mask())
+          ? b_.getTrue()
+          : b_.CreateICmpUGE(b_.popcount(b_.entry_mask()), b_.getInt32(records_.words.size()));
   Value* fires_ = b_.getFalse();  ///< In any record.
   Value* lanes_ = nullptr;
   Value* rank_ = nullptr;
@@ -308,16 +331,18 @@ class BundleWriter {
   Value* fired_ = nullptr;  ///< Of the latest record.
   Value* events_ = b_.getInt32(0);
   Value* planes_ = b_.getInt32(0);
-  std::array<Value*, 4> kept_ = {};
+  Word kept_ = {};
+  std::vector<Word> fixed_parts_;  ///< Of each word: those that no plane can replace.
   std::vector<Half> halves_;
 };
 
 }  // namespace
 
 void lower_bundle(WarpBuilder& b, std::span<const BundledAction> actions) {
+  const Action& first = *actions.front().action;
+  if (first.has_all_lanes) b.assume_all_lanes();
   Reservation room(b);
   const Records records(b, actions);
-  const Action& first = *actions.front().action;
   if (actions.size() == 1 && first.level == probes::Level::Warp)
     return write_alone(b, room, records, first.words.size());
   BundleWriter(b, records, first.has_redux).write(room);

@@ -61,14 +61,18 @@ class WarpBuilder : public llvm::IRBuilder<> {
   /// would then include the other lanes. Hence each snippet reads its own mask, and after
   /// note_divergence() it is ORed with the lane's bit, which makes ptxas check it at run time.
   Value* mask() {
-    if (has_all_lanes_) return getInt32(UINT32_MAX);
-    return may_have_diverged_ ? CreateOr(entry_mask(), own_lane()) : entry_mask();
+    return may_have_diverged_ && !llvm::isa<llvm::Constant>(entry_mask())
+               ? CreateOr(entry_mask(), own_lane())
+               : entry_mask();
   }
-  /// For code that runs only if that is the whole warp, which no other lanes can join.
+  /// For a whole snippet that all 32 lanes run, which no other lanes can join.
+  void assume_all_lanes() { mask_ = getInt32(UINT32_MAX); }
+  /// For code that runs only if they do.
   void with_all_lanes(const std::function<void()>& body) {
-    has_all_lanes_ = true;
+    Value* const actual = entry_mask();
+    assume_all_lanes();
     body();
-    has_all_lanes_ = false;
+    mask_ = actual;
   }
   /// The plain result of `activemask`, for use as a number.
   Value* entry_mask();
@@ -166,7 +170,6 @@ class WarpBuilder : public llvm::IRBuilder<> {
   llvm::Function* function_;
   Value* mask_ = nullptr;
   bool may_have_diverged_ = false;
-  bool has_all_lanes_ = false;
   uint32_t step_ = 0;
   std::vector<SnippetArg> args_;
 };

@@ -228,6 +228,7 @@ std::string to_string(const Action& action) {
                                      {access.is_copy, "copy"},
                                      {action.has_fast_paths, "fast paths"},
                                      {action.has_redux, "redux"},
+                                     {action.has_all_lanes, "all lanes"},
                                      {action.has_sharded_row, "sharded row"},
                                      {action.is_unusual, "unusual"},
                                      {action.is_two_way, "two-way"},

@@ -77,6 +77,7 @@ class Planner {
       Action& action = draft.step.action;
       action.has_fast_paths = site.access || site.copy;
       action.has_redux = plan_.has_redux;
+      action.has_all_lanes = sites_.has_all_lanes(site);
       action.is_two_way =
           site.point == AttachPoint::Branch && !ptxparse::is_indirect_branch(*site.instruction);
       if (action.region_role != RegionRole::None) {

@@ -134,6 +134,7 @@ class StripePlanner {
     std::set<uint32_t> probes;
   };
 
+  /// One that may lack lanes there.
   bool is_counted_in_loop(const Draft& draft) const;
   /// Drafts with equal names share a counter. Empty for one that does not count in stripes.
   std::string name_of(const Draft& draft) const;

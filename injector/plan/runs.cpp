@@ -75,7 +75,8 @@ class RunFinder {
   void begin_run(size_t index) {
     Step& step = plan_.steps[index];
     step.pass.value().run = plan_.runs.size();
-    plan_.runs.push_back({.has_all_lanes = flow_[step.site.origin].has_all_lanes});
+    plan_.runs.push_back({.has_all_lanes = flow_[step.site.origin].has_all_lanes ||
+                                           sites_.has_all_lanes(step.site)});
     lasts_[stripe_of(index)].push_back(index);
   }
 

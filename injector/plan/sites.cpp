@@ -150,6 +150,15 @@ const ControlEquivalence& KernelSites::equivalence(size_t function) const {
   return *found;
 }
 
+bool KernelSites::has_all_lanes(const CodeSite& site) const {
+  // Other sites' code may run in some lanes only, or in the next block.
+  if (!site.is_instruction() || site.ends_thread()) return false;
+  const ControlEquivalence& flow = equivalence(site.function);
+  if (flow[site.origin].has_all_lanes && !flow.has_call(site.block)) return true;
+  return view(site).function.directive("reqntid") != nullptr &&
+         uniformity(site.function).has_all_lanes(site.block);
+}
+
 const Uniformity& KernelSites::uniformity(size_t function) const {
   auto& found = functions_[function].uniformity;
   if (!found) found = std::make_unique<Uniformity>(slice_.functions[function]);

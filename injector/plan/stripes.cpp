@@ -23,7 +23,8 @@ constexpr uint32_t kMaxStripeRegisters = 3;
 constexpr uint32_t kMaxBitRegisters = 3;
 constexpr uint32_t kStripesInBitRegister = 32;
 constexpr size_t kMaxUsualTests = 1024;  ///< Each is in line. The deepest loops come first.
-/// So many counts of a probe in loops do better in Storage::Threads, which needs no branch.
+/// So many counts of a probe in loops do better in Storage::Threads, which needs no branch for
+/// absent lanes.
 constexpr size_t kFewInLoops = 2;
 
 uint32_t stripes_for(size_t counters) { return (counters + Stripes::kLanes - 1) / Stripes::kLanes; }
@@ -158,7 +159,8 @@ StripePlanner::StripePlanner(const KernelSites& sites, const std::deque<Draft>& 
 
 bool StripePlanner::is_counted_in_loop(const Draft& draft) const {
   const CodeSite& site = draft.step.site;
-  return !is_usual_case(draft.passes) && sites_.view(site).loops.depth(site.block) != 0;
+  return !is_usual_case(draft.passes) && !draft.step.action.has_all_lanes &&
+         sites_.view(site).loops.depth(site.block) != 0;
 }
 
 std::string StripePlanner::name_of(const Draft& draft) const {

@@ -21,7 +21,7 @@ bool Bundle::try_add(const ReadyStep& ready) {
   const CompiledStep& last = *steps_.back()->step;
   const Step& step = ready.step->step;
   if (step.probe != last.step.probe || step.emitter != last.step.emitter + 1 ||
-      ready.step->is_looped != last.is_looped)
+      ready.step->is_called != last.is_called)
     return false;
 
   BundledAction action{&step.action};
@@ -32,7 +32,7 @@ bool Bundle::try_add(const ReadyStep& ready) {
     action.shift = step.address_offset - (*base)->step->step.address_offset;
   }
   // A function needs no registers for the words.
-  const size_t most_unshifted = last.is_looped ? abi::kMaxBundleWords : kMaxInlineWords;
+  const size_t most_unshifted = last.is_called ? abi::kMaxBundleWords : kMaxInlineWords;
   if (words_ + words_of(step.action) > abi::kMaxBundleWords ||
       unshifted_words_ + unshifted_words_of(action) > most_unshifted)
     return false;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <functional>
+#include <optional>
 #include <utility>
 #include <vector>
 
@@ -32,6 +33,20 @@ bool can_be_called(const Step& step) {
          step.action.key.empty() && !step.action.emits && !step.action.calls_user_code();
 }
 
+/// By block: whether lanes that go round it may be waiting further on for those that pass it. That
+/// is so if its dominance frontier is not empty.
+std::vector<bool> find_awaited_blocks(const FunctionView& view) {
+  const ptxparse::Dominators& dominators = view.loops.dominators();
+  std::vector<bool> is_awaited(view.cfg.size());
+  for (const ptxparse::BlockId join : view.cfg.reverse_post_order()) {
+    for (std::optional<ptxparse::BlockId> own : view.cfg.block(join).predecessors) {
+      for (; own && own != dominators.immediate(join); own = dominators.immediate(*own))
+        is_awaited[*own] = true;
+    }
+  }
+  return is_awaited;
+}
+
 /// The steps for which `is_large` holds, less those in the deepest loops; or none, unless there are
 /// too many.
 std::set<const Step*> beyond_budget(const KernelSites& sites, const Plan& plan,
@@ -59,16 +74,29 @@ std::set<const Step*> choose_called_steps(const KernelSites& sites, const Plan& 
   if (slice.module.sm() < 70 || slice.has_setmaxnreg || slice.has(is_async_mma) ||
       find_crowded_vote(slice) != nullptr)
     return {};
-  return beyond_budget(sites, plan, [&](const Step& step) {
+  std::set<const Step*> called = beyond_budget(sites, plan, [&](const Step& step) {
     return compares_addresses(step.action) && can_be_called(step) &&
            compiler.action(step.action).is_disruptive;
   });
+  std::set<const Step*> bundled = beyond_budget(sites, plan, [](const Step& step) {
+    return step.action.writes_inline && !step.action.updates_after_record();
+  });
+  if (bundled.empty()) return called;
+  // The function that writes a bundle yields too, which does no harm where no lanes wait.
+  const std::vector<bool> is_awaited = find_awaited_blocks(slice.functions.front());
+  std::erase_if(bundled, [&](const Step* step) {
+    return is_awaited[step->site.block] &&
+           !(step->action.has_all_lanes ||
+             (step->site.is_instruction() && sites.uniformity(0).is_converged(step->site.origin)));
+  });
+  called.merge(bundled);
+  return called;
 }
 
 std::set<const Step*> choose_looped_steps(const KernelSites& sites, const Plan& plan,
                                           ProbeCompiler& compiler) {
   return beyond_budget(sites, plan, [&](const Step& step) {
-    if (!step.action.can_wait || step.pass || step.action.updates_after_record()) return false;
+    if (!step.action.can_wait || step.pass || step.action.writes_inline) return false;
     const Snippet& snippet = compiler.action(step.action);
     return snippet.is_disruptive &&
            (step.action.emits || snippet.body.size() >= kLeastLoopedSnippet);

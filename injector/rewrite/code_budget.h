@@ -8,7 +8,7 @@
 
 namespace ptxprobe::injector {
 
-/// Their snippets become functions.
+/// Their snippets become functions, or one writes their bundles.
 std::set<const Step*> choose_called_steps(const KernelSites& sites, const Plan& plan,
                                           ProbeCompiler& compiler);
 

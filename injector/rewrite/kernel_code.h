@@ -82,9 +82,8 @@ struct CompiledStep {
   const Step& step;
   const Snippet& snippet;
   const Snippet* gate = nullptr;  ///< Null unless the action is gated.
-  bool is_called = false;         ///< Its snippet is a function, and not inlined.
-  /// One copy, in a loop, may serve it and those beside it. Or a function writes its bundle.
-  bool is_looped = false;
+  bool is_called = false;         ///< A function does its work, in place of a copy of its snippet.
+  bool is_looped = false;         ///< One copy, in a loop, may serve it and those beside it.
   bool adds_to_stripe = false;
   const CodeSite& site = step.site;
   const Action& action = step.action;

@@ -171,7 +171,7 @@ void StepWriter::write_bundle(const Bundle& bundle) {
   if (bundle.actions().empty()) return;
   ProbeCompiler& compiler = context_.code.compiler;
   const Snippet& call = compiler.bundle_call(bundle.actions());
-  if (bundle.step(0).step->is_looped) return run(bundle, call);
+  if (bundle.step(0).step->is_called) return run(bundle, call);
   BodyBuilder& out = context_.out;
   CodeWriter code(out);
   const Operand has_failed = code.fresh("pred");

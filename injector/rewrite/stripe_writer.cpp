@@ -86,6 +86,10 @@ class StripeCode : public ShardCode {
     }
   }
 
+  Operand lanes(bool has_all) {
+    return has_all ? b32("mov.b32", {integer(UINT32_MAX)}) : active_lanes();
+  }
+
   Operand is_first_of(const Operand& lanes) {
     const Operand lower = b32("and.b32", {b32("mov.u32", {name("%lanemask_lt")}), lanes});
     return test("setp.eq.u32", {lower, integer(0)});
@@ -226,7 +230,7 @@ void StripeWriter::end_run(const PassCounter& last) {
   if (run.end == Run::End::Carries) return code.add("mov.b32", {carried, counted});
   if (run.takes_carried) code.add("mov.b32", {carried, integer(0)});
 
-  const Operand lanes = code.active_lanes();
+  const Operand lanes = code.lanes(run.has_all_lanes);
   if (run.differs_by_lane) counted = code.b32("redux.sync.or.b32", {counted, lanes});
   if (run.end == Run::End::Adds) {
     code.add_in_lanes(last.stripe(), counted);
@@ -245,11 +249,13 @@ void StripeWriter::count_usual(std::span<const ReadyStep> steps,
   StripeCode code(context_, first.stripes);
   const auto guard_of = [](const ReadyStep& ready) { return ready.inputs->at({ArgKind::Guard}); };
   const auto count = [&] {
-    const Operand lanes = code.active_lanes();
+    const bool has_all_lanes = steps.front().step->action.has_all_lanes;
+    const Operand lanes = code.lanes(has_all_lanes);
     const UnusualCases found = find_unusual_cases(code, steps, lanes);
     const Operand counted = code.b32("xor.b32", {found.bits, integer(found.tested)});
     code.add_in_lanes(first.stripe(), counted);
-    if (!found.needs_whole_warp) code.add_for_absent_lanes(first.stripe(), counted, lanes);
+    if (!found.needs_whole_warp && !has_all_lanes)
+      code.add_for_absent_lanes(first.stripe(), counted, lanes);
     code.if_nonzero(found.bits, [&] { run_actions(found.bits); });
   };
 

@@ -1,6 +1,7 @@
 // What ptxas makes of the program's own instructions stays the same with probes among them.
 #include <fmt/core.h>
 
+#include "injector/analysis/slice.h"
 #include "ptxparse/parser.h"
 #include "ptxparse/printer.h"
 #include "tests/injector/fixture.h"
@@ -138,10 +139,9 @@ TEST_F(Hazards, ALoopOverSitesKeepsTheMaskThatItBeganWith) {
   std::string body;
   for (int i = 1; i <= 300; ++i)
     body += fmt::format("mad.wide.u32 z, i, {}, q; ld.global.f32 t, [z];", 4 * i);
-  for (const char* probe :
-       {"{at: load, capture: [addr]}", "{at: load, when: value > 0, capture: [addr]}",
-        "{at: load, level: warp, aggregate: {n: sum(sectors)}}",
-        "{at: load, level: warp, aggregate: {n: sum(sectors + warp)}}"}) {
+  for (const char* probe : {"{at: load, when: value > 0, capture: [addr]}",
+                            "{at: load, level: warp, aggregate: {n: sum(sectors)}}",
+                            "{at: load, level: warp, aggregate: {n: sum(sectors + warp)}}"}) {
     const Twin twin = twin_of(kernel_with(body), probe);
     const std::string text = ptxparse::print(*twin.module.find_function("k"));
     int loops = 0;
@@ -156,6 +156,25 @@ TEST_F(Hazards, ALoopOverSitesKeepsTheMaskThatItBeganWith) {
     }
     EXPECT_GE(loops, 5) << probe;  // Up to 64 sites share one.
   }
+}
+
+// The function that writes a bundle yields, after which lanes that wait for its callers go on
+// alone.
+TEST_F(Hazards, ManyBundlesAreLeftToAFunctionOnlyWhereNoLanesWait) {
+  std::string loads;
+  for (int i = 1; i <= 320; ++i)
+    loads += fmt::format("mad.wide.u32 z, i, {}, q; ld.global.f32 t, [z];", 4 * i);
+  const auto written_in_line = [&](const std::string& before, const std::string& after) {
+    const Twin twin = twin_of(
+        kernel_with(".reg .pred differs; setp.eq.u32 differs, i, 3;" + before + loads + after),
+        "{at: load, when: 'space == \"global\"', capture: [addr]}");
+    return std::ranges::count_if(instructions_of(*twin.module.find_function("k")),
+                                 [](const auto& own) { return own.second.has("cas"); });
+  };
+  // The first 32 sites keep their code, and 8 share a bundle.
+  EXPECT_LE(written_in_line("", ""), 5);
+  EXPECT_LE(written_in_line("@differs bra met; st.global.u32 [q], i; met:", ""), 5);
+  EXPECT_GE(written_in_line("@differs bra met;", "met:"), 320 / 8);
 }
 
 // ptxas shows that it does not trust a mask by matching it across the warp.

@@ -10,20 +10,26 @@
 namespace ptxprobe::injector {
 namespace {
 
-/// Whether x is known to be uniform after `body`. Before it, n is a parameter, q points to global
-/// memory, t is the thread, and the predicates are `alike` and `differs`.
-bool is_uniform_after(const std::string& body) {
-  const ptxparse::Module module = ptxparse::parse(R"(.version 8.0
+/// Before `body`, n is a parameter, q points to global memory, t is the thread, and the predicates
+/// are `alike` and `differs`. After it, x is an address.
+ptxparse::Module module_of(const std::string& body, const std::string& directive = "") {
+  return ptxparse::parse(R"(.version 8.0
     .target sm_90
     .address_size 64
     .func (.reg .b32 r) f() { mov.u32 r, %laneid; ret; }
-    .entry k(.param .u64 p, .param .u32 count) {
+    .entry k(.param .u64 p, .param .u32 count) )" +
+                         directive + R"( {
       .reg .b32 n, t, x, y; .reg .b64 q; .reg .pred alike, differs, g;
       ld.param.u64 q, [p]; ld.param.u32 n, [count]; mov.u32 t, %tid.x;
       setp.lt.u32 alike, n, 5; setp.lt.u32 differs, t, 5;
       )" + body + R"(
       st.shared.u32 [x], t;
     })");
+}
+
+/// Whether x is known to be uniform after `body`.
+bool is_uniform_after(const std::string& body) {
+  const ptxparse::Module module = module_of(body);
   const Slice slice(module, "k");
   const FunctionView& kernel = slice.functions.front();
   return Uniformity(kernel).has_one_address(kernel.function.body.size() - 1);
@@ -82,6 +88,31 @@ TEST(Uniformity, OfALoadNeedsLanesThatAreKnownToBeTogether) {
   const std::string parts = "@differs bra met; st.global.u32 [q], t; met:";
   EXPECT_FALSE(is_uniform_after(parts + "ld.global.u32 x, [q];"));
   EXPECT_TRUE(is_uniform_after(parts + "bar.sync 0; ld.global.u32 x, [q];"));
+}
+
+/// Whether all lanes are known to run the block that follows `body`.
+bool has_all_lanes_after(const std::string& body, const std::string& directive = ".reqntid 8, 8") {
+  const ptxparse::Module module = module_of(body + " last:", directive);
+  const Slice slice(module, "k");
+  const FunctionView& kernel = slice.functions.front();
+  return Uniformity(kernel).has_all_lanes(kernel.cfg.block_of(kernel.function.body.size() - 1));
+}
+
+TEST(Uniformity, AWarpIsWholeOnlyInBlocksOfAStatedSize) {
+  EXPECT_TRUE(has_all_lanes_after(""));
+  for (const char* directive : {"", ".maxntid 64", ".reqntid 48"})
+    EXPECT_FALSE(has_all_lanes_after("", directive)) << directive;
+}
+
+TEST(Uniformity, AWarpStaysWholeUntilItMayPart) {
+  for (const char* body :
+       {"@alike ret;", "@alike bra met; mov.u32 x, 2; met:", "@differs st.global.u32 [q], t;",
+        "again: sub.u32 n, n, 1; setp.ne.u32 g, n, 0; @g bra again;"})
+    EXPECT_TRUE(has_all_lanes_after(body)) << body;
+  for (const char* body :
+       {"@differs ret; bar.sync 0;", "@differs bra met; mov.u32 x, 2; met:", "call (x), f;",
+        "again: sub.u32 t, t, 1; setp.ne.u32 g, t, 0; @g bra again;"})
+    EXPECT_FALSE(has_all_lanes_after(body)) << body;
 }
 
 }  // namespace

@@ -57,15 +57,17 @@ void expect_events_as_naive(Workload workload, const std::string& probe, size_t 
   }
 }
 
-Workload kernel_of_shifted_loads() {
+Workload kernel_of_shifted_loads(uint32_t threads = kThreads) {
   std::string body;
   for (const char* pattern : kPatterns) body += shifted_loads(pattern);
-  return kernel_of(body, kThreads);
+  return kernel_of(body, threads);
 }
 
 TEST(Bundles, HaveTheTrueEvents) {
-  for (const Options& options : kRings)
+  for (const Options& options : kRings) {
     expect_exact_events(Experiment(kernel_of_shifted_loads()), {"load"}, options);
+    expect_exact_events(Experiment(with_reqntid(kernel_of_shifted_loads(64))), {"load"}, options);
+  }
 }
 
 TEST(Bundles, OfAddressesAloneOrOfNothingAreAsNaiveRecords) {

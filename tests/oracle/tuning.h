@@ -41,6 +41,13 @@ inline Workload kernel_of(const std::string& body, uint32_t threads) {
           .block = {threads, 1, 1}};
 }
 
+/// States the size of its blocks, as Triton does. Its probes may then count on whole warps.
+inline Workload with_reqntid(Workload workload) {
+  const size_t body = workload.ptx.find('{', workload.ptx.find(".entry"));
+  workload.ptx.insert(body, ".reqntid " + std::to_string(workload.block_threads()) + ' ');
+  return workload;
+}
+
 /// How often the twin calls functions whose names start with `callee`.
 inline ptrdiff_t calls_in_twin(const Workload& workload, const std::string& spec,
                                const std::string& callee) {

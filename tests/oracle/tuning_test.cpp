@@ -31,6 +31,7 @@ TEST(Tuning, CountsSectorsAndConflictsOfEachPatternAsNaiveCodeDoes) {
                         pattern);
   }
   expect_as_naive(kernel_of(body, 45), kAccessProbes, 6 * kPatterns.size());
+  expect_as_naive(with_reqntid(kernel_of(body, 64)), kAccessProbes, 6 * kPatterns.size());
 }
 
 TEST(Tuning, SharesCountersOnlyBetweenAccessesOfOnePattern) {

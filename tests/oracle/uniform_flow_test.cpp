@@ -1,5 +1,6 @@
 // Counts across branches that keep a warp's lanes together, and at those that only seem to.
 #include <fmt/core.h>
+#include <gmock/gmock.h>
 
 #include <cstdint>
 #include <string>
@@ -120,7 +121,28 @@ TEST(UniformFlow, IsCountedAsNaiveCodeCountsItInRandomKernels) {
     const RandomFlow flow(seed);
     SCOPED_TRACE(fmt::format("seed {}:\n{}", seed, flow.body()));
     expect_as_naive(kernel_of(flow.body(), 45), kPassProbes, 5);
+    expect_as_naive(with_reqntid(kernel_of(flow.body(), seed % 4 == 0 ? 45 : 64)), kPassProbes, 5);
   }
+}
+
+// A warp-wide instruction or a branch in it could keep ptxas from unrolling it.
+TEST(UniformFlow, CountsALoopOfWholeWarpsWithPlainArithmetic) {
+  Experiment experiment(with_reqntid(kernel_of(R"(mov.u32 %i, 0;
+    again:
+      not.b32 %x0, %t; add.u32 %i, %i, 1; setp.lt.u32 %p, %i, 5; @%p bra again;
+      neg.s32 %x0, %x0;)",
+                                               64)));
+  experiment.dump_twin();
+  const Observation run = experiment.run_probed(R"(probes:
+  - {name: p, at: instruction, level: warp,
+     aggregate: {nots: sum(mnemonic == "not"), taken: sum(mnemonic == "bra")}})");
+  constexpr uint64_t kWarps = 4;
+  EXPECT_EQ(run.total("p", "nots"), kWarps * 5);
+  EXPECT_EQ(run.total("p", "taken"), kWarps * 4);
+  const std::string twin = experiment.dumped_twin();
+  const size_t start = twin.find("again:");
+  EXPECT_THAT(twin.substr(start, twin.find("bra again") - start),
+              testing::Not(testing::ContainsRegex("activemask|vote|redux|bra")));
 }
 
 // As where PyTorch picks a type at run time. It spans several stripes, in a loop and after it.

@@ -23,6 +23,7 @@ install(FILES ${kernels}.fatbin ${kernels}.ptx DESTINATION ${data_dir})
 ptxprobe_driver_program(bench-workloads problem.cpp run_workloads.cpp ${kernels}.fatbin ${kernels}.ptx)
 
 ptxprobe_runtime_program(slow-programs profile/slow_programs.cu)
+ptxprobe_runtime_program(address-floor floors/addresses.cu)
 ptxprobe_runtime_program(timeline-floor floors/timeline.cu)
 
 add_executable(ptxprobe-parse-speed parse_speed.cpp)

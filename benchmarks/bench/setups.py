@@ -217,7 +217,7 @@ def _address_traces() -> list[Setup]:
             baseline="plain-single",
             applies=_is_large,
         ),
-        replace(trace, name="regular", effort=Effort(1, 16, 1), applies=_named("saxpy")),
+        replace(trace, name="regular", effort=Effort(1, 64, 1), applies=_named("saxpy")),
         replace(trace, name="scattered", effort=Effort(1, 4, 1), applies=_named("spmv")),
     ]
 

@@ -3,6 +3,8 @@
 #include <cstdint>
 #include <cstdio>
 
+#include "benchmarks/floors/timing.cuh"
+
 namespace {
 
 enum class Probe {
@@ -73,29 +75,10 @@ __global__ void scale(Buffers buffers) {
   end_warp<Kind>(buffers, start);
 }
 
-float microseconds(void (*kernel)(Buffers), unsigned threads, unsigned block, Buffers buffers) {
-  constexpr int kLaunches = 100;
-  cudaEvent_t start = nullptr;
-  cudaEvent_t stop = nullptr;
-  cudaEventCreate(&start);
-  cudaEventCreate(&stop);
-  for (int i = -kLaunches; i < kLaunches; ++i) {
-    if (i == 0) cudaEventRecord(start);
-    kernel<<<threads / block, block>>>(buffers);
-  }
-  cudaEventRecord(stop);
-  cudaEventSynchronize(stop);
-  float milliseconds = 0;
-  cudaEventElapsedTime(&milliseconds, start, stop);
-  cudaEventDestroy(start);
-  cudaEventDestroy(stop);
-  return 1000 * milliseconds / kLaunches;
-}
-
 template <Probe Kind>
 void print_row(const char* name, Buffers buffers) {
-  const float first = microseconds(saxpy<Kind>, kFloats, 256, buffers);
-  const float second = microseconds(scale<Kind>, kFloats / 4, 128, buffers);
+  const float first = floors::microseconds(saxpy<Kind>, kFloats / 256, 256, buffers);
+  const float second = floors::microseconds(scale<Kind>, kFloats / 4 / 128, 128, buffers);
   if (cudaPeekAtLastError() == cudaSuccess)
     std::printf("%s: saxpy %.1f us, scale %.1f us\n", name, first, second);
 }
@@ -111,7 +94,5 @@ int main() {
   print_row<Probe::None>("plain", buffers);
   print_row<Probe::Totals>("totals", buffers);
   print_row<Probe::Record>("records", buffers);
-  const cudaError_t error = cudaGetLastError();
-  if (error != cudaSuccess) std::fprintf(stderr, "error: %s\n", cudaGetErrorString(error));
-  return error == cudaSuccess ? 0 : 1;
+  return floors::exit_status();
 }

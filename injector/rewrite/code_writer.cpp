@@ -15,6 +15,7 @@ void CodeWriter::add_if(const std::optional<Guard>& guard, std::string_view opco
 
 Operand CodeWriter::make(const std::string& type, std::string_view opcode, Operands sources) {
   Operand result = fresh(type);
+  sources.reserve(sources.size() + 1);  // Not twice the size, for each statement of a large twin.
   sources.insert(sources.begin(), result);
   add(opcode, std::move(sources));
   return result;

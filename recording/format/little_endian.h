@@ -61,9 +61,17 @@ inline uint64_t take_varint(std::string_view& in) {
   }
 }
 
-/// A difference modulo 2^64, as a varint in the order 0, -1, 1, -2.
-inline char* store_difference(char* out, uint64_t value) {
-  return store_varint(out, value << 1 ^ (0 - (value >> 63)));
+/// A difference modulo 2^64, as a varint in the order 0, -1, 1, -2. It may write up to three bytes
+/// past its end, so that no branch depends on its length, which a processor predicts badly.
+inline char* store_difference(char* out, uint64_t difference) {
+  const uint64_t value = difference << 1 ^ (0 - (difference >> 63));
+  if (value >> 28 != 0) [[unlikely]]
+    return store_varint(out, value);
+  uint32_t bytes = value + (value & 0xFFFC000) * 3;  // 14 bits in each half,
+  bytes += bytes & 0x3F803F80;                       // and then 7 in each byte.
+  const uint32_t last = (std::bit_width(bytes | 1) - 1) / 8;
+  store<uint32_t>(out, bytes | 0x808080U >> (24 - 8 * last));
+  return out + last + 1;
 }
 
 inline uint64_t take_difference(std::string_view& in) {

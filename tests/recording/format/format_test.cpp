@@ -1,6 +1,8 @@
 // The bytes of a trace, as docs/contributing/trace-format.md gives them.
 #include <gtest/gtest.h>
 
+#include <array>
+
 #include "recording/format/little_endian.h"
 #include "recording/format/payloads.h"
 
@@ -69,6 +71,21 @@ TEST(Chunks, AreSoughtOnlyThroughSoMuchRubbishInARow) {
   EXPECT_FALSE(reader.damage().was_given_up);
   EXPECT_FALSE(reader.next());
   EXPECT_TRUE(reader.damage().was_given_up);
+}
+
+TEST(Differences, AreVarintsOfEveryLength) {
+  const auto bytes_of = [](auto store, uint64_t value) {
+    std::array<char, 16> room{};
+    return std::string(room.data(), store(room.data(), value));
+  };
+  EXPECT_EQ(bytes_of(store_difference, 0), "\0"s);
+  EXPECT_EQ(bytes_of(store_difference, -uint64_t{65}), "\x81\1");
+  for (uint64_t bit = 1; bit < uint64_t{1} << 63; bit *= 2) {
+    for (const uint64_t value : {bit - 1, bit, bit | (0x1234567 & (bit - 1))}) {
+      EXPECT_EQ(bytes_of(store_difference, value), bytes_of(store_varint, 2 * value));
+      EXPECT_EQ(bytes_of(store_difference, ~value), bytes_of(store_varint, 2 * value + 1));
+    }
+  }
 }
 
 TEST(Fields, AreLittleEndianAndMayBeMissingOrExtra) {

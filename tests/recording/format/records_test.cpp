@@ -110,6 +110,20 @@ TEST(Records, IrregularWordsKeepTheBitsThatVaryOrAreShifted) {
                "\12\2"s);
 }
 
+TEST(Records, OfARunComeBackOneByOne) {
+  const Words scattered = {7, 2, 9};
+  RecordPacker packer(1, 2, 3);
+  std::vector<Plain> sent;
+  for (const uint32_t pass : {0, 1, 1, 4}) {
+    const uint32_t first = pass == 4 ? 255 : 5;
+    const std::vector<PackedWord> words = {{100 * pass, 4}, {.raw = scattered.data()}, {pass, 0}};
+    packer.add_run<PackedWord>(first, 0b1011, {.warp = pass}, words);
+    for (const Words& own : {steps(100 * pass, 4, 3), scattered, steps(pass, 0, 3)})
+      sent.push_back({static_cast<uint32_t>(first + sent.size() % 3), 0b1011, 0, {}, pass, {own}});
+  }
+  EXPECT_EQ(unpacked(records_of(packer)), sent);
+}
+
 TEST(Records, ImpossibleOnesAreRefused) {
   for (const std::string& bytes :
        {"\x10\0\x81\4"s,                                       // 513 words.

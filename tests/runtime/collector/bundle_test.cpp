@@ -144,5 +144,22 @@ TEST_F(Bundles, OneThatContradictsItsEmittersOrItsSizeIsSkipped) {
   }
 }
 
+// A program can overwrite its rings. The sanitizers watch this test.
+TEST_F(Bundles, NoFlippedBitTakesTheDecoderAstray) {
+  add_twin({1, 1, 1, 2});
+  const Words whole = encode({.lanes = 0xF0F}, {{{0, 0, 4, 0x101}, {1, 2, 3, 4, 5, 6, 7, 9}},
+                                                {.fields = {8, 0, 0, 0xF0F}, .is_shifted = true},
+                                                {{5, 6, 7, 0xF00}}});
+  const Words next = encode({.emitter = 1}, {{{7, 0, 0, 1}}});
+  for (size_t bit = 0; bit < 64 * whole.size(); ++bit) {
+    Words words = whole;
+    words[bit / 64] ^= uint64_t{1} << bit % 64;
+    words.insert(words.end(), next.begin(), next.end());
+    decoder_.decode(words);
+    ASSERT_THAT(sink_.seen, testing::Not(testing::IsEmpty())) << bit;
+    EXPECT_EQ(std::exchange(sink_.seen, {}).back(), (Words{1, 0, 7})) << bit;
+  }
+}
+
 }  // namespace
 }  // namespace ptxprobe::test

@@ -1,6 +1,6 @@
 # Installs ptxparse and the injector, for cmake/package/ptxprobeLibraries.cmake.in to import.
-install(TARGETS support ptxparse probes injector runtime_abi emit_ptx flight_emit_ptx checks_ptx
-                fmt_static
+install(TARGETS support ptxparse probes injector runtime_abi emit_ptx flight_emit_ptx bundle_ptx
+                checks_ptx fmt_static
         ARCHIVE DESTINATION lib/ptxprobe COMPONENT libraries)
 foreach(archive ${pcre2_ARCHIVE} ${yaml_ARCHIVE})
   cmake_path(GET archive FILENAME name)

@@ -58,6 +58,15 @@ TEST_F(Pipeline, AStoredFileOfEachFormatComesAlive) {
   }
 }
 
+TEST_F(Pipeline, AStoredFileWithBundlesComesAlive) {
+  const ProbedRun probed = probe(PTXPROBE_SOURCE_DIR "/tests/cli/formats/abi2.ptx");
+  EXPECT_EQ(probed.process.out, kSampleOutput);
+  expect_results(probed, 900, 997);
+  uint64_t sum = 0;
+  for (const Event& event : probed.events_of("stores")) sum += event.u64("thread");
+  EXPECT_EQ(sum, 99U * (901 + 999) / 2);
+}
+
 TEST_F(Pipeline, AFurtherSpecDoublesNoCount) {
   const ProbedRun probed = probe(PTXPROBE_SOURCE_DIR "/tests/cli/formats/format1.ptx",
                                  {"-e", "name: further, at: store, aggregate: {n: count()}"});

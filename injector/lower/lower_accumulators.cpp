@@ -1,7 +1,6 @@
 // Updates counters in registers, and adds those to their cells where a thread ends.
 #include <cstddef>
-#include <map>
-#include <vector>
+#include <optional>
 
 #include "injector/lower/lowering.h"
 
@@ -46,26 +45,6 @@ void flush_bit_fields(WarpBuilder& b, const Accumulator& accumulator, Value* fir
   b.branch(b.CreateAnd(b.CreateIsNotNull(totals), is_warp_kept(b)), [&] { b.repeat(add_round); });
 }
 
-/// Adds values that all lanes know to consecutive cells, with one atomic if there is a lane for
-/// each.
-void add_side_by_side(WarpBuilder& b, Value* first_cell, CellKind kind, const Values& values) {
-  if (values.size() == 1) {
-    return add_at(b, first_cell, kind, values.front(),
-                  b.CreateAnd(b.is_first_of(b.entry_mask()), is_warp_kept(b)));
-  }
-  Value* rank = b.popcount(b.CreateAnd(b.entry_mask(), b.special("%lanemask_lt")));
-  Value* lanes = b.popcount(b.entry_mask());
-  b.repeat([&](Value* trip) {
-    Value* done = b.CreateMul(trip, lanes);
-    Value* index = b.CreateAdd(done, rank);
-    Value* own = b.getInt64(0);
-    for (uint32_t i = 0; i < values.size(); ++i)
-      own = b.CreateSelect(b.CreateICmpEQ(index, b.getInt32(i)), values[i], own);
-    add_at(b, b.CreateAdd(first_cell, b.widen(b.CreateShl(index, 3))), kind, own, is_warp_kept(b));
-    return b.CreateICmpULT(b.CreateAdd(done, lanes), b.getInt32(values.size()));
-  });
-}
-
 /// One lane adds the low bits of all, whose sum fits 32 bits. Each adds its others, if it has any.
 void flush_count(WarpBuilder& b, Value* cell, Value* count) {
   constexpr uint64_t kLowBits = (1U << 27) - 1;
@@ -103,23 +82,23 @@ void update_lanes(WarpBuilder& b, TermLowering& terms, const Action& action, Val
 
   Value* absent = b.CreateAnd(b.read({ArgKind::CounterLanes}), b.CreateNot(b.entry_mask()));
   Value* has_all_lanes = b.CreateIsNull(absent);
-  std::map<CellKind, std::vector<uint32_t>> by_kind;  // Each has consecutive lanes and cells.
-  for (uint32_t i = 0; i < values.size(); ++i)
-    by_kind[merged_as(action.updates[i].kind)].push_back(i);
-  for (const auto& [kind, indexes] : by_kind) {
+  for (const CellKind kind : {CellKind::IntegerSum, CellKind::Max}) {
+    std::optional<SnippetArg> accumulator;
     Value* own = b.getInt64(0);
-    for (const uint32_t i : indexes) {
+    for (uint32_t i = 0; i < values.size(); ++i) {
+      if (merged_as(action.updates[i].kind) != kind) continue;
+      accumulator = {ArgKind::Accumulator, i};
       Value* is_own = b.CreateICmpEQ(b.special("%laneid"), b.read({ArgKind::CounterLane, i}));
       own = b.CreateSelect(b.CreateAnd(is_own, has_all_lanes), values[i], own);
     }
-    const SnippetArg accumulator{ArgKind::Accumulator, indexes.back()};
-    b.write_state(accumulator, combine(b, kind, b.read_state(accumulator), own));
+    if (!accumulator) continue;
+    b.write_state(*accumulator, combine(b, kind, b.read_state(*accumulator), own));
   }
   b.branch(b.CreateNot(has_all_lanes), [&] {
-    for (const auto& [kind, indexes] : by_kind) {
-      Values own;
-      for (const uint32_t i : indexes) own.push_back(values[i]);
-      add_side_by_side(b, shard_cell(b, {ArgKind::Cell, indexes.front()}, warp_hash(b)), kind, own);
+    Value* adds = b.CreateAnd(b.is_first_of(b.entry_mask()), is_warp_kept(b));
+    for (uint32_t i = 0; i < values.size(); ++i) {
+      add_at(b, shard_cell(b, {ArgKind::Cell, i}, warp_hash(b)), action.updates[i].kind, values[i],
+             adds);
     }
   });
 }

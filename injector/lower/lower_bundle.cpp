@@ -72,8 +72,11 @@ class Reservation {
     ring_ = b_.CreateAdd(field(offsetof(Channel, rings), 64),
                          b_.CreateMul(b_.widen(index_), b_.getInt64(sizeof(Ring))));
     static_assert(offsetof(Ring, state) == 0 && offsetof(Ring, shipped) == 8);
-    state_ = b_.asm_volatile(b_.getInt64Ty(), "ld.relaxed.gpu.global.u64 $0, [$1]", {ring_});
-    shipped_ = b_.asm_volatile(b_.getInt32Ty(), "ld.relaxed.gpu.global.u32 $0, [$1+8]", {ring_});
+    // Of two loads, ptxas may start the second only once the first is over.
+    Value* both = b_.asm_volatile(llvm::StructType::get(b_.getInt64Ty(), b_.getInt64Ty()),
+                                  "ld.relaxed.gpu.global.v2.u64 {$0, $1}, [$2]", {ring_});
+    state_ = b_.CreateExtractValue(both, 0);
+    shipped_ = b_.low_half(b_.CreateExtractValue(both, 1));
   }
 
   /// One compare-and-swap, if `may` holds. It fails if the probe is sampled, if the ring must be
@@ -340,12 +343,19 @@ class BundleWriter {
 
 void lower_bundle(WarpBuilder& b, std::span<const BundledAction> actions) {
   const Action& first = *actions.front().action;
+  const auto write = [&] {
+    Reservation room(b);
+    const Records records(b, actions);
+    if (actions.size() == 1 && first.level == probes::Level::Warp)
+      return write_alone(b, room, records, first.words.size());
+    BundleWriter(b, records, first.has_redux).write(room);
+  };
   if (first.has_all_lanes) b.assume_all_lanes();
-  Reservation room(b);
-  const Records records(b, actions);
-  if (actions.size() == 1 && first.level == probes::Level::Warp)
-    return write_alone(b, room, records, first.words.size());
-  BundleWriter(b, records, first.has_redux).write(room);
+  if (first.has_all_lanes || !first.is_converged) return write();
+  // Code for a whole warp is much shorter. The rare one with fewer lanes makes the call.
+  b.branch(
+      b.is_whole_warp(), [&] { b.with_all_lanes(write); },
+      [&] { b.write_state({ArgKind::Gate}, b.getTrue()); });
 }
 
 void lower_bundle_call(WarpBuilder& b, std::span<const BundledAction> actions) {

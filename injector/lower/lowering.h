@@ -45,7 +45,8 @@ class WarpBuilder : public llvm::IRBuilder<> {
   /// An instruction whose result ($0) depends on its operands alone.
   Value* asm_pure(llvm::Type* result, const std::string& text,
                   llvm::ArrayRef<Value*> operands = {});
-  /// One with side effects, which stays where it is put. `result` may be void.
+  /// One with side effects, which stays where it is put. `result` may be void, or a structure of
+  /// several.
   Value* asm_volatile(llvm::Type* result, const std::string& text,
                       llvm::ArrayRef<Value*> operands = {});
   /// A 32-bit special register that does not change: "%tid.x".

@@ -76,11 +76,13 @@ void WarpBuilder::write_state(const SnippetArg& arg, Value* value) {
 llvm::CallInst* WarpBuilder::instruction(Type* result, const std::string& text,
                                          llvm::ArrayRef<Value*> operands, bool is_volatile) {
   std::string constraints;
-  if (!result->isVoidTy()) constraints = {'=', constraint_for(result)};
-  for (const Value* operand : operands) {
+  const auto add = [&](std::string_view role, const Type* type) {
     if (!constraints.empty()) constraints += ',';
-    constraints += constraint_for(operand->getType());
-  }
+    constraints.append(role).push_back(constraint_for(type));
+  };
+  for (const Type* part : result->subtypes()) add("=", part);
+  if (!result->isVoidTy() && !result->isStructTy()) add("=", result);
+  for (const Value* operand : operands) add("", operand->getType());
   llvm::CallInst* call = CreateCall(
       llvm::InlineAsm::get(signature(result, operands), text + ';', constraints, is_volatile),
       operands);

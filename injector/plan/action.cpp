@@ -229,6 +229,7 @@ std::string to_string(const Action& action) {
                                      {action.has_fast_paths, "fast paths"},
                                      {action.has_redux, "redux"},
                                      {action.has_all_lanes, "all lanes"},
+                                     {action.is_converged, "converged"},
                                      {action.has_sharded_row, "sharded row"},
                                      {action.is_unusual, "unusual"},
                                      {action.is_two_way, "two-way"},

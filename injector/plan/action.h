@@ -121,6 +121,8 @@ struct Action {
   bool has_fast_paths = false;  ///< Common address patterns are tried before the general count.
   bool has_redux = false;       ///< As in the plan.
   bool has_all_lanes = false;   ///< All 32 lanes of the warp come to its code together.
+  /// For one that writes inline: all of its warp's remaining lanes do, so nearly always 32.
+  bool is_converged = false;
   /// Its row is the twin's abi::ShardedRow.
   bool has_sharded_row = false;
   /// If so: the variables that are the same in all lanes of a warp, wherever it is.

@@ -86,6 +86,8 @@ class Planner {
         action.is_region_known = !(opens ? ends.may_be_open : ends.may_be_closed)[site.id];
       }
       choose_schedule(action, site.function == 0);
+      action.is_converged =
+          action.writes_inline && (action.has_all_lanes || sites_.is_converged(site));
     }
     plan_inputs(sites_, drafts_);
     if (plan_.has_redux) find_cases(sites_, spec_, drafts_);

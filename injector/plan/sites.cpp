@@ -159,6 +159,11 @@ bool KernelSites::has_all_lanes(const CodeSite& site) const {
          uniformity(site.function).has_all_lanes(site.block);
 }
 
+bool KernelSites::is_converged(const CodeSite& site) const {
+  return site.is_instruction() && !site.ends_thread() &&
+         uniformity(site.function).is_converged(site.origin);
+}
+
 const Uniformity& KernelSites::uniformity(size_t function) const {
   auto& found = functions_[function].uniformity;
   if (!found) found = std::make_unique<Uniformity>(slice_.functions[function]);

@@ -110,6 +110,8 @@ class KernelSites {
   const Uniformity& uniformity(size_t function) const;
   /// Whether it is known that all 32 lanes run a probe's code for the site together.
   bool has_all_lanes(const CodeSite& site) const;
+  /// Whether all that have not ended do.
+  bool is_converged(const CodeSite& site) const;
   const std::string& variant() const;
   /// Of a site that has an `access`.
   MachineAccess machine_access(const CodeSite& site) const;

@@ -85,9 +85,7 @@ std::set<const Step*> choose_called_steps(const KernelSites& sites, const Plan& 
   // The function that writes a bundle yields too, which does no harm where no lanes wait.
   const std::vector<bool> is_awaited = find_awaited_blocks(slice.functions.front());
   std::erase_if(bundled, [&](const Step* step) {
-    return is_awaited[step->site.block] &&
-           !(step->action.has_all_lanes ||
-             (step->site.is_instruction() && sites.uniformity(0).is_converged(step->site.origin)));
+    return is_awaited[step->site.block] && !step->action.is_converged;
   });
   called.merge(bundled);
   return called;

@@ -213,17 +213,22 @@ TEST_F(Frameworks, Jax) {
   EXPECT_EQ(run.summary.launches_skipped, skipped(run, "", "autotuning"));
 }
 
+/// XLA may choose code for jax_tuning_program.py's `maximum` that has bulk copies, and no stores.
+constexpr const char* kMaximumStarts =
+    "{name: starts, kernel: '*maximum*', at: kernel.entry, when: thread == 0, aggregate: {n: "
+    "count()}}";
+
 TEST_F(Frameworks, JaxKeepsItsFlagsAndItsCache) {
   if (!has_modules({"jax"})) GTEST_SKIP() << "needs JAX";
-  const Probed& run = compare("jax_tuning_program.py", {}, Caches::kLeftByPlainRun);
+  const Probed& run = compare("jax_tuning_program.py", {kMaximumStarts}, Caches::kLeftByPlainRun);
   EXPECT_TRUE(run.process.out.starts_with("--xla_force_host_platform_device_count=4 4\n"));
-  EXPECT_EQ(stored_by(run, "maximum"), 3 * kMatrixBytes / 2);
+  EXPECT_EQ(run.total("starts", "n"), 3U);
 }
 
 TEST_F(Frameworks, XlaTunesUnprobedAndStoresNoExecutableWithLines) {
   if (!has_modules({"jax"})) GTEST_SKIP() << "needs JAX";
-  const Probed& run = compare("jax_tuning_program.py");
-  EXPECT_EQ(stored_by(run, "maximum"), 3 * kMatrixBytes / 2);
+  const Probed& run = compare("jax_tuning_program.py", {kMaximumStarts});
+  EXPECT_EQ(run.total("starts", "n"), 3U);
   EXPECT_GT(skipped(run, "gemm", "autotuning"), 0U);
   EXPECT_EQ(files_in(own_cache_.file("jax"), "jit_").size(), 0U);
 }

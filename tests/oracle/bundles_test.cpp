@@ -17,6 +17,9 @@ const std::vector<Options> kRings = {{}, {"--ring-size", "1024"}};
 /// A warp of 32 lanes, and one with too few to keep a word each.
 constexpr uint32_t kThreads = 34;
 
+/// No lane takes it, but the code after it must allow for any lanes.
+constexpr const char* kMayDiverge = "setp.eq.u32 %p, %t, 99; @%p bra met; mov.u32 %u, 0; met:";
+
 /// Its loads are a constant apart, under guards that differ, until their base is overwritten.
 std::string shifted_loads(const std::string& pattern) {
   return pattern + R"(
@@ -57,21 +60,22 @@ void expect_events_as_naive(Workload workload, const std::string& probe, size_t 
   }
 }
 
-Workload kernel_of_shifted_loads(uint32_t threads = kThreads) {
-  std::string body;
+Workload kernel_of_shifted_loads(std::string body, uint32_t threads = kThreads) {
   for (const char* pattern : kPatterns) body += shifted_loads(pattern);
   return kernel_of(body, threads);
 }
 
 TEST(Bundles, HaveTheTrueEvents) {
   for (const Options& options : kRings) {
-    expect_exact_events(Experiment(kernel_of_shifted_loads()), {"load"}, options);
-    expect_exact_events(Experiment(with_reqntid(kernel_of_shifted_loads(64))), {"load"}, options);
+    for (const Workload& workload :
+         {kernel_of_shifted_loads(""), kernel_of_shifted_loads(kMayDiverge),
+          with_reqntid(kernel_of_shifted_loads("", 64))})
+      expect_exact_events(Experiment(workload), {"load"}, options);
   }
 }
 
 TEST(Bundles, OfAddressesAloneOrOfNothingAreAsNaiveRecords) {
-  const Workload workload = kernel_of_shifted_loads();
+  const Workload workload = kernel_of_shifted_loads(kMayDiverge);
   const std::string loads = R"(at: load, when: 'space == "global"', )";
   const size_t passes = 2 * kPatterns.size();
   expect_events_as_naive(workload, loads + "capture: [addr]", passes * 4 * kThreads);
@@ -81,11 +85,12 @@ TEST(Bundles, OfAddressesAloneOrOfNothingAreAsNaiveRecords) {
 }
 
 TEST(Bundles, KeepAllBitsOfWordsThatCrossOrWrapTheirLowHalf) {
-  expect_events_as_naive(kernel_of("ld.global.u32 %x0, [%in];", kThreads), R"(
+  expect_events_as_naive(
+      kernel_of(kMayDiverge + std::string("ld.global.u32 %x0, [%in];"), kThreads), R"(
       at: load, when: 'space == "global"', capture: {
         falls: 5 - lane, carries: lane + 0xFFFFFFFD, wraps: '(lane + 0xFFFFFFFD) & 0xFFFFFFFF',
         far: lane << 40, squares: 'lane * lane * 0x100000001', ratio: lane / 3.0, same: ntid.x})",
-                         2 * kThreads);
+      2 * kThreads);
 }
 
 TEST(Bundles, TakeMoreAddressesThatAreAConstantApart) {

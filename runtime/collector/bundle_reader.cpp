@@ -1,7 +1,6 @@
 #include "runtime/collector/bundle_reader.h"
 
 #include <bit>
-#include <cstring>
 #include <utility>
 
 namespace ptxprobe::collector {
@@ -10,28 +9,30 @@ uint64_t* BundleReader::take_lanes() {
   return &lanes_of_words_[std::exchange(used_, used_ + kLanes)];
 }
 
-// The loops over all 32 lanes are vectorised.
-
+// A loop over all 32 lanes is vectorised.
 const uint64_t* BundleReader::shift(const uint64_t* __restrict base, uint64_t distance) {
   uint64_t* __restrict words = take_lanes();
   for (size_t rank = 0; rank < kLanes; ++rank) words[rank] = base[rank] + distance;
   return words;
 }
 
-const uint64_t* BundleReader::expand(abi::BundleWord word, uint32_t planes, size_t bytes,
-                                     const uint64_t* plane) {
-  using Halves = std::array<uint32_t, kLanes>;
-  const auto fill = [&](Halves& halves, bool has_plane, uint32_t half, uint32_t step) {
-    for (uint32_t& own : halves) own = std::exchange(half, half + step);
-    if (has_plane)
-      std::memcpy(halves.data(), std::exchange(plane, plane + bytes / sizeof *plane), bytes);
+const uint64_t* BundleReader::expand(abi::BundleWord word, uint32_t planes,
+                                     std::span<const uint64_t> plane) {
+  using Four = std::array<uint32_t, abi::kPlaneLanes>;
+  const auto four_of = [&](const uint64_t* own) {
+    return std::bit_cast<Four>(std::array{own[0], own[1]});
   };
-  Halves low;
-  Halves high;
-  fill(low, (planes & 1) != 0, word.low, word.step);
-  fill(high, (planes & 2) != 0, word.high, 0);
-  uint64_t* words = take_lanes();
-  for (size_t rank = 0; rank < kLanes; ++rank) words[rank] = low[rank] | uint64_t{high[rank]} << 32;
+  const uint64_t* const high_plane = plane.data() + (planes & 1) * plane.size();
+  uint64_t* const words = take_lanes();
+  for (uint32_t at = 0, rank = 0; at < plane.size(); at += kWordsOfUnit, rank += abi::kPlaneLanes) {
+    const uint32_t first = word.low + rank * word.step;
+    const Four low = (planes & 1) != 0 ? four_of(&plane[at])
+                                       : Four{first, first + word.step, first + 2 * word.step,
+                                              first + 3 * word.step};
+    const Four high = (planes & 2) != 0 ? four_of(high_plane + at)
+                                        : Four{word.high, word.high, word.high, word.high};
+    for (size_t i = 0; i < low.size(); ++i) words[rank + i] = low[i] | uint64_t{high[i]} << 32;
+  }
   return words;
 }
 

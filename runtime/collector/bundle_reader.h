@@ -21,8 +21,8 @@ class BundleReader {
   }
   /// In words of 64 bits.
   static size_t payload_words(abi::BundleShape shape, uint32_t lanes) {
-    const size_t planes = shape.planes == 0 ? 0 : count_lanes(shape.planes) * plane_bytes(lanes);
-    return (shape.words * sizeof(abi::BundleWord) + planes) / sizeof(uint64_t);
+    const size_t planes = shape.planes == 0 ? 0 : count_lanes(shape.planes) * plane_words(lanes);
+    return shape.words * kWordsOfUnit + planes;
   }
 
   /// For a bundle with no planes or shifts: sets `out` for each word. Returns whether that is
@@ -69,8 +69,8 @@ class BundleReader {
         step = base.step;
         if (base.raw != nullptr) raw = shift(base.raw, sign_extended(word.low));
       } else if (planes != 0 || carry_of(word, last_rank) != 0) {
-        raw = expand(word, planes, plane_bytes(lanes), plane);
-        plane += count_lanes(planes) * plane_bytes(lanes) / sizeof(uint64_t);
+        raw = expand(word, planes, {plane, plane_words(lanes)});
+        plane += count_lanes(planes) * plane_words(lanes);
       }
       if (shape.shifted != 0) bases_[index] = {first, step, raw};
       const uint32_t fired = word.fired & lanes;
@@ -97,16 +97,15 @@ class BundleReader {
   static uint64_t carry_of(abi::BundleWord word, uint32_t last_rank) {
     return (word.low + sign_extended(word.step) * last_rank) >> 32;
   }
-  static size_t plane_bytes(uint32_t lanes) {
-    return (count_lanes(lanes) + abi::kPlaneLanes - 1) / abi::kPlaneLanes * abi::kRecordAlignment;
+  static size_t plane_words(uint32_t lanes) {
+    return (count_lanes(lanes) + abi::kPlaneLanes - 1) / abi::kPlaneLanes * kWordsOfUnit;
   }
 
-  /// These three give room for 32 lanes' words; the last two fill it.
+  /// Room for 32 lanes' words. The next three functions fill such room.
   uint64_t* take_lanes();
   const uint64_t* shift(const uint64_t* base, uint64_t distance);
-  /// `planes` has two bits, and those that it names start at `plane`.
-  const uint64_t* expand(abi::BundleWord word, uint32_t planes, size_t bytes,
-                         const uint64_t* plane);
+  /// `planes` has two bits. The first plane that it names is `plane`, and the second follows.
+  const uint64_t* expand(abi::BundleWord word, uint32_t planes, std::span<const uint64_t> plane);
   LaneWords select(LaneWords word, uint32_t lanes, uint32_t fired);
 
   std::vector<uint64_t> lanes_of_words_;

@@ -213,22 +213,29 @@ TEST_F(Frameworks, Jax) {
   EXPECT_EQ(run.summary.launches_skipped, skipped(run, "", "autotuning"));
 }
 
-/// XLA may choose code for jax_tuning_program.py's `maximum` that has bulk copies, and no stores.
-constexpr const char* kMaximumStarts =
+const Words kMaximumProbes = {
     "{name: starts, kernel: '*maximum*', at: kernel.entry, when: thread == 0, aggregate: {n: "
-    "count()}}";
+    "count()}}",
+    R"({name: bulk, kernel: '*maximum*', at: instruction, when: opcode ~ "cp.async.bulk*", aggregate: {n: count()}})"};
+
+/// For jax_tuning_program.py. XLA tunes that kernel too, and a bulk copy is no `store`.
+void expect_three_maximums(const Probed& run) {
+  EXPECT_EQ(run.total("starts", "n"), 3U);
+  if (run.total("bulk", "n") != 0) return;
+  EXPECT_EQ(stored_by(run, "maximum"), 3 * kMatrixBytes / 2);
+}
 
 TEST_F(Frameworks, JaxKeepsItsFlagsAndItsCache) {
   if (!has_modules({"jax"})) GTEST_SKIP() << "needs JAX";
-  const Probed& run = compare("jax_tuning_program.py", {kMaximumStarts}, Caches::kLeftByPlainRun);
+  const Probed& run = compare("jax_tuning_program.py", kMaximumProbes, Caches::kLeftByPlainRun);
   EXPECT_TRUE(run.process.out.starts_with("--xla_force_host_platform_device_count=4 4\n"));
-  EXPECT_EQ(run.total("starts", "n"), 3U);
+  expect_three_maximums(run);
 }
 
 TEST_F(Frameworks, XlaTunesUnprobedAndStoresNoExecutableWithLines) {
   if (!has_modules({"jax"})) GTEST_SKIP() << "needs JAX";
-  const Probed& run = compare("jax_tuning_program.py", {kMaximumStarts});
-  EXPECT_EQ(run.total("starts", "n"), 3U);
+  const Probed& run = compare("jax_tuning_program.py", kMaximumProbes);
+  expect_three_maximums(run);
   EXPECT_GT(skipped(run, "gemm", "autotuning"), 0U);
   EXPECT_EQ(files_in(own_cache_.file("jax"), "jit_").size(), 0U);
 }

@@ -38,10 +38,14 @@ bool can_be_called(const Step& step) {
 std::vector<bool> find_awaited_blocks(const FunctionView& view) {
   const ptxparse::Dominators& dominators = view.loops.dominators();
   std::vector<bool> is_awaited(view.cfg.size());
+  std::vector<std::optional<ptxparse::BlockId>> latest_join(view.cfg.size());  // Ends a walk early.
   for (const ptxparse::BlockId join : view.cfg.reverse_post_order()) {
     for (std::optional<ptxparse::BlockId> own : view.cfg.block(join).predecessors) {
-      for (; own && own != dominators.immediate(join); own = dominators.immediate(*own))
+      for (; own && own != dominators.immediate(join) && latest_join[*own] != join;
+           own = dominators.immediate(*own)) {
         is_awaited[*own] = true;
+        latest_join[*own] = join;
+      }
     }
   }
   return is_awaited;

@@ -2,8 +2,8 @@
 // has the bytes.
 //
 // Threads pack records side by side, but a file takes their chunks one at a time, at 1 to 4 GB/s.
-// So a record states only how it differs from those before it in its chunk: a regular one, of 48
-// bytes in a ring, mostly has one.
+// So a record states only how it differs from those before it in its chunk: a regular one mostly
+// has one byte.
 #pragma once
 
 #include <array>

@@ -36,6 +36,37 @@ abi::BundleShape shape_of(const abi::RecordHeader& header) {
 /// How many words of a bundle its record takes.
 uint32_t bundle_words(const EmitterInfo& source) { return std::max(source.word_count, 1U); }
 
+size_t record_size(const abi::RecordHeader& header, const EmitterInfo& source) {
+  const uint32_t lanes = count_lanes(header.lanes);
+  uint64_t encodings = header.encodings;
+  size_t words = kHeaderWords;
+  for (uint32_t i = 0; i < source.word_count; ++i, encodings >>= 2) {
+    const auto encoding = static_cast<Encoding>(encodings & 3);
+    if (encoding > Encoding::Strided) return 0;
+    words += stored_words(encoding, lanes);
+  }
+  return encodings == 0 ? checked(header, words) : 0;
+}
+
+size_t bundle_size(const abi::RecordHeader& header, const EmitterInfo& first) {
+  const abi::BundleShape shape = shape_of(header);
+  if (!BundleReader::is_possible(shape)) return 0;
+  if (shape.words > first.one_word_run) {
+    uint32_t words = 0;
+    for (uint32_t i = 0; i < first.run && words < shape.words; ++i)
+      words += bundle_words((&first)[i]);
+    if (words != shape.words) return 0;
+  }
+  return checked(header, kHeaderWords + BundleReader::payload_words(shape, header.lanes));
+}
+
+bool is_bundle(const abi::RecordHeader& header) { return (header.origin & abi::kIsBundle) != 0; }
+
+/// The size in words, or 0 if the header contradicts itself or its emitters.
+size_t size_of(const abi::RecordHeader& header, const EmitterInfo& source) {
+  return is_bundle(header) ? bundle_size(header, source) : record_size(header, source);
+}
+
 abi::RecordHeader header_at(const uint64_t* words) {
   abi::RecordHeader header;
   std::memcpy(&header, words, sizeof header);
@@ -78,30 +109,6 @@ std::string_view Decoder::find_phase() {
     }
   }
   return {};
-}
-
-inline size_t Decoder::record_size(const abi::RecordHeader& header, const EmitterInfo& source) {
-  const uint32_t lanes = count_lanes(header.lanes);
-  uint64_t encodings = header.encodings;
-  size_t words = kHeaderWords;
-  for (uint32_t i = 0; i < source.word_count; ++i, encodings >>= 2) {
-    const auto encoding = static_cast<Encoding>(encodings & 3);
-    if (encoding > Encoding::Strided) return 0;
-    words += stored_words(encoding, lanes);
-  }
-  return encodings == 0 ? checked(header, words) : 0;
-}
-
-inline size_t Decoder::bundle_size(const abi::RecordHeader& header, const EmitterInfo& first) {
-  const abi::BundleShape shape = shape_of(header);
-  if (!BundleReader::is_possible(shape)) return 0;
-  if (shape.words > first.one_word_run) {
-    uint32_t words = 0;
-    for (uint32_t i = 0; i < first.run && words < shape.words; ++i)
-      words += bundle_words((&first)[i]);
-    if (words != shape.words) return 0;
-  }
-  return checked(header, kHeaderWords + BundleReader::payload_words(shape, header.lanes));
 }
 
 inline void Decoder::prepare_batch(const EmitterInfo& source, size_t records) {
@@ -214,20 +221,22 @@ std::span<const uint64_t> Decoder::decode(std::span<const uint64_t> words) {
   while (words.size() >= kHeaderWords) {
     const abi::RecordHeader header = header_at(words.data());
     const EmitterInfo* source = find_emitter(header.emitter);
-    const bool is_bundle = (header.origin & abi::kIsBundle) != 0;
-    const size_t size = source == nullptr ? 0
-                        : is_bundle       ? bundle_size(header, *source)
-                                          : record_size(header, *source);
+    size_t size = source == nullptr ? 0 : size_of(header, *source);
     if (size == 0) {
       damaged_bytes_ += abi::kRecordAlignment;
       words = words.subspan(kAlignmentWords);
       continue;
     }
     if (size > words.size()) break;
-    const size_t regular = is_bundle ? take_regular_bundles(header, *source, words) : 0;
-    if (!is_bundle) take_record(header, *source, words.data() + kHeaderWords);
-    if (is_bundle && regular == 0) take_bundle(header, *source, words.data() + kHeaderWords);
-    words = words.subspan(std::max(size, regular));
+    const uint64_t* payload = words.data() + kHeaderWords;
+    if (!is_bundle(header)) {
+      take_record(header, *source, payload);
+    } else if (const size_t taken = take_regular_bundles(header, *source, words); taken != 0) {
+      size = taken;
+    } else {
+      take_bundle(header, *source, payload);
+    }
+    words = words.subspan(size);
   }
   deliver_batch();
   return words;

@@ -35,9 +35,6 @@ class Decoder {
 
   const EmitterInfo* find_emitter(uint32_t number);
   std::string_view find_phase();
-  /// These return the size in words, or 0 if the header contradicts itself or its emitters.
-  static size_t record_size(const abi::RecordHeader& header, const EmitterInfo& source);
-  static size_t bundle_size(const abi::RecordHeader& header, const EmitterInfo& first);
   void take_record(const abi::RecordHeader& header, const EmitterInfo& source,
                    const uint64_t* payload);
   /// `words` begin with a valid bundle, whose header is `model`. Takes it and some that are like

@@ -63,12 +63,14 @@ class Reservation {
  public:
   /// Starts to load the ring's state. That needs no branch, so the code that follows overlaps it.
   explicit Reservation(WarpBuilder& builder) : b_(builder) {
-    index_ =
+    Value* slot = b_.non_uniform(
         b_.CreateAdd(b_.CreateMul(b_.special("%smid"), field(offsetof(Channel, slots_per_sm), 32)),
-                     b_.special("%warpid"));
+                     b_.special("%warpid")));
+    // A slot past the last ring loads that one's state, but leaves its records to the emitter.
     index_ = b_.CreateBinaryIntrinsic(
-        llvm::Intrinsic::umin, b_.non_uniform(index_),
+        llvm::Intrinsic::umin, slot,
         b_.CreateSub(field(offsetof(Channel, ring_count), 32), b_.getInt32(1)));
+    has_ring_ = b_.CreateICmpEQ(index_, slot);
     ring_ = b_.CreateAdd(field(offsetof(Channel, rings), 64),
                          b_.CreateMul(b_.widen(index_), b_.getInt64(sizeof(Ring))));
     static_assert(offsetof(Ring, state) == 0 && offsetof(Ring, shipped) == 8);
@@ -86,7 +88,7 @@ class Reservation {
     Value* head = b_.low_half(b_.CreateLShr(state_, 32));
     Value* bytes = b_.CreateShl(units, kAlignmentShift);
     Value* offset = b_.CreateAnd(head, b_.CreateSub(ring_bytes, b_.getInt32(1)));
-    Value* tries = b_.CreateAnd({is_leader_, b_.is_unsampled(), may,
+    Value* tries = b_.CreateAnd({is_leader_, has_ring_, b_.is_unsampled(), may,
                                  b_.CreateICmpULE(b_.CreateAdd(offset, bytes), ring_bytes),
                                  b_.CreateICmpULT(b_.CreateSub(b_.CreateAdd(head, bytes), shipped_),
                                                   field(offsetof(Channel, chunk_bytes), 32))});
@@ -128,6 +130,7 @@ class Reservation {
   WarpBuilder& b_;
   Value* is_leader_ = b_.is_first_of(b_.entry_mask());
   Value* index_ = nullptr;
+  Value* has_ring_ = nullptr;
   Value* ring_ = nullptr;
   Value* state_ = nullptr;
   Value* shipped_ = nullptr;

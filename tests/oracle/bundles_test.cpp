@@ -3,6 +3,7 @@
 #include <gmock/gmock.h>
 
 #include <algorithm>
+#include <map>
 
 #include "tests/oracle/tuning.h"
 
@@ -91,6 +92,33 @@ TEST(Bundles, KeepAllBitsOfWordsThatCrossOrWrapTheirLowHalf) {
         falls: 5 - lane, carries: lane + 0xFFFFFFFD, wraps: '(lane + 0xFFFFFFFD) & 0xFFFFFFFF',
         far: lane << 40, squares: 'lane * lane * 0x100000001', ratio: lane / 3.0, same: ntid.x})",
       2 * kThreads);
+}
+
+// PTX allows gaps in %smid, so a slot's number may be past the last ring.
+TEST(Bundles, StayInOrderFromASlotPastTheLastRing) {
+  constexpr uint32_t kWarps = 4;
+  constexpr uint32_t kTrips = 64;
+  Experiment experiment(kernel_of(fmt::format(R"(
+    mov.u32 %u, 0;
+  again:
+    mad.wide.u32 %a, %u, 4, %in; ld.global.u32 %x0, [%a];
+    add.u32 %u, %u, 1; setp.lt.u32 %p, %u, {}; @%p bra again;)",
+                                              kTrips),
+                                  kWarps * 32));
+  experiment.environment = {"PTXPROBE_STANDIN_MIGRATE=0", "PTXPROBE_STANDIN_SMS=1",
+                            "PTXPROBE_STANDIN_WARP_SLOTS=2"};
+  const Observation run =
+      experiment.run_probed(R"(probes: [{at: load, when: 'space == "global"', capture: [addr]}])",
+                            {"--ring-size", "1024"});
+  std::map<uint64_t, std::vector<uint64_t>> by_thread;
+  for (const test::Event& event : run.events)
+    by_thread[event.thread(kWarps * 32)].push_back(event.u64("addr"));
+  ASSERT_EQ(by_thread.size(), 2 * kWarps * 32);
+  for (const auto& [thread, addresses] : by_thread) {
+    ASSERT_EQ(addresses.size(), kTrips) << thread;
+    if (on_real_gpu()) continue;  // It may preempt a warp.
+    ASSERT_TRUE(std::ranges::is_sorted(addresses)) << thread;
+  }
 }
 
 TEST(Bundles, TakeMoreAddressesThatAreAConstantApart) {
